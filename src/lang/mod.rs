@@ -1,0 +1,1 @@
+//! The policy language: text, then a syntax tree, then a checked [`Program`].
