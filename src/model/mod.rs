@@ -1,5 +1,39 @@
 //! The plain types that every other module shares.
 
+mod accessor;
+mod account;
+pub(crate) mod command;
+mod email;
+mod host;
+mod json;
+mod links;
+mod number;
+pub(crate) mod path;
+pub(crate) mod pattern;
+mod text;
 mod trust;
+mod truth;
+mod types;
+mod url;
+mod value;
 
+pub use accessor::Accessor;
+pub use account::Account;
+pub use command::Command;
+pub use email::Email;
+pub use host::Host;
+pub(crate) use json::write_string;
+pub use json::{Json, MAX_DEPTH, from_json};
+pub use links::links;
+pub use path::Path;
+pub use pattern::{Pattern, PatternKind};
+pub use rust_decimal::Decimal;
+pub use text::visible;
 pub use trust::{Labels, Trust, Verdict};
+pub use truth::{Quantity, Truth};
+pub use types::{Field, Record, Type, TypeError};
+pub use url::Url;
+pub use value::Value;
+
+/// Why a spelling is refused. It is static, so that it can never repeat the value.
+type Cause = &'static str;

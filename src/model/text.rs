@@ -1,0 +1,68 @@
+//! Characters that hide, and spellings that look alike.
+
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
+
+/// `text` with control, bidirectional and invisible characters as `\u{..}` escapes. Line feeds and tabs stay.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    let escaped = |c: char| is_hidden(c) && c != '\n' && c != '\t';
+    if !text.contains(escaped) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len() + 16);
+    for c in text.chars() {
+        if escaped(c) {
+            shown.extend(c.escape_unicode());
+        } else {
+            shown.push(c);
+        }
+    }
+    Cow::Owned(shown)
+}
+
+/// Whether `c` takes no room on a screen, or steers how other characters are shown.
+pub(super) fn is_hidden(c: char) -> bool {
+    if c.is_ascii() {
+        return c.is_ascii_control();
+    }
+    use GeneralCategory::{Control, Format, LineSeparator, ParagraphSeparator};
+    matches!(c.general_category(), Control | Format | LineSeparator | ParagraphSeparator)
+        // Unicode's default-ignorable code points outside those categories: fillers and variation selectors.
+        || matches!(c, '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}' | '\u{3164}'
+            | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// One spelling for all that some system takes for the same name: letter case, compatibility forms and hidden
+/// characters do not count. It merges too much to permit by, so only lists of what is forbidden use it.
+pub(super) fn fold(text: &str) -> Cow<'_, str> {
+    if !text.is_ascii() {
+        let cased = text.nfkc().filter(|c| !is_hidden(*c)).flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+        Cow::Owned(cased.collect())
+    } else if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        Cow::Owned(text.to_ascii_lowercase())
+    } else {
+        Cow::Borrowed(text)
+    }
+}
+
+/// `c` in upper case, unless that would merge it with another letter, as it does `ß`, `ı` and the Kelvin sign.
+pub(super) fn upper_case(c: char) -> char {
+    let mut upper = c.to_uppercase();
+    match (upper.next(), upper.next()) {
+        (Some(upper), None) if upper.to_lowercase().eq([c]) => upper,
+        _ => c,
+    }
+}
+
+/// What follows `prefix` in `text`, whatever its ASCII case.
+pub(super) fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let (head, rest) = text.split_at_checked(prefix.len())?;
+    head.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+/// Whether `text` is one or more ASCII digits.
+pub(super) fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}

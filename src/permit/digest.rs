@@ -1,0 +1,42 @@
+//! Digests and identifiers.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use sha2::{Digest, Sha256};
+
+use crate::model::{Json, write_string};
+
+/// The RFC 8785 form of `json`, except that an integer keeps its exact digits. Duplicate keys stay, in document order.
+pub fn canonical(json: &Json) -> Vec<u8> {
+    json.canonical().into_bytes()
+}
+
+/// The hex SHA-256 of the canonical form of `{"args", "principal", "tenant", "tool"}`.
+pub fn digest(tenant: &str, principal: &str, tool: &str, args: &Json) -> String {
+    let mut call = String::with_capacity(512);
+    call.push_str("{\"args\":");
+    args.write_canonical(&mut call);
+    for (key, value) in [(",\"principal\":", principal), (",\"tenant\":", tenant), (",\"tool\":", tool)] {
+        call.push_str(key);
+        write_string(value, &mut call);
+    }
+    call.push('}');
+    sha256_hex(call.as_bytes())
+}
+
+/// The SHA-256 of `bytes`, in lower-case hex.
+pub fn sha256_hex(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// 128 random bits, safe in a URL. It never starts with `-`, so that a command line takes it for a value.
+pub fn random_id() -> Result<String, getrandom::Error> {
+    loop {
+        let mut bits = [0; 16];
+        getrandom::fill(&mut bits)?;
+        let id = URL_SAFE_NO_PAD.encode(bits);
+        if !id.starts_with('-') {
+            return Ok(id);
+        }
+    }
+}
