@@ -1,1 +1,72 @@
 //! The policy language: text, then a syntax tree, then a checked [`Program`].
+
+mod check;
+mod diagnostic;
+mod formula;
+pub mod limits;
+mod program;
+mod report;
+mod scenario;
+mod source;
+mod syntax;
+
+use std::path::Path;
+use std::str::FromStr;
+
+pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use formula::{Atom, Formula, Term};
+pub use program::{
+    Approver, Control, Invariant, Measure, NamedPattern, Never, Per, Program, Returns, Rule, Saves, SourceFile, Span,
+    Step, Tool, ToolRule, Verify, Window,
+};
+pub use scenario::{Test, TestStep};
+pub use source::{Lines, policy_paths, read_sources};
+pub use syntax::spell_name;
+
+use report::Report;
+
+/// The reasons that the gate gives by itself. A test may name them; a rule may not take their names.
+pub const BUILT_IN_RULES: &[&str] = &[
+    "undeclared_tool",
+    "invalid_arguments",
+    "invalid_resource",
+    "invalid_scope",
+    "invalid_context",
+    "out_of_scope",
+    "negative_amount",
+    "no_allow",
+    "rejected",
+    "frozen",
+    "unverified",
+];
+
+/// Reads and compiles a `.gate` file, or a folder of them.
+pub fn load(path: &Path) -> Result<Program, Diagnostics> {
+    compile(read_sources(path)?)
+}
+
+/// Checks the files of one policy, and reports every error in them.
+pub fn compile(mut files: Vec<SourceFile>) -> Result<Program, Diagnostics> {
+    source::prepare(&mut files)?;
+    let mut report = Report::default();
+    let syntax = syntax::parse(&files, &mut report);
+    let mut program = check::check(syntax, &mut report);
+    match report.finish() {
+        Ok(warnings) => {
+            program.hash = source::hash(&files);
+            program.lines = files.iter().map(|file| Lines::new(&file.text)).collect();
+            program.files = files;
+            program.warnings = warnings;
+            Ok(program)
+        }
+        Err(errors) => Err(Diagnostics::new(files, errors)),
+    }
+}
+
+impl FromStr for Program {
+    type Err = Diagnostics;
+
+    fn from_str(text: &str) -> Result<Program, Diagnostics> {
+        compile(vec![SourceFile { path: "policy.gate".into(), text: text.to_owned() }])
+    }
+}

@@ -1,0 +1,257 @@
+//! Compiles one condition for one tool: connectives, quantifiers, named conditions and `remember`.
+
+use foldhash::HashSet;
+
+use super::evidence::Windows;
+use super::names::{Names, is_reserved};
+use super::pool::Pool;
+use super::terms::Typed;
+use crate::lang::limits::{MAX_EXPANDED_NESTING, MAX_EXPANSION};
+use crate::lang::report::{Report, quote};
+use crate::lang::syntax::ast::{Cond, CondKind, ConditionDecl, Expr, ExprKind, Quantified};
+use crate::lang::{Atom, Diagnostic, Formula, Span, Term, Tool};
+use crate::model::{Record, Type, Value};
+
+/// Where a condition stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Rule,
+    Invariant,
+    Returns,
+}
+
+/// A rule's `remember` clause.
+#[derive(Clone, Copy)]
+pub struct Remember<'a> {
+    pub rule: usize,
+    pub value: &'a Expr,
+    /// The variable that the value is made from, if it has one.
+    pub variable: Option<&'a str>,
+}
+
+pub struct Compiler<'a> {
+    pub names: &'a Names<'a>,
+    pub scope: &'a Record,
+    pub pool: &'a mut Pool,
+    pub report: &'a mut Report,
+    pub tool: &'a Tool,
+    /// All the tools that the rule is on.
+    pub peers: &'a [&'a Tool],
+    pub windows: &'a mut Windows,
+    pub place: Place,
+    pub remember: Option<Remember<'a>>,
+    pub state: State<'a>,
+}
+
+#[derive(Default)]
+pub struct State<'a> {
+    /// Whether the part being compiled makes the verdict stricter by being true.
+    pub strict: bool,
+    /// The bound variables, outermost first. One whose list had an error has no type.
+    pub variables: Vec<(&'a str, Option<Typed>)>,
+    /// How many of them belong to the callers of a named condition, which cannot see them.
+    pub hidden: usize,
+    /// The optionals that are known to be present.
+    pub present: HashSet<Term>,
+    /// The named conditions being written out, with where each is used.
+    expanding: Vec<(&'a str, Span)>,
+    /// The fingerprints of the named conditions and patterns that were used.
+    pub used: Vec<&'a [u8; 32]>,
+    /// Whether it ranges over `controls` or `destinations` where the tool has none.
+    pub ranges_over_nothing: bool,
+    remembered: bool,
+    expansion: usize,
+    depth: usize,
+}
+
+/// A formula, and the optionals that are present if it is true, and if it is false.
+struct Narrowed {
+    formula: Formula,
+    if_true: Vec<Term>,
+    if_false: Vec<Term>,
+}
+
+impl From<Formula> for Narrowed {
+    fn from(formula: Formula) -> Narrowed {
+        Narrowed { formula, if_true: Vec::new(), if_false: Vec::new() }
+    }
+}
+
+impl<'a> Compiler<'a> {
+    /// The formula of a whole `when`. `strict` says whether its being true makes the verdict stricter.
+    pub fn compile(&mut self, when: Option<&'a Cond>, strict: bool) -> Option<Formula> {
+        self.state.strict = strict;
+        let compiled = when.map_or(Some(Formula::Const(true).into()), |when| self.condition(when))?;
+        match self.remember {
+            None => Some(compiled.formula),
+            Some(remember @ Remember { variable: None, .. }) => self.unless_remembered(compiled, remember),
+            Some(_) if self.state.remembered => Some(compiled.formula),
+            Some(Remember { variable: Some(variable), value, .. }) => {
+                let message = format!("no `any` of this rule binds {}", quote(variable));
+                let hint = "remember a value of the call, or the variable of an `any` that stands under no `not`";
+                self.report.fail(Diagnostic::error("misplaced", value.span, message).hint(hint))
+            }
+        }
+    }
+
+    pub fn fail<T>(&mut self, span: Span, message: impl Into<String>, hint: impl Into<String>) -> Option<T> {
+        self.report.fail(Diagnostic::error("type", span, message).hint(hint))
+    }
+
+    pub fn grow(&mut self, parts: usize, span: Span) -> Option<()> {
+        self.pool.grow(parts, span, self.report)
+    }
+
+    fn condition(&mut self, condition: &'a Cond) -> Option<Narrowed> {
+        self.grow(1, condition.span)?;
+        if let Some(&(_, used)) = self.state.expanding.first() {
+            self.state.expansion += 1;
+            if self.state.expansion > MAX_EXPANSION || self.state.depth > MAX_EXPANDED_NESTING {
+                let message = format!(
+                    "written out, named conditions make this more than {MAX_EXPANSION} parts long \
+                     or {MAX_EXPANDED_NESTING} levels deep"
+                );
+                return self.report.fail(Diagnostic::error("limit", used, message).hint("split the rule"));
+            }
+        }
+        self.state.depth += 1;
+        let compiled = match &condition.kind {
+            CondKind::And(parts) => self.joined(parts, true),
+            CondKind::Or(parts) => self.joined(parts, false),
+            CondKind::Not(inner) => self.negated(inner),
+            CondKind::Quantified(quantified) => self.quantified(quantified).map(Narrowed::from),
+            CondKind::Has(value) => self.has(value),
+            CondKind::Compare(left, op, right) => self.compare(left, *op, right).map(Narrowed::from),
+            CondKind::Value(value) => match value.word().filter(|word| self.variable(word).is_none()) {
+                Some(word) if let Some((_, named)) = self.names.conditions.find(word) => self.named(named, value.span),
+                _ => self.flag(value).map(Narrowed::from),
+            },
+        };
+        self.state.depth -= 1;
+        compiled
+    }
+
+    /// Each part of an `and` is read where those before it are true; of an `or`, where they are false.
+    fn joined(&mut self, parts: &'a [Cond], all: bool) -> Option<Narrowed> {
+        let mut formulas = Vec::with_capacity(parts.len());
+        let mut assumed = Vec::new();
+        let mut shared: Option<Vec<Term>> = None;
+        for part in parts {
+            let Some(Narrowed { formula, if_true, if_false }) = self.condition(part) else { continue };
+            let (going_on, stopping) = if all { (if_true, if_false) } else { (if_false, if_true) };
+            assumed.extend(self.assume(going_on));
+            match &mut shared {
+                Some(shared) if !shared.is_empty() => {
+                    let stopping: HashSet<Term> = stopping.into_iter().collect();
+                    shared.retain(|term| stopping.contains(term));
+                }
+                Some(_) => {}
+                None => shared = Some(stopping),
+            }
+            formulas.push(formula);
+        }
+        self.forget(&assumed);
+        let shared = shared.unwrap_or_default();
+        (formulas.len() == parts.len()).then(|| match all {
+            true => Narrowed { formula: Formula::all(formulas), if_true: assumed, if_false: shared },
+            false => Narrowed { formula: Formula::any(formulas), if_true: shared, if_false: assumed },
+        })
+    }
+
+    /// Takes `terms` to be present, and gives those that were not known to be.
+    fn assume(&mut self, mut terms: Vec<Term>) -> Vec<Term> {
+        terms.retain(|term| self.state.present.insert(term.clone()));
+        terms
+    }
+
+    fn forget(&mut self, terms: &[Term]) {
+        for term in terms {
+            self.state.present.remove(term);
+        }
+    }
+
+    fn negated(&mut self, inner: &'a Cond) -> Option<Narrowed> {
+        self.state.strict = !self.state.strict;
+        let inner = self.condition(inner);
+        self.state.strict = !self.state.strict;
+        inner.map(|inner| Narrowed { formula: !inner.formula, if_true: inner.if_false, if_false: inner.if_true })
+    }
+
+    fn has(&mut self, value: &Expr) -> Option<Narrowed> {
+        if !matches!(value.kind, ExprKind::Member(..)) {
+            return self.fail(value.span, "`has` asks about an optional field", "write it like `has args.cc`");
+        }
+        let mut optionals = Vec::new();
+        self.reach(value, &mut optionals)?;
+        let if_true: Vec<Term> = optionals.into_iter().map(|optional| optional.term).collect();
+        let formula = Formula::all(if_true.iter().map(|term| self.pool.atom(Atom::Present(term.clone()))));
+        Some(Narrowed { formula, if_true, if_false: Vec::new() })
+    }
+
+    fn flag(&mut self, value: &Expr) -> Option<Formula> {
+        let flag = self.value(value)?;
+        if !flag.is_loose() && flag.ty != Type::Bool {
+            let message = format!("this is of type `{}`, and a condition is needed", flag.ty);
+            return self.fail(value.span, message, "compare it with something, or ask whether it is there with `has`");
+        }
+        let fits = self.meets(&flag, &Type::Bool, value.span)?;
+        Some(if fits {
+            self.pool.atom(Atom::Equal(flag.term, Term::Const(Value::Bool(true))))
+        } else {
+            Formula::Const(false)
+        })
+    }
+
+    fn named(&mut self, named: &'a ConditionDecl, used: Span) -> Option<Narrowed> {
+        let name = named.name.text.as_str();
+        if self.state.expanding.iter().any(|(open, _)| *open == name) {
+            let error = Diagnostic::error("cycle", used, format!("the condition {} depends on itself", quote(name)));
+            return self
+                .report
+                .fail(error.hint("a named condition is written out where it is used, so it cannot repeat"));
+        }
+        self.state.used.push(&named.digest);
+        self.state.expanding.push((name, used));
+        let hidden = std::mem::replace(&mut self.state.hidden, self.state.variables.len());
+        let compiled = self.condition(&named.body);
+        self.state.hidden = hidden;
+        self.state.expanding.pop();
+        compiled
+    }
+
+    fn quantified(&mut self, Quantified { all, variable, list, body }: &'a Quantified) -> Option<Formula> {
+        let name = variable.text.as_str();
+        if is_reserved(name) || self.variable(name).is_some() || self.names.conditions.contains(name) {
+            let error =
+                Diagnostic::error("duplicate", variable.span, format!("{} already has a meaning here", quote(name)));
+            return self.report.fail(error.hint("give the variable another name"));
+        }
+        let (list, item) = self.list(list).unzip();
+        let empty = item.as_ref().is_some_and(|item| item.kinds().is_empty());
+        let bound = Term::Var(self.state.variables.len());
+        self.state.variables.push((name, item.map(|item| Typed { term: bound, ..item })));
+        let remember = self.remember.filter(|remember| remember.variable == Some(name) && !all && self.state.strict);
+        let body = self.condition(body).and_then(|body| match remember {
+            Some(remember) => self.unless_remembered(body, remember),
+            None => Some(body.formula),
+        });
+        self.state.variables.pop();
+
+        let (list, body) = (list?, body?);
+        self.state.ranges_over_nothing |= empty && matches!(list, Term::Controls | Term::Destinations);
+        let exists = |body| match body {
+            _ if empty => Formula::Const(false),
+            Formula::Const(false) => body,
+            body => Formula::Exists(list, Box::new(body)),
+        };
+        Some(if *all { !exists(!body) } else { exists(body) })
+    }
+
+    fn unless_remembered(&mut self, asks: Narrowed, remember: Remember<'a>) -> Option<Formula> {
+        self.state.remembered = true;
+        let assumed = self.assume(asks.if_true);
+        let value = self.call_value(remember.value, "remember");
+        self.forget(&assumed);
+        Some(Formula::all([asks.formula, !self.pool.atom(Atom::Remembered(remember.rule, value?))]))
+    }
+}

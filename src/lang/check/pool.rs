@@ -1,0 +1,205 @@
+//! What all the conditions of a policy share: atoms, patterns, and the limit on their size.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use smol_str::SmolStr;
+
+use super::names::Names;
+use crate::lang::limits::MAX_COMPILED_SIZE;
+use crate::lang::report::{Report, one_of, quote};
+use crate::lang::syntax::ast::PatternDecl;
+use crate::lang::{Atom, Diagnostic, Formula, NamedPattern, Span, Term};
+use crate::model::{Pattern, PatternKind, Truth, Value};
+
+/// A pattern written inside a condition, read as one kind.
+pub struct Inline {
+    /// The position of the pattern made of the items that are of this kind, if any is.
+    pub pattern: Option<usize>,
+    /// Why each of the others is not.
+    pub faults: HashMap<usize, String>,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    patterns: Vec<NamedPattern>,
+    /// For each declared pattern, its position, unless it has an error.
+    declared: Vec<Option<usize>>,
+    inline: HashMap<(PatternKind, Vec<SmolStr>), Rc<Inline>>,
+    atoms: HashMap<Atom, usize>,
+    /// What each atom reads beyond the call itself.
+    reads: Vec<Reads>,
+    /// Comparisons whose types need meet on only one tool, with what to say if they never do.
+    fits: HashMap<Span, Option<Diagnostic>>,
+    size: usize,
+}
+
+/// What a formula reads that costs something to find out.
+#[derive(Clone, Copy, Default)]
+pub struct Reads {
+    pub scope: bool,
+    pub links: bool,
+    pub carried: bool,
+    pub remembered: bool,
+}
+
+impl Reads {
+    pub fn add_term(&mut self, term: &Term) {
+        term.walk(&mut |term| {
+            self.scope |= matches!(term, Term::Scope(_));
+            self.links |= matches!(term, Term::Links);
+        });
+    }
+
+    fn add(&mut self, other: Reads) {
+        self.scope |= other.scope;
+        self.links |= other.links;
+        self.carried |= other.carried;
+        self.remembered |= other.remembered;
+    }
+}
+
+impl Pool {
+    pub fn new(names: &Names<'_>, report: &mut Report) -> Pool {
+        let mut pool = Pool::default();
+        for written in names.patterns.iter() {
+            let position =
+                declared(written, report).map(|pattern| pool.push(written.name.text.clone(), pattern, written.span));
+            pool.declared.push(position);
+        }
+        pool
+    }
+
+    fn push(&mut self, name: SmolStr, pattern: Pattern, span: Span) -> usize {
+        self.patterns.push(NamedPattern { name, pattern, span });
+        self.patterns.len() - 1
+    }
+
+    /// The position and kind of the pattern at `index` among the declared ones.
+    pub fn declared(&self, index: usize) -> Option<(usize, PatternKind)> {
+        let position = (*self.declared.get(index)?)?;
+        Some((position, self.patterns.get(position)?.pattern.kind()))
+    }
+
+    pub fn inline(&mut self, kind: PatternKind, items: Vec<SmolStr>, span: Span) -> Rc<Inline> {
+        let key = (kind, items);
+        if let Some(known) = self.inline.get(&key) {
+            return Rc::clone(known);
+        }
+        let (pattern, faults) = match Pattern::new(kind, &key.1) {
+            Ok(pattern) => (Some(pattern), HashMap::default()),
+            Err(faults) => {
+                let faults: HashMap<usize, String> = faults.into_iter().collect();
+                let good = key.1.iter().enumerate().filter(|(index, _)| !faults.contains_key(index));
+                let good: Vec<&SmolStr> = good.map(|(_, item)| item).collect();
+                (Pattern::new(kind, &good).ok().filter(|_| !good.is_empty()), faults)
+            }
+        };
+        let inline =
+            Rc::new(Inline { pattern: pattern.map(|pattern| self.push(SmolStr::default(), pattern, span)), faults });
+        self.inline.insert(key, Rc::clone(&inline));
+        inline
+    }
+
+    /// The formula for an atom: a constant, if the call has no say in it.
+    pub fn atom(&mut self, atom: Atom) -> Formula {
+        match self.constant(&atom) {
+            Some(Truth::True) => return Formula::Const(true),
+            Some(Truth::False) => return Formula::Const(false),
+            _ => {}
+        }
+        let position = self.atoms.entry(atom).or_insert_with_key(|atom| {
+            let (carried, remembered) = (matches!(atom, Atom::Carried(_)), matches!(atom, Atom::Remembered(..)));
+            let mut reads = Reads { carried, remembered, ..Reads::default() };
+            atom.terms().for_each(|term| reads.add_term(term));
+            self.reads.push(reads);
+            self.reads.len() - 1
+        });
+        Formula::Atom(*position)
+    }
+
+    fn constant(&self, atom: &Atom) -> Option<Truth> {
+        let pattern = |position: &usize| self.patterns.get(*position).map(|named| &named.pattern);
+        Some(match atom {
+            Atom::Equal(Term::Const(left), Term::Const(right)) => left.equals(right),
+            Atom::Less(Term::Const(left), Term::Const(right)) => (left.number()? < right.number()?).into(),
+            Atom::Member(_, Term::Const(Value::List(items))) if items.is_empty() => Truth::False,
+            Atom::Member(Term::Const(value), Term::Const(Value::List(items))) => {
+                items.iter().map(|item| value.equals(item)).max()?
+            }
+            Atom::Matches { term: Term::Const(value), pattern: position, quantity } => {
+                pattern(position)?.matches(value, *quantity)
+            }
+            Atom::Contains(Term::Const(Value::Text(text)), position) => pattern(position)?.found_in(text).into(),
+            Atom::Source(_, sources) if sources.is_empty() => Truth::False,
+            _ => return None,
+        })
+    }
+
+    pub fn reads(&self, formula: &Formula) -> Reads {
+        let mut reads = Reads::default();
+        formula.walk(&mut |part| match part {
+            Formula::Atom(atom) => reads.add(self.reads.get(*atom).copied().unwrap_or_default()),
+            Formula::Exists(list, _) => reads.add_term(list),
+            _ => {}
+        });
+        reads
+    }
+
+    /// Notes that the comparison at `span` can hold on some tool, or else why it cannot on this one.
+    pub fn fit(&mut self, span: Span, misfit: Option<&dyn Fn() -> Diagnostic>) {
+        match misfit {
+            None => drop(self.fits.insert(span, None)),
+            Some(misfit) => drop(self.fits.entry(span).or_insert_with(|| Some(misfit()))),
+        }
+    }
+
+    /// Counts `parts` towards the limit on the compiled policy, and fails from the moment that it is passed.
+    pub fn grow(&mut self, parts: usize, span: Span, report: &mut Report) -> Option<()> {
+        let before = self.size;
+        self.size = before.saturating_add(parts);
+        if before <= MAX_COMPILED_SIZE && self.size > MAX_COMPILED_SIZE {
+            let message =
+                format!("compiled for each of their tools, the rules have more than {MAX_COMPILED_SIZE} parts");
+            report.add(
+                Diagnostic::error("limit", span, message)
+                    .hint("put rules on fewer tools, and long lists in a `pattern`"),
+            );
+        }
+        (self.size <= MAX_COMPILED_SIZE).then_some(())
+    }
+
+    pub fn finish(self, report: &mut Report) -> (Vec<NamedPattern>, Vec<Atom>) {
+        for misfit in self.fits.into_values().flatten() {
+            let message = format!("this can hold on none of its tools: {}", misfit.message);
+            report.add(Diagnostic {
+                severity: crate::lang::Severity::Warning,
+                code: "never_matches",
+                message,
+                ..misfit
+            });
+        }
+        let mut atoms: Vec<(Atom, usize)> = self.atoms.into_iter().collect();
+        atoms.sort_unstable_by_key(|(_, position)| *position);
+        (self.patterns, atoms.into_iter().map(|(atom, _)| atom).collect())
+    }
+}
+
+fn declared(written: &PatternDecl, report: &mut Report) -> Option<Pattern> {
+    let Some(kind) = PatternKind::ALL.into_iter().find(|kind| kind.name() == written.kind.text) else {
+        let kinds = PatternKind::ALL.map(PatternKind::name);
+        let message = format!("there is no kind of pattern {}", quote(&written.kind.text));
+        return report.unknown(written.kind.at(), message, kinds, &format!("use {}", one_of(kinds.map(quote))));
+    };
+    let items: Vec<&str> = written.items.iter().map(|item| item.text.as_str()).collect();
+    let compiled = Pattern::new(kind, &items).map_err(|faults| {
+        for (index, why) in faults {
+            report.add(bad_item(kind, &why, written.items.get(index).map_or(written.span, |item| item.span)));
+        }
+    });
+    compiled.ok()
+}
+
+pub fn bad_item(kind: PatternKind, why: &str, span: Span) -> Diagnostic {
+    Diagnostic::error("invalid_value", span, format!("this is no `{}` pattern", kind.name())).hint(why)
+}

@@ -1,0 +1,189 @@
+//! Resolves written types.
+//!
+//! A type with an error becomes `Type::Any`, which cannot be declared, so that its uses are not errors too.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::names::Names;
+use crate::lang::limits::{MAX_EXPANDED_FIELDS, MAX_FIELDS, MAX_NESTING};
+use crate::lang::report::{Report, one_of, quote};
+use crate::lang::syntax::ast::{Fields, Name, RecordDecl, TypeExpr};
+use crate::lang::syntax::scan::too_deep;
+use crate::lang::{Diagnostic, Span};
+use crate::model::{Field, Record, Type};
+
+/// The types that have a word.
+pub const SCALARS: [(&str, Type); 11] = [
+    ("text", Type::Text),
+    ("int", Type::Int),
+    ("decimal", Type::Decimal),
+    ("bool", Type::Bool),
+    ("json", Type::Json),
+    ("email", Type::Email),
+    ("host", Type::Host),
+    ("url", Type::Url),
+    ("path", Type::Path),
+    ("account", Type::Account),
+    ("command", Type::Command),
+];
+
+pub fn scalar(name: &str) -> Option<Type> {
+    SCALARS.into_iter().find(|(word, _)| *word == name).map(|(_, ty)| ty)
+}
+
+/// The type of one value, however many lists are around it.
+pub fn innermost(mut ty: &Type) -> &Type {
+    while let Type::List(item) = ty {
+        ty = item;
+    }
+    ty
+}
+
+/// A type, and how large it is with its named records written out.
+#[derive(Clone)]
+struct Measured {
+    ty: Type,
+    fields: usize,
+    depth: usize,
+}
+
+const BROKEN: Measured = Measured { ty: Type::Any, fields: 0, depth: 0 };
+
+pub struct Types<'a> {
+    names: &'a Names<'a>,
+    /// `None` while a record is being resolved.
+    records: HashMap<&'a str, Option<Measured>>,
+}
+
+impl<'a> Types<'a> {
+    pub fn new(names: &'a Names<'a>, report: &mut Report) -> Self {
+        let mut types = Types { names, records: HashMap::default() };
+        for record in names.records.iter() {
+            types.named_record(record, record.name.span, 0, report);
+        }
+        types
+    }
+
+    pub fn resolve(&mut self, written: &TypeExpr, report: &mut Report) -> Type {
+        self.measure(written, 0, report).ty
+    }
+
+    pub fn record(&mut self, written: &Fields, report: &mut Report) -> Arc<Record> {
+        Arc::new(self.fields(written, 0, report).0)
+    }
+
+    /// The record of `scope`, which always has `tools`.
+    pub fn scope(&mut self, written: &[Fields], report: &mut Report) -> Arc<Record> {
+        for again in written.iter().skip(1) {
+            let error = Diagnostic::error("duplicate", again.span, "`scope` is declared twice");
+            report.add(error.hint("put all its fields in one declaration"));
+        }
+        let mut scope = written.first().map(|fields| self.fields(fields, 0, report).0).unwrap_or_default();
+        let tools = Field { name: "tools".into(), ty: Type::List(Box::new(Type::Text)), optional: true };
+        match written.first().and_then(|scope| scope.fields.iter().find(|field| field.name.text == tools.name)) {
+            None => scope.fields.push(tools),
+            Some(_) if scope.fields.contains(&tools) => {}
+            Some(field) => {
+                let error = Diagnostic::error("type", field.span, "every scope has `tools`, of type `[text]?`");
+                report.add(error.hint("remove this field"));
+            }
+        }
+        Arc::new(scope)
+    }
+
+    fn measure(&mut self, written: &TypeExpr, level: usize, report: &mut Report) -> Measured {
+        match written {
+            TypeExpr::List(item) => {
+                let item = self.measure(item, level + 1, report);
+                Measured { ty: Type::List(Box::new(item.ty)), depth: item.depth + 1, ..item }
+            }
+            TypeExpr::Record(fields) => self.measure_record(fields, level, report),
+            TypeExpr::Named(name) => match (scalar(&name.text), self.names.records.find(&name.text)) {
+                (Some(ty), _) => Measured { ty, ..BROKEN },
+                (None, Some((_, record))) => self.named_record(record, name.span, level, report),
+                (None, None) => self.unknown(name, report).unwrap_or(BROKEN),
+            },
+        }
+    }
+
+    fn unknown(&self, name: &Name, report: &mut Report) -> Option<Measured> {
+        let words = SCALARS.map(|(word, _)| word);
+        let hint = format!("a type is a list, a record, {}", one_of(words.map(quote)));
+        let known = words.into_iter().chain(self.names.records.names());
+        report.unknown(name.at(), format!("there is no type {}", quote(&name.text)), known, &hint)
+    }
+
+    fn named_record(&mut self, record: &'a RecordDecl, used: Span, level: usize, report: &mut Report) -> Measured {
+        let name = record.name.text.as_str();
+        match self.records.get(name) {
+            Some(Some(known)) => return known.clone(),
+            Some(None) => {
+                let error = Diagnostic::error("cycle", used, format!("the record {} contains itself", quote(name)));
+                return report.fail(error.hint("declare the inner part as `json`")).unwrap_or(BROKEN);
+            }
+            None if level > MAX_NESTING => return report.fail(too_deep(used)).unwrap_or(BROKEN),
+            None => {}
+        }
+        self.records.insert(name, None);
+        let resolved = self.measure_record(&record.fields, level, report);
+        self.records.insert(name, Some(resolved.clone()));
+        resolved
+    }
+
+    fn measure_record(&mut self, written: &Fields, level: usize, report: &mut Report) -> Measured {
+        let (record, fields, depth) = self.fields(written, level, report);
+        if depth > MAX_NESTING {
+            return report.fail(too_deep(written.span)).unwrap_or(BROKEN);
+        }
+        if fields > MAX_EXPANDED_FIELDS {
+            let message = format!("with its records written out, this type has more than {MAX_EXPANDED_FIELDS} fields");
+            let error = Diagnostic::error("limit", written.span, message);
+            return report.fail(error.hint("declare what no rule reads as `json`")).unwrap_or(BROKEN);
+        }
+        Measured { ty: Type::Record(Arc::new(record)), fields, depth }
+    }
+
+    /// The record, its number of fields at every level, and its depth.
+    fn fields(&mut self, written: &Fields, level: usize, report: &mut Report) -> (Record, usize, usize) {
+        if let Some(extra) = written.fields.get(MAX_FIELDS) {
+            let message = format!("a tool or record may have at most {MAX_FIELDS} fields");
+            report.add(Diagnostic::error("limit", extra.span, message).hint("end the list in `..` to take the others"));
+        }
+        let mut record = Record { fields: Vec::new(), open: written.open };
+        let (mut count, mut depth) = (0, 0);
+        let mut seen = HashSet::default();
+        for field in written.fields.iter().take(MAX_FIELDS) {
+            if !seen.insert(&field.name.text) {
+                let message = format!("{} is declared twice", quote(&field.name.text));
+                report.add(Diagnostic::error("duplicate", field.name.span, message).hint("remove or rename one"));
+            }
+            let measured = self.measure(&field.ty, level + 1, report);
+            count += 1 + measured.fields;
+            depth = depth.max(measured.depth);
+            record.fields.push(Field { name: field.name.text.clone(), ty: measured.ty, optional: field.optional });
+        }
+        (record, count, depth + 1)
+    }
+}
+
+/// The position and declaration of a field, or an error that calls the record `owner` and the field a `what`.
+pub fn field<'r>(
+    record: &'r Record,
+    name: &Name,
+    (owner, what): (&dyn Fn() -> String, &str),
+    report: &mut Report,
+) -> Option<(usize, &'r Field)> {
+    let Some(position) = record.position(&name.text) else {
+        let names = || record.fields.iter().map(|field| field.name.as_str());
+        let message = format!("{} has no {what} {}", owner(), quote(&name.text));
+        let hint = if record.fields.is_empty() {
+            format!("declare the {what}")
+        } else {
+            format!("declare it, or use {}", one_of(names().map(quote)))
+        };
+        return report.unknown(name.at(), message, names(), &hint);
+    };
+    record.fields.get(position).filter(|field| *innermost(&field.ty) != Type::Any).map(|field| (position, field))
+}

@@ -1,0 +1,46 @@
+//! What is legal but probably not meant, as far as that shows without a solver.
+
+use super::names::Names;
+use crate::lang::report::{Report, quote};
+use crate::lang::syntax::ast::{RuleDecl, ToolDecl};
+use crate::lang::{Diagnostic, Formula, Span, Tool};
+use crate::model::Verdict;
+
+pub fn unused(names: &Names<'_>, report: &mut Report) {
+    let unused = names.labels.unused().chain(names.tags.unused()).chain(names.patterns.unused());
+    for (what, name) in unused.chain(names.records.unused()).chain(names.conditions.unused()) {
+        let message = format!("the {what} {} is never used", quote(&name.text));
+        report.add(Diagnostic::warning("unused", name.span, message).hint("use it or remove it"));
+    }
+}
+
+pub fn on_no_tool(span: Span) -> Diagnostic {
+    Diagnostic::warning("no_tool", span, "this covers no tool, so its condition is not even checked")
+        .hint("give a tool the tag with `is`")
+}
+
+/// A rule that singles out tools and asks about their controls lets everything through on one that has none.
+pub fn idle<'a>(rule: &RuleDecl, tools: impl Iterator<Item = &'a ToolDecl>, report: &mut Report) {
+    for tool in tools.filter(|tool| rule.targets.on.is_some() && tool.controls.is_empty()) {
+        let (name, rule) = (quote(&tool.name.text), quote(&rule.name.text));
+        let warning =
+            Diagnostic::warning("no_control", tool.name.span, format!("{name} has no control for {rule} to check"));
+        report.add(warning.hint("mark what steers it with `control` or `destination`, or leave it out with `except`"));
+    }
+}
+
+/// A tool that declares no result is there for its effect. Something should watch what steers it.
+pub fn uncontrolled(names: &Names<'_>, tools: &[Tool], report: &mut Report) {
+    for (written, tool) in names.tools.iter().zip(tools) {
+        let reads = !tool.returns.is_empty() || tool.verify.is_some();
+        let steered = !tool.args.fields.is_empty() && tool.controls.is_empty();
+        let live = || tool.rules.iter().filter(|rule| rule.when != Formula::Const(false));
+        let unchecked = live().next().is_some()
+            && live().all(|rule| rule.effect == Verdict::Allow && rule.when == Formula::Const(true));
+        if !reads && steered && unchecked {
+            let message = format!("{} has no control, and no rule looks at its calls", quote(&tool.name));
+            let hint = "mark what steers it with `control` or `destination`; if it only reads, say `returns untrusted`";
+            report.add(Diagnostic::warning("no_control", written.name.span, message).hint(hint));
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Conditions as Boolean formulas over interned atoms.
+//!
+//! An atom is true, false or unknown, and the connectives are Kleene's. An `allow` matches only when its formula is
+//! true. A `confirm` or `deny` whose formula is unknown asks a person.
+
+use smol_str::SmolStr;
+
+use crate::model::{Accessor, Labels, Quantity, Trust, Value};
+
+/// A condition.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Formula {
+    /// Always, or never.
+    Const(bool),
+    /// A position in `Program::atoms`.
+    Atom(usize),
+    /// The opposite.
+    Not(Box<Formula>),
+    /// Every one holds.
+    All(Vec<Formula>),
+    /// At least one holds.
+    Any(Vec<Formula>),
+    /// The body holds for an item of the list, which it reads as the next [`Term::Var`]. `all x in l: f` is compiled
+    /// as `not any x in l: not f`.
+    Exists(Term, Box<Formula>),
+}
+
+impl Formula {
+    /// Holds when every part does. Constants are folded away.
+    pub fn all(parts: impl IntoIterator<Item = Formula>) -> Formula {
+        Formula::join(parts, true)
+    }
+
+    /// Holds when some part does. Constants are folded away.
+    pub fn any(parts: impl IntoIterator<Item = Formula>) -> Formula {
+        Formula::join(parts, false)
+    }
+
+    fn join(parts: impl IntoIterator<Item = Formula>, all: bool) -> Formula {
+        let mut kept = Vec::new();
+        let mut decided = false;
+        for part in parts {
+            match part {
+                Formula::Const(value) => decided |= value != all,
+                Formula::All(inner) if all => kept.extend(inner),
+                Formula::Any(inner) if !all => kept.extend(inner),
+                other => kept.push(other),
+            }
+        }
+        match kept.len() {
+            _ if decided => Formula::Const(!all),
+            0 | 1 => kept.pop().unwrap_or(Formula::Const(all)),
+            _ if all => Formula::All(kept),
+            _ => Formula::Any(kept),
+        }
+    }
+
+    /// Calls `visit` on this formula and on every one inside it.
+    pub fn walk(&self, visit: &mut impl FnMut(&Formula)) {
+        visit(self);
+        match self {
+            Formula::Const(_) | Formula::Atom(_) => {}
+            Formula::Not(inner) | Formula::Exists(_, inner) => inner.walk(visit),
+            Formula::All(parts) | Formula::Any(parts) => parts.iter().for_each(|part| part.walk(visit)),
+        }
+    }
+}
+
+impl std::ops::Not for Formula {
+    type Output = Formula;
+
+    fn not(self) -> Formula {
+        match self {
+            Formula::Const(value) => Formula::Const(!value),
+            Formula::Not(inner) => *inner,
+            other => Formula::Not(Box::new(other)),
+        }
+    }
+}
+
+/// A question that the connectives cannot take apart.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Atom {
+    /// An optional value is there.
+    Present(Term),
+    /// Two values mean the same (`Value::equals`). `!=` is its negation, and a bare `bool` is compared with `true`.
+    Equal(Term, Term),
+    /// The first number is smaller. `>`, `<=` and `>=` are swaps and negations.
+    Less(Term, Term),
+    /// The value equals an item of the list.
+    Member(Term, Term),
+    /// The value matches `Program::patterns[pattern]`.
+    Matches {
+        /// The value: a list or a command counts part by part.
+        term: Term,
+        /// The pattern's position.
+        pattern: usize,
+        /// `Any` where a match makes the verdict stricter, `All` where it makes it more permissive.
+        quantity: Quantity,
+    },
+    /// `text contains pattern`: the text has a match of `Program::patterns[pattern]` somewhere inside.
+    Contains(Term, usize),
+    /// `trust(term)` is at least this level. A list or record has the lowest trust of what it holds.
+    Trust(Term, Trust),
+    /// `conversation.trust` is `trusted`.
+    ConversationTrusted,
+    /// One of these is in `conversation.labels`. The checker emits one label an atom.
+    Label(Labels),
+    /// One of these is in `carried`. The checker emits one label an atom.
+    Carried(Labels),
+    /// `tool in sources(term)`: the value came through one of these tools, or through `quoted` text if that word is here.
+    Source(Term, Vec<SmolStr>),
+    /// An approval of `Program::rules[rule]` is remembered for the value. It stands only as `not Remembered`, joined by
+    /// `and` to the body of the `any` that binds the value, or to the whole condition.
+    Remembered(usize, Term),
+}
+
+impl Atom {
+    /// The values that it reads.
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        let terms = match self {
+            Atom::Equal(left, right) | Atom::Less(left, right) | Atom::Member(left, right) => [Some(left), Some(right)],
+            Atom::Present(term)
+            | Atom::Matches { term, .. }
+            | Atom::Contains(term, _)
+            | Atom::Trust(term, _)
+            | Atom::Source(term, _)
+            | Atom::Remembered(_, term) => [Some(term), None],
+            Atom::ConversationTrusted | Atom::Label(_) | Atom::Carried(_) => [None, None],
+        };
+        terms.into_iter().flatten()
+    }
+}
+
+/// A value that a condition reads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Term {
+    /// A literal, already of the type that it is compared with; also `tool`, the tool's name.
+    Const(Value),
+    /// An argument, by position.
+    Arg(usize),
+    /// A field of `resource`, by position.
+    Resource(usize),
+    /// A field of `scope`, by position.
+    Scope(usize),
+    /// `principal.id`, a `text`.
+    PrincipalId,
+    /// `principal.tenant`, a `text`.
+    Tenant,
+    /// `principal.roles`, a `[text]`.
+    Roles,
+    /// `controls`: every value of every control, destinations included.
+    Controls,
+    /// `destinations`.
+    Destinations,
+    /// `links`: the URLs and addresses inside `text` and `json` arguments, undeclared ones included.
+    Links,
+    /// The item bound by an enclosing [`Formula::Exists`]; 0 is the outermost.
+    Var(usize),
+    /// A field of a record, by position.
+    Field(Box<Term>, usize),
+    /// `.site`, `.host`, `.length` and the like.
+    Part(Box<Term>, Accessor),
+    /// `[a, b]` with an item that is no literal.
+    List(Vec<Term>),
+    /// A `decimal`: the sum over `Tool::windows[window]`, this call included.
+    Window(usize),
+}
+
+impl Term {
+    /// Calls `visit` on this term and on every one inside it.
+    pub fn walk(&self, visit: &mut impl FnMut(&Term)) {
+        visit(self);
+        match self {
+            Term::Field(inner, _) | Term::Part(inner, _) => inner.walk(visit),
+            Term::List(items) => items.iter().for_each(|item| item.walk(visit)),
+            _ => {}
+        }
+    }
+}

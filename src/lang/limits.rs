@@ -1,0 +1,18 @@
+//! The sizes past which a policy is refused.
+
+/// Bytes in all the files of one policy.
+pub const MAX_BYTES: usize = 8 << 20;
+/// Files in one policy.
+pub const MAX_FILES: usize = 10_000;
+/// Levels of brackets, of `not`, `any` and `all`, of `.field`, or of records inside records.
+pub const MAX_NESTING: usize = 48;
+/// Levels of one condition, with its named conditions written out.
+pub const MAX_EXPANDED_NESTING: usize = 128;
+/// Arguments of one tool, or fields of one record.
+pub const MAX_FIELDS: usize = 1_000;
+/// Fields in one type, with its named records written out.
+pub const MAX_EXPANDED_FIELDS: usize = 10_000;
+/// Comparisons and connectives that named conditions add to one condition.
+pub const MAX_EXPANSION: usize = 10_000;
+/// Parts of the compiled policy: each rule counts once, and each of its words once, for every tool that it is on.
+pub const MAX_COMPILED_SIZE: usize = 4_000_000;

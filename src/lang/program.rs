@@ -1,0 +1,325 @@
+//! The checked form of a policy, which `eval`, `prove` and `diff` all read.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use smol_str::SmolStr;
+
+use super::diagnostic::Diagnostic;
+use super::formula::{Atom, Formula, Term};
+use super::scenario::Test;
+use super::source::Lines;
+use crate::model::{Labels, Pattern, Record, Trust, Type, Verdict};
+
+/// A policy that passed every check.
+#[derive(Debug)]
+pub struct Program {
+    /// Hex SHA-256 of the policy's text, the same whatever its line ends, BOM or folder.
+    pub hash: String,
+    /// The files that it was compiled from, sorted by path, with LF line ends and no BOM.
+    pub files: Vec<SourceFile>,
+    /// Where the lines of each file start.
+    pub lines: Vec<Lines>,
+    /// What is legal but probably not meant.
+    pub warnings: Vec<Diagnostic>,
+    /// The declared labels, sorted; a [`Labels`] bit is a position here.
+    pub labels: Vec<SmolStr>,
+    /// Named and inline patterns.
+    pub patterns: Vec<NamedPattern>,
+    /// The fields of `scope`. It always has the optional `tools: [text]`.
+    pub scope: Arc<Record>,
+    /// What counts as a fact in this domain, in the author's words.
+    pub facts: Vec<String>,
+    /// The tools, sorted by name.
+    pub tools: Vec<Tool>,
+    /// Each tool's position in `tools`.
+    pub tool_index: HashMap<SmolStr, usize>,
+    /// The rules, sorted by name.
+    pub rules: Vec<Rule>,
+    /// The interned atoms that every formula refers to.
+    pub atoms: Vec<Atom>,
+    /// The invariants, sorted by name.
+    pub invariants: Vec<Invariant>,
+    /// The `test` blocks, in file order.
+    pub tests: Vec<Test>,
+}
+
+impl Program {
+    /// The file, and the line counted from 1, on which `span` starts.
+    pub fn locate(&self, span: Span) -> (&Path, usize) {
+        let file = self.files.get(span.file).zip(self.lines.get(span.file));
+        file.map_or((Path::new(""), 0), |(file, lines)| (&file.path, lines.line(span.start) + 1))
+    }
+
+    /// The text that `span` covers.
+    pub fn text(&self, span: Span) -> &str {
+        self.files.get(span.file).and_then(|file| file.text.get(span.start..span.end)).unwrap_or_default()
+    }
+
+    /// The tool declared under `name`.
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.get(*self.tool_index.get(name)?)
+    }
+
+    /// The set that holds only the label `name`, if it is declared.
+    pub fn label(&self, name: &str) -> Option<Labels> {
+        self.labels.iter().position(|label| label == name).map(Labels::only)
+    }
+
+    /// The declared ones among `names`.
+    pub fn labels_named(&self, names: &[SmolStr]) -> Labels {
+        names.iter().filter_map(|name| self.label(name)).fold(Labels::NONE, |all, one| all | one)
+    }
+
+    /// The names of `labels`.
+    pub fn label_names(&self, labels: Labels) -> Vec<SmolStr> {
+        let held = self.labels.iter().enumerate().filter(|(index, _)| labels.intersects(Labels::only(*index)));
+        held.map(|(_, name)| name.clone()).collect()
+    }
+}
+
+/// One file of a policy.
+#[derive(Clone, Debug)]
+pub struct SourceFile {
+    /// Where it was read from.
+    pub path: PathBuf,
+    /// Its text.
+    pub text: String,
+}
+
+/// A range of bytes in one of a policy's files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span {
+    /// A position in [`Program::files`].
+    pub file: usize,
+    /// The first byte.
+    pub start: usize,
+    /// One past the last byte.
+    pub end: usize,
+}
+
+impl Span {
+    /// From the start of this span to the end of `last`.
+    pub fn to(self, last: Span) -> Span {
+        Span { end: last.end, ..self }
+    }
+}
+
+/// A pattern and where it was declared.
+#[derive(Debug)]
+pub struct NamedPattern {
+    /// Its name; empty for one written inline.
+    pub name: SmolStr,
+    /// The compiled pattern.
+    pub pattern: Pattern,
+    /// Its declaration.
+    pub span: Span,
+}
+
+/// A tool, with the rules that apply to it.
+#[derive(Debug)]
+pub struct Tool {
+    /// The name that calls use.
+    pub name: SmolStr,
+    /// Its arguments.
+    pub args: Arc<Record>,
+    /// What the host says about the thing acted on, if the tool declares it.
+    pub resource: Option<Arc<Record>>,
+    /// Its tags.
+    pub tags: Vec<SmolStr>,
+    /// The arguments that steer its effect.
+    pub controls: Vec<Control>,
+    /// What its results are worth.
+    pub returns: Vec<Returns>,
+    /// What it keeps of its arguments.
+    pub saves: Saves,
+    /// Whether its results are checked on reading.
+    pub verify: Option<Verify>,
+    /// Its rules, sorted by name.
+    pub rules: Vec<ToolRule>,
+    /// The totals and counts that its rules and invariants read; [`Term::Window`] is a position here.
+    pub windows: Vec<Window>,
+    /// The running sums that a permit for this tool adds to.
+    pub measures: Vec<Measure>,
+    /// Whether any of its rules reads `scope`.
+    pub reads_scope: bool,
+    /// Whether any of its rules reads `links`.
+    pub reads_links: bool,
+    /// Whether any of its rules reads `carried`.
+    pub reads_carried: bool,
+    /// Its declaration.
+    pub span: Span,
+}
+
+/// An argument, or a field inside one, that steers a tool's effect.
+#[derive(Clone, Debug)]
+pub struct Control {
+    /// As written: `to`, or `items.id`.
+    pub name: SmolStr,
+    /// Field positions from the arguments down. A list on the way stands for each of its items.
+    pub path: Vec<usize>,
+    /// The type of one value, lists taken off.
+    pub ty: Type,
+    /// Whether it says where data goes.
+    pub destination: bool,
+    /// Where it is marked.
+    pub span: Span,
+}
+
+/// One `returns` clause.
+#[derive(Clone, Debug)]
+pub struct Returns {
+    /// `Trusted` or `Untrusted`; `Untrusted` for `returns saved`.
+    pub trust: Trust,
+    /// `returns saved`: what was saved comes back with the trust that it had.
+    pub saved: bool,
+    /// The field that it speaks of; empty for the whole result.
+    pub at: Vec<Step>,
+    /// `as TYPE`: a field of another kind is untrusted.
+    pub kind: Option<Type>,
+    /// `max N`: a field of more characters is untrusted.
+    pub max: Option<usize>,
+    /// Its labels.
+    pub labels: Labels,
+    /// The condition on the call's arguments, compiled as an `allow` is if the clause is trusted or saved, else as a `deny`.
+    pub when: Formula,
+    /// The clause.
+    pub span: Span,
+}
+
+/// One step of an `at` path.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// `.name` or `['name']`.
+    Key(SmolStr),
+    /// `[3]`.
+    Index(usize),
+    /// `.*` or `[*]`.
+    Each,
+    /// `..`: any number of levels, none included. Another step always follows.
+    Below,
+}
+
+/// What a tool keeps of its arguments, to be read back later.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Saves {
+    /// No `saves` clause: it may keep any of them.
+    Unknown,
+    /// `saves nothing`.
+    Nothing,
+    /// `saves a, b for 30d`.
+    Args {
+        /// Positions among the arguments.
+        args: Vec<usize>,
+        /// How many seconds the saved values keep their trust.
+        lifetime: Option<u64>,
+    },
+}
+
+/// How a tool's results are checked on reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verify {
+    /// `verify`: judgments that fail are removed.
+    Judgments,
+    /// `verify facts only`: every judgment is removed.
+    FactsOnly,
+}
+
+/// What a rule is, whichever tool it is applied to.
+#[derive(Debug)]
+pub struct Rule {
+    /// Its name.
+    pub name: SmolStr,
+    /// What it says when it matches.
+    pub effect: Verdict,
+    /// Its `because` text, or its condition as written.
+    pub reason: SmolStr,
+    /// Changes when the rule, or a pattern or condition that it names, changes in more than layout and comments.
+    pub fingerprint: SmolStr,
+    /// Who may approve a `confirm`.
+    pub approver: Approver,
+    /// Its declaration.
+    pub span: Span,
+}
+
+/// What a rule asks of the person who approves.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Approver {
+    /// `approver role "finance"`.
+    pub role: Option<SmolStr>,
+    /// `approver not principal`.
+    pub not_principal: bool,
+}
+
+/// A rule, compiled for one tool.
+#[derive(Clone, Debug)]
+pub struct ToolRule {
+    /// A position in [`Program::rules`].
+    pub rule: usize,
+    /// The rule's effect.
+    pub effect: Verdict,
+    /// When it matches.
+    pub when: Formula,
+    /// Whether `when` holds an [`Atom::Remembered`].
+    pub remembers: bool,
+}
+
+/// One `total(...)` or `count(...)`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    /// What this call adds; `None` counts it as one.
+    pub amount: Option<Term>,
+    /// The [`Measure::name`] of each tool that the rule is on.
+    pub measures: Vec<SmolStr>,
+    /// Whose permits are summed.
+    pub per: Per,
+    /// How many seconds back; `None` for all time.
+    pub within: Option<u64>,
+}
+
+/// A running sum over one tool's permits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Measure {
+    /// `send_money:args.amount` or `send_money:count`. It is stored, so it depends on nothing else.
+    pub name: SmolStr,
+    /// What a permit adds; `None` counts it as one.
+    pub amount: Option<Term>,
+    /// Whose sum it adds to.
+    pub per: Per,
+}
+
+/// Whose permits a window sums.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Per {
+    /// The principal's.
+    Principal,
+    /// The tenant's.
+    Tenant,
+    /// Those of the conversation and all that share its first ancestor.
+    Conversation,
+    /// The tenant's to one destination. With several destinations, the largest sum counts.
+    Destination,
+}
+
+/// A claim about every call, for `prove`.
+#[derive(Debug)]
+pub struct Invariant {
+    /// Its name.
+    pub name: SmolStr,
+    /// What must never happen.
+    pub never: Never,
+    /// Each tool's position, and the condition compiled for it as a `deny` is.
+    pub tools: Vec<(usize, Formula)>,
+    /// Its declaration.
+    pub span: Span,
+}
+
+/// What an invariant rules out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Never {
+    /// `never unattended`: allowed with no person's approval, fresh or remembered.
+    Unattended,
+    /// `never permitted`: anything but `deny`.
+    Permitted,
+}

@@ -1,0 +1,181 @@
+//! Reads declarations.
+
+use sha2::{Digest as _, Sha256};
+
+use super::Reader;
+use super::ast::{
+    ConditionDecl, ControlDecl, Digest, FieldDecl, Fields, InvariantDecl, PatternDecl, RecordDecl, ReturnsDecl,
+    RuleDecl, Syntax, Targets, ToolDecl, TypeExpr,
+};
+use super::tree::{Kind, Node};
+use crate::lang::{Approver, Diagnostic, Never, Verify};
+use crate::model::{Trust, Verdict};
+
+impl Reader<'_> {
+    pub(super) fn declaration(&mut self, node: Node<'_>, syntax: &mut Syntax) -> Option<()> {
+        let second = node.nth(1)?;
+        match node.kind() {
+            Kind::labels => syntax.labels.extend(self.names(node)?),
+            Kind::tags => syntax.tags.extend(self.names(node)?),
+            Kind::facts => syntax.facts.push(self.string(second)?.into()),
+            Kind::scope => syntax.scopes.push(self.fields(second)?),
+            Kind::record => {
+                syntax.records.push(RecordDecl { name: self.name(second)?, fields: self.fields(node.nth(2)?)? });
+            }
+            Kind::pattern => syntax.patterns.push(PatternDecl {
+                name: self.name(second)?,
+                kind: self.name(node.nth(3)?)?,
+                items: self.each(node.child(Kind::strings)?.all(Kind::string), Self::name)?,
+                digest: digest(node),
+                span: node.span(),
+            }),
+            Kind::named_condition => syntax.conditions.push(ConditionDecl {
+                name: self.name(second)?,
+                body: self.condition_in(node)?,
+                digest: digest(node),
+            }),
+            Kind::invariant => {
+                let never = node.child(Kind::never)?;
+                syntax.invariants.push(InvariantDecl {
+                    name: self.name(second)?,
+                    never: if never.has(Kind::k_unattended) { Never::Unattended } else { Never::Permitted },
+                    targets: self.targets(never.child(Kind::targets)?)?,
+                    when: self.once(node.all(Kind::when), Self::condition_in)?,
+                    span: node.span(),
+                });
+            }
+            Kind::tool => syntax.tools.push(self.tool(node)?),
+            Kind::rule_decl => syntax.rules.push(self.rule(node)?),
+            Kind::test => syntax.tests.push(self.test(node, &mut syntax.mentions)?),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    /// Reads a clause that may stand at most once. The inner `None` means that it is not there.
+    pub(super) fn once<'t, T>(
+        &mut self,
+        mut clauses: impl Iterator<Item = Node<'t>>,
+        read: impl FnOnce(&mut Self, Node<'t>) -> Option<T>,
+    ) -> Option<Option<T>> {
+        let Some(first) = clauses.next() else { return Some(None) };
+        for keyword in clauses.filter_map(|again| again.nth(0)) {
+            let error = Diagnostic::error("duplicate", keyword.span(), format!("`{}` is given twice", keyword.text()));
+            self.report.add(error.hint("join the two, or remove one"));
+        }
+        read(self, first).map(Some)
+    }
+
+    fn fields(&mut self, node: Node<'_>) -> Option<Fields> {
+        let fields = self.each(node.all(Kind::field), |reader, field| {
+            let (name, ty) = (reader.name(field.nth(0)?)?, reader.type_in(field)?);
+            Some(FieldDecl { name, ty, optional: field.has(Kind::question), span: field.span() })
+        })?;
+        Some(Fields { fields, open: node.has(Kind::rest), span: node.span() })
+    }
+
+    fn type_in(&mut self, parent: Node<'_>) -> Option<TypeExpr> {
+        let node = parent.child(Kind::value_type)?.nth(0)?;
+        Some(match node.kind() {
+            Kind::list_type => TypeExpr::List(Box::new(self.type_in(node)?)),
+            Kind::fields => TypeExpr::Record(self.fields(node)?),
+            _ => TypeExpr::Named(self.name(node)?),
+        })
+    }
+
+    fn tool(&mut self, node: Node<'_>) -> Option<ToolDecl> {
+        let clauses = |kind| node.all(Kind::tool_body).flat_map(move |body| body.all(kind));
+        let controls = self.each(clauses(Kind::control), |reader, clause| {
+            let destination = clause.has(Kind::k_destination);
+            reader.each(clause.all(Kind::path), |reader, path| {
+                Some(ControlDecl { path: reader.names(path)?, destination, span: path.span() })
+            })
+        });
+        let returns = self.each(clauses(Kind::returns), Self::returns);
+        Some(ToolDecl {
+            name: self.name(node.nth(1)?)?,
+            args: self.fields(node.child(Kind::parameters)?)?,
+            tags: self.once(node.all(Kind::tagged), Self::names)?.unwrap_or_default(),
+            resource: self.once(clauses(Kind::resource), |reader, clause| reader.fields(clause.nth(1)?))?,
+            saves: self.once(clauses(Kind::saves), |reader, clause| {
+                Some((reader.names(clause)?, reader.once(clause.all(Kind::duration), Self::seconds)?))
+            })?,
+            verify: self.once(clauses(Kind::verify), |_, clause| {
+                Some(if clause.has(Kind::k_facts) { Verify::FactsOnly } else { Verify::Judgments })
+            })?,
+            controls: controls?.into_iter().flatten().collect(),
+            returns: returns?,
+            span: node.span(),
+        })
+    }
+
+    fn returns(&mut self, node: Node<'_>) -> Option<ReturnsDecl> {
+        Some(ReturnsDecl {
+            trust: if node.has(Kind::k_trusted) { Trust::Trusted } else { Trust::Untrusted },
+            saved: node.has(Kind::k_saved),
+            at: self.once(node.all(Kind::at), |reader, at| reader.json_path(at.nth(1)?))?,
+            kind: self.once(node.all(Kind::as_type), Self::type_in)?,
+            max: self.once(node.all(Kind::max), |reader, max| usize::try_from(reader.count(max.nth(1)?)?).ok())?,
+            labels: self.once(node.all(Kind::with), Self::names)?,
+            when: self.once(node.all(Kind::when), Self::condition_in)?,
+            span: node.span(),
+        })
+    }
+
+    fn targets(&mut self, node: Node<'_>) -> Option<Targets> {
+        let on = if node.has(Kind::star) { None } else { Some(self.names(node)?) };
+        Some(Targets {
+            on,
+            except: self.once(node.all(Kind::except), Self::names)?.unwrap_or_default(),
+            span: node.span(),
+        })
+    }
+
+    fn rule(&mut self, node: Node<'_>) -> Option<RuleDecl> {
+        let effect = verdict(node);
+        let asks = node.children().filter(|clause| matches!(clause.kind(), Kind::remember | Kind::approver));
+        for keyword in asks.filter(|_| effect != Verdict::Confirm).filter_map(|clause| clause.nth(0)) {
+            let message = format!("`{}` belongs only on a `confirm`", keyword.text());
+            self.report
+                .add(Diagnostic::error("misplaced", keyword.span(), message).hint(format!("`{effect}` asks nobody")));
+        }
+        let approvers = |kind| node.all(Kind::approver).filter(move |clause| clause.has(kind));
+        let approver = Approver {
+            role: self.once(approvers(Kind::k_role), |reader, clause| reader.string(clause.nth(2)?))?,
+            not_principal: self.once(approvers(Kind::k_not), |_, _| Some(()))?.is_some(),
+        };
+        let because = self.once(node.all(Kind::because), |reader, clause| reader.string(clause.nth(1)?));
+        let when = self.once(node.all(Kind::when), Self::condition_in);
+        let written = || Some(node.child(Kind::when)?.nth(1)?.one_line().into());
+        Some(RuleDecl {
+            name: self.name(node.nth(1)?)?,
+            effect,
+            targets: self.targets(node.child(Kind::targets)?)?,
+            remember: self.once(node.all(Kind::remember), |reader, clause| reader.term(clause.nth(1)?, 0))?,
+            when: when?,
+            approver,
+            reason: because?.or_else(written).unwrap_or_else(|| "always".into()),
+            digest: digest(node),
+            span: node.span(),
+        })
+    }
+}
+
+/// The verdict that `node` starts with.
+pub(super) fn verdict(node: Node<'_>) -> Verdict {
+    match node.nth(0).map(Node::kind) {
+        Some(Kind::k_allow) => Verdict::Allow,
+        Some(Kind::k_confirm) => Verdict::Confirm,
+        _ => Verdict::Deny,
+    }
+}
+
+/// Commas are left out, since a trailing one is layout.
+fn digest(node: Node<'_>) -> Digest {
+    let mut hasher = Sha256::new();
+    for token in node.tokens().filter(|token| token.kind() != Kind::comma) {
+        hasher.update(token.text());
+        hasher.update([0xff]);
+    }
+    hasher.finalize().into()
+}
