@@ -1,0 +1,35 @@
+//! Gatewright's benchmarks: `cargo run --release --manifest-path benches/Cargo.toml -- NAME...`.
+//!
+//! Each is one module with a `run` function and a line in [`BENCHMARKS`]. Inputs are generated from a fixed seed.
+
+mod measure;
+mod values;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Benchmark = (&'static str, &'static str, fn() -> anyhow::Result<()>);
+
+const BENCHMARKS: &[Benchmark] = &[
+    // name, what it measures, entry point
+    ("values", "reading typed values, matching patterns, digests and signatures", values::run),
+];
+
+fn main() -> anyhow::Result<ExitCode> {
+    let names: Vec<String> = std::env::args().skip(1).collect();
+    let chosen: Option<Vec<_>> = names.iter().map(|name| BENCHMARKS.iter().find(|(known, ..)| known == name)).collect();
+    let Some(chosen) = chosen.filter(|chosen| !chosen.is_empty()) else {
+        eprintln!("Name one or more benchmarks (`peers` needs `--features peers`):");
+        for (name, about, _) in BENCHMARKS {
+            eprintln!("  {name:<12}{about}");
+        }
+        return Ok(ExitCode::from(2));
+    };
+    for (name, about, run) in chosen {
+        println!("\n## {name}: {about}");
+        run()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
