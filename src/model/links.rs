@@ -79,7 +79,9 @@ fn read_target(target: &str, found: &mut Vec<Value>) {
     if let Some(addresses) = strip_prefix_ignoring_case(&squeezed, "mailto:") {
         return scan_prose(&decode(addresses).replace(['?', '&', '='], " "), found);
     }
-    let has_scheme = squeezed.split_once(':').is_some_and(|(scheme, _)| is_scheme(scheme.trim_end_matches('\\')));
+    let has_scheme = squeezed
+        .split_once(':')
+        .is_some_and(|(scheme, rest)| is_scheme(scheme.trim_end_matches('\\')) && !rest.is_empty());
     let has_host = squeezed.len() > 2 && squeezed.bytes().take(2).all(|byte| matches!(byte, b'/' | b'\\'));
     if strip_prefix_ignoring_case(&squeezed, "tel:").is_some() {
         return;

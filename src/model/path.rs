@@ -83,8 +83,8 @@ impl Path {
         if word.has_expansion() {
             return Path { text: text.into(), root: Root::Elsewhere, origin: Origin::Expansion };
         }
-        let origin = match (word.literal(), target) {
-            (None, _) => Origin::Wildcard,
+        let origin = match (word.has_wildcard(), target) {
+            (true, _) => Origin::Wildcard,
             (_, true) => Origin::Argument,
             (_, false) => Origin::Word,
         };
@@ -161,7 +161,10 @@ fn parse_posix(text: &str, origin: Origin) -> Path {
         [] => ".".into(),
         [""] => "/".into(),
         // Without its `./` the name would read as a root.
-        [name, ..] if root == Root::Relative && (name.starts_with(['~', '$', '%']) || name.contains(':')) => {
+        [name, ..]
+            if root == Root::Relative
+                && (name.starts_with(['~', '$', '%']) || name.trim().is_empty() || name.contains(':')) =>
+        {
             format!("./{}", names.join("/")).into()
         }
         _ => names.join("/").into(),

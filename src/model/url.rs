@@ -145,6 +145,10 @@ fn read_authority(scheme: Option<&str>, authority: &str) -> Result<Host, Cause> 
         }
         Some(_) => return Err("a name or password before `@` in a URL hides its host"),
     };
+    // The standard converts an international name only for the schemes that it knows, and not to `localhost` for a file.
+    if !host.is_ascii() && (is("file") || !scheme.is_none_or(is_special)) {
+        return Err("write this host in its xn-- form");
+    }
     Host::parse_bare(split_port(host).0).map_err(|cause| if host.is_empty() { NOT_A_URL } else { cause })
 }
 

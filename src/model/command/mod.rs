@@ -1,5 +1,7 @@
 //! Shell commands, taken apart into the simple commands that they run.
 
+mod expansion;
+mod lexer;
 mod limits;
 mod syntax;
 mod word;
@@ -25,7 +27,7 @@ pub struct Command {
 /// One simple command. A construct that acts without running a program, such as an assignment, is one too.
 #[derive(Debug, Default)]
 pub(crate) struct Simple {
-    /// As written, without here-documents.
+    /// Its words as written, and the files that it redirects.
     text: String,
     /// Its assignments, then its program and arguments.
     pub(crate) words: Arc<[Word]>,
@@ -45,6 +47,9 @@ impl Command {
     }
 
     pub(super) fn parse(text: &str) -> Result<Command, Cause> {
+        if text.len() > limits::MAX_LENGTH {
+            return Err(limits::TOO_COMPLEX);
+        }
         let parts = syntax::simple_commands(text, &mut limits::Budget::of(text.len()))?;
         if parts.is_empty() {
             return Err("the command is empty");

@@ -1,15 +1,19 @@
 //! From the shell's syntax tree to a flat list of simple commands.
 
+use brush_parser::ParserOptions;
 use brush_parser::ast::{
     self, AndOr, CommandPrefixOrSuffixItem as Item, CompoundCommand, ExtendedTestExpr, IoFileRedirectKind,
     IoFileRedirectTarget, IoRedirect,
 };
 
-use super::limits::{Budget, parse_program};
-use super::word::{self, Place};
+use super::lexer::{Tokens, tokenize};
+use super::limits::{Budget, NO_PARSE, check_shape};
 use super::{Simple, Word};
 use crate::model::Cause;
 use crate::model::text::is_digits;
+
+/// What a process substitution turns into.
+const PIPE: &str = "/dev/fd/63";
 
 /// Every simple command that `text` may run, those in substitutions, branches and function bodies included.
 pub(super) fn simple_commands(text: &str, budget: &mut Budget) -> Result<Vec<Simple>, Cause> {
@@ -18,25 +22,22 @@ pub(super) fn simple_commands(text: &str, budget: &mut Budget) -> Result<Vec<Sim
     if text.contains(|c: char| c.is_control() && c != '\n' && c != '\t') {
         return Err("a command cannot hold a carriage return or another control character");
     }
-    let program = parse_program(&format!("{text}\n"), budget)?;
-    let mut walk = Walk { parts: Vec::new(), budget };
+    budget.spend(text.len())?;
+    parse(tokenize(text, false, budget)?.0, budget)
+}
+
+/// The simple commands of the `$(…)` whose inside begins `text`, and what follows its `)`.
+pub(super) fn substitution<'a>(text: &'a str, budget: &mut Budget) -> Result<(Vec<Simple>, &'a str), Cause> {
+    let (tokens, rest) = tokenize(text, true, budget)?;
+    Ok((parse(tokens, budget)?, rest))
+}
+
+fn parse(tokens: Tokens, budget: &mut Budget) -> Result<Vec<Simple>, Cause> {
+    check_shape(&tokens.tokens)?;
+    let program = brush_parser::parse_tokens(&tokens.tokens, &ParserOptions::default()).map_err(|_| NO_PARSE)?;
+    let mut walk = Walk { tokens: &tokens, parts: Vec::new(), budget };
     program.complete_commands.iter().try_for_each(|list| walk.list(list))?;
-    Ok(walk.parts)
-}
-
-/// Whether `program` is one subshell that ends after `length` characters.
-pub(super) fn is_one_subshell(program: &ast::Program, length: usize) -> bool {
-    let first = program.complete_commands.first().and_then(|list| list.0.first()?.0.first.seq.first());
-    matches!(first, Some(ast::Command::Compound(CompoundCommand::Subshell(subshell), _)) if subshell.loc.end.index == length)
-}
-
-/// Arithmetic on numbers does nothing. With a variable it can assign, and run what the variable's text holds.
-pub(super) fn arithmetic(source: &str, parts: &mut Vec<Simple>, budget: &mut Budget) -> Result<(), Cause> {
-    if source.contains(|c: char| c.is_alphabetic() || "_$`".contains(c)) {
-        parts.push(Simple::effect(&format!("(({source}))")));
-        budget.nested(|budget| word::read(source, Place::Document, parts, budget))?;
-    }
-    Ok(())
+    Ok(walk.parts.into_iter().chain(tokens.parts).collect())
 }
 
 impl Simple {
@@ -45,9 +46,11 @@ impl Simple {
         Simple { text: text.to_owned(), words: [Word::plain("=")].into(), assignments: 1, ..Simple::default() }
     }
 
-    /// Something that may run anything.
-    pub(super) fn unknown(text: &str) -> Simple {
-        Simple { text: text.to_owned(), words: [Word::UNKNOWN].into(), ..Simple::default() }
+    /// Adds something that may run anything.
+    pub(super) fn doubt(parts: &mut Vec<Simple>) {
+        if parts.last().is_none_or(|last| *last.words != [Word::UNKNOWN]) {
+            parts.push(Simple { text: "$_".to_owned(), words: [Word::UNKNOWN].into(), ..Simple::default() });
+        }
     }
 
     fn write_down(&mut self, source: &str) {
@@ -59,6 +62,7 @@ impl Simple {
 }
 
 struct Walk<'a> {
+    tokens: &'a Tokens<'a>,
     parts: Vec<Simple>,
     budget: &'a mut Budget,
 }
@@ -79,17 +83,14 @@ impl Walk<'_> {
             ast::Command::Simple(simple) => return self.simple(simple),
             ast::Command::Compound(compound, redirects) => self.compound(compound).map(|()| redirects)?,
             ast::Command::Function(ast::FunctionDefinition { fname, body }) => {
-                self.parts.push(Simple::effect(&format!("{}()", fname.value)));
+                self.parts.push(Simple::effect(&format!("{}()", self.tokens.word(fname).0)));
                 self.compound(&body.0).map(|()| &body.1)?
             }
             ast::Command::ExtendedTest(test, redirects) => {
                 let mut words = vec![Word::plain("[[")];
-                self.test(&test.expr, &mut words)?;
-                self.parts.push(Simple {
-                    text: format!("[[ {} ]]", test.expr),
-                    words: words.into(),
-                    ..Simple::default()
-                });
+                self.test(&test.expr, &mut words);
+                let text = words.iter().map(Word::spelled).chain(["]]".into()]).collect::<Vec<_>>().join(" ");
+                self.parts.push(Simple { text, words: words.into(), ..Simple::default() });
                 redirects
             }
         };
@@ -109,29 +110,18 @@ impl Walk<'_> {
                 self.parts.push(Simple::effect("coproc"));
                 self.command(&coprocess.body)
             }
-            CompoundCommand::Arithmetic(command) => {
-                // A POSIX shell reads `((ls))` as two subshells, and so does Bash when the brackets stand apart.
-                let script = self.budget.nested(|budget| simple_commands(&command.expr.value, budget));
-                self.parts.extend(script.unwrap_or_default());
-                arithmetic(&command.expr.value, &mut self.parts, self.budget)
-            }
-            CompoundCommand::ArithmeticForClause(clause) => {
-                for expression in [&clause.initializer, &clause.condition, &clause.updater].into_iter().flatten() {
-                    arithmetic(&expression.value, &mut self.parts, self.budget)?;
-                }
-                self.list(&clause.body.list)
-            }
+            // The lexer has read the expressions.
+            CompoundCommand::Arithmetic(_) => Ok(()),
+            CompoundCommand::ArithmeticForClause(clause) => self.list(&clause.body.list),
             CompoundCommand::ForClause(clause) => {
                 // The loop assigns its variable, and those that steer programs, such as PATH, are in upper case.
-                if clause.variable_name.contains(char::is_uppercase) || clause.variable_name.contains("path") {
-                    self.parts.push(Simple::effect(&format!("{}=", clause.variable_name)));
+                let name = self.tokens.after(&clause.loc);
+                if name.contains(char::is_uppercase) || name == "path" || name.ends_with("_proxy") {
+                    self.parts.push(Simple::effect(&format!("{name}=")));
                 }
-                clause.values.iter().flatten().try_for_each(|value| self.words(value, Place::Argument).map(drop))?;
                 self.list(&clause.body.list)
             }
             CompoundCommand::CaseClause(clause) => {
-                let patterns = clause.cases.iter().flat_map(|case| &case.patterns);
-                patterns.chain([&clause.value]).try_for_each(|word| self.words(word, Place::Single).map(drop))?;
                 clause.cases.iter().flat_map(|case| &case.cmd).try_for_each(|list| self.list(list))
             }
             CompoundCommand::IfClause(clause) => {
@@ -146,51 +136,47 @@ impl Walk<'_> {
         }
     }
 
-    fn test(&mut self, expression: &ExtendedTestExpr, words: &mut Vec<Word>) -> Result<(), Cause> {
+    fn test(&self, expression: &ExtendedTestExpr, words: &mut Vec<Word>) {
         match expression {
             ExtendedTestExpr::And(left, right) | ExtendedTestExpr::Or(left, right) => {
-                self.test(left, words)?;
-                self.test(right, words)?;
+                self.test(left, words);
+                self.test(right, words);
             }
-            ExtendedTestExpr::Not(inner) | ExtendedTestExpr::Parenthesized(inner) => self.test(inner, words)?,
-            ExtendedTestExpr::UnaryTest(_, operand) => words.extend(self.words(operand, Place::Single)?),
-            ExtendedTestExpr::BinaryTest(_, left, right) => {
-                words.extend(self.words(left, Place::Single)?);
-                words.extend(self.words(right, Place::Single)?);
-            }
+            ExtendedTestExpr::Not(inner) | ExtendedTestExpr::Parenthesized(inner) => self.test(inner, words),
+            ExtendedTestExpr::UnaryTest(_, operand) => words.push(self.single(operand)),
+            ExtendedTestExpr::BinaryTest(_, left, right) => words.extend([self.single(left), self.single(right)]),
         }
-        Ok(())
     }
 
     fn simple(&mut self, command: &ast::SimpleCommand) -> Result<(), Cause> {
-        let position = self.parts.len();
         let (mut part, mut words) = (Simple::default(), Vec::new());
         for item in command.prefix.iter().flat_map(|prefix| &prefix.0) {
-            self.item(item, Place::Single, &mut part, &mut words)?;
+            if let Item::AssignmentWord(_, word) = item {
+                part.write_down(self.tokens.word(word).0);
+                words.push(self.single(word));
+            } else {
+                self.item(item, &mut part, &mut words)?;
+            }
         }
         part.assignments = words.len();
         if let Some(program) = &command.word_or_name {
-            part.write_down(&program.value);
-            words.extend(self.words(program, Place::Argument)?);
+            words.extend(self.arguments(program, &mut part)?);
         }
         for item in command.suffix.iter().flat_map(|suffix| &suffix.0) {
-            self.item(item, Place::Argument, &mut part, &mut words)?;
+            self.item(item, &mut part, &mut words)?;
         }
         part.words = words.into();
-        self.parts.insert(position, part);
+        self.parts.push(part);
         Ok(())
     }
 
-    fn item(&mut self, item: &Item, place: Place, part: &mut Simple, words: &mut Vec<Word>) -> Result<(), Cause> {
+    fn item(&mut self, item: &Item, part: &mut Simple, words: &mut Vec<Word>) -> Result<(), Cause> {
         match item {
             Item::IoRedirect(redirect) => self.redirect(redirect, part)?,
-            Item::Word(word) | Item::AssignmentWord(_, word) => {
-                part.write_down(&word.value);
-                words.extend(self.words(word, place)?);
-            }
+            Item::Word(word) | Item::AssignmentWord(_, word) => words.extend(self.arguments(word, part)?),
             Item::ProcessSubstitution(_, subshell) => {
-                part.write_down(&item.to_string());
-                words.push(Word::plain("/dev/fd/63"));
+                part.write_down(PIPE);
+                words.push(Word::plain(PIPE));
                 self.list(&subshell.list)?;
             }
         }
@@ -199,15 +185,9 @@ impl Walk<'_> {
 
     fn redirect(&mut self, redirect: &IoRedirect, part: &mut Simple) -> Result<(), Cause> {
         let (target, reads, duplicates) = match redirect {
-            IoRedirect::HereDocument(_, document) if !document.requires_expansion => {
-                part.input.push(Word::plain(&document.doc.value));
+            IoRedirect::HereDocument(_, ast::IoHereDocument { doc: input, .. }) | IoRedirect::HereString(_, input) => {
+                part.input.push(self.single(input));
                 return Ok(());
-            }
-            IoRedirect::HereDocument(_, document) => {
-                return self.words(&document.doc, Place::Document).map(|words| part.input.extend(words));
-            }
-            IoRedirect::HereString(_, word) => {
-                return self.words(word, Place::Single).map(|words| part.input.extend(words));
             }
             IoRedirect::OutputAndError(word, _) => (word, false, false),
             IoRedirect::File(_, kind, target) => {
@@ -220,21 +200,29 @@ impl Walk<'_> {
                 }
             }
         };
-        part.write_down(&redirect.to_string());
-        for word in self.words(target, Place::Argument)? {
-            match word.literal() {
-                Some("/dev/null" | "/dev/stdout" | "/dev/stderr") => {}
-                Some(descriptor)
-                    if duplicates && (descriptor == "-" || is_digits(descriptor.trim_end_matches('-'))) => {}
-                _ if reads && !may_be_socket(&word) => part.reads.push(word),
-                _ => part.writes.push(word),
-            }
+        let is_descriptor = |text: &str| duplicates && (text == "-" || is_digits(text.trim_end_matches('-')));
+        let is_harmless =
+            |text: &str| matches!(text, "/dev/null" | "/dev/stdout" | "/dev/stderr") || is_descriptor(text);
+        if self.single(target).literal().is_some_and(is_harmless) {
+            return Ok(());
+        }
+        part.write_down(if reads { "<" } else { ">" });
+        for word in self.arguments(target, part)? {
+            if reads && !may_be_socket(&word) { part.reads.push(word) } else { part.writes.push(word) }
         }
         Ok(())
     }
 
-    fn words(&mut self, word: &ast::Word, place: Place) -> Result<Vec<Word>, Cause> {
-        word::read(&word.value, place, &mut self.parts, self.budget)
+    fn single(&self, word: &ast::Word) -> Word {
+        self.tokens.word(word).1.into_single()
+    }
+
+    fn arguments(&mut self, word: &ast::Word, part: &mut Simple) -> Result<Vec<Word>, Cause> {
+        let (source, word) = self.tokens.word(word);
+        part.write_down(source);
+        let words = word.into_arguments();
+        self.budget.spend(words.len().saturating_sub(1) * source.len())?;
+        Ok(words)
     }
 }
 

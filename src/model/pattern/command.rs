@@ -40,6 +40,7 @@ fn parse(source: &str) -> Result<CommandItem, String> {
         if part.words.iter().any(Word::has_expansion) {
             return Err("an item has no variables; use `*`".to_owned());
         }
+        // The shell takes a `*` as a wildcard only where it is unquoted, and so does an item.
         (part.words.iter().map(possible).collect(), part.words.len() - part.invocation().len())
     };
     if globs.len() == assignments {

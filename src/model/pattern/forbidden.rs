@@ -73,18 +73,17 @@ impl Forbidden {
             if arg.splits() && reached.iter().any(|state| *state != Truth::False) {
                 reached.iter_mut().for_each(|state| *state = (*state).max(Truth::Unknown));
             }
-            if is_option(text) || text.starts_with('+') {
+            if is_option(text) {
                 option_before = Some(text).filter(|option| *option != "--" && !option.contains('='));
-                if is_option(text) {
-                    continue;
-                }
+                continue;
             }
             let option = option_before.take();
-            let is_value = match option {
-                Some(option) if valued.contains(&option) => Truth::True,
-                // An expansion may be an option itself, and so may `+nightly`.
-                _ => Truth::maybe(option.is_some() || (text.is_empty() && arg.has_expansion())),
-            };
+            if option.is_some_and(|option| valued.contains(&option)) && reached.get(1) == Some(&Truth::False) {
+                continue;
+            }
+            // An expansion may be an option itself, and `cargo +nightly` is one.
+            let is_value =
+                Truth::maybe(option.is_some() || text.starts_with('+') || (text.is_empty() && arg.has_expansion()));
             let mut advanced = Truth::False;
             for (position, state) in reached.iter_mut().enumerate() {
                 let step = self.operands.get(position);
@@ -92,7 +91,7 @@ impl Forbidden {
                     Some(Step::Run) => Truth::True,
                     // What stands where the subcommand belongs is the subcommand, unless it is an option's value.
                     Some(Step::One(glob)) if self.is_subcommand(position, glob) => is_value,
-                    _ => is_value.max(Truth::Unknown),
+                    _ => Truth::Unknown,
                 };
                 let before = std::mem::replace(state, (*state).min(stays).max(advanced));
                 advanced = match step {

@@ -142,6 +142,10 @@ impl PathItem {
         let mut endings = (1..=self.folded.len()).filter_map(|from| self.folded.get(from..));
         // Every word of a command could name a file in a forbidden folder. Only one that names part of the item counts.
         let names = |steps: &[Step]| steps.first().and_then(Step::glob).is_some_and(|glob| !glob.matches_everything());
-        !path.is_absolute() && !same_base && endings.any(|steps| (!path.is_word() || names(steps)) && whole(steps))
+        let only_wildcards = loose.first().is_some_and(Glob::matches_everything);
+        !path.is_absolute()
+            && !same_base
+            && !only_wildcards
+            && endings.any(|steps| (!path.is_word() || names(steps)) && whole(steps))
     }
 }
