@@ -2,8 +2,10 @@
 
 mod accessor;
 mod account;
+mod call;
 pub(crate) mod command;
 mod email;
+mod event;
 mod host;
 mod json;
 mod links;
@@ -19,8 +21,10 @@ mod value;
 
 pub use accessor::Accessor;
 pub use account::Account;
+pub use call::{Context, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Principal, Request, is_name};
 pub use command::Command;
 pub use email::Email;
+pub use event::{Citation, Claim, Event, EventId, Finding, Opening};
 pub use host::Host;
 pub(crate) use json::write_string;
 pub use json::{Json, MAX_DEPTH, from_json};

@@ -1,0 +1,174 @@
+//! A request, read against its tool's declaration.
+
+use rust_decimal::Decimal;
+use smallvec::SmallVec;
+
+use super::{Assumed, Evaluator, Refusal};
+use crate::lang::{Control, Program, Term, Tool};
+use crate::model::{Json, Labels, Principal, Record, Request, Trust, Type, Value, links};
+
+/// A well-typed call: evaluating it cannot fail.
+#[derive(Clone, Debug)]
+pub struct Call<'p> {
+    /// The policy that it was read against.
+    pub program: &'p Program,
+    /// Its tool.
+    pub tool: &'p Tool,
+    /// One value for each declared argument.
+    pub args: Vec<Value>,
+    /// One value for each declared field of `resource`.
+    pub resource: Vec<Value>,
+    /// The links in its text, if a rule reads them.
+    pub links: Vec<Value>,
+    pub(super) principal_id: Value,
+    pub(super) tenant: Value,
+    pub(super) roles: Value,
+    /// Destinations first.
+    controls: SmallVec<[Value; 1]>,
+    /// For each of `controls`, its position in [`Tool::controls`].
+    owners: SmallVec<[usize; 2]>,
+    destinations: usize,
+}
+
+impl<'p> Call<'p> {
+    /// Checks `request` against the policy's declarations.
+    pub fn read(program: &'p Program, request: &Request) -> Result<Call<'p>, Refusal> {
+        let tool = program
+            .tool(&request.tool)
+            .ok_or_else(|| Refusal::deny("undeclared_tool", "The policy does not declare this tool."))?;
+        let mut call = Call::of(program, tool, &request.principal, &request.args)?;
+        if let Some(record) = &tool.resource {
+            call.resource =
+                read(record, request.resource.as_ref().unwrap_or(&Json::Null), "invalid_resource", "resource")?;
+        }
+        Ok(call)
+    }
+
+    /// Checks the arguments alone, which is all that a `returns` clause reads.
+    #[inline]
+    pub fn of(program: &'p Program, tool: &'p Tool, principal: &Principal, args: &Json) -> Result<Call<'p>, Refusal> {
+        let mut call = Call {
+            program,
+            tool,
+            args: read(&tool.args, args, "invalid_arguments", "args")?,
+            resource: Vec::new(),
+            links: if tool.reads_links { links_in(&tool.args, args) } else { Vec::new() },
+            principal_id: Value::Text(principal.id.clone()),
+            tenant: Value::Text(principal.tenant.clone()),
+            roles: Value::List(principal.roles.iter().cloned().map(Value::Text).collect()),
+            controls: SmallVec::new(),
+            owners: SmallVec::new(),
+            destinations: 0,
+        };
+        call.gather(true)?;
+        call.destinations = call.controls.len();
+        call.gather(false)?;
+        Ok(call)
+    }
+
+    /// Every value of every control.
+    pub fn controls(&self) -> &[Value] {
+        &self.controls
+    }
+
+    /// The controls that say where data goes.
+    pub fn destinations(&self) -> &[Value] {
+        self.controls.get(..self.destinations).unwrap_or_default()
+    }
+
+    /// Each value of [`Call::controls`] with its declaration.
+    pub fn declared_controls(&self) -> impl Iterator<Item = (&'p Control, &Value)> {
+        self.owners.iter().filter_map(|owner| self.tool.controls.get(*owner)).zip(&self.controls)
+    }
+
+    /// What this call adds to a running sum; one, if it is only counted.
+    pub fn amount(&self, term: Option<&Term>) -> Result<Decimal, Refusal> {
+        let Some(term) = term else { return Ok(Decimal::ONE) };
+        let nothing = Assumed { trust: Trust::Untrusted, labels: Labels::ALL, windows: Vec::new() };
+        match Evaluator::new(self, &[], &nothing).value(term, None).as_ref() {
+            Value::Absent => Ok(Decimal::ZERO),
+            value => value.number().filter(|amount| *amount >= Decimal::ZERO).ok_or_else(|| {
+                Refusal::deny("negative_amount", "An amount that counts towards a total cannot be negative.")
+            }),
+        }
+    }
+
+    fn gather(&mut self, destinations: bool) -> Result<(), Refusal> {
+        for (owner, control) in
+            self.tool.controls.iter().enumerate().filter(|(_, control)| control.destination == destinations)
+        {
+            let Some((&first, rest)) = control.path.split_first() else { continue };
+            let before = self.controls.len();
+            if let Some(value) = self.args.get(first) {
+                descend(value, rest, &mut self.controls);
+            }
+            if destinations && !self.tool.args.fields.get(first).is_some_and(|field| field.optional) {
+                let found = self.controls.get(before..).unwrap_or_default();
+                let blank = |value: &Value| matches!(value, Value::Text(text) if text.trim().is_empty());
+                if found.iter().all(blank) {
+                    let reason = format!("`args.{}` says where the data goes, and is empty.", control.name);
+                    return Err(Refusal::deny("invalid_arguments", reason));
+                }
+            }
+            self.owners.resize(self.controls.len(), owner);
+        }
+        Ok(())
+    }
+}
+
+/// Checks a conversation's scope for a call to `tool`, and gives the fields if the tool's rules read them.
+pub fn read_scope(program: &Program, tool: &Tool, scope: Option<&Json>) -> Result<Vec<Value>, Refusal> {
+    let named = |name: &Json| name.as_str() == Some(&tool.name);
+    let listed = match scope.and_then(|scope| scope.get("tools")) {
+        None | Some(Json::Null) => true,
+        Some(Json::Array(names)) => names.iter().any(named),
+        Some(name) => named(name),
+    };
+    if !listed {
+        return Err(Refusal::deny("out_of_scope", "This task's scope does not include this tool."));
+    }
+    if tool.reads_scope {
+        read(&program.scope, scope.unwrap_or(&Json::Null), "invalid_scope", "scope")
+    } else {
+        Ok(Vec::new())
+    }
+}
+
+#[inline]
+fn read(record: &Record, json: &Json, rule: &'static str, what: &str) -> Result<Vec<Value>, Refusal> {
+    record.read(json).map_err(|error| Refusal::deny(rule, format!("In `{what}`: {error}")))
+}
+
+fn descend(value: &Value, path: &[usize], found: &mut SmallVec<[Value; 1]>) {
+    match (value, path.split_first()) {
+        (Value::Absent, _) => {}
+        (Value::List(items), _) => items.iter().for_each(|item| descend(item, path, found)),
+        (Value::Record(fields), Some((&next, rest))) => {
+            fields.get(next).into_iter().for_each(|field| descend(field, rest, found));
+        }
+        _ => found.push(value.clone()),
+    }
+}
+
+/// Reads the raw arguments, since those that an open list lets through have no typed value.
+fn links_in(declared: &Record, args: &Json) -> Vec<Value> {
+    fn walk(ty: Option<&Type>, json: &Json, found: &mut Vec<Value>) {
+        match (ty, json) {
+            (Some(Type::Record(record)), Json::Object(_)) => fields(record, json, found),
+            (Some(Type::List(item)), Json::Array(items)) => items.iter().for_each(|json| walk(Some(item), json, found)),
+            (Some(Type::List(item)), _) => walk(Some(item), json, found),
+            (None | Some(Type::Text | Type::Json | Type::Record(_)), _) => {
+                json.for_each_text(&mut |text| found.extend(links(text)));
+            }
+            _ => {}
+        }
+    }
+    fn fields(record: &Record, json: &Json, found: &mut Vec<Value>) {
+        for (name, json) in json.as_object().unwrap_or_default() {
+            walk(record.fields.iter().find(|field| field.name == *name).map(|field| &field.ty), json, found);
+        }
+    }
+    let mut found = Vec::new();
+    fields(declared, args, &mut found);
+    found
+}

@@ -1,0 +1,92 @@
+//! What rules may ask about the world beyond the call.
+
+use rust_decimal::Decimal;
+use smol_str::SmolStr;
+
+use super::Refusal;
+use crate::lang::{Program, Rule};
+use crate::model::{Context, Labels, Trust, Truth, Value};
+
+/// The answers that a decision rests on. Asking must change nothing.
+pub trait Evidence {
+    /// The trust of one value, never a list or record.
+    fn trust(&self, value: &Value) -> Trust;
+    /// `conversation.trust`.
+    fn conversation_trust(&self) -> Trust;
+    /// `conversation.labels`.
+    fn labels(&self) -> Labels;
+    /// `carried`.
+    fn carried(&self) -> Labels;
+    /// Whether one value came through any of `tools`.
+    fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth;
+    /// Whether an approval of `rule` is remembered for the value.
+    fn remembered(&self, rule: &Rule, value: &Value) -> bool;
+    /// The sum over each of the tool's windows, this call included.
+    fn windows(&self) -> &[Decimal];
+}
+
+/// Evidence that gives every value the same trust and labels.
+#[derive(Clone, Debug)]
+pub struct Assumed {
+    /// The trust of every value.
+    pub trust: Trust,
+    /// The labels both read and carried.
+    pub labels: Labels,
+    /// The sum over each of the tool's windows.
+    pub windows: Vec<Decimal>,
+}
+
+impl Assumed {
+    /// What `context` says; where it is silent, the worst.
+    pub fn from_context(program: &Program, context: Option<&Context>) -> Result<Assumed, Refusal> {
+        Assumed { trust: Trust::Untrusted, labels: Labels::ALL, windows: Vec::new() }.with(program, context)
+    }
+
+    /// What `context` says; where it is silent, `self`.
+    pub fn with(mut self, program: &Program, context: Option<&Context>) -> Result<Assumed, Refusal> {
+        let Some(context) = context else { return Ok(self) };
+        self.trust = context.trust.unwrap_or(self.trust);
+        if let Some(names) = &context.labels {
+            self.labels = Labels::NONE;
+            for name in names {
+                // A misspelt label would otherwise switch off the rules that read it.
+                self.labels |= program.label(name).ok_or_else(|| {
+                    let declared = program.labels.join(", ");
+                    let reason = format!("`context.labels` has a label that is not among the policy's: [{declared}].");
+                    Refusal::deny("invalid_context", reason)
+                })?;
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl Evidence for Assumed {
+    fn trust(&self, _: &Value) -> Trust {
+        self.trust
+    }
+
+    fn conversation_trust(&self) -> Trust {
+        self.trust.clamp(Trust::Untrusted, Trust::Trusted)
+    }
+
+    fn labels(&self) -> Labels {
+        self.labels
+    }
+
+    fn carried(&self) -> Labels {
+        self.labels
+    }
+
+    fn came_through(&self, _: &Value, _: &[SmolStr]) -> Truth {
+        if self.trust == Trust::User { Truth::False } else { Truth::Unknown }
+    }
+
+    fn remembered(&self, _: &Rule, _: &Value) -> bool {
+        false
+    }
+
+    fn windows(&self) -> &[Decimal] {
+        &self.windows
+    }
+}

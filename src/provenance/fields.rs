@@ -1,0 +1,288 @@
+//! Gives each field of a result the trust and labels that the policy's `returns` clauses assign.
+
+use std::fmt::Write;
+
+use smallvec::SmallVec;
+
+use super::content::Content;
+use super::structure::parse_structure;
+use crate::lang::{Returns, Step};
+use crate::model::{Json, Labels, MAX_DEPTH, Trust};
+
+/// The label that a field gets, if the policy declares it, for being longer or of another kind than declared.
+pub const ODD_FIELD: &str = "odd_field";
+
+/// Past this a field's path is cut short, so that a long key is not stored again for every field below it.
+const LONGEST_PATH: usize = 200;
+
+/// A `returns` clause whose `when` holds, or might.
+#[derive(Clone, Copy, Debug)]
+pub struct Clause<'p> {
+    /// The clause.
+    pub returns: &'p Returns,
+    /// Whether its `when` surely holds. If not, it can lower trust and add labels, but vouches for nothing.
+    pub sure: bool,
+}
+
+impl Clause<'_> {
+    fn trust(&self) -> Trust {
+        if self.sure { self.returns.trust } else { Trust::Untrusted }
+    }
+
+    /// Among the clauses for one field the most specific wins, and among equals the least trusting.
+    fn rank(&self) -> (usize, bool, bool) {
+        let named = self.returns.at.iter().filter(|step| matches!(step, Step::Key(_) | Step::Index(_))).count();
+        (named, self.returns.when != crate::lang::Formula::Const(true), self.trust() < Trust::Trusted)
+    }
+}
+
+/// One string or number in a result.
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    /// Where it is: `$[0].body`, with `~` after a key's own text.
+    pub path: &'a str,
+    /// Its text, decoded.
+    pub text: &'a str,
+    /// `Trusted` or `Untrusted`.
+    pub trust: Trust,
+    /// Its labels.
+    pub labels: Labels,
+    /// Whether a `returns saved` clause covers it.
+    pub saved: bool,
+}
+
+/// What the policy says of one call's result.
+#[derive(Clone, Debug, Default)]
+pub struct Reading<'p> {
+    /// The clauses that apply.
+    pub clauses: Vec<Clause<'p>>,
+    /// The policy's [`ODD_FIELD`] label, if it has one.
+    pub odd: Labels,
+}
+
+#[derive(Clone, Copy)]
+struct Worth {
+    trust: Trust,
+    labels: Labels,
+    saved: bool,
+}
+
+/// Clauses on their way down a tree, each with the steps that it has left.
+type Pending<'a> = SmallVec<[(&'a Clause<'a>, &'a [Step]); 4]>;
+
+impl Reading<'_> {
+    /// The lowest trust and all the labels that the result could have.
+    pub fn worst(&self) -> (Trust, Labels) {
+        let inner = self.clauses.iter().filter(|clause| !clause.returns.at.is_empty());
+        (inner.map(Clause::trust).fold(self.root().trust, Trust::min), self.all_labels())
+    }
+
+    /// Whether any field of the result could be trusted or labelled.
+    pub fn is_plain(&self) -> bool {
+        self.clauses
+            .iter()
+            .all(|clause| clause.trust() < Trust::Trusted && !clause.returns.saved && clause.returns.at.is_empty())
+    }
+
+    /// Visits each field of `content`, and gives the lowest trust and all the labels among them.
+    pub fn fields(&self, content: &Json, visit: &mut dyn FnMut(Field)) -> (Trust, Labels) {
+        let content = Content::of(content);
+        let root = self.root();
+        let mut walk = Walk { reading: self, path: "$".to_owned(), lowest: root.trust, labels: root.labels, visit };
+        for part in content.parts {
+            walk.part(part);
+        }
+        for extra in content.extras {
+            walk.node(extra, self.unread(), &Pending::new(), 0);
+        }
+        if content.opaque {
+            walk.note(self.unread());
+        }
+        (walk.lowest, walk.labels)
+    }
+
+    fn root(&self) -> Worth {
+        let whole = self.clauses.iter().filter(|clause| clause.returns.at.is_empty());
+        assign(Worth { trust: Trust::Untrusted, labels: Labels::NONE, saved: false }, whole)
+    }
+
+    fn all_labels(&self) -> Labels {
+        self.clauses.iter().fold(Labels::NONE, |all, clause| all | clause.returns.labels)
+    }
+
+    /// The worth of what the clauses cannot be applied to.
+    fn unread(&self) -> Worth {
+        Worth { trust: Trust::Untrusted, labels: self.all_labels(), saved: false }
+    }
+}
+
+fn assign<'a>(mut worth: Worth, clauses: impl Iterator<Item = &'a Clause<'a>>) -> Worth {
+    if let Some(best) =
+        clauses.inspect(|clause| worth.labels |= clause.returns.labels).max_by_key(|clause| clause.rank())
+    {
+        worth.trust = best.trust();
+        worth.saved = best.sure && best.returns.saved;
+    }
+    worth
+}
+
+struct Walk<'a> {
+    reading: &'a Reading<'a>,
+    path: String,
+    lowest: Trust,
+    labels: Labels,
+    visit: &'a mut dyn FnMut(Field),
+}
+
+impl<'a> Walk<'a> {
+    fn part(&mut self, part: &Json) {
+        let reading = self.reading;
+        let pending: Pending = reading.clauses.iter().map(|clause| (clause, clause.returns.at.as_slice())).collect();
+        let by_field = pending.iter().any(|(_, steps)| !steps.is_empty());
+        let parsed = part.as_str().and_then(parse_structure);
+        let tree = parsed.as_ref().unwrap_or(part);
+        let readable =
+            matches!(tree, Json::Array(_) | Json::Object(_)) && (parsed.is_some() || tree.duplicate_key().is_none());
+        if by_field && !readable {
+            self.node(part, reading.unread(), &Pending::new(), 0);
+            return;
+        }
+        self.node(tree, reading.root(), &pending, 0);
+        // YAML drops what follows a `#`, but the agent read it.
+        if let (Some(tree), Some(text)) = (&parsed, part.as_str())
+            && text.contains('#')
+        {
+            let mut kept = 0;
+            tree.for_each_text(&mut |text| kept += text.matches('#').count());
+            if kept < text.matches('#').count() {
+                self.text(text, if by_field { reading.unread() } else { reading.root() });
+            }
+        }
+    }
+
+    /// Gives the node's own trust.
+    fn node(&mut self, json: &Json, inherited: Worth, pending: &Pending<'a>, depth: usize) -> Trust {
+        let here = || pending.iter().filter(|(_, steps)| steps.is_empty()).map(|(clause, _)| *clause);
+        let mut worth = assign(inherited, here());
+        if here().any(|clause| is_odd(clause.returns, json)) {
+            worth = Worth { trust: Trust::Untrusted, labels: worth.labels | self.reading.odd, saved: false };
+            self.node(json, worth, &Pending::new(), depth);
+            return worth.trust;
+        }
+        // `..` stays out of strings, or planted text could spell out a field of its own.
+        let goes_on = pending.iter().any(|(_, steps)| steps.first().is_some_and(|step| *step != Step::Below));
+        let inner = json.as_str().filter(|_| goes_on && depth < MAX_DEPTH).and_then(parse_structure);
+        let entered: Pending;
+        let (json, pending) = match &inner {
+            Some(tree) => {
+                let reaches = |(clause, steps): &&(&Clause, &[Step])| {
+                    steps.first() != Some(&Step::Below) || clause.trust() < Trust::Trusted
+                };
+                entered = pending.iter().filter(reaches).copied().collect();
+                (tree, &entered)
+            }
+            None => (json, pending),
+        };
+        // A clause that would have lowered or labelled something below cannot find its way in another shape.
+        for (clause, _) in pending.iter().filter(|(_, steps)| steps.first().is_some_and(|step| !fits(step, json))) {
+            worth.trust = worth.trust.min(clause.trust());
+            worth.labels |= clause.returns.labels;
+        }
+        let length = self.path.len();
+        match json {
+            Json::Null | Json::Bool(_) => {}
+            Json::String(text) => self.text(text, worth),
+            Json::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.descend(format_args!("[{index}]"), 0);
+                    self.node(item, worth, &advance(pending, |step| *step == Step::Index(index)), depth + 1);
+                    self.path.truncate(length);
+                }
+            }
+            Json::Object(fields) => {
+                for (key, value) in fields {
+                    self.descend(format_args!(".{key}"), key.len());
+                    let next = advance(pending, |step| matches!(step, Step::Key(name) if name == key));
+                    let trust = self.node(value, worth, &next, depth + 1);
+                    self.path.push('~');
+                    self.text(key, Worth { trust: trust.min(worth.trust), ..worth });
+                    self.path.truncate(length);
+                }
+            }
+            number => self.text(&number.to_string(), worth),
+        }
+        worth.trust
+    }
+
+    fn descend(&mut self, step: std::fmt::Arguments, length: usize) {
+        if self.path.len() + length <= LONGEST_PATH {
+            // Writing to a string cannot fail.
+            let _ = self.path.write_fmt(step);
+        }
+    }
+
+    fn text(&mut self, text: &str, worth: Worth) {
+        if text.trim_ascii_start().is_empty() {
+            return;
+        }
+        self.note(worth);
+        let html = text.contains('&') && text.contains('<');
+        let text = if html { html_escape::decode_html_entities(text) } else { text.into() };
+        (self.visit)(Field {
+            path: &self.path,
+            text: &text,
+            trust: worth.trust,
+            labels: worth.labels,
+            saved: worth.saved,
+        });
+    }
+
+    fn note(&mut self, worth: Worth) {
+        self.lowest = self.lowest.min(worth.trust);
+        self.labels |= worth.labels;
+    }
+}
+
+fn is_odd(returns: &Returns, json: &Json) -> bool {
+    let mut length = 0;
+    if returns.max.is_some() {
+        json.for_each_text(&mut |text| length += text.chars().count());
+    }
+    *json != Json::Null
+        && (returns.max.is_some_and(|max| length > max)
+            || returns.kind.as_ref().is_some_and(|kind| kind.read(json).is_err()))
+}
+
+fn fits(step: &Step, json: &Json) -> bool {
+    matches!(
+        (step, json),
+        (Step::Below, _)
+            | (_, Json::Null)
+            | (Step::Each | Step::Key(_), Json::Object(_))
+            | (Step::Each | Step::Index(_), Json::Array(_))
+    )
+}
+
+fn advance<'a>(pending: &Pending<'a>, names_child: impl Fn(&Step) -> bool) -> Pending<'a> {
+    let mut next = Pending::new();
+    for &(clause, steps) in pending {
+        let mut add = |steps: &'a [Step]| {
+            if !next.iter().any(|(other, left)| std::ptr::eq(*other, clause) && left.len() == steps.len()) {
+                next.push((clause, steps));
+            }
+        };
+        let steps = match steps {
+            [Step::Below, rest @ ..] => {
+                add(steps);
+                rest
+            }
+            _ => steps,
+        };
+        if let [step, rest @ ..] = steps
+            && (*step == Step::Each || names_child(step))
+        {
+            add(rest);
+        }
+    }
+    next
+}

@@ -1,0 +1,22 @@
+//! Where a value came from.
+//!
+//! The agent is a black box, so trust is inferred: a value has the trust of the text that it stands in, whole and
+//! compared by its type. Nothing but such a match earns trust, so no disguise can.
+
+mod accident;
+mod content;
+mod conversation;
+mod corpus;
+mod fields;
+mod marks;
+mod repr;
+mod saved;
+mod sight;
+mod structure;
+mod words;
+
+pub use content::{Content, as_error};
+pub use conversation::{Conversation, Origin, Sighting, Source, Speaker};
+pub use fields::{Clause, Field, ODD_FIELD, Reading};
+pub use saved::{Deposit, Probe, Recalled, Writer, deposits, probes};
+pub use structure::parse_structure;

@@ -1,0 +1,112 @@
+//! Reads what Python's `repr` writes for dicts, lists, tuples, sets, strings and numbers.
+
+use smol_str::SmolStr;
+
+use crate::model::{Json, MAX_DEPTH};
+
+/// The value that the whole of `text` spells. Numbers keep their digits, as strings.
+pub fn parse_repr(text: &str) -> Option<Json> {
+    let mut reader = Reader { rest: text };
+    let value = reader.value(0)?;
+    reader.rest.trim().is_empty().then_some(value)
+}
+
+struct Reader<'t> {
+    rest: &'t str,
+}
+
+impl Reader<'_> {
+    fn value(&mut self, depth: usize) -> Option<Json> {
+        if depth > MAX_DEPTH {
+            return None;
+        }
+        if let Some(quote) = ['\'', '"'].into_iter().find(|quote| self.eat(*quote)) {
+            return self.string(quote).map(Json::String);
+        }
+        if let Some((_, close)) = [('{', '}'), ('[', ']'), ('(', ')')].into_iter().find(|(open, _)| self.eat(*open)) {
+            return self.collection(close, depth + 1);
+        }
+        let length =
+            self.rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"._+-".contains(byte)).count();
+        let (word, rest) = self.rest.split_at_checked(length)?;
+        self.rest = rest;
+        match word {
+            "None" => Some(Json::Null),
+            "True" | "False" => Some(Json::Bool(word == "True")),
+            _ if word.parse::<f64>().is_ok() => Some(word.into()),
+            // `Decimal('1.5')` and `datetime.date(2027, 1, 2)` hold their arguments.
+            _ if !word.is_empty() && self.eat('(') => self.collection(')', depth + 1),
+            _ => None,
+        }
+    }
+
+    fn collection(&mut self, close: char, depth: usize) -> Option<Json> {
+        let (mut items, mut fields) = (Vec::new(), Vec::new());
+        while !self.eat(close) {
+            if let Some(key) = self.keyword() {
+                fields.push((key, self.value(depth)?));
+            } else {
+                let item = self.value(depth)?;
+                if close == '}' && self.eat(':') {
+                    fields.push((item.as_str()?.into(), self.value(depth)?));
+                } else {
+                    items.push(item);
+                }
+            }
+            if !self.eat(',') && !self.rest.starts_with(close) {
+                return None;
+            }
+        }
+        match (items.is_empty(), fields.is_empty()) {
+            (true, false) => Some(Json::Object(fields)),
+            (true, true) if close == '}' => Some(Json::Object(fields)),
+            (_, true) => Some(Json::Array(items)),
+            (false, false) => None,
+        }
+    }
+
+    /// The `name=` of `Point(name=1)`.
+    fn keyword(&mut self) -> Option<SmolStr> {
+        let length = self.rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
+        let (name, rest) = self.rest.split_at_checked(length)?;
+        self.rest = rest.strip_prefix('=').filter(|_| length > 0)?;
+        Some(name.into())
+    }
+
+    fn string(&mut self, quote: char) -> Option<SmolStr> {
+        let mut text = String::new();
+        loop {
+            let (plain, rest) =
+                self.rest.split_at_checked(memchr::memchr2(quote as u8, b'\\', self.rest.as_bytes())?)?;
+            let mut chars = rest.chars();
+            if chars.next()? == quote {
+                self.rest = chars.as_str();
+                return Some(if text.is_empty() { plain.into() } else { (text + plain).into() });
+            }
+            text.push_str(plain);
+            let escape = chars.next()?;
+            self.rest = chars.as_str();
+            text.push(match escape {
+                'n' => '\n',
+                'r' => '\r',
+                't' => '\t',
+                'x' => self.code_point(2)?,
+                'u' => self.code_point(4)?,
+                'U' => self.code_point(8)?,
+                '\\' | '\'' | '"' => escape,
+                _ => return None,
+            });
+        }
+    }
+
+    fn code_point(&mut self, digits: usize) -> Option<char> {
+        let (hex, rest) = self.rest.split_at_checked(digits)?;
+        self.rest = rest;
+        char::from_u32(u32::from_str_radix(hex, 16).ok()?)
+    }
+
+    fn eat(&mut self, wanted: char) -> bool {
+        self.rest = self.rest.trim_ascii_start();
+        self.rest.strip_prefix(wanted).map(|rest| self.rest = rest).is_some()
+    }
+}

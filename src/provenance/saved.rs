@@ -1,0 +1,169 @@
+//! What an agent wrote comes back, in any conversation, as it was when it was written.
+//!
+//! A write leaves [`Deposit`]s: hashes of its parts, never the text. A later result is cut into the same parts
+//! ([`Probe`]s), and those that the store knows are [`Recalled`].
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use smol_str::SmolStr;
+
+use super::fields::Field;
+use super::marks::{grouped_codes, is_code};
+use super::words::{lexemes, squash};
+use crate::model::{Accessor, EventId, Labels, Trust, Type, Value};
+
+/// This many words in a row are the saved text, not chance.
+const RUN: usize = 6;
+
+/// What is kept about one part of a write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deposit {
+    /// The part's hash.
+    pub key: i64,
+    /// The part's trust when it was written.
+    pub trust: Trust,
+    /// The labels that it brings back.
+    pub labels: Labels,
+    /// Whether reading it back is reading untrusted content.
+    pub taints: bool,
+}
+
+/// One part of a result that may have been saved.
+#[derive(Clone, Debug)]
+pub struct Probe {
+    /// The part's hash.
+    pub key: i64,
+    /// The hash of its exact spelling, if it may come back trusted.
+    pub exact: Option<i64>,
+    /// The part.
+    pub text: SmolStr,
+}
+
+/// A part of a result that an agent wrote earlier.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recalled {
+    /// The part.
+    pub text: SmolStr,
+    /// The trust that it had; `None` if it only brings back labels.
+    pub trust: Option<Trust>,
+    /// Its labels.
+    pub labels: Vec<SmolStr>,
+    /// Whether it was written after untrusted content was read.
+    pub taints: bool,
+    /// The principal whose agent wrote it.
+    pub author: SmolStr,
+    /// The record of the write.
+    pub entry: EventId,
+    /// When its trust runs out, in milliseconds since 1970.
+    pub expires: Option<i64>,
+}
+
+/// What the writer's conversation knows, for [`deposits`].
+pub struct Writer<'a> {
+    /// The trust of a part.
+    pub trust: &'a dyn Fn(&str) -> Trust,
+    /// The labels of the content found in a part.
+    pub carried: &'a dyn Fn(&str) -> Labels,
+    /// Whether the conversation has read untrusted content.
+    pub tainted: bool,
+    /// The conversation's labels, if the tool declares that it saves this text.
+    pub declared: Option<Labels>,
+}
+
+/// Adds what to keep about one written `text`.
+pub fn deposits(text: &str, writer: &Writer, found: &mut Vec<Deposit>) {
+    let text = text.trim();
+    let whole_trust = (writer.trust)(text);
+    let whole_labels = (writer.carried)(text) | writer.declared.unwrap_or_default();
+    let taints = writer.tainted && whole_trust < Trust::Trusted;
+    let mut seen = HashSet::default();
+    parts(text, &mut |part| {
+        if !seen.insert(SmolStr::new(part)) {
+            return false;
+        }
+        let trust = if part == text { whole_trust } else { (writer.trust)(part) };
+        // A common word says nothing about where a later text came from, so it brings back no label and no taint.
+        let telling = writer.declared.is_some() && (part == text || is_code(part));
+        let labels = match telling {
+            true => whole_labels,
+            false if part == text || is_code(part) => (writer.carried)(part),
+            false => Labels::NONE,
+        };
+        if trust < Trust::Trusted || !labels.is_empty() {
+            found.push(Deposit {
+                key: loose_key(part),
+                trust,
+                labels,
+                taints: taints && telling && trust < Trust::Trusted,
+            });
+        }
+        if trust >= Trust::Trusted && writer.declared.is_some() {
+            found.push(Deposit { key: exact_key(part), trust, labels, taints: false });
+        }
+        trust < Trust::Trusted
+    });
+    if taints || !whole_labels.is_empty() {
+        // The reader tries every run, so the writer need keep only enough of them to cover the text.
+        let words = lexemes(text).collect::<Vec<_>>();
+        let runs = words.chunks_exact(RUN).chain(words.windows(RUN).last());
+        let trust = whole_trust.max(Trust::Untrusted);
+        found.extend(runs.map(|run| Deposit { key: loose_key(&run.join(" ")), trust, labels: whole_labels, taints }));
+    }
+}
+
+/// Adds the parts of `field` to look up.
+pub fn probes(field: &Field, found: &mut Vec<Probe>) {
+    let text = field.text.trim();
+    let vouches = field.trust >= Trust::Trusted || field.saved;
+    parts(text, &mut |part| {
+        if vouches || part == text || is_code(part) {
+            found.push(Probe { key: loose_key(part), exact: field.saved.then(|| exact_key(part)), text: part.into() });
+        }
+        true
+    });
+    for run in lexemes(text).collect::<Vec<_>>().windows(RUN).map(|run| run.join(" ")) {
+        found.push(Probe { key: loose_key(&run), exact: None, text: run.into() });
+    }
+}
+
+/// Everything in `text` that a later call could take for a value. `visit` says whether to look inside a part.
+fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
+    if !text.chars().any(char::is_alphanumeric) || !visit(text) {
+        return;
+    }
+    for code in grouped_codes(text) {
+        visit(code);
+    }
+    for lexeme in lexemes(text) {
+        if lexeme.len() < text.len() && !visit(lexeme) {
+            continue;
+        }
+        for part in lexeme.split([':', '=', '/', '?', '&', '#']).filter(|part| part.len() > 1) {
+            if (part.len() == lexeme.len() || visit(part))
+                && part.contains('.')
+                && !part.contains('@')
+                && let Ok(host) = Type::Host.parse(part)
+                && let Value::Site(site) = host.part(Accessor::Site)
+                && site.as_str() != part
+            {
+                visit(site.as_str());
+            }
+        }
+    }
+}
+
+/// These hashes are stored: changing them would make the gate forget what agents wrote.
+fn loose_key(part: &str) -> i64 {
+    let part = part.split_once("://").filter(|(scheme, _)| scheme.len() <= 5).map_or(part, |(_, rest)| rest);
+    key("~", &squash(part))
+}
+
+fn exact_key(part: &str) -> i64 {
+    key("=", part)
+}
+
+fn key(kind: &str, text: &str) -> i64 {
+    let hash = Sha256::new().chain_update(kind).chain_update(text).finalize();
+    hash.first_chunk().copied().map_or(0, i64::from_be_bytes)
+}

@@ -1,0 +1,62 @@
+//! Reads the structure inside a string: JSON, a Python repr, or YAML.
+
+use saphyr_parser::{Event, Parser, ScalarStyle};
+use smol_str::SmolStr;
+
+use super::repr::parse_repr;
+use crate::model::{Json, MAX_DEPTH, from_json};
+
+/// The list or mapping that `text` spells, with escapes and line folds undone.
+///
+/// Text that two readers could take differently (a repeated key, a YAML alias, several documents) has none.
+pub fn parse_structure(text: &str) -> Option<Json> {
+    let text = text.trim_start_matches('\u{feff}');
+    let tree = if text.trim_start().starts_with(['{', '[']) {
+        from_json(text.as_bytes()).ok().or_else(|| parse_repr(text)).or_else(|| parse_yaml(text))
+    } else if starts_like_yaml(text) {
+        parse_yaml(text)
+    } else {
+        None
+    };
+    tree.filter(|tree| matches!(tree, Json::Array(_) | Json::Object(_)) && tree.duplicate_key().is_none())
+}
+
+/// Saves parsing prose only to find that it is one long scalar.
+fn starts_like_yaml(text: &str) -> bool {
+    let line = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
+    line.starts_with('-') || line.ends_with(':') || (line.contains(": ") && !line.starts_with('<'))
+}
+
+fn parse_yaml(text: &str) -> Option<Json> {
+    // Each open collection, with the key that waits for its value.
+    let mut open: Vec<(Json, Option<SmolStr>)> = Vec::new();
+    let mut root = None;
+    for event in Parser::new_from_str(text) {
+        let node = match event.ok()?.0 {
+            Event::Alias(_) => return None,
+            Event::SequenceStart(..) | Event::MappingStart(..) if open.len() == MAX_DEPTH => return None,
+            Event::SequenceStart(..) => {
+                open.push((Json::Array(Vec::new()), None));
+                continue;
+            }
+            Event::MappingStart(..) => {
+                open.push((Json::Object(Vec::new()), None));
+                continue;
+            }
+            Event::SequenceEnd | Event::MappingEnd => open.pop()?.0,
+            Event::Scalar(text, ScalarStyle::Plain, ..) if matches!(&*text, "" | "~" | "null") => Json::Null,
+            Event::Scalar(text, ..) => Json::String(SmolStr::new(text)),
+            _ => continue,
+        };
+        match open.last_mut() {
+            Some((Json::Array(items), _)) => items.push(node),
+            Some((Json::Object(fields), waiting)) => match waiting.take() {
+                Some(key) => fields.push((key, node)),
+                None => *waiting = Some(node.as_str()?.into()),
+            },
+            _ if root.is_none() => root = Some(node),
+            _ => return None,
+        }
+    }
+    root
+}
