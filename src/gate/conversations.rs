@@ -1,0 +1,200 @@
+//! Opening conversations and reporting what the agent read.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::credentials::issue;
+use super::memory::{Write, recall};
+use super::{Caller, DecisionBody, DecisionContent, EventBody, EventContent, Gate, GateError, History, Identity};
+use crate::eval::Assumed;
+use crate::lang::Program;
+use crate::model::{Event, EventId, Finding, Json, Labels, Opening, Trust, from_json};
+use crate::permit::random_id;
+use crate::store::{ConversationRow, Kind, NewEntry, Tx};
+
+/// The most conversations in one line of descent.
+const MOST_ANCESTORS: usize = 256;
+/// The most memory that one conversation's text and index may take.
+const MOST_BYTES: usize = 1 << 30;
+/// The most bytes in a scope.
+const LARGEST_SCOPE: usize = 64 << 10;
+
+/// A new conversation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opened {
+    /// Its id.
+    pub id: SmolStr,
+    /// A bearer token that can only ask, in this conversation.
+    pub token: String,
+}
+
+/// An event, as recorded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Its id, which evidence, summaries and claims cite.
+    pub event: EventId,
+    /// The lowest trust of its fields.
+    pub trust: Trust,
+    /// All the labels of its fields.
+    pub labels: Vec<SmolStr>,
+}
+
+impl Gate {
+    /// Opens a conversation.
+    pub async fn open_conversation(&self, caller: Caller, opening: Opening) -> Result<Opened, GateError> {
+        let program = self.program();
+        self.transact(caller, move |tx, _, identity| {
+            identity.require_host()?;
+            let id = SmolStr::from(random_id()?);
+            let tenant = opening.principal.tenant.clone();
+            open(tx, &program, identity, &id, opening)?;
+            Ok(Opened { token: issue(tx, &Identity::Conversation { id: id.clone(), tenant }, None)?, id })
+        })
+        .await
+    }
+
+    /// Records something that the agent read.
+    pub async fn report(&self, caller: Caller, conversation: SmolStr, event: Event) -> Result<Receipt, GateError> {
+        self.record_event(caller, conversation, event.into()).await
+    }
+
+    pub(super) async fn record_event(
+        &self,
+        caller: Caller,
+        id: SmolStr,
+        mut content: EventContent,
+    ) -> Result<Receipt, GateError> {
+        let program = self.program();
+        self.transact(caller, move |tx, state, identity| {
+            identity.require_host()?;
+            let history = state.histories.get(tx, &program, identity, &id)?;
+            if history.bytes() > MOST_BYTES {
+                return Err(GateError::TooLarge("this conversation is full: it holds about 300 MB of text".into()));
+            }
+            history.check(&content.event)?;
+            let permitted = fill_in_args(tx, history, &id, &mut content.event)?;
+            let seq = tx.head().seq + 1;
+            let tool = if let Event::Result { tool, .. } = &content.event { Some(tool.clone()) } else { None };
+            content.recalled = recall(tx, history, &content.event)?;
+            if let (Event::Result { tool, args: Some(args), .. }, false) = (&content.event, permitted) {
+                let context = &Assumed { trust: Trust::User, labels: Labels::NONE, windows: Vec::new() };
+                Write {
+                    program: &program,
+                    principal: history.principal(),
+                    tool,
+                    args,
+                    history: Some(history),
+                    context,
+                }
+                .save(tx, seq)?;
+            }
+            let (kind, stored) = (content.event.kind().into(), serde_json::to_string(&content)?);
+            history.event(seq, content);
+            history.log().settle();
+            let (trust, labels) = history
+                .log()
+                .source(seq)
+                .map_or((Trust::Untrusted, Labels::ALL), |source| (source.trust, source.labels));
+            let body = EventBody { kind, tool, trust, labels: program.label_names(labels) };
+            history.seen = append(tx, history, Kind::Event, serde_json::to_string(&body)?, stored);
+            Ok(Receipt { event: seq, trust, labels: body.labels })
+        })
+        .await
+    }
+
+    /// Records the outcome of checks. They can only tighten later verdicts.
+    pub async fn record_findings(&self, caller: Caller, id: SmolStr, findings: Vec<Finding>) -> Result<(), GateError> {
+        let program = self.program();
+        self.transact(caller, move |tx, state, identity| {
+            identity.require_host()?;
+            let history = state.histories.get(tx, &program, identity, &id)?;
+            let refuted = findings.iter().filter(|finding| finding.refuted).count();
+            let body = serde_json::json!({"checked": findings.len(), "refuted": refuted});
+            append(tx, history, Kind::Findings, body.to_string(), serde_json::to_string(&findings)?);
+            Ok(())
+        })
+        .await
+    }
+}
+
+/// Opens the conversation `id`.
+pub(super) fn open(
+    tx: &mut Tx,
+    program: &Program,
+    identity: &Identity,
+    id: &SmolStr,
+    opening: Opening,
+) -> Result<(), GateError> {
+    let Opening { principal, scope, parents } = &opening;
+    if !identity.sees(&principal.tenant) {
+        return Err(GateError::forbidden("this token is for another tenant"));
+    }
+    let mut row = ConversationRow { principal: principal.clone(), lineage: Vec::new(), scopes: Vec::new() };
+    for (count, parent) in parents.iter().enumerate() {
+        let parent = tx.db().conversation(parent)?.filter(|parent| parent.principal.tenant == principal.tenant);
+        let parent = parent.ok_or(GateError::NotFound("parent conversation"))?;
+        add_new(&mut row.lineage, parent.lineage);
+        add_new(&mut row.scopes, parent.scopes);
+        if count.max(row.lineage.len()) >= MOST_ANCESTORS {
+            return Err(GateError::Invalid(format!("a conversation has fewer than {MOST_ANCESTORS} ancestors")));
+        }
+    }
+    row.lineage.push(id.clone());
+    if let Some(scope) = scope {
+        let scope = narrowed(program, scope, &row.scopes)?;
+        add_new(&mut row.scopes, vec![scope]);
+    }
+    tx.db().add_conversation(id, &row)?;
+    let body = serde_json::json!({"principal": principal, "parents": parents}).to_string();
+    let (tenant, conversation) = (principal.tenant.clone(), Some(id.clone()));
+    tx.append(NewEntry { kind: Kind::Opening, tenant, conversation, body, content: serde_json::to_string(&row)? });
+    Ok(())
+}
+
+/// Checks a scope, and fills in from the nearest inherited one what it leaves out. Calls are judged under the
+/// inherited ones too, so no field can widen them; a longer list of tools is also refused here, as a plain mistake.
+fn narrowed(program: &Program, scope: &Json, inherited: &[Json]) -> Result<Json, GateError> {
+    let mut fields = scope.as_object().ok_or_else(|| GateError::Invalid("`scope` must be an object".into()))?.to_vec();
+    if scope.to_string().len() > LARGEST_SCOPE {
+        return Err(GateError::TooLarge(format!("a scope has at most {LARGEST_SCOPE} bytes")));
+    }
+    let given = |name: &str| scope.get(name).is_some();
+    fields.extend(
+        inherited.last().and_then(Json::as_object).unwrap_or_default().iter().filter(|(name, _)| !given(name)).cloned(),
+    );
+    let own = Json::Object(fields);
+    program.scope.read(&own).map_err(|error| GateError::Invalid(format!("in `scope`: {error}")))?;
+    let tools = |scope: &'_ Json| scope.get("tools").and_then(Json::as_array).map(<[Json]>::to_vec);
+    let asked = tools(scope).unwrap_or_default();
+    if inherited.iter().filter_map(tools).any(|held| asked.iter().any(|tool| !held.contains(tool))) {
+        return Err(GateError::forbidden("a conversation can only narrow its parents' scope"));
+    }
+    Ok(own)
+}
+
+fn add_new<T: PartialEq>(all: &mut Vec<T>, more: Vec<T>) {
+    for item in more {
+        if !all.contains(&item) {
+            all.push(item);
+        }
+    }
+}
+
+/// Gives a result the arguments of the call that it answers. Says whether exactly that call had a permit.
+fn fill_in_args(tx: &mut Tx, history: &History, id: &str, event: &mut Event) -> Result<bool, GateError> {
+    let Event::Result { tool, args, call_id: Some(call_id), .. } = event else { return Ok(false) };
+    let Some(call) = tx.db().call(&history.principal().tenant, id, call_id)? else { return Ok(false) };
+    let Some(entry) = tx.log()?.entry(call.decision)? else { return Ok(false) };
+    if from_json::<DecisionBody>(entry.body.as_bytes())?.tool != *tool {
+        return Err(GateError::Conflict("this `call_id` belongs to a call to another tool".into()));
+    }
+    let Some(content) = entry.content else { return Ok(false) };
+    let decided = from_json::<DecisionContent>(content.as_bytes())?.args;
+    Ok(*args.get_or_insert_with(|| decided.clone()) == decided && call.permit.is_some())
+}
+
+/// Adds an entry to a conversation.
+pub(super) fn append(tx: &mut Tx, history: &History, kind: Kind, body: String, content: String) -> i64 {
+    let (tenant, conversation) = (history.principal().tenant.clone(), history.opening().lineage.last().cloned());
+    tx.append(NewEntry { kind, tenant, conversation, body, content })
+}

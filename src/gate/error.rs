@@ -1,0 +1,64 @@
+//! Why the gate gave no answer. None of these permits anything.
+
+use crate::store::StoreError;
+
+/// A request that the gate could not act on.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum GateError {
+    /// It is malformed.
+    #[error("{0}")]
+    Invalid(String),
+    /// Its token is missing, unknown, expired or revoked.
+    #[error("a valid bearer token is needed")]
+    Unauthenticated,
+    /// Its credential may not do this.
+    #[error("{0}")]
+    Forbidden(String),
+    /// What it names does not exist, or is another tenant's.
+    #[error("no such {0}")]
+    NotFound(&'static str),
+    /// It contradicts what has already happened.
+    #[error("{0}")]
+    Conflict(String),
+    /// It is past a limit on size.
+    #[error("{0}")]
+    TooLarge(String),
+    /// It is past a limit on number.
+    #[error("{0}")]
+    TooMany(String),
+    /// The store failed, so nothing was decided or recorded.
+    #[error("the store is unavailable: {0}")]
+    Unavailable(#[from] StoreError),
+}
+
+impl GateError {
+    /// A stable word for the kind of error.
+    pub fn code(&self) -> &'static str {
+        match self {
+            GateError::Invalid(_) => "invalid",
+            GateError::Unauthenticated => "unauthenticated",
+            GateError::Forbidden(_) => "forbidden",
+            GateError::NotFound(_) => "not_found",
+            GateError::Conflict(_) => "conflict",
+            GateError::TooLarge(_) => "too_large",
+            GateError::TooMany(_) => "too_many",
+            GateError::Unavailable(_) => "unavailable",
+        }
+    }
+
+    pub(super) fn forbidden(why: &str) -> GateError {
+        GateError::Forbidden(why.to_owned())
+    }
+}
+
+impl From<serde_json::Error> for GateError {
+    fn from(error: serde_json::Error) -> GateError {
+        StoreError::from(error).into()
+    }
+}
+
+impl From<getrandom::Error> for GateError {
+    fn from(error: getrandom::Error) -> GateError {
+        StoreError::new(error).into()
+    }
+}

@@ -1,0 +1,149 @@
+//! The one path that every door calls: gather evidence, decide, record, sign.
+//!
+//! [`Gate`] does all four, on a store. [`Session`] follows one conversation in memory, through the same judging code,
+//! and neither records nor signs.
+
+mod answer;
+mod approvals;
+mod authorize;
+mod case;
+mod conversations;
+mod credentials;
+mod error;
+mod history;
+mod memory;
+mod records;
+mod session;
+mod shown;
+mod state;
+mod windows;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use tokio::sync::watch;
+
+pub use answer::{Answer, ApprovalRef, ControlEvidence, Excerpt, Judgement, Reason};
+pub use approvals::{Approval, Ruling, Settlement, Terms};
+pub use case::{Case, View};
+pub use conversations::{Opened, Receipt};
+pub use credentials::{Caller, Identity, write_private};
+pub use error::GateError;
+pub use history::History;
+pub use records::{ApprovalBody, DecisionBody, DecisionContent, EventBody, EventContent, Remember};
+pub use session::Session;
+pub use shown::{Shown, ShownControl, ShownMemory, ShownSource};
+
+use self::state::State;
+use crate::lang::Program;
+use crate::permit::Jwks;
+use crate::store::{Clock, Location, Store, Tx};
+
+/// How a [`Gate`] is set up.
+#[derive(Clone)]
+pub struct Settings {
+    /// Where the record is kept.
+    pub location: Location,
+    /// The folder that gets `host.token` and `approver.token`.
+    pub folder: Option<PathBuf>,
+    /// How long a permit can be redeemed.
+    pub permit_lifetime: Duration,
+    /// How long a request can be approved, and the approval used.
+    pub approval_lifetime: Duration,
+    /// Gives the time.
+    pub clock: Clock,
+}
+
+impl Settings {
+    /// A gate that keeps its store, keys and tokens in `folder`.
+    pub fn in_folder(folder: impl AsRef<Path>) -> Settings {
+        let folder = folder.as_ref();
+        Settings {
+            location: Location::File(folder.join("gate.db")),
+            folder: Some(folder.into()),
+            ..Settings::in_memory()
+        }
+    }
+
+    /// A gate that forgets everything when it is dropped.
+    pub fn in_memory() -> Settings {
+        Settings {
+            location: Location::Memory,
+            folder: None,
+            permit_lifetime: Duration::from_secs(300),
+            approval_lifetime: Duration::from_secs(3600),
+            clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
+        }
+    }
+}
+
+/// A policy on a store. Clones share everything, and its futures run on any executor that has tokio's timers.
+#[derive(Clone)]
+pub struct Gate(Arc<Shared>);
+
+struct Shared {
+    store: Store<State>,
+    program: ArcSwap<Program>,
+    settings: Settings,
+    /// Ticks when this process opens or settles an approval.
+    approvals_changed: watch::Sender<()>,
+}
+
+impl Gate {
+    /// Opens the store, making it, a signing key and the two token files on first use.
+    pub async fn open(program: impl Into<Arc<Program>>, settings: Settings) -> Result<Gate, GateError> {
+        credentials::prepare_folder(&settings)?;
+        let store = Store::open(settings.location.clone(), settings.clock.clone()).await?;
+        let (program, approvals_changed) = (program.into(), watch::Sender::new(()));
+        let gate = Gate(Arc::new(Shared { store, program: ArcSwap::new(program), settings, approvals_changed }));
+        gate.register_token_files().await?;
+        Ok(gate)
+    }
+
+    /// The policy in force.
+    pub fn program(&self) -> Arc<Program> {
+        self.0.program.load_full()
+    }
+
+    /// How it was set up.
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    /// Milliseconds since 1970.
+    pub fn now(&self) -> i64 {
+        (self.0.settings.clock)()
+    }
+
+    /// The public keys that its tokens verify with.
+    pub async fn jwks(&self) -> Result<Jwks, GateError> {
+        self.transact(Caller::Local, |_, state, _| Ok(state.jwks())).await
+    }
+
+    /// Whether the store answers.
+    pub async fn health(&self) -> Result<(), GateError> {
+        self.transact(Caller::Local, |_, _, _| Ok(())).await
+    }
+
+    /// Runs `job` as `caller` in the store's next transaction. A refusal commits what the job wrote before it.
+    async fn transact<T: Send + 'static>(
+        &self,
+        caller: Caller,
+        job: impl FnOnce(&mut Tx, &mut State, &Identity) -> Result<T, GateError> + Send + 'static,
+    ) -> Result<T, GateError> {
+        let outcome = self.0.store.write(move |tx, state| {
+            state.refresh(tx)?;
+            match state.identify(tx, &caller).and_then(|identity| job(tx, state, &identity)) {
+                Err(GateError::Unavailable(error)) => Err(error),
+                outcome => Ok(outcome),
+            }
+        });
+        outcome.await?
+    }
+}
+
+fn millis(duration: Duration) -> i64 {
+    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
+}

@@ -1,0 +1,136 @@
+//! What an approver is shown: a snapshot, taken when the request opens. A stored format.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{Case, Reason};
+use crate::eval::Decision;
+use crate::model::{EventId, Json, Trust, Value};
+use crate::provenance::Sighting;
+
+/// The bytes of a source shown on each side of a value.
+const MARGIN: usize = 320;
+/// The first thing that the user said and the latest ones are shown, each cut to this many bytes.
+const MOST_MESSAGES: usize = 6;
+const LONGEST_MESSAGE: usize = 8192;
+/// Past this many values the arguments are still shown in full, but with no sources.
+const MOST_SOURCED: usize = 200;
+
+/// A call as its approver sees it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shown {
+    /// The user's own words.
+    pub request: Vec<String>,
+    /// The tool.
+    pub tool: SmolStr,
+    /// Every argument.
+    pub args: Json,
+    /// The host's `resource`.
+    pub resource: Option<Json>,
+    /// Every rule that matched.
+    pub rules: Vec<Reason>,
+    /// Each control, and each link under the name `links`.
+    pub controls: Vec<ShownControl>,
+    /// What will not be asked about again.
+    pub remember: Vec<ShownMemory>,
+    /// The labels of what the conversation has read.
+    pub labels: Vec<SmolStr>,
+    /// The labels of the content inside the arguments.
+    pub carried: Vec<SmolStr>,
+}
+
+/// One value that steers the call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShownControl {
+    /// The control's name.
+    pub control: SmolStr,
+    /// The value as the gate read it.
+    pub value: String,
+    /// Its trust.
+    pub trust: Trust,
+    /// Where it was seen.
+    pub source: Option<ShownSource>,
+}
+
+/// The text around a value.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShownSource {
+    /// The event.
+    pub event: EventId,
+    /// The tool that returned it, or `user`, `system`, `quoted` or `agent`.
+    pub source: SmolStr,
+    /// The field's path.
+    pub field: String,
+    /// The text before the value, starting with `…` if it is cut.
+    pub before: String,
+    /// The value as it is spelled there.
+    pub excerpt: String,
+    /// The text after it, ending with `…` if it is cut.
+    pub after: String,
+    /// The refuted passages in the same field.
+    pub refuted: Vec<String>,
+}
+
+/// One thing that an approval has a rule remember.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShownMemory {
+    /// The rule.
+    pub rule: SmolStr,
+    /// The value.
+    pub value: String,
+}
+
+impl Shown {
+    pub(super) fn new(case: &Case, decision: &Decision) -> Shown {
+        let (program, log) = (case.call.program, case.history.map(super::History::log));
+        let mut said = log.iter().flat_map(|log| log.user_words()).collect::<Vec<_>>();
+        if said.len() > MOST_MESSAGES {
+            said.drain(1..=said.len() - MOST_MESSAGES);
+        }
+        let controls = case.call.declared_controls().map(|(control, value)| (control.name.clone(), value));
+        let links = case.call.links.iter().map(|link| (SmolStr::new_inline("links"), link));
+        let control = |(index, (control, value)): (usize, (SmolStr, &Value))| {
+            let sighting = if index < MOST_SOURCED { case.sightings(value, 1).pop() } else { None };
+            let source =
+                sighting.map(|sighting| ShownSource::new(&sighting, log.iter().flat_map(|log| log.refuted_passages())));
+            ShownControl { control, value: value.to_string(), trust: case.trust(value), source }
+        };
+        let memory = |(rule, value): (&crate::lang::Rule, Value)| ShownMemory {
+            rule: rule.name.clone(),
+            value: value.to_string(),
+        };
+        Shown {
+            request: said.into_iter().map(|text| head(text, LONGEST_MESSAGE)).collect(),
+            tool: case.request.tool.clone(),
+            args: case.request.args.clone(),
+            resource: case.request.resource.clone(),
+            rules: Reason::all(decision),
+            controls: controls.chain(links).enumerate().map(control).collect(),
+            remember: case.to_remember().into_iter().map(memory).collect(),
+            labels: program.label_names(case.context().labels | log.map(|log| log.labels()).unwrap_or_default()),
+            carried: program.label_names(case.carried()),
+        }
+    }
+}
+
+impl ShownSource {
+    /// The text around `sighting`, with those of the `refuted` passages that its field holds.
+    pub fn new<'a>(sighting: &Sighting, refuted: impl Iterator<Item = &'a str>) -> ShownSource {
+        let Sighting { text, span, .. } = sighting;
+        let start = text.ceil_char_boundary(span.start.saturating_sub(MARGIN));
+        ShownSource {
+            event: sighting.source.event,
+            source: sighting.source.speaker.name().into(),
+            field: sighting.field.to_owned(),
+            before: format!("{}{}", if start > 0 { "…" } else { "" }, text.get(start..span.start).unwrap_or_default()),
+            excerpt: sighting.excerpt().to_owned(),
+            after: head(text.get(span.end..).unwrap_or_default(), MARGIN),
+            refuted: refuted.filter(|passage| text.contains(passage)).map(str::to_owned).collect(),
+        }
+    }
+}
+
+fn head(text: &str, most: usize) -> String {
+    let (kept, rest) = text.split_at(text.floor_char_boundary(most));
+    format!("{kept}{}", if rest.is_empty() { "" } else { "…" })
+}

@@ -1,0 +1,164 @@
+//! What the store's writer keeps in memory. All of it can be rebuilt from the database.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use lru::LruCache;
+use serde_json::json;
+use smol_str::SmolStr;
+
+use super::{Caller, GateError, History, Identity};
+use crate::lang::Program;
+use crate::permit::{Jwks, SigningKey};
+use crate::store::{Cache, Kind, NewEntry, StoreError, Tx};
+
+/// A conversation leaves memory after this long unused, or when the more recent ones fill `MOST_BYTES`.
+const IDLE: Duration = Duration::from_secs(60);
+const MOST_BYTES: usize = 256 << 20;
+const MOST_CONVERSATIONS: usize = 4096;
+const MOST_TOKENS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(4095);
+
+pub(super) struct State {
+    epoch: Option<i64>,
+    /// Oldest first; the last one signs.
+    keys: Vec<Arc<SigningKey>>,
+    tokens: LruCache<String, (Arc<Identity>, Option<i64>)>,
+    /// The hash of the policy that this writer last put in the record.
+    recorded_policy: String,
+    pub histories: Histories,
+}
+
+impl Default for State {
+    fn default() -> State {
+        State {
+            epoch: None,
+            keys: Vec::new(),
+            tokens: LruCache::new(MOST_TOKENS),
+            recorded_policy: String::new(),
+            histories: Histories { resident: LruCache::unbounded(), bytes: 0 },
+        }
+    }
+}
+
+impl Cache for State {
+    fn shed(&mut self) {
+        self.histories.shed();
+    }
+}
+
+impl State {
+    /// Reads keys and tokens again if any server has changed them.
+    pub fn refresh(&mut self, tx: &mut Tx) -> Result<(), StoreError> {
+        if self.epoch == Some(tx.head().epoch) {
+            return Ok(());
+        }
+        self.keys = tx.db().key_seeds()?.into_iter().map(SigningKey::from_seed).map(Arc::new).collect();
+        if self.keys.is_empty() {
+            let key = SigningKey::generate().map_err(StoreError::new)?;
+            tx.db().add_key(&key.seed())?;
+            self.keys.push(key.into());
+        }
+        self.tokens.clear();
+        self.epoch = Some(tx.head().epoch);
+        Ok(())
+    }
+
+    pub fn signing_key(&self) -> Result<Arc<SigningKey>, StoreError> {
+        self.keys.last().cloned().ok_or_else(|| StoreError::new("there is no signing key"))
+    }
+
+    pub fn jwks(&self) -> Jwks {
+        Jwks { keys: self.keys.iter().rev().map(|key| key.jwk()).collect() }
+    }
+
+    pub fn identify(&mut self, tx: &mut Tx, caller: &Caller) -> Result<Arc<Identity>, GateError> {
+        let hash = match caller {
+            Caller::Local => return Ok(Arc::new(Identity::Local)),
+            Caller::Known(identity) => return Ok(Arc::new(identity.clone())),
+            Caller::Bearer(hash) => hash,
+        };
+        let now = tx.now;
+        let (identity, expires) =
+            self.tokens.try_get_or_insert_ref(hash, || tx.db().token(hash)?.ok_or(GateError::Unauthenticated))?;
+        if expires.is_some_and(|expires| now >= expires) {
+            Err(GateError::Unauthenticated)
+        } else {
+            Ok(identity.clone())
+        }
+    }
+
+    /// Puts a policy's text in the record before the first decision that it makes, so that each can be reproduced.
+    pub fn record_policy(&mut self, tx: &mut Tx, program: &Program) -> Result<(), StoreError> {
+        if self.recorded_policy == program.hash {
+            return Ok(());
+        }
+        if tx.db().policy_entry(&program.hash)?.is_none() {
+            let name = |file: &crate::lang::SourceFile| file.path.file_name().unwrap_or_default().display().to_string();
+            let files =
+                program.files.iter().map(|file| json!({"name": name(file), "text": file.text})).collect::<Vec<_>>();
+            let (body, content) = (json!({"policy": program.hash}).to_string(), json!({"files": files}).to_string());
+            let seq = tx.append(NewEntry {
+                kind: Kind::Policy,
+                tenant: SmolStr::default(),
+                conversation: None,
+                body,
+                content,
+            });
+            tx.db().add_policy(&program.hash, seq)?;
+        }
+        self.recorded_policy.clone_from(&program.hash);
+        Ok(())
+    }
+}
+
+/// The conversations in use.
+pub(super) struct Histories {
+    resident: LruCache<SmolStr, Resident>,
+    bytes: usize,
+}
+
+struct Resident {
+    history: History,
+    used: Instant,
+    bytes: usize,
+}
+
+impl Histories {
+    /// The conversation `id`, with everything that any server has recorded in it, if `identity` may see it.
+    pub fn get(
+        &mut self,
+        tx: &mut Tx,
+        program: &Arc<Program>,
+        identity: &Identity,
+        id: &SmolStr,
+    ) -> Result<&mut History, GateError> {
+        // What a result is worth depends on the policy, so a new policy reads the log afresh.
+        if self.resident.peek(id).is_some_and(|resident| resident.history.program().hash != program.hash) {
+            self.bytes -= self.resident.pop(id).map_or(0, |resident| resident.bytes);
+        }
+        let resident = self.resident.try_get_or_insert_mut_ref(id, || {
+            let row = tx.db().conversation(id)?.ok_or(GateError::NotFound("conversation"))?;
+            Ok::<_, GateError>(Resident { history: History::new(program.clone(), row), used: Instant::now(), bytes: 0 })
+        })?;
+        if !identity.sees(&resident.history.principal().tenant) {
+            return Err(GateError::NotFound("conversation"));
+        }
+        resident.history.catch_up(tx.log()?)?;
+        self.bytes = self.bytes - resident.bytes + resident.history.bytes();
+        (resident.used, resident.bytes) = (Instant::now(), resident.history.bytes());
+        Ok(&mut resident.history)
+    }
+
+    fn shed(&mut self) {
+        while let Some((_, oldest)) = self.resident.peek_lru() {
+            let crowded =
+                self.resident.len() > MOST_CONVERSATIONS || (self.bytes > MOST_BYTES && self.resident.len() > 1);
+            if !crowded && oldest.used.elapsed() < IDLE {
+                break;
+            }
+            self.bytes -= oldest.bytes;
+            self.resident.pop_lru();
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The databases. Storage logic is written once, against [`Db`]; each driver only runs statements.
+//!
+//! All writes go through one thread, which runs whatever has queued up in one transaction and answers after the
+//! commit. The transaction holds the lock on the record's head, so processes that share a database take turns and
+//! every decision sees all that came before it.
+
+mod approvals;
+mod calls;
+mod db;
+mod log;
+mod saved;
+mod schema;
+mod secrets;
+mod spends;
+mod sqlite;
+mod worker;
+
+pub use approvals::{ApprovalRow, Status};
+pub use calls::{CallRow, ConversationRow};
+pub use db::{Db, Location, Param, Row, StoreError};
+pub use log::{Entry, Head, Kind, NewEntry, Tx};
+pub use saved::SavedRow;
+pub use worker::{Cache, Clock, Store};
