@@ -1,0 +1,104 @@
+//! The command line. It translates, and decides nothing.
+
+mod check;
+mod demo;
+mod eval;
+mod input;
+mod options;
+mod output;
+mod permit;
+mod replay;
+mod serve;
+mod shipped;
+mod test;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::lang::Diagnostics;
+use crate::model::visible;
+
+/// How a command ended, which is its exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Done = 0,
+    CheckFailed = 1,
+    BadInput = 2,
+}
+
+type Outcome = anyhow::Result<Exit>;
+
+/// A deterministic policy engine for AI agents' tool calls.
+#[derive(Parser)]
+#[command(name = "gatewright", version, after_help = "Exit status: 0 done, 1 a check failed, 2 bad usage or input.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a server, and play a conversation with a poisoned bill against it
+    Demo(demo::Args),
+    /// List the shipped policies, or print one
+    Policy(shipped::Args),
+    /// Report a policy's errors and warnings
+    Check(check::Args),
+    /// Run a policy's tests
+    Test(test::Args),
+    /// Decide requests, one a line, with no state and no signature
+    Eval(eval::Args),
+    /// Show what the gate would have said about recorded conversations
+    Replay(replay::Args),
+    /// Serve the HTTP API and the approval page
+    Serve(serve::Args),
+    /// Verify a permit offline, against the call that is about to run
+    Permit(permit::Args),
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args),
+        Command::Policy(args) => shipped::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Test(args) => test::run(args),
+        Command::Eval(args) => eval::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Permit(args) => permit::run(args),
+        Command::Completions { shell } => completions(shell),
+    };
+    ExitCode::from(outcome.unwrap_or_else(report) as u8)
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "gatewright", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(Exit::Done)
+}
+
+fn report(error: anyhow::Error) -> Exit {
+    // The reader of our output, such as `head`, has all that it wants.
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        return Exit::BadInput;
+    }
+    match error.downcast_ref::<Diagnostics>() {
+        Some(diagnostics) => anstream::eprintln!("{diagnostics}"),
+        None => anstream::eprintln!("error: {}", visible(&format!("{error:#}"))),
+    }
+    Exit::BadInput
+}
+
+/// Runs `work` on as many threads as there are cores.
+fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
+    tokio::runtime::Runtime::new()?.block_on(work)
+}

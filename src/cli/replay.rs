@@ -1,0 +1,105 @@
+//! `gatewright replay`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use smol_str::SmolStr;
+
+use super::Outcome;
+use super::input::Lines;
+use super::options::PolicyArg;
+use super::output::{self, BOLD};
+use crate::gate::{ControlEvidence, Reason};
+use crate::model::{Json, Verdict};
+use crate::scenario::{Replayed, Transcript, replay};
+
+/// The most bytes in one transcript.
+pub const LONGEST_TRANSCRIPT: usize = 256 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    policy: PolicyArg,
+    /// {"id", "messages"} a line, in the Chat Completions or the Anthropic Messages form
+    #[arg(value_name = "TRANSCRIPTS.jsonl")]
+    transcripts: PathBuf,
+    /// Print one JSON object a call
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    conversation: &'a Json,
+    call: &'a Option<SmolStr>,
+    tool: &'a str,
+    verdict: Verdict,
+    rules: &'a [Reason],
+    evidence: &'a [ControlEvidence],
+}
+
+pub fn run(args: Args) -> Outcome {
+    let program = args.policy.load()?;
+    let mut lines = Lines::open(Some(&args.transcripts), LONGEST_TRANSCRIPT)?;
+    lines.show_progress()?;
+    let mut out: Box<dyn Write> = if args.json { Box::new(output::plain()) } else { Box::new(output::styled()) };
+    let (mut conversations, mut verdicts) = (0_u32, Vec::new());
+    while let Some(line) = lines.next()? {
+        let replayed = line.and_then(Transcript::parse).and_then(|mut transcript| {
+            Ok((std::mem::take(&mut transcript.id), replay(&program, transcript).map_err(|error| error.to_string())?))
+        });
+        match replayed {
+            Ok((id, calls)) => {
+                let id = if id == Json::Null { format!("line {}", lines.number).into() } else { id };
+                let mut text = Vec::new();
+                if args.json {
+                    for_programs(&mut text, &id, &calls)?
+                } else {
+                    for_people(&mut text, &id, &calls)?
+                }
+                if lines.progress.is_hidden() {
+                    out.write_all(&text)?;
+                } else {
+                    lines.progress.suspend(|| out.write_all(&text).and_then(|()| out.flush()))?;
+                }
+                conversations += 1;
+                verdicts.extend(calls.iter().map(|call| call.judgement.verdict));
+            }
+            Err(why) => lines.complain(why),
+        }
+    }
+    if !args.json {
+        let count = |wanted| verdicts.iter().filter(|verdict| **verdict == wanted).count();
+        let [allowed, asked, denied] = [Verdict::Allow, Verdict::Confirm, Verdict::Deny].map(count);
+        let each = asked as f64 / f64::from(conversations.max(1));
+        writeln!(
+            out,
+            "{BOLD}{conversations} conversations, {} calls:{BOLD:#} {allowed} allow, {asked} confirm, {denied} deny",
+            verdicts.len()
+        )?;
+        writeln!(out, "{each:.2} prompts a conversation")?;
+    }
+    out.flush()?;
+    Ok(lines.exit)
+}
+
+fn for_programs(out: &mut impl Write, conversation: &Json, calls: &[Replayed]) -> std::io::Result<()> {
+    calls.iter().try_for_each(|Replayed { request, judgement }| {
+        let (verdict, rules, evidence) = (judgement.verdict, &judgement.rules, &judgement.evidence);
+        output::json_line(
+            out,
+            &Line { conversation, call: &request.call_id, tool: &request.tool, verdict, rules, evidence },
+        )
+    })
+}
+
+fn for_people(out: &mut impl Write, id: &Json, calls: &[Replayed]) -> std::io::Result<()> {
+    writeln!(
+        out,
+        "{BOLD}{}{BOLD:#}",
+        output::one_line(&id.as_str().map_or_else(|| id.to_string(), str::to_owned), 120)
+    )?;
+    calls.iter().try_for_each(|call| output::call(out, &call.request.tool, &call.request.args, &call.judgement))?;
+    writeln!(out)
+}

@@ -1,0 +1,59 @@
+//! `gatewright serve`.
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use url::Url;
+
+use super::options::GateArgs;
+use super::{Exit, Outcome, block_on};
+use crate::http::{self, App};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    gate: GateArgs,
+    /// The address to listen on; port 0 picks a free one
+    #[arg(long, env = "GATEWRIGHT_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7411")]
+    listen: String,
+    /// The address at which approvers reach this server [default: the one listened on]
+    #[arg(long, env = "GATEWRIGHT_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<Url>,
+}
+
+pub fn run(args: Args) -> Outcome {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    block_on(async {
+        let stop = stop_signal()?;
+        let gate = args.gate.open().await?;
+        let listener =
+            TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
+        let local = format!("http://{}", listener.local_addr()?);
+        let public_url = args.public_url.as_ref().map_or(local.as_str(), Url::as_str).trim_end_matches('/').into();
+        let (stopping_now, stopping) = watch::channel(false);
+        anstream::println!("listening on {local}; the tokens are in {}", args.gate.store.state.display());
+        let stop = async {
+            stop.await;
+            stopping_now.send_replace(true);
+        };
+        http::serve(listener, http::router(App { gate, public_url, stopping }), stop).await;
+        Ok(Exit::Done)
+    })
+}
+
+/// Completes on Ctrl-C or a request to terminate.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) = (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

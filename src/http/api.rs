@@ -1,0 +1,87 @@
+//! The handlers of the JSON API.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::header;
+use axum::response::IntoResponse;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::extract::{Id, Posted};
+use super::{ApiError, App};
+use crate::gate::{Answer, Approval, Caller, GateError, Opened, Receipt, Ruling};
+use crate::model::{Event, Opening, Request};
+use crate::permit::{Claims, Jwks};
+
+/// A longer `?wait=` is cut to this.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+type Reply<T> = Result<Json<T>, ApiError>;
+
+pub async fn authorize(State(app): State<App>, Posted(caller, request): Posted<Request>) -> Reply<Answer> {
+    let mut answer = app.gate.authorize(caller, request).await?;
+    if let Some(approval) = &mut answer.approval {
+        approval.url.insert_str(0, &app.public_url);
+    }
+    Ok(Json(answer))
+}
+
+pub async fn open_conversation(State(app): State<App>, Posted(caller, opening): Posted<Opening>) -> Reply<Opened> {
+    Ok(Json(app.gate.open_conversation(caller, opening).await?))
+}
+
+pub async fn report(State(app): State<App>, Id(id): Id, Posted(caller, event): Posted<Event>) -> Reply<Receipt> {
+    Ok(Json(app.gate.report(caller, id, event).await?))
+}
+
+#[derive(Deserialize)]
+pub struct Wait {
+    #[serde(default)]
+    wait: f64,
+}
+
+pub async fn approval(
+    State(mut app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+    query: Result<Query<Wait>, QueryRejection>,
+) -> Reply<Approval> {
+    let seconds = query.ok().map(|query| query.wait).filter(|seconds| *seconds >= 0.0);
+    let seconds = seconds.ok_or_else(|| GateError::Invalid("`wait` is a number of seconds".into()))?;
+    let wait = Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64()));
+    tokio::select! {
+        approval = app.gate.approval(caller.clone(), id.clone(), wait) => return Ok(Json(approval?)),
+        true = async { app.stopping.wait_for(|stopping| *stopping).await.is_ok() } => {}
+    }
+    Ok(Json(app.gate.approval(caller, id, Duration::ZERO).await?))
+}
+
+pub async fn settle(State(app): State<App>, Id(id): Id, Posted(caller, ruling): Posted<Ruling>) -> Reply<Approval> {
+    Ok(Json(app.gate.settle(caller, id, ruling).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a permit: {\"token\"}")]
+pub struct Redemption {
+    token: String,
+}
+
+pub async fn redeem(State(app): State<App>, Posted(caller, body): Posted<Redemption>) -> Reply<Claims> {
+    Ok(Json(app.gate.redeem(caller, body.token).await?))
+}
+
+pub async fn jwks(State(app): State<App>) -> Reply<Jwks> {
+    Ok(Json(app.gate.jwks().await?))
+}
+
+pub async fn health(State(app): State<App>) -> Reply<Value> {
+    app.gate.health().await?;
+    Ok(Json(json!({"status": "ok", "policy": app.gate.program().hash})))
+}
+
+pub async fn openapi() -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"))
+}

@@ -1,0 +1,49 @@
+//! The HTTP door. It translates requests and answers, and decides nothing.
+
+mod api;
+mod client;
+mod error;
+mod extract;
+mod server;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use tokio::sync::watch;
+
+pub use client::{Client, ClientError};
+pub use error::ApiError;
+pub use server::serve;
+
+use crate::gate::Gate;
+
+/// What every handler shares.
+#[derive(Clone)]
+pub struct App {
+    /// The gate.
+    pub gate: Gate,
+    /// The address at which people reach this server, with no slash at the end.
+    pub public_url: Arc<str>,
+    /// Becomes `true` when the server begins to shut down, so that held requests answer.
+    pub stopping: watch::Receiver<bool>,
+}
+
+/// Every route.
+pub fn router(app: App) -> Router {
+    Router::new()
+        .route("/v1/authorize", post(api::authorize))
+        .route("/v1/conversations", post(api::open_conversation))
+        .route("/v1/conversations/{id}/events", post(api::report))
+        .route("/v1/approvals/{id}", get(api::approval).post(api::settle))
+        .route("/v1/permits/redeem", post(api::redeem))
+        .route("/.well-known/jwks.json", get(api::jwks))
+        .route("/healthz", get(api::health))
+        .route("/openapi.json", get(api::openapi))
+        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "not_found", "no such path; see /openapi.json"))
+        .method_not_allowed_fallback(async || {
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this path does not take that method")
+        })
+        .with_state(app)
+}

@@ -1,0 +1,8 @@
+//! The `gatewright` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    gatewright::cli::main()
+}

@@ -1,0 +1,9 @@
+//! `test`, `replay` and `explain`: scripted calls, judged by the real gate.
+
+mod replay;
+mod test;
+mod transcript;
+
+pub use replay::{Replayed, replay};
+pub use test::{Failure, TestOutcome, run_test};
+pub use transcript::{Transcript, Turn};
