@@ -24,6 +24,7 @@ pub mod eval;
 pub mod gate;
 pub mod http;
 pub mod lang;
+pub mod link;
 pub mod model;
 pub mod permit;
 pub mod provenance;

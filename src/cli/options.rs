@@ -4,8 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use smol_str::SmolStr;
+use url::Url;
+
 use crate::gate::{Gate, Settings};
+use crate::http::Client;
 use crate::lang::{self, Program};
+use crate::link::Link;
+use crate::model::{MAX_NAME_BYTES, Principal, is_name};
 
 /// The policy to use.
 #[derive(clap::Args)]
@@ -56,6 +62,46 @@ impl GateArgs {
         Ok(Gate::open(self.policy.load()?, Settings { permit_lifetime, approval_lifetime, ..self.store.settings()? })
             .await?)
     }
+}
+
+/// How the MCP proxy or the hook reaches a gate, and for whom.
+#[derive(clap::Args)]
+pub struct LinkArgs {
+    #[command(flatten)]
+    pub gate: GateArgs,
+    /// Use this shared server, with its policy, in place of the embedded store
+    #[arg(long, env = "GATEWRIGHT_SERVER", value_name = "URL")]
+    pub server: Option<Url>,
+    /// The file that holds the server's host token [default: host.token in the state folder]
+    #[arg(long, env = "GATEWRIGHT_TOKEN_FILE", value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Whom the agent acts for
+    #[arg(long, env = "GATEWRIGHT_PRINCIPAL", value_name = "ID", default_value = "user", value_parser = name)]
+    pub principal: SmolStr,
+    /// The principal's tenant
+    #[arg(long, env = "GATEWRIGHT_TENANT", value_name = "ID", default_value = "default", value_parser = name)]
+    pub tenant: SmolStr,
+    /// A role of the principal; repeat it for more
+    #[arg(long = "role", env = "GATEWRIGHT_ROLES", value_name = "ROLE", value_delimiter = ',', value_parser = name)]
+    pub roles: Vec<SmolStr>,
+}
+
+impl LinkArgs {
+    pub async fn open(&self) -> anyhow::Result<Link> {
+        let Some(server) = &self.server else { return Ok(Link::Embedded(self.gate.open().await?)) };
+        let file = self.token_file.clone().unwrap_or_else(|| self.gate.store.state.join("host.token"));
+        Ok(Link::Remote(Client::new(server.clone(), &String::from_utf8(super::input::whole(Some(&file))?)?)?))
+    }
+
+    pub fn principal(&self) -> Principal {
+        Principal { id: self.principal.clone(), tenant: self.tenant.clone(), roles: self.roles.clone() }
+    }
+}
+
+/// Reads an id, a tenant or a role.
+pub fn name(text: &str) -> anyhow::Result<SmolStr> {
+    anyhow::ensure!(is_name(text), "a name has 1 to {MAX_NAME_BYTES} bytes and no control character");
+    Ok(text.into())
 }
 
 /// Reads `90s`, `5m`, `2 hours` or `30d`.

@@ -9,7 +9,7 @@ use super::{Caller, DecisionBody, DecisionContent, EventBody, EventContent, Gate
 use crate::eval::Assumed;
 use crate::lang::Program;
 use crate::model::{Event, EventId, Finding, Json, Labels, Opening, Trust, from_json};
-use crate::permit::random_id;
+use crate::permit::{random_id, sha256_hex};
 use crate::store::{ConversationRow, Kind, NewEntry, Tx};
 
 /// The most conversations in one line of descent.
@@ -40,17 +40,22 @@ pub struct Receipt {
 }
 
 impl Gate {
-    /// Opens a conversation.
+    /// Opens a conversation, or joins the one with the same [`Opening::key`].
     pub async fn open_conversation(&self, caller: Caller, opening: Opening) -> Result<Opened, GateError> {
         let program = self.program();
         self.transact(caller, move |tx, _, identity| {
             identity.require_host()?;
-            let id = SmolStr::from(random_id()?);
             let tenant = opening.principal.tenant.clone();
-            open(tx, &program, identity, &id, opening)?;
+            let id = open(tx, &program, identity, opening)?;
             Ok(Opened { token: issue(tx, &Identity::Conversation { id: id.clone(), tenant }, None)?, id })
         })
         .await
+    }
+
+    /// Opens a conversation for a door in this process, which needs no token, and gives its id.
+    pub async fn join_conversation(&self, opening: Opening) -> Result<SmolStr, GateError> {
+        let program = self.program();
+        self.transact(Caller::Local, move |tx, _, identity| open(tx, &program, identity, opening)).await
     }
 
     /// Records something that the agent read.
@@ -117,15 +122,8 @@ impl Gate {
     }
 }
 
-/// Opens the conversation `id`.
-pub(super) fn open(
-    tx: &mut Tx,
-    program: &Program,
-    identity: &Identity,
-    id: &SmolStr,
-    opening: Opening,
-) -> Result<(), GateError> {
-    let Opening { principal, scope, parents } = &opening;
+fn open(tx: &mut Tx, program: &Program, identity: &Identity, opening: Opening) -> Result<SmolStr, GateError> {
+    let Opening { principal, scope, parents, key } = &opening;
     if !identity.sees(&principal.tenant) {
         return Err(GateError::forbidden("this token is for another tenant"));
     }
@@ -139,16 +137,30 @@ pub(super) fn open(
             return Err(GateError::Invalid(format!("a conversation has fewer than {MOST_ANCESTORS} ancestors")));
         }
     }
+    let id: SmolStr = match key {
+        Some(key) => {
+            sha256_hex(format!("{}\0{}\0{key}", principal.tenant, principal.id).as_bytes()).split_off(32).into()
+        }
+        None => random_id()?.into(),
+    };
     row.lineage.push(id.clone());
     if let Some(scope) = scope {
         let scope = narrowed(program, scope, &row.scopes)?;
         add_new(&mut row.scopes, vec![scope]);
     }
-    tx.db().add_conversation(id, &row)?;
+    if let Some(known) = tx.db().conversation(&id)? {
+        if row.lineage.iter().all(|id| known.lineage.contains(id))
+            && row.scopes.iter().all(|scope| known.scopes.contains(scope))
+        {
+            return Ok(id);
+        }
+        return Err(GateError::Conflict("this `key` names a conversation with another scope or other parents".into()));
+    }
+    tx.db().add_conversation(&id, &row)?;
     let body = serde_json::json!({"principal": principal, "parents": parents}).to_string();
     let (tenant, conversation) = (principal.tenant.clone(), Some(id.clone()));
     tx.append(NewEntry { kind: Kind::Opening, tenant, conversation, body, content: serde_json::to_string(&row)? });
-    Ok(())
+    Ok(id)
 }
 
 /// Checks a scope, and fills in from the nearest inherited one what it leaves out. Calls are judged under the

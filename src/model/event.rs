@@ -21,11 +21,14 @@ pub struct Opening {
     /// The conversations that this one continues or works for.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
     pub parents: Vec<SmolStr>,
+    /// The host's own name for it, such as a session id. Opening the same principal's key again joins the conversation.
+    #[serde(default, deserialize_with = "optional_name", skip_serializing_if = "Option::is_none")]
+    pub key: Option<SmolStr>,
 }
 
 impl From<Principal> for Opening {
     fn from(principal: Principal) -> Opening {
-        Opening { principal, scope: None, parents: Vec::new() }
+        Opening { principal, scope: None, parents: Vec::new(), key: None }
     }
 }
 

@@ -63,11 +63,7 @@ impl Transcript {
         for (index, message) in messages.into_iter().enumerate() {
             reader.message(message).map_err(|why| format!("message {}: {why}", index + 1))?;
         }
-        Ok(Transcript {
-            id,
-            opening: Opening { principal: reader.principal, scope, parents: Vec::new() },
-            turns: reader.turns,
-        })
+        Ok(Transcript { id, opening: Opening { scope, ..reader.principal.into() }, turns: reader.turns })
     }
 }
 
