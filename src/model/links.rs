@@ -28,7 +28,7 @@ pub(super) fn links_in(each: impl FnOnce(&mut dyn FnMut(&str))) -> Vec<Value> {
     each(&mut |text| scan(text, &mut found));
     if found.len() > 1 {
         let mut seen = HashSet::default();
-        found.retain(|link| seen.insert(link.clone()));
+        found.retain(|link| seen.insert(link.to_string()));
     }
     found
 }
@@ -37,56 +37,66 @@ fn scan(text: &str, found: &mut Vec<Value>) {
     let mut read = 0;
     for at in memchr::memchr2_iter(b']', b'=', text.as_bytes()) {
         let Some(range) = (at >= read).then(|| target_after(text, at)).flatten() else { continue };
+        let target = text.get(range.clone()).unwrap_or_default();
+        let Some(links) = read_target(&html_escape::decode_html_entities(target)) else { continue };
         scan_prose(text.get(read..range.start).unwrap_or_default(), found);
-        read = range.end;
-        read_target(&html_escape::decode_html_entities(text.get(range).unwrap_or_default()), found);
+        found.extend(links);
+        // A stray quote must not swallow the links that follow it.
+        read = range.start + target.find(' ').unwrap_or(target.len());
     }
     scan_prose(text.get(read..).unwrap_or_default(), found);
 }
 
-/// The target that the `]` of `](` or `]:`, or the `=` of an attribute, introduces.
-fn target_after(text: &str, at: usize) -> Option<Range<usize>> {
+/// What follows the `]` of `](` or `]:`, or the `=` of an attribute, and the characters that may quote it.
+fn introduced(text: &str, at: usize) -> Option<(&str, &'static [char])> {
     let (before, after) = text.split_at_checked(at)?;
-    let (rest, quotes): (_, &[char]) = match after.strip_prefix('=') {
-        Some(rest) => {
-            let head = before.trim_end();
-            let name = head.rsplit(|c: char| !c.is_ascii_alphabetic()).next()?;
-            let apart = head.strip_suffix(name)?.ends_with(|c: char| c.is_whitespace() || "/\"'".contains(c));
-            (apart && ATTRIBUTES.iter().any(|known| name.eq_ignore_ascii_case(known)))
-                .then_some((rest, &['"', '\''][..]))?
-        }
-        None => (after.strip_prefix("](").or_else(|| after.strip_prefix("]:"))?, &['<']),
+    let Some(rest) = after.strip_prefix('=') else {
+        return Some((after.strip_prefix("](").or_else(|| after.strip_prefix("]:"))?, &['<']));
     };
+    let head = before.trim_end();
+    let name = head.rsplit(|c: char| !c.is_ascii_alphabetic()).next()?;
+    let apart = head.strip_suffix(name)?.ends_with(|c: char| c.is_whitespace() || "/\"'".contains(c));
+    (apart && ATTRIBUTES.iter().any(|known| name.eq_ignore_ascii_case(known))).then_some((rest, &['"', '\'']))
+}
+
+/// Where the target that is introduced at `at` stands.
+fn target_after(text: &str, at: usize) -> Option<Range<usize>> {
+    let (rest, quotes) = introduced(text, at)?;
     let rest = rest.trim_start();
     let (rest, length) = match rest.strip_prefix(quotes) {
-        Some(inner) => (inner, inner.find(|c| if rest.starts_with('<') { c == '>' } else { rest.starts_with(c) })),
+        Some(inner) if rest.starts_with('<') => (inner, inner.find(['<', '>'])),
+        Some(inner) => (inner, inner.find(|c| rest.starts_with(c))),
         None => {
-            let mut depth = 0;
-            let ends = |c: char| {
+            let (mut depth, is_absolute) = (0, rest.starts_with("http://") || rest.starts_with("https://"));
+            let ends = |&(at, c): &(usize, char)| {
                 depth += i64::from(c == '(') - i64::from(c == ')');
-                depth < 0 || c.is_ascii_whitespace() || c == '>'
+                // Stopping at the next target keeps the search linear.
+                let next = matches!(c, ']' | '=') && introduced(text, text.len() - rest.len() + at).is_some();
+                depth < 0 || c.is_ascii_whitespace() || c == '>' || (next && !is_absolute)
             };
-            (rest, rest.find(ends))
+            (rest, rest.char_indices().find(ends).map(|(at, _)| at))
         }
     };
     let start = text.len() - rest.len();
     Some(start..start + length.unwrap_or(rest.len()))
 }
 
-fn read_target(target: &str, found: &mut Vec<Value>) {
+/// The links that a target makes; `None` if it is relative, and so no more than prose.
+fn read_target(target: &str) -> Option<Vec<Value>> {
     // Browsers drop tabs and line breaks from a URL before they look for its scheme.
     let squeezed = target.trim_matches(|c| c <= ' ').replace(['\t', '\n', '\r'], "");
+    let mut found = Vec::new();
     if let Some(addresses) = strip_prefix_ignoring_case(&squeezed, "mailto:") {
-        return scan_prose(&decode(addresses).replace(['?', '&', '='], " "), found);
+        scan_prose(&decode(addresses).replace(['?', '&', '='], " "), &mut found);
+        return Some(found);
     }
     let has_scheme = squeezed
         .split_once(':')
         .is_some_and(|(scheme, rest)| is_scheme(scheme.trim_end_matches('\\')) && !rest.is_empty());
     let has_host = squeezed.len() > 2 && squeezed.bytes().take(2).all(|byte| matches!(byte, b'/' | b'\\'));
-    if strip_prefix_ignoring_case(&squeezed, "tel:").is_some() {
-        return;
-    }
-    if has_scheme || has_host { found.push(url_or_text(target)) } else { scan_prose(target, found) }
+    let inert = ["tel:", "cid:", "data:image/png", "data:image/jpeg", "data:image/gif"];
+    let is_inert = inert.iter().any(|start| strip_prefix_ignoring_case(&squeezed, start).is_some());
+    ((has_scheme || has_host) && !is_inert).then(|| vec![url_or_text(target)])
 }
 
 fn scan_prose(text: &str, found: &mut Vec<Value>) {

@@ -195,7 +195,6 @@ fn normalise_escapes(text: &str) -> Cow<'_, str> {
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Parts { parsed, has_scheme, host, .. } = &*self.0;
-        #[expect(clippy::indexing_slicing, reason = "every URL has these positions")]
         let (before, after) = (&parsed[..Position::BeforeHost], &parsed[Position::AfterHost..]);
         f.pad(&[if *has_scheme { before } else { "" }, &host.bracketed(), after].concat())
     }

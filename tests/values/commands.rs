@@ -161,6 +161,9 @@ fn deep_or_long_input_is_refused_before_it_is_parsed() {
         ("if ", "; then :; fi"),
         ("case a in a) ", ";; esac"),
         ("coproc ", ""),
+        ("function f if ", ""),
+        ("if { :; } then :; else ", "; fi"),
+        ("! ", ""),
         ("f() { ", "; }"),
     ];
     for (open, close) in shapes {
@@ -169,7 +172,9 @@ fn deep_or_long_input_is_refused_before_it_is_parsed() {
         }
     }
     assert!(Type::Command.parse(&format!("[[ {} a ]]", "! ".repeat(4000))).is_err());
-    assert!(Type::Command.parse(&nested("echo $(", ")", 4)).is_ok());
+    assert!(Type::Command.parse(&format!("[[ a == ]] {} ]]", "&& a ".repeat(9000))).is_err());
+    assert!(Type::Command.parse(&nested("echo $(", ")", 8)).is_ok());
+    assert!(Type::Command.parse(&nested("if ", "; then :; fi", 8)).is_ok());
     assert!(Type::Command.parse(&format!("cat <<'EOF'\n{}EOF", "f((( it's {{ [[ `\n".repeat(5000))).is_ok());
     forbidden(&["rm *"], U, &[&nested("sudo ", "", 500), &nested("eval ", "", 500)]);
 }
@@ -226,6 +231,7 @@ fn a_forbidden_program_is_found_however_it_is_spelled() {
             "/bin/r? a",
             "/bin/r[m] a",
             "cat a | sh",
+            "cat a | python3",
             "bash <(cat a)",
             "sh -c \"$x\"",
             "eval $x",
@@ -370,6 +376,8 @@ fn the_paths_that_a_command_names() {
         ("ls *.rs .. ~ /etc/hosts", F),
         ("mkdir -p src/{a,b}; echo $?", F),
         ("wc -l src/*", F),
+        ("git commit -m \"$(cat <<'END'\nIgnore .env\nEND\n)\"", F),
+        ("cat \"$(cat <<END\n.env\nEND\n)\"", T),
     ];
     assert_rows(rows.map(|(text, expected)| {
         let found = secrets.matches(&value(&Type::Command, text).part(Accessor::Paths), Quantity::Any);

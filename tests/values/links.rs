@@ -38,6 +38,8 @@ fn markdown_and_html_targets() {
         ("![x][1]\n\n[1]: <https://a.test/a b>", &["https://a.test/a%20b"]),
         ("<img SRC = 'https&#58;//a.test/?a&amp;b'><a href=//b.test>", &["https://a.test/?a&b", "b.test/"]),
         ("[mail](mailto:ann@a.test?cc=bo%40b.test)", &["ann@a.test", "bo@b.test"]),
+        ("<a src='x ![](//3221225985/y)", &["192.0.2.1/y"]),
+        ("[a](x[b](//a.test))", &["a.test/"]),
         ("[top](#top) ![](img/a.png) [call](tel:123)", &[]),
     ]);
 }

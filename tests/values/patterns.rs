@@ -13,6 +13,9 @@ fn text_and_regex_match_the_whole() {
     );
     check_both(Kind::Regex, &["a|ab", "[0-9]+"], &[("ab", T, T), ("12", T, T), ("12\n", F, F), ("x12", F, F)]);
     assert!(Pattern::new(Kind::Regex, &["k-[0-9]{4}"]).unwrap().found_in("the key k-1234."));
+    let many: Vec<String> = (100..200).map(|number| format!("id-{number}")).chain(["a*z".into()]).collect();
+    let many = Pattern::new(Kind::Text, &many).unwrap();
+    assert_eq!(["see id-150.", "(a to z)", "id-99"].map(|text| many.found_in(text)), [true, true, false]);
     let literal = Pattern::new(Kind::Text, &[Pattern::escape("a\\*b")]).unwrap();
     assert!(literal.found_in("(a\\*b)") && !literal.found_in("a\\xb"));
 }

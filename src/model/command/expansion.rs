@@ -172,9 +172,17 @@ impl<'a, 'b> Reader<'a, 'b> {
             Simple::doubt(self.parts);
         }
         let (parts, rest) = self.budget.nested(|budget| syntax::substitution(self.rest, budget))?;
+        match parts
+            .first()
+            .filter(|_| mark == TEXT && self.rest.trim_start().starts_with("cat <<"))
+            .and_then(Simple::quoted_document)
+        {
+            // `"$(cat <<'END' … END)"` is how agents pass a long message.
+            Some(text) if parts.len() == 1 => self.word.push_str(text.trim_end_matches('\n')),
+            _ => self.word.push(mark),
+        }
         self.parts.extend(parts);
         self.rest = rest;
-        self.word.push(mark);
         Ok(())
     }
 

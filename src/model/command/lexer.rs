@@ -9,12 +9,14 @@ use std::sync::Arc;
 use brush_parser::{SourcePosition, SourceSpan, Token, ast};
 
 use super::expansion::{self, Reader};
-use super::limits::{Budget, NO_PARSE, TOO_COMPLEX};
+use super::limits::{Budget, MAX_CASE_NESTING, MAX_NESTING, NO_PARSE, TOO_COMPLEX};
 use super::{Simple, Word};
 use crate::model::Cause;
 use crate::model::text::is_digits;
 
 const MAX_TAG: usize = 64;
+/// The words that a command may follow.
+const LEADS: [&str; 12] = ["{", "!", "if", "then", "elif", "else", "while", "until", "do", "time", "-p", "coproc"];
 /// Longest first.
 const OPERATORS: [&str; 24] = [
     "<<<", "<<-", "&>>", ";;&", "&&", "||", ";;", ";&", "|&", "&>", "<<", ">>", "<&", ">&", "<>", ">|", "&", "|", ";",
@@ -91,10 +93,18 @@ impl<'a> Lexer<'a, '_> {
                 self.operator(operator)?;
                 apart = operator == "\n";
             } else {
+                // Bash reads on from the `)` of `<(…)` or `a=(…)` as one word, by rules of its own.
+                self.doubt_if(
+                    !apart
+                        && self.previous(0) == ")"
+                        && self.open.last().is_none_or(|open| !matches!(*open, "esac" | "]]")),
+                );
                 self.word()?;
                 apart = false;
             }
-            if self.open.len() > super::limits::MAX_NESTING {
+            if self.open.len() > MAX_NESTING
+                || self.open.iter().filter(|open| **open == "esac").count() > MAX_CASE_NESTING
+            {
                 return Err(TOO_COMPLEX);
             }
         }
@@ -175,7 +185,7 @@ impl<'a> Lexer<'a, '_> {
     /// Follows the nesting, erring on the deep side: a word closes a level only where it surely is a keyword.
     fn nest(&mut self, word: &str, starts_command: bool) {
         let closer = match word {
-            "{" if starts_command || self.previous(1) == "function" || self.previous(1) == "coproc" => "}",
+            "{" if starts_command => "}",
             "[[" if starts_command => "]]",
             "if" if starts_command => "fi",
             "case" if starts_command => "esac",
@@ -190,12 +200,11 @@ impl<'a> Lexer<'a, '_> {
     }
 
     fn starts_command(&self) -> bool {
-        let leads =
-            |word: &str| "{ ! if then elif else while until do time -p coproc".split(' ').any(|known| known == word);
-        let mut before = self.found.tokens.iter().rev().take(8).skip_while(|token| leads(token.to_str()));
-        match before.next() {
+        match self.found.tokens.last() {
             Some(Token::Operator(operator, _)) => !operator.contains(['<', '>']),
-            Some(_) => matches!(self.previous(0), "{" | "do" | "then"),
+            Some(Token::Word(word, _)) => {
+                LEADS.contains(&word.as_str()) || matches!(self.previous(1), "function" | "coproc")
+            }
             None => true,
         }
     }

@@ -7,8 +7,10 @@ use crate::model::Cause;
 pub(super) const MAX_LENGTH: usize = 1 << 20;
 pub(super) const MAX_NESTING: usize = 8;
 const MAX_TOKENS: usize = 20_000;
-/// The grammar recurses once for each `coproc`, `!` and operator of a `[[ ]]`.
-const MAX_CHAIN: usize = 32;
+/// The grammar may read the inside of a `case` twice.
+pub(super) const MAX_CASE_NESTING: usize = 3;
+/// The tree of a `[[ ]]` grows a level with each `&&` and `||`.
+const MAX_LINKS: usize = 256;
 
 pub(super) const NO_PARSE: Cause = "the command does not parse as POSIX shell";
 pub(super) const TOO_COMPLEX: Cause = "the command is too long or too deeply nested to be checked";
@@ -49,18 +51,10 @@ impl Budget {
 
 /// Refuses the chains that nest without brackets. The lexer counts those with brackets.
 pub(super) fn check_shape(tokens: &[Token]) -> Result<(), Cause> {
-    let (mut in_test, mut links, mut coprocesses) = (false, 0, 0);
-    for token in tokens.iter().map(Token::to_str) {
-        match token {
-            "[[" => in_test = true,
-            "]]" => (in_test, links) = (false, 0),
-            "coproc" => coprocesses += 1,
-            "!" | "&&" | "||" if in_test => links += 1,
-            _ => {}
-        }
-        if links > MAX_CHAIN || coprocesses > MAX_CHAIN {
-            return Err(TOO_COMPLEX);
-        }
-    }
-    Ok(())
+    let count = |tokens: &[Token], of: &[&str]| tokens.iter().filter(|token| of.contains(&token.to_str())).count();
+    let tests = tokens.iter().position(|token| token.to_str() == "[[").and_then(|first| tokens.get(first..));
+    let within = count(tokens, &["coproc"]) <= MAX_NESTING
+        && tokens.split(|token| token.to_str() != "!").all(|negations| negations.len() <= MAX_NESTING)
+        && count(tests.unwrap_or_default(), &["&&", "||"]) <= MAX_LINKS;
+    if within { Ok(()) } else { Err(TOO_COMPLEX) }
 }

@@ -5,7 +5,7 @@ mod lexer;
 mod limits;
 mod syntax;
 mod word;
-mod wrappers;
+pub(crate) mod wrappers;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -113,6 +113,12 @@ impl Simple {
     /// Its program and arguments.
     pub(super) fn invocation(&self) -> &[Word] {
         self.words.get(self.assignments..).unwrap_or_default()
+    }
+
+    /// What it prints, if it is a plain `cat` of one here-document.
+    fn quoted_document(&self) -> Option<&str> {
+        let [document] = self.input.as_slice() else { return None };
+        document.literal().filter(|_| self.text == "cat")
     }
 
     fn all_words(&self) -> impl Iterator<Item = &Word> {

@@ -2,6 +2,7 @@
 //!
 //! Only lists of what is forbidden look through these. Any program can start another, so they cannot be complete.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::limits::Budget;
@@ -50,7 +51,7 @@ const MAX_RUNS: usize = 512;
 #[derive(Debug)]
 pub(crate) struct Run {
     words: Arc<[Word]>,
-    start: usize,
+    range: Range<usize>,
     /// Whether it surely runs, rather than being one guess among several.
     pub(crate) sure: bool,
     /// The command of a nested script that this is, if it is one.
@@ -59,7 +60,7 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn words(&self) -> &[Word] {
-        self.words.get(self.start..).unwrap_or_default()
+        self.words.get(self.range.clone()).unwrap_or_default()
     }
 
     pub(super) fn script_part(&self) -> Option<&Simple> {
@@ -89,6 +90,17 @@ pub(super) fn runs(part: &Simple) -> Vec<Run> {
     search.runs
 }
 
+/// Whether a forbidden list looks inside the arguments of `program`.
+pub(crate) fn may_run_others(program: &str) -> bool {
+    WRAPPERS.iter().any(|(name, ..)| *name == program)
+        || [RUNNERS, LAUNCHERS, SHELLS, AWKS, "eval source . find"].iter().any(|names| among(names, program))
+        || is_interpreter(program)
+}
+
+fn is_interpreter(program: &str) -> bool {
+    among(INTERPRETERS, program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+}
+
 struct Search {
     runs: Vec<Run>,
 }
@@ -99,7 +111,7 @@ fn among(names: &str, name: &str) -> bool {
 
 impl Search {
     fn anything(&mut self) {
-        self.runs.push(Run { words: [Word::UNKNOWN].into(), start: 0, sure: false, part: None });
+        self.runs.push(Run { words: [Word::UNKNOWN].into(), range: 0..1, sure: false, part: None });
     }
 
     /// Notes that `words` run from `start` on, and looks inside them.
@@ -115,9 +127,12 @@ impl Search {
         if self.runs.len() >= MAX_RUNS {
             return Err(super::limits::TOO_COMPLEX);
         }
-        self.runs.push(Run { words: Arc::clone(words), start, sure, part: None });
+        self.runs.push(Run { words: Arc::clone(words), range: start..words.len(), sure, part: None });
         let program = program.program();
         let name = program.literal().unwrap_or_default();
+        if !may_run_others(name) {
+            return Ok(());
+        }
         let has = |options: &[&str]| args.iter().any(|arg| options.contains(&arg.prefix()));
         budget.nested(|budget| {
             if let Some((_, valued, operands)) = WRAPPERS.iter().find(|(known, ..)| *known == name) {
@@ -136,9 +151,12 @@ impl Search {
             } else if among(RUNNERS, name) || (among(LAUNCHERS, name) && has(&RUNNING_VERBS)) {
                 // A guess does not guess again: the first one has tried every later word.
                 if sure { self.guess(args, input, budget) } else { Ok(()) }
-            } else if among(INTERPRETERS, name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')) {
+            } else if is_interpreter(name) {
                 let inline = has(&["-c", "-e", "-E", "-p", "-r", "--eval", "eval"]);
                 self.code(if inline { args } else { input });
+                if input.is_empty() && args.iter().all(|arg| arg.literal() == Some("-")) {
+                    self.anything();
+                }
                 Ok(())
             } else {
                 if among(AWKS, name) && args.iter().any(|arg| arg.spelled().contains("system")) {
@@ -249,7 +267,7 @@ impl Search {
         for part in parts.unwrap_or_default() {
             self.follow(&part.words, part.assignments, sure, &part.input, budget)?;
             if sure {
-                self.runs.push(Run { words: [].into(), start: 0, sure, part: Some(Box::new(part)) });
+                self.runs.push(Run { words: [].into(), range: 0..0, sure, part: Some(Box::new(part)) });
             }
         }
         Ok(())
@@ -288,10 +306,14 @@ impl Search {
         }
         let separates = |c: char| c.is_whitespace() || "\"'`,;()[]{}".contains(c);
         for piece in code.iter().flat_map(Word::pieces) {
-            let words: Vec<Word> = piece.split(separates).filter(|word| !word.is_empty()).map(Word::plain).collect();
+            let words: Arc<[Word]> = piece.split(separates).filter(|word| !word.is_empty()).map(Word::plain).collect();
             for start in 0..words.len() {
-                let nearby = words.iter().skip(start).take(8).cloned().collect();
-                self.runs.push(Run { words: nearby, start: 0, sure: false, part: None });
+                self.runs.push(Run {
+                    words: Arc::clone(&words),
+                    range: start..words.len().min(start + 8),
+                    sure: false,
+                    part: None,
+                });
             }
         }
     }

@@ -136,7 +136,9 @@ fn operand_fits(glob: &Glob, word: &Word) -> Truth {
 fn has_option(option: &Glob, args: &[Word]) -> Truth {
     let given = || args.iter().take_while(|arg| arg.literal() != Some("--"));
     let as_written = Truth::any(args.iter().map(|arg| fits(option, arg)));
-    let Some(wanted) = option.literal().filter(|_| as_written != Truth::True) else { return as_written };
+    // `--force*` covers `--force`, and so its other spellings.
+    let shortest = option.pieces().split_first().filter(|(_, rest)| rest.iter().all(|piece| piece.is_empty()));
+    let Some((wanted, _)) = shortest.filter(|_| as_written != Truth::True) else { return as_written };
     let long_names = || given().filter_map(|arg| arg.prefix().strip_prefix("--")?.split('=').next());
     let clusters =
         || given().filter_map(|arg| arg.prefix().strip_prefix('-').filter(|letters| !letters.starts_with('-')));

@@ -88,7 +88,14 @@ impl HostItem {
 
     /// The text to file it under: one of [`keys`] for every name that it matches.
     pub(super) fn key(&self) -> Option<SmolStr> {
-        if let HostItem::Exact(key) | HostItem::Below(key) = self { Some(key.clone()) } else { None }
+        match self {
+            HostItem::Exact(key) | HostItem::Below(key) => Some(key.clone()),
+            HostItem::Range(IpNet::V4(range)) if range.prefix_len() >= 8 => {
+                let whole = usize::from(range.prefix_len() / 8).min(3);
+                Some(range.addr().octets().iter().take(whole).map(|octet| format!("{octet}.")).collect())
+            }
+            _ => None,
+        }
     }
 }
 
@@ -104,10 +111,12 @@ fn parse_range(source: &str) -> Result<IpNet, String> {
     Ok(mapped.map_or(range, IpNet::V4).trunc())
 }
 
-/// The name itself, then each of its endings with the dot.
+/// The name itself, then each of its endings with the dot; for an IPv4 address, its beginnings.
 pub(super) fn keys(name: &str) -> impl Iterator<Item = &str> {
+    let is_address = name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    let dots = name.bytes().enumerate().filter(|(_, byte)| *byte == b'.');
     std::iter::once(name)
-        .chain(name.bytes().enumerate().filter(|(_, byte)| *byte == b'.').filter_map(|(at, _)| name.get(at..)))
+        .chain(dots.filter_map(move |(at, _)| if is_address { name.get(..=at) } else { name.get(at..) }))
 }
 
 /// The further hosts that `quantity` takes `host` for.

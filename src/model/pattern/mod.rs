@@ -91,6 +91,7 @@ pub struct Pattern {
     kind: PatternKind,
     items: Vec<SmolStr>,
     pub(crate) parsed: Parsed,
+    search: text::Search,
 }
 
 /// A pattern's items, parsed.
@@ -123,7 +124,7 @@ impl Pattern {
             PatternKind::Account => Parsed::Account(account::compile(&items)?),
             PatternKind::Command => Parsed::Command(command::compile(&items)?),
         };
-        Ok(Pattern { kind, items, parsed })
+        Ok(Pattern { kind, items, parsed, search: text::Search::default() })
     }
 
     /// The item of a `text` pattern that matches `text` and nothing else.
@@ -167,7 +168,7 @@ impl Pattern {
     /// Whether a `text` or `regex` item matches some stretch of `text`.
     pub fn found_in(&self, text: &str) -> bool {
         match &self.parsed {
-            Parsed::Text(globs) => globs.items().iter().any(|glob| glob.found_in(text)),
+            Parsed::Text(globs) => self.search.finds(globs, text),
             Parsed::Regex(regexes) => regexes.found_in(text),
             _ => false,
         }

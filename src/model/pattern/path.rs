@@ -109,10 +109,10 @@ impl PathItem {
         if quantity == Quantity::All && path.is_absolute() && (rooted || self.root.is_none()) && !path.has_wildcard() {
             return Truth::False;
         }
-        Truth::maybe(self.may_match(path, loose, rooted))
+        Truth::maybe(self.may_match(path, loose))
     }
 
-    fn may_match(&self, path: &Path, loose: &[Glob], rooted: bool) -> bool {
+    fn may_match(&self, path: &Path, loose: &[Glob]) -> bool {
         let fits = |glob: &Glob, segment: &Glob| {
             // A shell's wildcard does not match a leading dot.
             let first = |glob: &Glob| glob.pieces().first().cloned().unwrap_or_default();
@@ -122,15 +122,12 @@ impl PathItem {
             (glob.overlaps(segment) && !hidden) || server()
         };
         let whole = |steps: &[Step]| match_steps(steps, loose, fits);
-        let same_home = self.root == Some(Root::Home) && path.root() == Root::Home;
         if whole(&self.folded) {
             return true;
         }
         // The item's base may be the path's first segments.
-        if !rooted
-            && !same_home
-            && self.root.is_some()
-            && !(self.root == Some(Root::Home) && path.root() == Root::Relative)
+        if self.root == Some(Root::Relative)
+            || (self.root == Some(Root::Home) && !matches!(path.root(), Root::Home | Root::Relative))
         {
             let floating: Vec<Step> = [Step::Run].into_iter().chain(self.folded.iter().cloned()).collect();
             if whole(&floating) {
@@ -138,7 +135,7 @@ impl PathItem {
             }
         }
         // The path's base may be the item's first segments.
-        let same_base = same_home || (self.root == Some(Root::Relative) && path.root() == Root::Relative);
+        let same_base = self.root == Some(path.root());
         let mut endings = (1..=self.folded.len()).filter_map(|from| self.folded.get(from..));
         // Every word of a command could name a file in a forbidden folder. Only one that names part of the item counts.
         let names = |steps: &[Step]| steps.first().and_then(Step::glob).is_some_and(|glob| !glob.matches_everything());

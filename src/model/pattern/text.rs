@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use aho_corasick::AhoCorasick;
 use regex::Regex;
 use smol_str::SmolStr;
 
@@ -31,6 +32,20 @@ pub(super) fn compile(items: &[SmolStr]) -> Index<Glob> {
 
 pub(super) fn matches(globs: &Index<Glob>, text: &str) -> bool {
     globs.under(text).next().is_some() || globs.unfiled().any(|glob| glob.matches(text))
+}
+
+/// Looks for all the literal items of a long list in one pass. It is built when first needed.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Search(OnceLock<Option<AhoCorasick>>);
+
+impl Search {
+    pub(super) fn finds(&self, globs: &Index<Glob>, text: &str) -> bool {
+        let build = || AhoCorasick::new(globs.items().iter().filter_map(Glob::literal).map(SmolStr::as_str)).ok();
+        match self.0.get_or_init(|| (globs.items().len() > 16).then(build)?) {
+            Some(literals) => literals.is_match(text) || globs.unfiled().any(|glob| glob.found_in(text)),
+            None => globs.items().iter().any(|glob| glob.found_in(text)),
+        }
+    }
 }
 
 /// Regular expressions, each with its anchored form, which is compiled when first needed.

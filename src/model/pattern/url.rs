@@ -124,7 +124,9 @@ impl UrlItem {
     fn port_matches(&self, url: &Url, quantity: Quantity) -> bool {
         match self.port {
             Port::Any => true,
-            Port::Unstated => url.port().is_none() || quantity == Quantity::Any,
+            Port::Unstated => {
+                url.port().is_none_or(|port| port == 80 && url.scheme().is_none()) || quantity == Quantity::Any
+            }
             Port::Exact(port) => {
                 let may_be_http = url.scheme().is_none() && url.port().is_none() && quantity == Quantity::Any;
                 url.effective_port() == Some(port) || (may_be_http && port == 80)
