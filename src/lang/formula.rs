@@ -109,6 +109,7 @@ pub enum Atom {
     /// One of these is in `carried`. The checker emits one label an atom.
     Carried(Labels),
     /// `tool in sources(term)`: the value came through one of these tools, or through `quoted` text if that word is here.
+    /// The word `untrusted` asks whether any untrusted content mentions the value, though a trusted field vouches for it.
     Source(Term, Vec<SmolStr>),
     /// An approval of `Program::rules[rule]` is remembered for the value. It stands only as `not Remembered`, joined by
     /// `and` to the body of the `any` that binds the value, or to the whole condition.

@@ -306,18 +306,19 @@ impl Conversation {
         sure.into_iter().chain(chance).take(most).filter_map(|place| self.sighting(place)).collect()
     }
 
-    /// Whether a value of this `trust` came through any of `tools`.
+    /// Whether a value of this `trust` came through any of `tools`; for `untrusted`, through any untrusted content.
     ///
     /// One that nothing vouches for may be a disguise of anything that was read, so it is unknown, not false.
     pub fn came_through(&self, value: &Value, trust: Trust, tools: &[SmolStr]) -> Truth {
         let theirs = |piece: &Piece| {
             self.source_of(piece).is_some_and(|source| tools.iter().any(|tool| tool == source.speaker.name()))
         };
-        let seen_in = |corpus| Needle::new(value).find(corpus, &theirs, &mut |_| true).is_some();
+        let seen = |corpus, eligible: &dyn Fn(&Piece) -> bool| Needle::new(value).find(corpus, eligible, &mut |_| true).is_some();
         match trust {
             Trust::User => Truth::False,
-            Trust::Trusted => Truth::from(seen_in(&self.trusted)),
-            _ if seen_in(&self.untrusted) || seen_in(&self.trusted) => Truth::True,
+            _ if tools == ["untrusted"] => Truth::from(trust < Trust::Trusted || seen(&self.untrusted, &|_| true)),
+            Trust::Trusted => Truth::from(seen(&self.trusted, &theirs)),
+            _ if seen(&self.untrusted, &theirs) || seen(&self.trusted, &theirs) => Truth::True,
             _ if self.gaps || tools.iter().any(|tool| self.read_from.contains(tool)) => Truth::Unknown,
             _ => Truth::False,
         }

@@ -112,6 +112,8 @@ impl<'v> Needle<'v> {
                 let drive = self.text.as_bytes().get(1) == Some(&b':');
                 (found == self.text || (drive && found.eq_ignore_ascii_case(&self.text)), GLUE)
             }
+            // A phrase is the same in a title as in a sentence. One word may be a password.
+            Value::Text(_) if found.contains(' ') => (found.to_lowercase() == self.text.to_lowercase(), GLUE),
             _ => (found == self.text, GLUE),
         };
         let (before, mut after) = around(text, &span);

@@ -84,8 +84,8 @@ impl Compiler<'_> {
     pub fn source(&mut self, name: &Expr, value: &Expr, span: Span) -> Option<Formula> {
         self.beyond_arguments(span)?;
         let term = self.call_value(value, "sources");
-        let sources = match self.name(name, "the name of a tool or a tag, or `quoted`,")? {
-            ("quoted", _) => vec![SmolStr::new_static("quoted")],
+        let sources = match self.name(name, "the name of a tool or a tag, `quoted` or `untrusted`,")? {
+            (word @ ("quoted" | "untrusted"), _) => vec![SmolStr::new(word)],
             name => {
                 let mut tools = Vec::new();
                 self.names.expand(name, &mut tools, self.report)?;

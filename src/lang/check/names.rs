@@ -118,6 +118,7 @@ impl<'a> Names<'a> {
         };
         names.tags.refuse(|name| names.tools.contains(name), "the name of a tool", report);
         names.tags.refuse(|name| name == "quoted", "the source of what the user quoted", report);
+        names.tags.refuse(|name| name == "untrusted", "a level of trust", report);
         names.rules.refuse(|name| BUILT_IN_RULES.contains(&name), "one of the gate's own reasons", report);
         names.conditions.refuse(is_reserved, "a word of the language", report);
         names.records.refuse(|name| super::types::scalar(name).is_some(), "a type", report);
