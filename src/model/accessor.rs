@@ -16,6 +16,8 @@ pub enum Accessor {
     Path,
     /// A URL's query.
     Query,
+    /// What follows the last `/` of a path, or of a text such as `owner/repository`.
+    Name,
     /// How many characters a text has, or items a list.
     Length,
     /// A command's simple commands, those inside substitutions too.
@@ -30,12 +32,13 @@ pub enum Accessor {
 
 impl Accessor {
     /// Every accessor.
-    pub const ALL: [Accessor; 10] = [
+    pub const ALL: [Accessor; 11] = [
         Accessor::Site,
         Accessor::Host,
         Accessor::Scheme,
         Accessor::Path,
         Accessor::Query,
+        Accessor::Name,
         Accessor::Length,
         Accessor::Parts,
         Accessor::Paths,
@@ -51,6 +54,7 @@ impl Accessor {
             Accessor::Scheme => "scheme",
             Accessor::Path => "path",
             Accessor::Query => "query",
+            Accessor::Name => "name",
             Accessor::Length => "length",
             Accessor::Parts => "parts",
             Accessor::Paths => "paths",
@@ -66,6 +70,7 @@ impl Accessor {
             (Accessor::Site | Accessor::Host, Type::Any) => Type::Any,
             (Accessor::Site, Type::Url | Type::Host) | (Accessor::Host, Type::Url | Type::Email) => Type::Host,
             (Accessor::Scheme | Accessor::Path | Accessor::Query, Type::Url) => Type::Text,
+            (Accessor::Name, Type::Text | Type::Path) => Type::Text,
             (Accessor::Length, Type::Text | Type::List(_)) => Type::Int,
             (Accessor::Parts, Type::Command) => list(Type::Command),
             (Accessor::Paths | Accessor::Writes, Type::Command) => list(Type::Path),
@@ -79,6 +84,7 @@ impl Value {
     /// A part of this value. Without such a part, `.site` and `.host` give the value itself and the others `Absent`.
     pub fn part(&self, accessor: Accessor) -> Value {
         let count = |count: usize| Value::Int(count as i128);
+        let name = |whole: &str| Value::Text(whole.rsplit('/').next().unwrap_or_default().into());
         match (accessor, self) {
             // A `file:` URL has no host, and naming one file must not cover them all.
             (Accessor::Site, Value::Url(url)) if url.has_host() => Value::Site(url.host().site()),
@@ -89,6 +95,8 @@ impl Value {
             (Accessor::Scheme, Value::Url(url)) => Value::Text(url.scheme().unwrap_or_default().into()),
             (Accessor::Path, Value::Url(url)) => Value::Text(url.path().into()),
             (Accessor::Query, Value::Url(url)) => Value::Text(url.query().unwrap_or_default().into()),
+            (Accessor::Name, Value::Text(text)) => name(text),
+            (Accessor::Name, Value::Path(path)) => name(path.as_str()),
             (Accessor::Length, Value::Text(text)) => count(text.chars().count()),
             (Accessor::Length, Value::List(items)) => count(items.len()),
             (Accessor::Parts, Value::Command(command)) => Value::List(command.parts().map(Value::Command).collect()),
