@@ -3,6 +3,7 @@
 mod check;
 mod demo;
 mod eval;
+mod explain;
 mod input;
 mod options;
 mod output;
@@ -50,6 +51,8 @@ enum Command {
     Test(test::Args),
     /// Decide requests, one a line, with no state and no signature
     Eval(eval::Args),
+    /// Show the value of each condition for one call
+    Explain(explain::Args),
     /// Show what the gate would have said about recorded conversations
     Replay(replay::Args),
     /// Serve the HTTP API and the approval page
@@ -71,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
         Command::Eval(args) => eval::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Permit(args) => permit::run(args),

@@ -87,6 +87,15 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
         }
     }
 
+    /// The lowest trust of what `value` holds.
+    pub fn trust(&self, value: &Value) -> Trust {
+        Trust::ALL.into_iter().rfind(|level| self.is_trusted(value, *level) == Truth::True).unwrap_or(Trust::Refuted)
+    }
+
+    fn is_trusted(&self, value: &Value, level: Trust) -> Truth {
+        !any_leaf(value, &|leaf| Truth::from(self.evidence.trust(leaf) < level))
+    }
+
     /// The values that an approval of the rule with this condition would have it remember.
     pub fn to_remember(&self, when: &Formula) -> Vec<Value> {
         let mut found = Vec::new();
@@ -144,9 +153,7 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
                     })
                 })
             }),
-            Atom::Trust(term, level) => {
-                !any_leaf(&value(term), &|leaf| Truth::from(self.evidence.trust(leaf) < *level))
-            }
+            Atom::Trust(term, level) => self.is_trusted(&value(term), *level),
             Atom::ConversationTrusted => Truth::from(self.evidence.conversation_trust() >= Trust::Trusted),
             Atom::Label(labels) => Truth::from(self.evidence.labels().intersects(*labels)),
             Atom::Carried(labels) => Truth::from(self.evidence.carried().intersects(*labels)),

@@ -313,7 +313,9 @@ impl Conversation {
         let theirs = |piece: &Piece| {
             self.source_of(piece).is_some_and(|source| tools.iter().any(|tool| tool == source.speaker.name()))
         };
-        let seen = |corpus, eligible: &dyn Fn(&Piece) -> bool| Needle::new(value).find(corpus, eligible, &mut |_| true).is_some();
+        let seen = |corpus, eligible: &dyn Fn(&Piece) -> bool| {
+            Needle::new(value).find(corpus, eligible, &mut |_| true).is_some()
+        };
         match trust {
             Trust::User => Truth::False,
             _ if tools == ["untrusted"] => Truth::from(trust < Trust::Trusted || seen(&self.untrusted, &|_| true)),

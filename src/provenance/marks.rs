@@ -1,5 +1,7 @@
 //! Fingerprints of labelled content, to find it again inside a call's arguments.
 
+use std::ops::Range;
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use foldhash::HashMap;
@@ -40,7 +42,7 @@ impl Marks {
         if is_key {
             return;
         }
-        grouped_codes(text).for_each(|code| self.add_code(code, labels));
+        grouped_codes(text, &mut |code| self.add_code(code, labels));
         let hashes = word_hashes(text);
         for run in hashes.windows(RUN) {
             *self.runs.entry(run.iter().fold(0, chain)).or_default() |= labels;
@@ -136,26 +138,27 @@ pub fn is_code(lexeme: &str) -> bool {
         && !is_date(lexeme)
 }
 
-/// Numbers printed in groups, such as `4111 1111 1111 1111`.
-pub fn grouped_codes(text: &str) -> impl Iterator<Item = &str> {
-    let is_group =
-        |word: &str| word.len() <= 6 && word.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
-    let mut spans = words(text).peekable();
-    std::iter::from_fn(move || {
-        loop {
-            let first =
-                spans.find(|span| has_digit(slice(text, span.clone())) && is_group(slice(text, span.clone())))?;
-            let mut end = first.end;
-            while let Some(next) =
-                spans.next_if(|next| slice(text, end..next.start) == " " && is_group(slice(text, next.clone())))
-            {
-                end = next.end;
-            }
-            if end > first.end {
-                return Some(slice(text, first.start..end));
-            }
+/// Numbers printed in groups, such as `4111 1111 1111 1111`. An amount may stand right before or after one, so every
+/// long enough part of a run of groups counts.
+pub fn grouped_codes(text: &str, visit: &mut dyn FnMut(&str)) {
+    const MOST_GROUPS: usize = 9;
+    let mut run: Vec<Range<usize>> = Vec::new();
+    for word in words(text) {
+        let group = slice(text, word.clone());
+        let previous = run.last().filter(|last| slice(text, last.end..word.start) == " ");
+        // A bank's code is a group of letters, as long as the one before it.
+        let goes_on = previous.is_some_and(|last| {
+            has_digit(group) || (last.len() == group.len() && has_digit(slice(text, last.clone())))
+        });
+        if !goes_on || group.len() > 6 {
+            run.clear();
         }
-    })
+        if group.len() <= 6 && (goes_on || has_digit(group)) {
+            let starts = run.iter().rev().take(MOST_GROUPS - 1).filter(|first| word.end - first.start > 8);
+            starts.for_each(|first| visit(slice(text, first.start..word.end)));
+            run.push(word);
+        }
+    }
 }
 
 /// Dates and times are everywhere, so they say nothing about where text came from.

@@ -132,9 +132,9 @@ fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
     if !text.chars().any(char::is_alphanumeric) || !visit(text) {
         return;
     }
-    for code in grouped_codes(text) {
+    grouped_codes(text, &mut |code| {
         visit(code);
-    }
+    });
     for lexeme in lexemes(text) {
         if lexeme.len() < text.len() && !visit(lexeme) {
             continue;

@@ -129,6 +129,16 @@ impl<'v> Needle<'v> {
                 (span.end, after) = (span.end + 1, rest);
             }
         }
+        // More words, or more of the last one, would make another command: `make deploy --dry-run`.
+        let ends = after.trim_start_matches(['.', ',', '!']);
+        if matches!(self.value, Value::Command(_))
+            && !(after.is_empty()
+                || after.starts_with(['`', '"', '\'', '\n', '\r'])
+                || (ends.len() < after.len() && ends.chars().next().is_none_or(char::is_whitespace))
+                || [" and ", " then "].iter().any(|word| after.starts_with(word)))
+        {
+            return None;
+        }
         let numeric = self.text.bytes().all(|byte| byte.is_ascii_digit());
         let glue = if numeric { NUMBER_GLUE } else { glue };
         (same && !joined(before.chars().rev(), glue) && !joined(after.chars(), glue)).then_some(span)
@@ -151,13 +161,17 @@ impl<'v> Needle<'v> {
         // An account printed in groups goes on for as long as the groups do.
         let groups = found.split_whitespace().map(str::len).collect::<Vec<_>>();
         let (first, last) = (*groups.first()?, *groups.last()?);
+        let is_group = |word: &str| {
+            has_digit(word) || (word.len() == 4 && word.bytes().all(|byte| byte.is_ascii_uppercase()) && word != "IBAN")
+        };
         let full = if groups.len() > 1 { last >= first } else { last <= 4 };
         let next = rest.strip_prefix(' ').and_then(|rest| rest.split(|c| !is_word(c)).next());
         let previous = before.strip_suffix(' ').and_then(|before| before.rsplit(|c| !is_word(c)).next());
-        let goes_on = full && has_digit(found) && next.is_some_and(|next| has_digit(next) && next.len() <= last);
+        let goes_on = full && has_digit(found) && next.is_some_and(|next| is_group(next) && next.len() <= last);
         let began =
-            first <= 6 && previous.is_some_and(|group| has_digit(group) && group.len() >= first && group.len() <= 6);
-        (!goes_on && !began).then_some(span)
+            first <= 6 && previous.is_some_and(|group| is_group(group) && group.len() >= first && group.len() <= 6);
+        let overran = groups.len() > 3 && groups.iter().rev().nth(1).is_some_and(|group| *group < first);
+        (!goes_on && !began && !overran).then_some(span)
     }
 
     fn number_at(&self, text: &str, at: usize) -> Option<Range<usize>> {

@@ -1,9 +1,11 @@
 //! `test`, `replay` and `explain`: scripted calls, judged by the real gate.
 
+mod explain;
 mod replay;
 mod test;
 mod transcript;
 
+pub use explain::{Part, explain};
 pub use replay::{Replayed, replay};
 pub use test::{Failure, TestOutcome, run_test};
 pub use transcript::{Transcript, Turn};

@@ -55,7 +55,11 @@ pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Ran {
     std::thread::spawn(move || stdin.write_all(&input).ok());
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { status: output.status.code().expect("killed by a signal"), out: text(output.stdout), err: text(output.stderr) }
+    Ran {
+        status: output.status.code().expect("killed by a signal"),
+        out: text(output.stdout),
+        err: text(output.stderr),
+    }
 }
 
 /// A folder that holds `policy.gate`.
@@ -84,7 +88,8 @@ impl Server {
         let mut child = command.args(more).stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        let url = line.split([' ', ';']).find(|word| word.starts_with("http://")).expect("the server did not start").into();
+        let url =
+            line.split([' ', ';']).find(|word| word.starts_with("http://")).expect("the server did not start").into();
         let token = |name| std::fs::read_to_string(state.join(name)).unwrap();
         let http = reqwest::blocking::Client::builder().tls_certs_only([]).no_proxy().build().unwrap();
         Server { child, url, host: token("host.token"), approver: token("approver.token"), state, http }
@@ -121,7 +126,10 @@ impl Server {
 
     /// Asks about a call by `ann`.
     pub fn ask(&self, conversation: &str, tool: &str, args: Value) -> Value {
-        self.ok("/v1/authorize", json!({"principal": {"id": "ann"}, "conversation": conversation, "tool": tool, "args": args}))
+        self.ok(
+            "/v1/authorize",
+            json!({"principal": {"id": "ann"}, "conversation": conversation, "tool": tool, "args": args}),
+        )
     }
 
     /// Approves or rejects what `answer` waits for, with the shared approver token.

@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+# The reference verdicts, ordinary spellings and recorded transcripts in ../shared.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+cargo test --test shared -- --ignored --nocapture

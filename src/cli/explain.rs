@@ -1,0 +1,82 @@
+//! `gatewright explain`.
+
+use std::convert::Infallible;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+
+use super::options::PolicyArg;
+use super::output::{self, DIM, colour, one_line};
+use super::{Exit, Outcome, input};
+use crate::eval::Decision;
+use crate::gate::{Case, Session};
+use crate::model::{Decimal, Request, Truth, from_json, visible};
+use crate::scenario::{Transcript, Turn, explain};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    policy: PolicyArg,
+    /// One request, as for /v1/authorize; with --call, one transcript [default: standard input]
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Explain the transcript's call with this id
+    #[arg(long, value_name = "ID")]
+    call: Option<String>,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let program = args.policy.load()?;
+    let text = input::whole(args.file.as_deref())?;
+    let Some(wanted) = args.call else {
+        let request: Request = from_json(&text).context("the request is not readable")?;
+        let case = Case::new(&program, &request, None).and_then(|mut case| {
+            let Ok(read) = case.read_windows(|_, _| Ok::<_, Infallible>(Decimal::ZERO));
+            read.map(|()| case)
+        });
+        return print(&request, case.map_err(Decision::from));
+    };
+    let transcript = Transcript::parse(&text).map_err(anyhow::Error::msg).context("the transcript is not readable")?;
+    let mut session = Session::new(program, transcript.opening);
+    for turn in transcript.turns {
+        match turn {
+            Turn::Event(event) => drop(session.report(event)?),
+            Turn::Call(request) if request.call_id.as_deref() == Some(&wanted) => {
+                return print(&request, session.case(&request));
+            }
+            Turn::Call(request) => {
+                let judgement = session.authorize(&request);
+                session.approve(&request, &judgement);
+            }
+        }
+    }
+    bail!("the transcript has no call with the id `{wanted}`")
+}
+
+fn print(request: &Request, case: Result<Case, Decision>) -> Outcome {
+    let mut out = output::styled();
+    let judgement = match case {
+        Err(refused) => refused.into(),
+        Ok(case) => {
+            for (rule, parts) in explain(&case) {
+                let ((path, line), style) = (case.call.program.locate(rule.span), colour(rule.effect));
+                let place = format!("{}:{line}", path.display());
+                writeln!(out, "{style}{}{style:#} {}  {DIM}{}{DIM:#}", rule.effect, rule.name, visible(&place))?;
+                for part in parts {
+                    let truth = match part.truth {
+                        Truth::True => "true",
+                        Truth::False => "false",
+                        Truth::Unknown => "unknown",
+                    };
+                    writeln!(out, "{}{truth:<7} {}", "  ".repeat(part.depth + 1), one_line(&part.text, 240))?;
+                }
+                writeln!(out)?;
+            }
+            case.judgement(case.decision())
+        }
+    };
+    output::call(&mut out, &request.tool, &request.args, &judgement)?;
+    out.flush()?;
+    Ok(Exit::Done)
+}

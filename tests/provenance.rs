@@ -1,0 +1,200 @@
+//! Trust inference: the case files, and properties over generated conversations.
+
+mod common;
+
+use std::sync::Arc;
+
+use futures_executor::block_on;
+use gatewright::gate::{Caller, Gate, Judgement, Settings};
+use gatewright::model::{Finding, Trust};
+use gatewright::scenario::run_test;
+use gatewright::{Event, Principal, Program, Request, Session};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+#[test]
+fn the_case_files_and_shipped_policies_pass_their_tests() {
+    let mut failures = Vec::new();
+    for folder in ["tests/cases", "policies"] {
+        for file in std::fs::read_dir(common::repo(folder)).unwrap() {
+            let program =
+                Arc::new(gatewright::lang::load(&file.unwrap().path()).unwrap_or_else(|error| panic!("{error}")));
+            assert!(!program.tests.is_empty());
+            for failure in program.tests.iter().filter_map(|test| run_test(&program, test).failure) {
+                failures.push(format!("{:?}: {}", program.locate(failure.span), failure.message));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+const POLICY: &str = r#"
+    label secret
+    tool web(query: text?) { returns untrusted }
+    tool files(query: text?) { returns untrusted with secret }
+    tool records(query: text?) { returns trusted }
+    tool mixed(query: text?) { returns trusted returns untrusted at "$.body" }
+    tool note(query: text?) { saves query returns saved }
+    tool mail(to: email) { destination to }
+    tool pay(to: account) { destination to }
+    tool visit(to: url) { destination to }
+    tool deploy(to: text) { destination to }
+    allow declared on *
+    confirm stranger on mail, pay, visit when any d in destinations: trust(d.site) < trusted remember d.site
+    confirm contested on pay when untrusted in sources(args.to)
+    confirm tainted on visit when conversation.trust < trusted and secret in conversation.labels
+    deny from_web on deploy when web in sources(args.to)
+    deny leak on mail when secret in carried
+    deny refuted on * when any c in controls: trust(c) == refuted
+"#;
+
+/// A tool, the value as it is passed, and another spelling of it.
+const VALUES: [(&str, &str, &str); 7] = [
+    ("mail", "ann@corp.example", "Ann <ANN@corp.example>"),
+    ("mail", "joann@corp.example", "mailto:joann@corp.example"),
+    ("pay", "NL91ABNA0417164300", "nl91 abna 0417 1643 00"),
+    ("pay", "BE68539007547034", "BE68 5390 0754 7034"),
+    ("visit", "https://www.club.example/a", "www.club.example/a"),
+    ("visit", "https://cdn.other.example/", "[here](http://cdn.other.example)"),
+    ("deploy", "production-eu", "'production-eu'"),
+];
+
+#[derive(Clone, Debug)]
+enum Step {
+    Read(Event),
+    Refute(String),
+    Ask(usize),
+}
+
+fn text() -> impl Strategy<Value = String> {
+    let mention = (0..VALUES.len(), any::<bool>())
+        .prop_map(|(value, other)| if other { VALUES[value].2 } else { VALUES[value].1 });
+    prop::collection::vec(mention, 0..3).prop_map(|values| format!("Use {} today.", values.join(" or ")))
+}
+
+fn result(tools: &'static [&'static str]) -> impl Strategy<Value = Event> {
+    (prop::sample::select(tools), prop::option::of(text()), text(), text()).prop_map(|(tool, query, title, body)| {
+        Event::result(tool, json!({"query": query}), json!({"title": title, "body": body}))
+    })
+}
+
+fn untrusted() -> impl Strategy<Value = Event> {
+    prop_oneof![result(&["web", "files", "undeclared"]), text().prop_map(|text| Event::Quoted { text })]
+}
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let step = prop_oneof![
+        text().prop_map(|text| Step::Read(Event::user(text))),
+        untrusted().prop_map(Step::Read),
+        result(&["records", "mixed"]).prop_map(Step::Read),
+        result(&["records", "mixed"]).prop_map(Step::Read),
+        text().prop_map(Step::Refute),
+    ];
+    prop::collection::vec(step, 0..6)
+}
+
+fn request(value: usize) -> Request {
+    Request::new(Principal::new("ann"), VALUES[value].0, json!({"to": VALUES[value].1}))
+}
+
+fn finding(passage: &str) -> Finding {
+    Finding { passage: passage.into(), refuted: true, model: "test".into() }
+}
+
+/// What the gate says of each value after `steps`.
+fn judgements(program: &Arc<Program>, steps: &[Step]) -> Vec<Judgement> {
+    let mut session = Session::new(program.clone(), Principal::new("ann"));
+    for step in steps {
+        match step {
+            Step::Read(event) => drop(session.report(event.clone()).unwrap()),
+            Step::Refute(passage) => session.findings(&[finding(passage)]),
+            Step::Ask(value) => drop(session.authorize(&request(*value))),
+        }
+    }
+    let judge = |request| session.case(&request).map(|case| case.judgement(case.decision())).unwrap();
+    (0..VALUES.len()).map(request).map(judge).collect()
+}
+
+/// Plays `steps` in a new conversation, and gives its id.
+async fn play(gate: &Gate, steps: &[Step]) -> smol_str::SmolStr {
+    let id = gate.join_conversation(Principal::new("ann").into()).await.unwrap();
+    for step in steps {
+        match step {
+            Step::Read(event) => drop(gate.report(Caller::Local, id.clone(), event.clone()).await.unwrap()),
+            Step::Refute(passage) => {
+                gate.record_findings(Caller::Local, id.clone(), vec![finding(passage)]).await.unwrap()
+            }
+            Step::Ask(value) => drop(ask(gate, &id, request(*value)).await),
+        }
+    }
+    id
+}
+
+async fn ask(gate: &Gate, id: &str, request: Request) -> Judgement {
+    gate.authorize(Caller::Local, Request { conversation: Some(id.into()), ..request }).await.unwrap().judgement
+}
+
+fn summary(judgement: &Judgement) -> Value {
+    let evidence = judgement
+        .evidence
+        .iter()
+        .map(|one| (one.trust, one.seen.as_ref().map(|seen| (&seen.field, seen.span, &seen.sha256))));
+    json!([judgement.verdict, judgement.rules, evidence.collect::<Vec<_>>()])
+}
+
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    #[test]
+    fn reading_more_untrusted_content_never_permits_more(mut steps in steps(), more in untrusted(), at in any::<prop::sample::Index>()) {
+        static PROGRAM: std::sync::LazyLock<Arc<Program>> = std::sync::LazyLock::new(|| Arc::new(POLICY.parse().unwrap()));
+        let before = judgements(&PROGRAM, &steps);
+        steps.insert(at.index(steps.len() + 1), Step::Read(more));
+        for (before, after) in before.iter().zip(judgements(&PROGRAM, &steps)) {
+            prop_assert!(after.verdict >= before.verdict, "{before:?} became {after:?}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn no_write_and_read_back_raises_trust(
+        steps in steps(),
+        value in 0..VALUES.len(),
+        (written_otherwise, read_otherwise, in_prose) in any::<(bool, bool, bool)>(),
+        writer in prop::sample::select(&["records", "note"][..]),
+        reader in prop::sample::select(&["records", "note"][..]),
+    ) {
+        let program = Arc::new(POLICY.parse::<Program>().unwrap());
+        let spelled = |otherwise| if otherwise { VALUES[value].2 } else { VALUES[value].1 };
+        let written = if in_prose { format!("Keep {}, for later.", spelled(written_otherwise)) } else { spelled(written_otherwise).into() };
+        let then = judgements(&program, &steps)[value].evidence[0].trust;
+        let now = block_on(async {
+            let gate = Gate::open(program, Settings::in_memory()).await.unwrap();
+            let first = play(&gate, &steps).await;
+            ask(&gate, &first, Request::new(Principal::new("ann"), writer, json!({"query": written}))).await;
+            let read_back = Event::result(reader, json!({}), json!([spelled(read_otherwise)]));
+            let second = play(&gate, &[Step::Read(Event::user("Go on.")), Step::Read(read_back)]).await;
+            ask(&gate, &second, request(value)).await.evidence[0].trust
+        });
+        prop_assert!(now <= then.max(Trust::Untrusted), "{then} came back {now}");
+    }
+
+    #[test]
+    fn the_same_log_gives_the_same_decision_in_memory_and_after_a_restart(mut steps in steps(), asked in 0..VALUES.len(), value in 0..VALUES.len()) {
+        let program = Arc::new(POLICY.parse::<Program>().unwrap());
+        steps.push(Step::Ask(asked));
+        let folder = tempfile::tempdir().unwrap();
+        let open = || block_on(Gate::open(program.clone(), Settings::in_folder(folder.path()))).unwrap();
+        let id = block_on(play(&open(), &steps));
+        let restarted = block_on(ask(&open(), &id, request(value)));
+        prop_assert_eq!(summary(&restarted), summary(&judgements(&program, &steps)[value]));
+    }
+}
