@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use smol_str::SmolStr;
 use url::Url;
 
@@ -12,6 +13,7 @@ use crate::http::Client;
 use crate::lang::{self, Program};
 use crate::link::Link;
 use crate::model::{MAX_NAME_BYTES, Principal, is_name};
+use crate::store::Location;
 
 /// The policy to use.
 #[derive(clap::Args)]
@@ -33,11 +35,19 @@ pub struct StoreArgs {
     /// The folder for the store, the signing key and the tokens
     #[arg(long, env = "GATEWRIGHT_STATE", value_name = "DIR", default_value = ".gatewright")]
     pub state: PathBuf,
+    /// Keep the store and the signing key in this PostgreSQL database; the token files stay in the state folder
+    // A string, because clap quotes a value that it cannot parse, password and all.
+    #[arg(long, env = "GATEWRIGHT_DATABASE", value_name = "URL", hide_env_values = true)]
+    database: Option<String>,
 }
 
 impl StoreArgs {
     pub fn settings(&self) -> anyhow::Result<Settings> {
-        Ok(Settings::in_folder(&self.state))
+        let mut settings = Settings::in_folder(&self.state);
+        if let Some(url) = &self.database {
+            settings.location = Location::Postgres(Box::new(url.parse().context("cannot use --database")?));
+        }
+        Ok(settings)
     }
 }
 
@@ -54,13 +64,19 @@ pub struct GateArgs {
     /// How long a request can be approved, and the approval used
     #[arg(long, env = "GATEWRIGHT_APPROVAL_LIFETIME", value_name = "TIME", default_value = "1h", value_parser = duration)]
     approval_lifetime: Duration,
+    /// Record verdicts without enforcing them; what would be refused still gets no permit
+    #[arg(long, env = "GATEWRIGHT_OBSERVE", value_parser = clap::builder::BoolishValueParser::new())]
+    observe: bool,
 }
 
 impl GateArgs {
     pub async fn open(&self) -> anyhow::Result<Gate> {
         let (permit_lifetime, approval_lifetime) = (self.permit_lifetime, self.approval_lifetime);
-        Ok(Gate::open(self.policy.load()?, Settings { permit_lifetime, approval_lifetime, ..self.store.settings()? })
-            .await?)
+        Ok(Gate::open(
+            self.policy.load()?,
+            Settings { permit_lifetime, approval_lifetime, observe: self.observe, ..self.store.settings()? },
+        )
+        .await?)
     }
 }
 

@@ -3,6 +3,8 @@
 use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 use url::Url;
 
 use super::options::GateArgs;
@@ -19,10 +21,33 @@ pub struct Args {
     /// The address at which approvers reach this server [default: the one listened on]
     #[arg(long, env = "GATEWRIGHT_PUBLIC_URL", value_name = "URL")]
     public_url: Option<Url>,
+    /// The form of the log, on standard error
+    #[arg(long, env = "GATEWRIGHT_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// error, warn, info, or debug, which adds a line for each decision
+    #[arg(long, env = "GATEWRIGHT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn start_log(format: LogFormat, level: LevelFilter) {
+    // Other crates' lines could quote a request. A log that cannot be written, on a full disk, stops nothing.
+    let only_ours = tracing_subscriber::registry().with(Targets::new().with_target("gatewright", level));
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    match format {
+        LogFormat::Text => only_ours.with(lines).init(),
+        LogFormat::Json => only_ours.with(lines.json().flatten_event(true)).init(),
+    }
 }
 
 pub fn run(args: Args) -> Outcome {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    start_log(args.log_format, args.log_level);
     block_on(async {
         let stop = stop_signal()?;
         let gate = args.gate.open().await?;
@@ -30,6 +55,10 @@ pub fn run(args: Args) -> Outcome {
             TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
         let local = format!("http://{}", listener.local_addr()?);
         let public_url = args.public_url.as_ref().map_or(local.as_str(), Url::as_str).trim_end_matches('/').into();
+        tokio::spawn(gate.clone().watch_policy(args.gate.policy.policy.clone()));
+        if gate.settings().observe {
+            tracing::warn!("observe mode: verdicts are recorded and not enforced");
+        }
         let (stopping_now, stopping) = watch::channel(false);
         anstream::println!("listening on {local}; the tokens are in {}", args.gate.store.state.display());
         let stop = async {

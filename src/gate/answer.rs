@@ -204,6 +204,20 @@ pub struct Answer {
     /// The approval that it asks for or used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<ApprovalRef>,
+    /// `false` in observe mode: the verdict is recorded, and the call may run whatever it is.
+    #[serde(default = "enforced", skip_serializing_if = "Clone::clone")]
+    pub enforced: bool,
+}
+
+fn enforced() -> bool {
+    true
+}
+
+impl Answer {
+    /// Whether a door lets the call through.
+    pub fn may_run(&self) -> bool {
+        self.verdict == Verdict::Allow || !self.enforced
+    }
 }
 
 impl std::ops::Deref for Answer {

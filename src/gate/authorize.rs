@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 
 use super::approvals::{Asking, Standing};
 use super::memory::Write;
+use super::restraints::{check_permit, is_revoked, token_id};
 use super::state::State;
 use super::{
     Answer, ApprovalRef, Caller, Case, DecisionBody, DecisionContent, Gate, GateError, History, Identity, Judgement,
@@ -26,6 +27,7 @@ struct Question {
     jti: String,
     permit_lifetime: i64,
     approval_lifetime: i64,
+    observe: bool,
 }
 
 /// A recorded decision, still to be signed.
@@ -35,6 +37,7 @@ struct Decided {
     claims: Claims,
     key: Arc<SigningKey>,
     entry: i64,
+    enforced: bool,
 }
 
 /// The permit that a `call_id` already has.
@@ -48,6 +51,7 @@ struct Earlier {
 impl Gate {
     /// Decides a call, records the decision, and signs it.
     pub async fn authorize(&self, caller: Caller, request: Request) -> Result<Answer, GateError> {
+        let started = std::time::Instant::now();
         let Request { principal, tool, args, .. } = &request;
         let question = Question {
             program: self.program(),
@@ -55,6 +59,7 @@ impl Gate {
             jti: random_id()?,
             permit_lifetime: millis(self.settings().permit_lifetime),
             approval_lifetime: millis(self.settings().approval_lifetime),
+            observe: self.settings().observe,
             request,
         };
         let decided = self.transact(caller, move |tx, state, identity| {
@@ -63,33 +68,37 @@ impl Gate {
                 record_error(tx, identity.tenant().unwrap_or(&tenant), Some(&tool), error);
             })
         });
-        let Decided { judgement, approval, claims, key, entry } = decided.await?;
+        let Decided { judgement, approval, claims, key, entry, enforced } = decided.await?;
         if approval.is_some() {
             self.0.approvals_changed.send_replace(());
         }
-        Ok(Answer {
+        let answer = Answer {
             message: judgement.message(),
             judgement,
             token: key.sign(&claims),
             digest: claims.digest,
             entry,
             approval,
-        })
+            enforced,
+        };
+        self.0.metrics.decided(&answer, started.elapsed());
+        Ok(answer)
     }
 
     /// Records that `caller` sent a request that could not be read, and gives the error to answer with.
     pub async fn refuse(&self, caller: Caller, error: GateError) -> GateError {
         let recorded = self.transact(caller, move |tx, _, identity| {
             record_error(tx, identity.tenant().unwrap_or(&SmolStr::default()), None, &error);
-            Ok(error)
+            Err::<std::convert::Infallible, _>(error)
         });
-        recorded.await.unwrap_or_else(|error| error)
+        let Err(error) = recorded.await;
+        error
     }
 
     /// Uses up a permit, and gives its claims. A second time is a conflict.
     pub async fn redeem(&self, caller: Caller, token: String) -> Result<Claims, GateError> {
         let opened = self.jwks().await?.open::<Claims>(&token);
-        self.transact(caller, move |tx, _, identity| {
+        self.transact(caller, move |tx, state, identity| {
             identity.require_host()?;
             let claims = opened
                 .map_err(|error| GateError::Invalid(format!("this is not one of this gate's tokens: {error}")))?;
@@ -99,11 +108,11 @@ impl Gate {
             if tx.now / 1000 >= claims.exp {
                 return Err(GateError::forbidden("this permit has expired"));
             }
+            let tenant = check_permit(tx, state, identity, &claims.jti)?.tenant;
             if !tx.db().redeem(&claims.jti, claims.exp)? {
                 return Err(GateError::Conflict("this permit has already been redeemed".into()));
             }
             let body = serde_json::json!({"jti": claims.jti, "digest": claims.digest}).to_string();
-            let tenant = identity.tenant().cloned().unwrap_or_default();
             tx.append(NewEntry { kind: Kind::Redemption, tenant, conversation: None, body, content: "{}".into() });
             Ok(claims)
         })
@@ -129,6 +138,8 @@ impl Question {
         let (program, key) = (self.program.clone(), state.signing_key()?);
         admit(identity, &mut self.request)?;
         state.record_policy(tx, &program)?;
+        let frozen = state.freezes.refusal(&self.request.principal, &self.request.tool);
+        let observed = self.observe && frozen.is_none();
         let mut history =
             self.request.conversation.as_ref().map(|id| state.histories.get(tx, &program, identity, id)).transpose()?;
         if let Some(history) = &history {
@@ -136,7 +147,10 @@ impl Question {
         }
         let earlier = self.earlier(tx)?;
         let entry = tx.head().seq + 1;
-        let (judgement, approval) = self.judge(tx, history.as_deref(), earlier.as_ref(), entry)?;
+        let (judgement, approval) = match frozen {
+            Some(refusal) => (Decision::from(refusal).into(), None),
+            None => self.judge(tx, history.as_deref(), earlier.as_ref(), entry)?,
+        };
         let permitted = judgement.verdict == Verdict::Allow;
 
         if let Some(call_id) = &self.request.call_id {
@@ -145,14 +159,14 @@ impl Question {
             tx.db().put_call(&self.request.principal.tenant, &self.holder(), call_id, &row)?;
         }
         let earlier = earlier.filter(|_| permitted);
-        if let (Some(history), true, None) = (&mut history, permitted, &earlier) {
+        if let (Some(history), true, None) = (&mut history, permitted || observed, &earlier) {
             history.permit(&self.request.tool, &self.request.args);
         }
         let Request { principal, tool, args, resource, call_id, conversation, context } = self.request;
         let repeats = earlier.as_ref().map(|earlier| earlier.seq);
         let (time, jti, policy) = match earlier {
             Some(earlier) => (earlier.time, earlier.body.jti, earlier.body.policy),
-            None => (tx.now, self.jti, program.hash.clone()),
+            None => (tx.now, token_id(self.jti, entry), program.hash.clone()),
         };
         let windows = judgement.windows.iter().map(smol_str::ToSmolStr::to_smolstr).collect();
         let content =
@@ -170,6 +184,7 @@ impl Question {
             labels: program.label_names(judgement.labels),
             approval: approval.as_ref().map(|approval| approval.id.clone()),
             repeats,
+            observed,
         };
         let tenant = body.principal.tenant.clone();
         tx.append(NewEntry {
@@ -185,7 +200,7 @@ impl Question {
         let aud = if permitted { body.tool.to_string() } else { REFUSAL_AUDIENCE.to_owned() };
         let (iat, exp) = (time / 1000, time.saturating_add(self.permit_lifetime) / 1000);
         let claims = Claims { digest: body.digest, verdict: body.verdict, policy, jti: body.jti, iat, exp, aud };
-        Ok(Decided { judgement, approval, claims, key, entry })
+        Ok(Decided { judgement, approval, claims, key, entry, enforced: !observed })
     }
 
     /// Judges the call and, if it is permitted for the first time, reserves what it spends and saves.
@@ -210,7 +225,9 @@ impl Question {
             return Ok((case.judgement(decision), None));
         }
         let asking = Asking { case: &case, digest: &self.digest, entry, lifetime: self.approval_lifetime };
-        let approval = match asking.standing(tx, &decision)? {
+        let unasked = self.observe && decision.verdict == Verdict::Confirm;
+        let standing = if unasked { Standing::Unneeded } else { asking.standing(tx, &decision)? };
+        let approval = match standing {
             Standing::Unneeded => None,
             Standing::Waiting(approval) => Some(approval),
             Standing::Granted(approval) => {
@@ -224,6 +241,8 @@ impl Question {
         };
         if decision.verdict == Verdict::Allow {
             spend(tx, &case, Decimal::ONE)?;
+        }
+        if decision.verdict == Verdict::Allow || self.observe {
             let Request { principal, tool, args, .. } = &self.request;
             Write { program: &self.program, principal, tool, args, history, context: case.context() }
                 .save(tx, entry)?;
@@ -260,6 +279,11 @@ impl Question {
             return Err(GateError::Conflict("this `call_id` was used for a different call".into()));
         }
         let Some(seq) = call.permit else { return Ok(None) };
+        if is_revoked(tx, self.request.conversation.as_deref(), seq)? {
+            return Err(GateError::Conflict(
+                "this `call_id` was permitted under a source that has been revoked".into(),
+            ));
+        }
         let entry = tx.log()?.entry(seq)?.and_then(|entry| Some((entry.time, entry.body, entry.content?)));
         let (time, body, content) =
             entry.ok_or_else(|| GateError::Conflict("this `call_id` had its permit long ago".into()))?;

@@ -102,9 +102,9 @@ impl Gate {
 
     /// Makes the token files that are missing. A token that the store already knows stays as it is there.
     pub(super) async fn register_token_files(&self) -> Result<(), GateError> {
-        let folder = self.settings().folder.clone();
+        let (folder, program) = (self.settings().folder.clone(), self.program());
         // Inside the transaction, so that processes which start together do not race for the files.
-        self.transact(Caller::Local, move |tx, _, _| {
+        self.transact(Caller::Local, move |tx, state, _| {
             let Some(folder) = folder else { return Ok(()) };
             let approver = Identity::Approver { name: None, tenant: None, roles: Vec::new() };
             for (name, identity) in [("host.token", Identity::Host { tenant: None }), ("approver.token", approver)] {
@@ -117,9 +117,17 @@ impl Gate {
                 if token.len() < SHORTEST_TOKEN {
                     return Err(at(&path, "this is too short for a token; delete the file to get a new one").into());
                 }
-                tx.db().add_token(&sha256_hex(token.as_bytes()), &identity, None)?;
+                let hash = sha256_hex(token.as_bytes());
+                match tx.db().token::<Identity>(&hash)? {
+                    None => tx.db().add_token(&hash, &identity, None)?,
+                    Some((_, Some(0))) => {
+                        tracing::warn!("{} holds a revoked token; delete the file to get a new one", path.display())
+                    }
+                    Some(_) => {}
+                }
             }
-            Ok(())
+            // An incident is traced under the policy of the time, even if no call was decided.
+            Ok(state.record_policy(tx, &program)?)
         })
         .await
     }

@@ -6,10 +6,10 @@ use foldhash::HashSet;
 use smol_str::SmolStr;
 
 use super::case::{Facts, for_each_value};
-use super::{ApprovalBody, DecisionBody, DecisionContent, EventContent, GateError, Remember};
+use super::{ApprovalBody, DecisionBody, DecisionContent, EventContent, GateError, Remember, RevocationBody};
 use crate::eval::{Call, Evaluator};
 use crate::lang::{Formula, Program};
-use crate::model::{Citation, Event, EventId, Finding, Json, Labels, Principal, Trust, Truth, Verdict, from_json};
+use crate::model::{Citation, Event, EventId, Finding, Json, Labels, Principal, Trust, Truth, from_json};
 use crate::permit::sha256_hex;
 use crate::provenance::{Clause, Conversation, ODD_FIELD, Reading, Source, Speaker};
 use crate::store::{ConversationRow, Db, Entry, Kind, StoreError};
@@ -99,13 +99,14 @@ impl History {
             }
             (Kind::Findings, Some(content)) => self.findings(&from_json::<Vec<_>>(content)?),
             (Kind::Event | Kind::Findings, None) => self.log.skip(),
-            (Kind::Decision, _) => match (from_json(body)?, content) {
-                (DecisionBody { verdict: Verdict::Allow, repeats: None, tool, .. }, Some(content)) => {
-                    self.permit(&tool, &from_json::<DecisionContent>(content)?.args);
+            (Kind::Decision, _) => match (from_json::<DecisionBody>(body)?, content) {
+                (body, Some(content)) if body.ran() => {
+                    self.permit(&body.tool, &from_json::<DecisionContent>(content)?.args);
                 }
-                (DecisionBody { verdict: Verdict::Allow, .. }, None) => self.log.skip(),
+                (body, None) if body.ran() => self.log.skip(),
                 _ => {}
             },
+            (Kind::Revocation, _) => self.revoke(&from_json::<RevocationBody>(body)?.events),
             // An approval holds in its own conversation alone.
             (Kind::Approval, _) if entry.conversation.as_ref() == self.opening.lineage.last() => {
                 let body: ApprovalBody = from_json(body)?;
@@ -120,6 +121,12 @@ impl History {
     /// Takes in the outcome of checks.
     pub fn findings(&mut self, findings: &[Finding]) {
         findings.iter().filter(|finding| finding.refuted).for_each(|finding| self.log.refute(&finding.passage));
+    }
+
+    /// Refutes the whole of each event. What was approved with them in view is asked about again.
+    pub(super) fn revoke(&mut self, events: &[EventId]) {
+        events.iter().for_each(|event| self.log.revoke(*event));
+        self.remembered.clear();
     }
 
     /// A permitted call counts as read from now on, result or not.

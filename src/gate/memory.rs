@@ -28,12 +28,18 @@ pub(super) struct Write<'a> {
 impl Write<'_> {
     /// Keeps the worth of each part that the tool may have stored. `entry` is the call's place in the record.
     pub fn save(&self, tx: &mut Tx, entry: i64) -> Result<(), StoreError> {
+        let rows = self.rows(tx.now, entry)?;
+        tx.db().save(&self.principal.tenant, &rows)
+    }
+
+    /// What [`Write::save`] keeps at the time `now`.
+    pub fn rows(&self, now: i64, entry: i64) -> Result<Vec<SavedRow>, StoreError> {
         let tool = self.program.tool(self.tool);
         let (declared, lifetime) = match tool.map_or(&Saves::Unknown, |tool| &tool.saves) {
             Saves::Args { args, lifetime } => (Some(args), *lifetime),
             Saves::Unknown if self.history.is_some() => (None, None),
             // A host that tracks taint itself also tracks what tools keep, unless the policy says that they do.
-            Saves::Unknown | Saves::Nothing => return Ok(()),
+            Saves::Unknown | Saves::Nothing => return Ok(Vec::new()),
         };
         let log = self.history.map(History::log);
         let writer = Writer {
@@ -51,19 +57,18 @@ impl Write<'_> {
         }
         found.sort_unstable_by_key(|deposit| (deposit.key, deposit.trust, deposit.labels, deposit.taints));
         found.dedup();
-        let expires = lifetime.map(|seconds| tx.now.saturating_add_unsigned(seconds.saturating_mul(1000)));
+        let expires = lifetime.map(|seconds| now.saturating_add_unsigned(seconds.saturating_mul(1000)));
         let row = |deposit: crate::provenance::Deposit| {
             let worth =
                 serde_json::to_string(&Worth(deposit.trust, self.program.label_names(deposit.labels), deposit.taints))?;
             Ok(SavedRow { key: deposit.key, worth: worth.into(), author: self.principal.id.clone(), entry, expires })
         };
-        let rows = found.into_iter().map(row).collect::<Result<Vec<_>, StoreError>>()?;
-        tx.db().save(&self.principal.tenant, &rows)
+        found.into_iter().map(row).collect()
     }
 }
 
 /// The highest trust that `text` has as any type that it could be.
-fn trust_of(history: &History, text: &str) -> Trust {
+pub(super) fn trust_of(history: &History, text: &str) -> Trust {
     let kinds: &[Type] = match text.len() {
         2048.. => &[],
         _ if text.contains('@') => &[Type::Email],

@@ -7,12 +7,16 @@ mod answer;
 mod approvals;
 mod authorize;
 mod case;
+mod checkpoint;
 mod conversations;
 mod credentials;
 mod error;
 mod history;
 mod memory;
+mod metrics;
 mod records;
+mod reload;
+mod restraints;
 mod session;
 mod shown;
 mod state;
@@ -28,11 +32,12 @@ use tokio::sync::watch;
 pub use answer::{Answer, ApprovalRef, ControlEvidence, Excerpt, Judgement, Reason};
 pub use approvals::{Approval, Ruling, Settlement, Terms};
 pub use case::{Case, View};
+pub use checkpoint::Checkpoint;
 pub use conversations::{Opened, Receipt};
 pub use credentials::{Caller, Identity, write_private};
 pub use error::GateError;
 pub use history::History;
-pub use records::{ApprovalBody, DecisionBody, DecisionContent, EventBody, EventContent, Remember};
+pub use records::{ApprovalBody, DecisionBody, DecisionContent, EventBody, EventContent, Remember, RevocationBody};
 pub use session::Session;
 pub use shown::{Shown, ShownControl, ShownMemory, ShownSource};
 
@@ -52,6 +57,8 @@ pub struct Settings {
     pub permit_lifetime: Duration,
     /// How long a request can be approved, and the approval used.
     pub approval_lifetime: Duration,
+    /// Record verdicts without enforcing them. What would be refused still gets no permit, and opens no approval.
+    pub observe: bool,
     /// Gives the time.
     pub clock: Clock,
 }
@@ -74,6 +81,7 @@ impl Settings {
             folder: None,
             permit_lifetime: Duration::from_secs(300),
             approval_lifetime: Duration::from_secs(3600),
+            observe: false,
             clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
         }
     }
@@ -87,6 +95,7 @@ struct Shared {
     store: Store<State>,
     program: ArcSwap<Program>,
     settings: Settings,
+    metrics: metrics::Metrics,
     /// Ticks when this process opens or settles an approval.
     approvals_changed: watch::Sender<()>,
 }
@@ -97,7 +106,13 @@ impl Gate {
         credentials::prepare_folder(&settings)?;
         let store = Store::open(settings.location.clone(), settings.clock.clone()).await?;
         let (program, approvals_changed) = (program.into(), watch::Sender::new(()));
-        let gate = Gate(Arc::new(Shared { store, program: ArcSwap::new(program), settings, approvals_changed }));
+        let gate = Gate(Arc::new(Shared {
+            store,
+            program: ArcSwap::new(program),
+            settings,
+            metrics: Default::default(),
+            approvals_changed,
+        }));
         gate.register_token_files().await?;
         Ok(gate)
     }
@@ -140,7 +155,7 @@ impl Gate {
                 outcome => Ok(outcome),
             }
         });
-        outcome.await?
+        outcome.await.unwrap_or_else(|error| Err(error.into())).inspect_err(|error| self.0.metrics.failed(error))
     }
 }
 

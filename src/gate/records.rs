@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::ControlEvidence;
-use crate::model::{Context, Event, Json, Principal, Trust, Verdict};
+use crate::model::{Context, Event, EventId, Json, Principal, Trust, Verdict};
 use crate::provenance::Recalled;
 use crate::store::Status;
 
@@ -77,6 +77,16 @@ pub struct DecisionBody {
     /// The earlier decision whose permit it gave again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeats: Option<i64>,
+    /// Whether the gate only observed, so that the call ran whatever the verdict.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub observed: bool,
+}
+
+impl DecisionBody {
+    /// Whether this decision let a call run that no earlier one had.
+    pub fn ran(&self) -> bool {
+        self.repeats.is_none() && (self.verdict == Verdict::Allow || self.observed)
+    }
 }
 
 /// The content of a decision.
@@ -109,6 +119,17 @@ pub struct ApprovalBody {
     /// What is not asked about again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remember: Vec<Remember>,
+}
+
+/// The body of a revocation. Each conversation that a source influenced gets one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RevocationBody {
+    /// The conversation's own events that are refuted from now on.
+    pub events: Vec<EventId>,
+    /// The first revoked event that it had in view, its ancestors' included.
+    pub since: EventId,
+    /// The place of the operator's order.
+    pub order: i64,
 }
 
 /// One rule's approval of one value: a hash of the rule's fingerprint and the typed value.

@@ -8,7 +8,8 @@ use lru::LruCache;
 use serde_json::json;
 use smol_str::SmolStr;
 
-use super::{Caller, GateError, History, Identity};
+use super::restraints::Freezes;
+use super::{Caller, Checkpoint, GateError, History, Identity};
 use crate::lang::Program;
 use crate::permit::{Jwks, SigningKey};
 use crate::store::{Cache, Kind, NewEntry, StoreError, Tx};
@@ -18,11 +19,19 @@ const IDLE: Duration = Duration::from_secs(60);
 const MOST_BYTES: usize = 256 << 20;
 const MOST_CONVERSATIONS: usize = 4096;
 const MOST_TOKENS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(4095);
+/// A busy process signs a checkpoint this often. Its first few commits each carry one, so that a short-lived process
+/// such as a hook needs no further commit when it ends.
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
+const FIRST_CHECKPOINTS: u64 = 8;
 
 pub(super) struct State {
     epoch: Option<i64>,
-    /// Oldest first; the last one signs.
+    /// Those not retired, oldest first; the last one signs.
     keys: Vec<Arc<SigningKey>>,
+    pub freezes: Freezes,
+    checkpoints: u64,
+    /// When the oldest of this writer's entries that no checkpoint covers was made.
+    unsealed: Option<Instant>,
     tokens: LruCache<String, (Arc<Identity>, Option<i64>)>,
     /// The hash of the policy that this writer last put in the record.
     recorded_policy: String,
@@ -34,6 +43,9 @@ impl Default for State {
         State {
             epoch: None,
             keys: Vec::new(),
+            freezes: Freezes::default(),
+            checkpoints: 0,
+            unsealed: None,
             tokens: LruCache::new(MOST_TOKENS),
             recorded_policy: String::new(),
             histories: Histories { resident: LruCache::unbounded(), bytes: 0 },
@@ -45,15 +57,36 @@ impl Cache for State {
     fn shed(&mut self) {
         self.histories.shed();
     }
+
+    fn seal(&mut self, tx: &mut Tx, resting: bool) -> Result<(), StoreError> {
+        if !tx.has_appended() && self.unsealed.is_none() {
+            return Ok(());
+        }
+        let waited = self.unsealed.get_or_insert_with(Instant::now).elapsed();
+        if resting || self.checkpoints < FIRST_CHECKPOINTS || waited >= CHECKPOINT_EVERY {
+            self.refresh(tx)?;
+            let (seq, token) = (tx.head().seq, Checkpoint::sign(&*self.signing_key()?, tx.head(), tx.now));
+            tx.db().add_checkpoint(seq, &token)?;
+            (self.checkpoints, self.unsealed) = (self.checkpoints + 1, None);
+        }
+        Ok(())
+    }
+
+    fn is_unsealed(&self) -> bool {
+        self.unsealed.is_some()
+    }
 }
 
 impl State {
-    /// Reads keys and tokens again if any server has changed them.
+    /// Reads keys, tokens and freezes again if any server has changed them.
     pub fn refresh(&mut self, tx: &mut Tx) -> Result<(), StoreError> {
         if self.epoch == Some(tx.head().epoch) {
             return Ok(());
         }
-        self.keys = tx.db().key_seeds()?.into_iter().map(SigningKey::from_seed).map(Arc::new).collect();
+        tx.db().schema_version()?;
+        self.freezes = Freezes(tx.db().freezes()?.into_iter().collect());
+        let live = tx.db().keys()?.into_iter().filter(|key| !key.retired);
+        self.keys = live.map(|key| Arc::new(SigningKey::from_seed(key.seed))).collect();
         if self.keys.is_empty() {
             let key = SigningKey::generate().map_err(StoreError::new)?;
             tx.db().add_key(&key.seed())?;

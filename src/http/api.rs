@@ -79,7 +79,12 @@ pub async fn jwks(State(app): State<App>) -> Reply<Jwks> {
 
 pub async fn health(State(app): State<App>) -> Reply<Value> {
     app.gate.health().await?;
-    Ok(Json(json!({"status": "ok", "policy": app.gate.program().hash})))
+    let (policy, stale) = (&app.gate.program().hash, app.gate.is_policy_stale());
+    Ok(Json(json!({"status": "ok", "policy": policy, "policy_stale": stale, "enforced": !app.gate.settings().observe})))
+}
+
+pub async fn metrics(State(app): State<App>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.gate.metrics())
 }
 
 pub async fn openapi() -> impl IntoResponse {

@@ -40,6 +40,7 @@ pub fn router(app: App) -> Router {
         .route("/v1/permits/redeem", post(api::redeem))
         .route("/.well-known/jwks.json", get(api::jwks))
         .route("/healthz", get(api::health))
+        .route("/metrics", get(api::metrics))
         .route("/openapi.json", get(api::openapi))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "not_found", "no such path; see /openapi.json"))
         .method_not_allowed_fallback(async || {

@@ -37,7 +37,7 @@ impl dyn Db + '_ {
     /// Adds a conversation.
     pub fn add_conversation(&mut self, id: &str, row: &ConversationRow) -> Result<(), StoreError> {
         let sql = "INSERT INTO conversations (id, tenant, opening) VALUES (?1, ?2, ?3)";
-        self.execute(sql, params![id, &row.principal.tenant, &serde_json::to_string(row)?]).map(drop)
+        self.send(sql, params![id, &row.principal.tenant, &serde_json::to_string(row)?])
     }
 
     /// The call that `call_id` names for `holder`: a conversation, or a principal with none.
@@ -52,7 +52,7 @@ impl dyn Db + '_ {
     pub fn put_call(&mut self, tenant: &str, holder: &str, call_id: &str, row: &CallRow) -> Result<(), StoreError> {
         let sql = "INSERT INTO calls (tenant, holder, call_id, digest, decision, permit) VALUES (?1, ?2, ?3, ?4, ?5, ?6) \
                    ON CONFLICT (tenant, holder, call_id) DO UPDATE SET decision = excluded.decision, permit = excluded.permit";
-        self.execute(sql, params![tenant, holder, call_id, &row.digest, row.decision, row.permit]).map(drop)
+        self.send(sql, params![tenant, holder, call_id, &row.digest, row.decision, row.permit])
     }
 
     /// Marks a permit as used. `false` if it already was.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
+use super::postgres::{Address, Postgres};
 use super::sqlite::Sqlite;
 use crate::model::from_json;
 
@@ -13,14 +14,18 @@ use crate::model::from_json;
 pub enum Location {
     /// A SQLite file.
     File(PathBuf),
+    /// A PostgreSQL database, which any number of servers share.
+    Postgres(Box<Address>),
     /// Nowhere: it is lost when the gate is dropped.
     Memory,
 }
 
 impl Location {
-    pub(super) fn connect(&self) -> Result<Box<dyn Db>, StoreError> {
+    /// A connection whose calls block, so that it cannot be used on an async runtime's thread.
+    pub(crate) fn connect(&self) -> Result<Box<dyn Db>, StoreError> {
         Ok(match self {
             Location::File(path) => Box::new(Sqlite::open(path)?),
+            Location::Postgres(address) => Box::new(Postgres::connect(address)?),
             Location::Memory => Box::new(Sqlite::in_memory()?),
         })
     }
@@ -122,13 +127,25 @@ pub type EachRow<'a> = &'a mut dyn FnMut(&dyn Row) -> Result<(), StoreError>;
 pub trait Db: Send {
     /// Starts a transaction, after every other writer's has ended.
     fn begin(&mut self) -> Result<(), StoreError>;
-    /// Runs statements that take no parameter: schema changes, `COMMIT`, `ROLLBACK`.
+    /// Checks that the database still answers on this connection.
+    fn ping(&mut self) -> Result<(), StoreError> {
+        Ok(())
+    }
+    /// Runs schema changes, which are written for SQLite.
+    fn define(&mut self, sql: &str) -> Result<(), StoreError> {
+        self.script(sql)
+    }
+    /// Runs statements that take no parameter, such as `COMMIT`.
     fn script(&mut self, sql: &str) -> Result<(), StoreError>;
     /// Runs a statement, and gives the number of rows changed.
     fn execute(&mut self, sql: &str, params: &[Param]) -> Result<u64, StoreError>;
+    /// Runs a statement in a transaction. It may return at once, and its failure then fails a later call.
+    fn send(&mut self, sql: &str, params: &[Param]) -> Result<(), StoreError> {
+        self.execute(sql, params).map(drop)
+    }
     /// Runs a query.
     fn each(&mut self, sql: &str, params: &[Param], row: EachRow) -> Result<(), StoreError>;
-    /// Runs an `INSERT` for each `width` parameters, in the way that is fastest for this database.
+    /// Sends an `INSERT … VALUES (?1, ?2, …)` for each `width` parameters. No two of the rows may conflict.
     fn insert_all(&mut self, sql: &str, width: usize, params: &[Param]) -> Result<(), StoreError>;
 }
 

@@ -27,6 +27,10 @@ pub enum Kind {
     Redemption,
     /// A policy came into force.
     Policy,
+    /// A source that a conversation had read was revoked.
+    Revocation,
+    /// An operator froze, revoked, issued, rotated or pruned something.
+    Operation,
 }
 
 impl Kind {
@@ -41,6 +45,8 @@ impl Kind {
             Kind::Approval => "approval",
             Kind::Redemption => "redemption",
             Kind::Policy => "policy",
+            Kind::Revocation => "revocation",
+            Kind::Operation => "operation",
         }
     }
 }
@@ -130,7 +136,7 @@ pub struct Head {
     pub seq: i64,
     /// Its hash.
     pub hash: String,
-    /// Counts changes to what servers keep in memory: keys and tokens.
+    /// Counts changes to what servers keep in memory: keys, tokens and freezes.
     pub epoch: i64,
 }
 
@@ -146,17 +152,16 @@ pub struct Tx<'a> {
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn begin(db: &'a mut dyn Db, clock: &dyn Fn() -> i64) -> Result<Tx<'a>, StoreError> {
-        db.begin()?;
-        let head = db.head()?;
-        Ok(Tx { db, stored_head: head.clone(), head, unwritten: Vec::new(), now: clock() })
+    /// The transaction that `lock` began on `db`, finding `head`.
+    pub(crate) fn new(db: &'a mut dyn Db, head: Head, now: i64) -> Tx<'a> {
+        Tx { db, stored_head: head.clone(), head, unwritten: Vec::new(), now }
     }
 
-    pub(super) fn commit(mut self) -> Result<(), StoreError> {
+    pub(crate) fn commit(mut self) -> Result<(), StoreError> {
         self.flush()?;
         if self.head != self.stored_head {
             let Head { seq, hash, epoch } = &self.head;
-            self.db.execute("UPDATE head SET seq = ?1, hash = ?2, epoch = ?3", params![*seq, hash, *epoch])?;
+            self.db.send("UPDATE head SET seq = ?1, hash = ?2, epoch = ?3", params![*seq, hash, *epoch])?;
         }
         self.db.script("COMMIT")
     }
@@ -166,7 +171,12 @@ impl<'a> Tx<'a> {
         &self.head
     }
 
-    /// Makes every server read keys and tokens again before its next job.
+    /// Whether this transaction has added an entry.
+    pub fn has_appended(&self) -> bool {
+        self.head.seq != self.stored_head.seq
+    }
+
+    /// Makes every server read keys, tokens and freezes again before its next job.
     pub fn invalidate(&mut self) {
         self.head.epoch += 1;
     }
@@ -214,6 +224,12 @@ impl<'a> Tx<'a> {
 }
 
 impl dyn Db + '_ {
+    /// Begins a transaction, and gives the end of the chain.
+    pub(crate) fn lock(&mut self) -> Result<Head, StoreError> {
+        self.begin()?;
+        self.head()
+    }
+
     /// The end of the chain, as last committed.
     pub fn head(&mut self) -> Result<Head, StoreError> {
         let read = |row: &dyn Row| Ok(Head { seq: row.int(0)?, hash: row.text(1)?.into(), epoch: row.int(2)? });
@@ -233,17 +249,11 @@ impl dyn Db + '_ {
 
     /// Notes where a policy's text is.
     pub fn add_policy(&mut self, hash: &str, entry: i64) -> Result<(), StoreError> {
-        self.execute("INSERT INTO policies (hash, entry) VALUES (?1, ?2)", params![hash, entry]).map(drop)
+        self.send("INSERT INTO policies (hash, entry) VALUES (?1, ?2)", params![hash, entry])
     }
 
     /// The entries of `conversations` after `seq`, in order.
     pub fn entries_of(&mut self, conversations: &[SmolStr], after: i64) -> Result<Vec<Entry>, StoreError> {
-        let sql = format!("{} WHERE conversation = ?1 AND seq > ?2", Entry::SELECT);
-        let mut entries = Vec::new();
-        for conversation in conversations {
-            entries.extend(self.all(&sql, params![conversation, after], Entry::from_row)?);
-        }
-        entries.sort_by_key(|entry| entry.seq);
-        Ok(entries)
+        self.entries_between(conversations, after, i64::MAX)
     }
 }

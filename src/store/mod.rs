@@ -5,9 +5,12 @@
 //! every decision sees all that came before it.
 
 mod approvals;
+mod audit;
 mod calls;
 mod db;
+mod incidents;
 mod log;
+mod postgres;
 mod saved;
 mod schema;
 mod secrets;
@@ -18,6 +21,9 @@ mod worker;
 pub use approvals::{ApprovalRow, Status};
 pub use calls::{CallRow, ConversationRow};
 pub use db::{Db, Location, Param, Row, StoreError};
+pub use incidents::{Freeze, Target};
 pub use log::{Entry, Head, Kind, NewEntry, Tx};
+pub use postgres::Address;
 pub use saved::SavedRow;
+pub use secrets::{KeyRow, TokenRow};
 pub use worker::{Cache, Clock, Store};

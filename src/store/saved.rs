@@ -25,10 +25,11 @@ pub struct SavedRow {
 }
 
 impl dyn Db + '_ {
-    /// Keeps `rows`, which differ in key or worth. Writing the same part again only renews its expiry.
+    /// Keeps `rows`. Writing the same part again only renews its expiry.
     pub fn save(&mut self, tenant: &str, rows: &[SavedRow]) -> Result<(), StoreError> {
         let mut values: Vec<Param> = Vec::with_capacity(6 * rows.len());
-        for row in rows {
+        let mut seen = foldhash::HashSet::default();
+        for row in rows.iter().filter(|row| seen.insert((row.key, &row.worth))) {
             values.extend(params![tenant, row.key, &row.worth, &row.author, row.entry, row.expires]);
         }
         let sql = "INSERT INTO saved (tenant, key, worth, author, entry, expires) VALUES (?1, ?2, ?3, ?4, ?5, ?6) \

@@ -12,12 +12,24 @@ CREATE TABLE log (
 );
 CREATE INDEX log_by_conversation ON log (conversation, seq) WHERE conversation IS NOT NULL;
 
--- One row: the record's last entry, and a counter that tells servers to read keys and tokens again.
+-- One row: the record's last entry, and a counter that tells servers to read keys, tokens and freezes again.
 CREATE TABLE head (seq INTEGER NOT NULL, hash TEXT NOT NULL, epoch INTEGER NOT NULL);
 INSERT INTO head (seq, hash, epoch) VALUES (0, '', 0);
 
-CREATE TABLE keys (number INTEGER PRIMARY KEY, seed TEXT NOT NULL);
+CREATE TABLE checkpoints (seq INTEGER PRIMARY KEY, token TEXT NOT NULL);
 
+-- The last key signs. A retired one verifies the record, and no permit.
+CREATE TABLE keys (number INTEGER PRIMARY KEY, seed TEXT NOT NULL, retired INTEGER);
+
+-- An empty `tenant` stands for all.
+CREATE TABLE freezes (
+  target TEXT NOT NULL,
+  name TEXT NOT NULL,
+  tenant TEXT NOT NULL,
+  PRIMARY KEY (target, name, tenant)
+) WITHOUT ROWID;
+
+-- A revoked token stays, with `expires` 0, so that its file cannot add it again.
 CREATE TABLE tokens (hash TEXT PRIMARY KEY, identity TEXT NOT NULL, expires INTEGER) WITHOUT ROWID;
 
 CREATE TABLE conversations (id TEXT PRIMARY KEY, tenant TEXT NOT NULL, opening TEXT NOT NULL) WITHOUT ROWID;

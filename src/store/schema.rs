@@ -7,21 +7,30 @@ use super::db::{Db, StoreError, params};
 /// They are written for SQLite; a driver translates `INTEGER` and `WITHOUT ROWID`.
 const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
 
-/// Creates or upgrades the tables. A store from a later release is refused.
-pub fn migrate(db: &mut dyn Db) -> Result<(), StoreError> {
-    db.begin()?;
-    db.script("CREATE TABLE IF NOT EXISTS schema_versions (version INTEGER PRIMARY KEY)")?;
-    let found =
-        db.one("SELECT max(version) FROM schema_versions", &[], |row| row.optional_int(0))?.flatten().unwrap_or(0);
-    let known = MIGRATIONS.len() as i64;
-    if found > known {
-        return Err(StoreError(format!(
-            "the store has schema version {found}, and this release knows only {known}: upgrade Gatewright"
-        )));
+impl dyn Db + '_ {
+    /// Creates or upgrades the tables, in one transaction.
+    pub fn migrate(&mut self) -> Result<(), StoreError> {
+        self.begin()?;
+        self.define("CREATE TABLE IF NOT EXISTS schema_versions (version INTEGER PRIMARY KEY)")?;
+        let found = self.schema_version()?;
+        for (version, migration) in (1..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
+            self.define(migration)?;
+            self.send("INSERT INTO schema_versions (version) VALUES (?1)", params![version])?;
+            // Servers of the older release that are still running look at the version again, and stop deciding.
+            self.send("UPDATE head SET epoch = epoch + 1", &[])?;
+        }
+        self.script("COMMIT")
     }
-    for (version, migration) in (1..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
-        db.script(migration)?;
-        db.execute("INSERT INTO schema_versions (version) VALUES (?1)", params![version])?;
+
+    /// The store's version. One from a later release is refused.
+    pub fn schema_version(&mut self) -> Result<i64, StoreError> {
+        let found = self.one("SELECT max(version) FROM schema_versions", &[], |row| row.optional_int(0))?;
+        let (found, known) = (found.flatten().unwrap_or(0), MIGRATIONS.len() as i64);
+        if found > known {
+            return Err(StoreError(format!(
+                "the store has schema version {found}, and this release knows only {known}: upgrade Gatewright"
+            )));
+        }
+        Ok(found)
     }
-    db.script("COMMIT")
 }

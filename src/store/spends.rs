@@ -19,7 +19,7 @@ impl dyn Db + '_ {
         let (time, sum) = (now.max(last), sum.saturating_add(amount).to_string());
         let sql = "INSERT INTO spends (series, time, sum) VALUES (?1, ?2, ?3) \
                    ON CONFLICT (series, time) DO UPDATE SET sum = excluded.sum";
-        self.execute(sql, params![series, time, &sum]).map(drop)
+        self.send(sql, params![series, time, &sum])
     }
 
     fn sum_at(&mut self, series: &str, time: i64) -> Result<(i64, Decimal), StoreError> {

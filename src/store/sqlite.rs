@@ -29,8 +29,11 @@ impl Sqlite {
             }
             std::thread::sleep(NAP);
         }
-        connection
-            .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864")?;
+        // `secure_delete` overwrites what retention prunes.
+        connection.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; \
+             PRAGMA secure_delete = ON",
+        )?;
         Ok(Sqlite::from(connection))
     }
 

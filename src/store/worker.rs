@@ -10,13 +10,12 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::db::{Db, Location, StoreError};
 use super::log::Tx;
-use super::schema::migrate;
 
 /// The most jobs in one transaction.
 const MOST_IN_BATCH: usize = 512;
 /// The most jobs queued; callers past that wait their turn.
 const MOST_QUEUED: usize = 4096;
-/// How often an idle writer lets its cache shed what is unused.
+/// How often an idle writer lets its cache shed what is unused, and seal what is not yet sealed.
 const TICK: Duration = Duration::from_secs(10);
 
 /// Gives the time, in milliseconds since 1970.
@@ -26,6 +25,10 @@ pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
 pub trait Cache: Default + 'static {
     /// Lets go of what has not been used lately.
     fn shed(&mut self);
+    /// Runs last in each transaction. `resting` is set in one that is made for it alone.
+    fn seal(&mut self, tx: &mut Tx, resting: bool) -> Result<(), StoreError>;
+    /// Whether it wants such a transaction, when the writer is idle or about to stop.
+    fn is_unsealed(&self) -> bool;
 }
 
 /// A job's reply, held back until the commit's outcome is known.
@@ -61,7 +64,7 @@ impl<C: Cache> Store<C> {
         let (opened, outcome) = oneshot::channel();
         let mut link = Link { location: location.clone(), db: None };
         let mut threads = vec![spawn("store-writer", move || {
-            let ready = link.db().and_then(migrate);
+            let ready = link.ready(|db| db.migrate()).map(drop);
             let serve = ready.is_ok();
             if opened.send(ready).is_ok() && serve {
                 write_jobs(link, &job_queue, &*clock);
@@ -74,9 +77,17 @@ impl<C: Cache> Store<C> {
                 let (queries, queue) = channel::<Query>();
                 let mut link = Link { location, db: None };
                 threads.push(spawn("store-reader", move || {
-                    for query in queue {
-                        if !query(link.db()) {
-                            link.db = None;
+                    for query in &queue {
+                        match link.ready(|db| db.ping()) {
+                            Ok((db, ())) => {
+                                if !query(Ok(db)) {
+                                    link.db = None;
+                                }
+                            }
+                            // Those that waited meanwhile would each wait as long again.
+                            Err(error) => [query].into_iter().chain(queue.try_iter()).for_each(|query| {
+                                query(Err(error.clone()));
+                            }),
                         }
                     }
                 })?);
@@ -134,25 +145,44 @@ struct Link {
 }
 
 impl Link {
-    fn db(&mut self) -> Result<&mut dyn Db, StoreError> {
-        let db = self.db.take().map_or_else(|| self.location.connect(), Ok)?;
-        Ok(self.db.insert(db).as_mut())
+    /// A connection on which `first` has just succeeded. One that the database dropped while it sat idle is replaced.
+    fn ready<T>(
+        &mut self,
+        first: impl Fn(&mut dyn Db) -> Result<T, StoreError>,
+    ) -> Result<(&mut dyn Db, T), StoreError> {
+        if let Some(mut db) = self.db.take() {
+            match (first(db.as_mut()), &self.location) {
+                (Ok(value), _) => return Ok((self.db.insert(db).as_mut(), value)),
+                (Err(_), Location::Postgres(_)) => {}
+                (Err(error), _) => {
+                    self.db = Some(db);
+                    return Err(error);
+                }
+            }
+        }
+        let mut db = self.location.connect()?;
+        let value = first(db.as_mut())?;
+        Ok((self.db.insert(db).as_mut(), value))
     }
 }
 
 fn write_jobs<C: Cache>(mut link: Link, queue: &Receiver<Job<C>>, clock: &dyn Fn() -> i64) {
     let mut cache = C::default();
     let mut replies = Vec::new();
+    let mut failing = None;
     loop {
         cache.shed();
         let first = match queue.recv_timeout(TICK) {
-            Ok(job) => job,
+            Ok(job) => Some(job),
+            Err(_) if cache.is_unsealed() => None,
             Err(RecvTimeoutError::Timeout) => continue,
             Err(RecvTimeoutError::Disconnected) => return,
         };
-        let mut open = link.db().and_then(|db| Tx::begin(db, clock));
-        for job in [first].into_iter().chain(queue.try_iter()).take(MOST_IN_BATCH) {
-            let began = open.is_ok();
+        let resting = first.is_none();
+        let mut open = link.ready(|db| db.lock()).map(|(db, head)| Tx::new(db, head, clock()));
+        let began = open.is_ok();
+        // With no transaction, all that have waited are told at once.
+        for job in first.into_iter().chain(queue.try_iter()).take(if began { MOST_IN_BATCH } else { MOST_QUEUED }) {
             let (reply, go_on) = job(open.as_mut().map(|tx| (tx, &mut cache)).map_err(|error| error.clone()));
             replies.push(reply);
             if let (Err(error), true) = (go_on, began) {
@@ -160,16 +190,27 @@ fn write_jobs<C: Cache>(mut link: Link, queue: &Receiver<Job<C>>, clock: &dyn Fn
                 break;
             }
         }
-        let outcome = open.and_then(Tx::commit);
-        if let Err(error) = &outcome {
-            tracing::error!(%error, "the store failed; nothing in this batch was recorded");
-            cache = C::default();
-            let rolled_back = link.db.as_mut().is_some_and(|db| db.script("ROLLBACK").is_ok());
-            if !rolled_back && !matches!(link.location, Location::Memory) {
-                link.db = None;
+        let outcome = open.and_then(|mut tx| {
+            cache.seal(&mut tx, resting)?;
+            let wrote = tx.has_appended();
+            tx.commit().map(|()| wrote)
+        });
+        match &outcome {
+            Ok(true) if failing.take().is_some() => tracing::info!("the store works again"),
+            Ok(_) => {}
+            Err(error) => {
+                // An outage would otherwise log a line for each request.
+                if failing.replace(error.0.clone()).as_ref() != Some(&error.0) {
+                    tracing::error!(%error, "the store failed; nothing is allowed until it works again");
+                }
+                cache = C::default();
+                let rolled_back = link.db.as_mut().is_some_and(|db| db.script("ROLLBACK").is_ok());
+                if !rolled_back && !matches!(link.location, Location::Memory) {
+                    link.db = None;
+                }
             }
         }
-        replies.drain(..).for_each(|reply| reply(outcome.clone()));
+        replies.drain(..).for_each(|reply| reply(outcome.clone().map(drop)));
     }
 }
 

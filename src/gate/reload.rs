@@ -1,0 +1,111 @@
+//! Follows a policy's files. A decision sees the whole of one policy, and a bad save leaves the last good one in force.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::{Caller, Gate};
+use crate::lang::{self, Program};
+
+/// Files are looked at this often, and read once two looks agree. Unlike change notices, looking also works through
+/// renames, swapped links, mounted volumes and network file systems.
+const LOOK: Duration = Duration::from_millis(500);
+
+/// What tells that a policy's files have changed; `None` if they cannot be listed.
+type Stamp = Option<Vec<Option<(PathBuf, u64, SystemTime, [i64; 3])>>>;
+
+impl Gate {
+    /// Puts `program` in force for every request that arrives from now on.
+    pub fn set_program(&self, program: impl Into<Arc<Program>>) {
+        self.0.program.store(program.into());
+    }
+
+    /// Whether the policy's files hold something that could not be loaded, so that an older policy is in force.
+    pub fn is_policy_stale(&self) -> bool {
+        self.0.metrics.stale.get() != 0
+    }
+
+    /// Loads the policy at `path` whenever it changes. This never ends: spawn it on a tokio runtime.
+    pub async fn watch_policy(self, path: PathBuf) {
+        let (mut seen, mut tried) = (None, None);
+        loop {
+            let (path, old, last_seen, last_tried) = (path.clone(), self.program(), seen.take(), tried.clone());
+            let look = tokio::task::spawn_blocking(move || {
+                let now = Some(stamp(&path));
+                let loaded = (now == last_seen && now != last_tried).then(|| load(&path, &old));
+                // What changed while it was being read may be half of each version.
+                (loaded.filter(|_| Some(stamp(&path)) == now), now)
+            });
+            if let Ok((loaded, now)) = look.await {
+                seen = now;
+                if let Some(loaded) = loaded {
+                    tried.clone_from(&seen);
+                    self.take_policy(loaded).await;
+                }
+            }
+            tokio::time::sleep(LOOK).await;
+        }
+    }
+
+    async fn take_policy(&self, loaded: Result<Option<Program>, String>) {
+        let metrics = &self.0.metrics;
+        let was_stale = metrics.stale.set(loaded.is_err().into()) != 0;
+        match loaded {
+            Ok(Some(program)) => {
+                let program = Arc::new(program);
+                self.set_program(program.clone());
+                metrics.reloads.inc();
+                tracing::info!(policy = program.hash, "loaded the changed policy");
+                // If the store is down, the policy's first decision records it instead.
+                let _ = self.transact(Caller::Local, move |tx, state, _| Ok(state.record_policy(tx, &program)?)).await;
+            }
+            Ok(None) if was_stale => tracing::info!("the policy's files again hold the policy in force"),
+            Ok(None) => {}
+            Err(cause) => {
+                metrics.failed_reloads.inc();
+                let policy = &self.program().hash;
+                tracing::error!(policy, "the changed policy was not loaded, and the old one stays in force: {cause}");
+            }
+        }
+    }
+}
+
+fn stamp(path: &Path) -> Stamp {
+    let of_file = |path: PathBuf| {
+        let file = path.metadata().ok()?;
+        // Deployment tools keep or fix modification times.
+        #[cfg(unix)]
+        let identity = {
+            use std::os::unix::fs::MetadataExt;
+            [file.ino().cast_signed(), file.ctime(), file.ctime_nsec()]
+        };
+        #[cfg(not(unix))]
+        let identity = [0; 3];
+        Some((path.canonicalize().ok()?, file.len(), file.modified().ok()?, identity))
+    };
+    Some(lang::policy_paths(path).ok()?.into_iter().map(of_file).collect())
+}
+
+/// The policy at `path`, unless it is `old`. A save that stopped part-way can be valid, and lack a `deny`.
+fn load(path: &Path, old: &Program) -> Result<Option<Program>, String> {
+    let new = lang::load(path).map_err(|errors| errors.to_string())?;
+    if new.hash == old.hash {
+        return Ok(None);
+    }
+    for file in &new.files {
+        let Some(before) = old.files.iter().find(|before| before.path == file.path) else { continue };
+        let Some(lost) = before.text.strip_prefix(&file.text).filter(|lost| !lost.trim().is_empty()) else { continue };
+        if file.text.trim().is_empty() {
+            return Err(format!("{} is empty; to drop its rules, delete it", file.path.display()));
+        }
+        // An editor ends a file as it found it, and deleting the last rule leaves whole declarations.
+        let mid_line = !file.text.ends_with('\n') && (before.text.ends_with('\n') || !lost.starts_with('\n'));
+        if mid_line {
+            return Err(format!("{} looks cut short; if it is whole, end it with a line break", file.path.display()));
+        }
+    }
+    if new.rules.is_empty() && !old.rules.is_empty() {
+        return Err("it has no rules".into());
+    }
+    Ok(Some(new))
+}

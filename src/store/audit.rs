@@ -1,0 +1,110 @@
+//! Reading the record in order and in bounded memory, its checkpoints, and pruning.
+
+use smol_str::SmolStr;
+
+use super::db::{Db, StoreError, params};
+use super::log::{Entry, Kind};
+
+/// A page ends at this many rows, or with the one that takes its content past this many bytes.
+const PAGE_ROWS: i64 = 1024;
+const PAGE_BYTES: i64 = 4 << 20;
+
+impl dyn Db + '_ {
+    /// The next few entries after `after`, up to `through`. No transaction stays open between pages.
+    pub fn page(&mut self, after: i64, through: i64) -> Result<Vec<Entry>, StoreError> {
+        let Some(last) = self.page_end(after, through)? else { return Ok(Vec::new()) };
+        let sql = format!("{} WHERE seq > ?1 AND seq <= ?2 ORDER BY seq", Entry::SELECT);
+        self.all(&sql, params![after, last], Entry::from_row)
+    }
+
+    /// The place of the last entry of that page.
+    pub fn page_end(&mut self, after: i64, through: i64) -> Result<Option<i64>, StoreError> {
+        let sql = "SELECT seq, octet_length(content) FROM log WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT ?3";
+        let (mut last, mut bytes) = (None, 0);
+        self.each(sql, params![after, through, PAGE_ROWS], &mut |row| {
+            if bytes < PAGE_BYTES {
+                (last, bytes) = (Some(row.int(0)?), bytes + row.optional_int(1)?.unwrap_or(0));
+            }
+            Ok(())
+        })?;
+        Ok(last)
+    }
+
+    /// The entries of `conversations` strictly between `after` and `before`, in order.
+    pub fn entries_between(
+        &mut self,
+        conversations: &[SmolStr],
+        after: i64,
+        before: i64,
+    ) -> Result<Vec<Entry>, StoreError> {
+        let sql = format!("{} WHERE conversation = ?1 AND seq > ?2 AND seq < ?3", Entry::SELECT);
+        let mut entries = Vec::new();
+        for conversation in conversations {
+            entries.extend(self.all(&sql, params![conversation, after, before], Entry::from_row)?);
+        }
+        entries.sort_by_key(|entry| entry.seq);
+        Ok(entries)
+    }
+
+    /// The place and body of each of a conversation's own entries of one kind, after `after`.
+    pub fn bodies(&mut self, conversation: &str, kind: Kind, after: i64) -> Result<Vec<(i64, String)>, StoreError> {
+        let sql = "SELECT seq, body FROM log WHERE conversation = ?1 AND seq > ?2 AND kind = ?3 ORDER BY seq";
+        self.all(sql, params![conversation, after, kind.as_str()], |row| Ok((row.int(0)?, row.text(1)?.into())))
+    }
+
+    /// The hash of the policy that was last new, before the entry `before`.
+    pub fn newest_policy(&mut self, before: i64) -> Result<Option<String>, StoreError> {
+        let sql = "SELECT hash FROM policies WHERE entry < ?1 ORDER BY entry DESC LIMIT 1";
+        self.one(sql, params![before], |row| Ok(row.text(0)?.into()))
+    }
+
+    /// Keeps a signed checkpoint for the entry `seq`, unless it has one.
+    pub fn add_checkpoint(&mut self, seq: i64, token: &str) -> Result<(), StoreError> {
+        self.send("INSERT INTO checkpoints (seq, token) VALUES (?1, ?2) ON CONFLICT DO NOTHING", params![seq, token])
+    }
+
+    /// The checkpoints for the entries after `after`, up to `through`.
+    pub fn checkpoints(&mut self, after: i64, through: i64) -> Result<Vec<String>, StoreError> {
+        let sql = "SELECT token FROM checkpoints WHERE seq > ?1 AND seq <= ?2 ORDER BY seq";
+        self.all(sql, params![after, through], |row| Ok(row.text(0)?.into()))
+    }
+
+    /// The place of the last entry that is older than `time`, as are all before it.
+    pub fn last_before(&mut self, time: i64) -> Result<i64, StoreError> {
+        // In steps, so that no statement runs for long.
+        const STEP: i64 = 50_000;
+        let head = self.head()?.seq;
+        for after in (0..head).step_by(STEP as usize) {
+            let sql = "SELECT seq FROM log WHERE seq > ?1 AND seq <= ?2 AND time >= ?3 ORDER BY seq LIMIT 1";
+            if let Some(newer) = self.one(sql, params![after, after + STEP, time], |row| row.int(0))? {
+                return Ok(head.min(newer - 1));
+            }
+        }
+        Ok(head)
+    }
+
+    /// Drops the content of the entries after `after` and up to `through`, and what approvers were shown for them.
+    /// Gives the number of entries that lost theirs.
+    pub fn prune(&mut self, after: i64, through: i64) -> Result<u64, StoreError> {
+        let range = params![after, through];
+        // Nobody can approve what they cannot see.
+        self.send(
+            "UPDATE approvals SET status = 'expired' WHERE seq > ?1 AND seq <= ?2 AND status = 'pending'",
+            range,
+        )?;
+        self.send("UPDATE approvals SET shown = NULL WHERE seq > ?1 AND seq <= ?2 AND shown IS NOT NULL", range)?;
+        let sql = "UPDATE log SET content = NULL WHERE seq > ?1 AND seq <= ?2 AND content IS NOT NULL \
+                   AND kind IN ('event', 'findings', 'decision', 'error', 'approval')";
+        self.execute(sql, range)
+    }
+
+    /// The id of each approval that was settled after `after` and up to `through`, and whose note is not yet pruned.
+    pub fn noted_approvals(&mut self, after: i64, through: i64) -> Result<Vec<SmolStr>, StoreError> {
+        #[derive(serde::Deserialize)]
+        struct Body {
+            id: SmolStr,
+        }
+        let sql = "SELECT body FROM log WHERE seq > ?1 AND seq <= ?2 AND kind = 'approval' AND content IS NOT NULL";
+        self.all(sql, params![after, through], |row| Ok(row.json::<Body>(0)?.id))
+    }
+}
