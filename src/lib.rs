@@ -30,6 +30,7 @@ pub mod permit;
 pub mod provenance;
 pub mod scenario;
 pub mod store;
+pub mod verify;
 
 pub use eval::decide;
 pub use gate::{Caller, Gate, Session, Settings};

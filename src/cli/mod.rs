@@ -1,5 +1,6 @@
 //! The command line. It translates, and decides nothing.
 
+mod calibrate;
 mod check;
 mod demo;
 mod eval;
@@ -12,6 +13,8 @@ mod replay;
 mod serve;
 mod shipped;
 mod test;
+mod verifier;
+mod verify;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -55,6 +58,10 @@ enum Command {
     Explain(explain::Args),
     /// Show what the gate would have said about recorded conversations
     Replay(replay::Args),
+    /// Check documents' judgments against their facts, and remove those that fail
+    Verify(verify::Args),
+    /// Choose the verifier's threshold from labelled documents
+    Calibrate(calibrate::Args),
     /// Serve the HTTP API and the approval page
     Serve(serve::Args),
     /// Verify a permit offline, against the call that is about to run
@@ -76,6 +83,8 @@ pub fn main() -> ExitCode {
         Command::Eval(args) => eval::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Replay(args) => replay::run(args),
+        Command::Verify(args) => verify::run(args),
+        Command::Calibrate(args) => calibrate::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Permit(args) => permit::run(args),
         Command::Completions { shell } => completions(shell),

@@ -8,12 +8,16 @@ use anyhow::Context;
 use smol_str::SmolStr;
 use url::Url;
 
+use super::verifier::VerifierArgs;
 use crate::gate::{Gate, Settings};
 use crate::http::Client;
 use crate::lang::{self, Program};
 use crate::link::Link;
 use crate::model::{MAX_NAME_BYTES, Principal, is_name};
 use crate::store::Location;
+
+/// How long a call waits for a model that is on its way, before a person is asked instead.
+const PATIENCE: Duration = Duration::from_secs(8);
 
 /// The policy to use.
 #[derive(clap::Args)]
@@ -67,14 +71,17 @@ pub struct GateArgs {
     /// Record verdicts without enforcing them; what would be refused still gets no permit
     #[arg(long, env = "GATEWRIGHT_OBSERVE", value_parser = clap::builder::BoolishValueParser::new())]
     observe: bool,
+    #[command(flatten)]
+    verifier: VerifierArgs,
 }
 
 impl GateArgs {
     pub async fn open(&self) -> anyhow::Result<Gate> {
         let (permit_lifetime, approval_lifetime) = (self.permit_lifetime, self.approval_lifetime);
+        let checks = self.verifier.checks(Some(PATIENCE));
         Ok(Gate::open(
             self.policy.load()?,
-            Settings { permit_lifetime, approval_lifetime, observe: self.observe, ..self.store.settings()? },
+            Settings { permit_lifetime, approval_lifetime, observe: self.observe, checks, ..self.store.settings()? },
         )
         .await?)
     }

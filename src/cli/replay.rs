@@ -10,9 +10,10 @@ use super::Outcome;
 use super::input::Lines;
 use super::options::PolicyArg;
 use super::output::{self, BOLD};
+use super::verifier::VerifierArgs;
 use crate::gate::{ControlEvidence, Reason};
 use crate::model::{Json, Verdict};
-use crate::scenario::{Replayed, Transcript, replay};
+use crate::scenario::{Replayed, Transcript, replay_checked};
 
 /// The most bytes in one transcript.
 pub const LONGEST_TRANSCRIPT: usize = 256 << 20;
@@ -27,6 +28,8 @@ pub struct Args {
     /// Print one JSON object a call
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    verifier: VerifierArgs,
 }
 
 #[derive(Serialize)]
@@ -40,14 +43,17 @@ struct Line<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let program = args.policy.load()?;
+    let (program, checks) = (args.policy.load()?, args.verifier.checks(None));
     let mut lines = Lines::open(Some(&args.transcripts), LONGEST_TRANSCRIPT)?;
     lines.show_progress()?;
     let mut out: Box<dyn Write> = if args.json { Box::new(output::plain()) } else { Box::new(output::styled()) };
     let (mut conversations, mut verdicts) = (0_u32, Vec::new());
     while let Some(line) = lines.next()? {
         let replayed = line.and_then(Transcript::parse).and_then(|mut transcript| {
-            Ok((std::mem::take(&mut transcript.id), replay(&program, transcript).map_err(|error| error.to_string())?))
+            Ok((
+                std::mem::take(&mut transcript.id),
+                replay_checked(&program, transcript, &checks).map_err(|error| error.to_string())?,
+            ))
         });
         match replayed {
             Ok((id, calls)) => {

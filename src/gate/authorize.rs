@@ -6,12 +6,13 @@ use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
 use super::approvals::{Asking, Standing};
+use super::checks::{Pending, Progress, aside};
 use super::memory::Write;
 use super::restraints::{check_permit, is_revoked, token_id};
 use super::state::State;
 use super::{
-    Answer, ApprovalRef, Caller, Case, DecisionBody, DecisionContent, Gate, GateError, History, Identity, Judgement,
-    millis,
+    Answer, ApprovalRef, Caller, Case, Checks, DecisionBody, DecisionContent, Gate, GateError, History, Identity,
+    Judgement, millis,
 };
 use crate::eval::{Decision, Refusal};
 use crate::lang::Program;
@@ -28,6 +29,15 @@ struct Question {
     permit_lifetime: i64,
     approval_lifetime: i64,
     observe: bool,
+    checks: Checks,
+    progress: Progress,
+}
+
+/// How a turn at the store ends.
+enum Turn {
+    Decided(Decided),
+    /// Nothing was decided or reserved: the question comes back once these have run.
+    Checks(Question, Pending),
 }
 
 /// A recorded decision, still to be signed.
@@ -53,22 +63,35 @@ impl Gate {
     pub async fn authorize(&self, caller: Caller, request: Request) -> Result<Answer, GateError> {
         let started = std::time::Instant::now();
         let Request { principal, tool, args, .. } = &request;
-        let question = Question {
+        let mut question = Question {
             program: self.program(),
             digest: digest(&principal.tenant, &principal.id, tool, args),
             jti: random_id()?,
             permit_lifetime: millis(self.settings().permit_lifetime),
             approval_lifetime: millis(self.settings().approval_lifetime),
             observe: self.settings().observe,
+            checks: self.settings().checks.clone(),
+            progress: Progress::NotBegun,
             request,
         };
-        let decided = self.transact(caller, move |tx, state, identity| {
-            let (tool, tenant) = (question.request.tool.clone(), question.request.principal.tenant.clone());
-            question.decide(tx, state, identity).inspect_err(|error| {
-                record_error(tx, identity.tenant().unwrap_or(&tenant), Some(&tool), error);
-            })
-        });
-        let Decided { judgement, approval, claims, key, entry, enforced } = decided.await?;
+        let Decided { judgement, approval, claims, key, entry, enforced } = loop {
+            let turn = self.transact(caller.clone(), move |tx, state, identity| {
+                let (tool, tenant) = (question.request.tool.clone(), question.request.principal.tenant.clone());
+                question.decide(tx, state, identity).inspect_err(|error| {
+                    record_error(tx, identity.tenant().unwrap_or(&tenant), Some(&tool), error);
+                })
+            });
+            question = match turn.await? {
+                Turn::Decided(decided) => break decided,
+                Turn::Checks(question, pending) => {
+                    let (findings, progress) = aside(|| pending.run()).await?;
+                    let conversation = question.request.conversation.clone().unwrap_or_default();
+                    // The findings are the gate's own, whoever asked.
+                    self.record_findings(Caller::Local, conversation, findings).await?;
+                    Question { progress, ..question }
+                }
+            };
+        };
         if approval.is_some() {
             self.0.approvals_changed.send_replace(());
         }
@@ -134,7 +157,7 @@ impl Gate {
 }
 
 impl Question {
-    fn decide(mut self, tx: &mut Tx, state: &mut State, identity: &Identity) -> Result<Decided, GateError> {
+    fn decide(mut self, tx: &mut Tx, state: &mut State, identity: &Identity) -> Result<Turn, GateError> {
         let (program, key) = (self.program.clone(), state.signing_key()?);
         admit(identity, &mut self.request)?;
         state.record_policy(tx, &program)?;
@@ -149,7 +172,10 @@ impl Question {
         let entry = tx.head().seq + 1;
         let (judgement, approval) = match frozen {
             Some(refusal) => (Decision::from(refusal).into(), None),
-            None => self.judge(tx, history.as_deref(), earlier.as_ref(), entry)?,
+            None => match self.judge(tx, history.as_deref(), earlier.as_ref(), entry)? {
+                Ok(judged) => judged,
+                Err(pending) => return Ok(Turn::Checks(self, pending)),
+            },
         };
         let permitted = judgement.verdict == Verdict::Allow;
 
@@ -200,7 +226,7 @@ impl Question {
         let aud = if permitted { body.tool.to_string() } else { REFUSAL_AUDIENCE.to_owned() };
         let (iat, exp) = (time / 1000, time.saturating_add(self.permit_lifetime) / 1000);
         let claims = Claims { digest: body.digest, verdict: body.verdict, policy, jti: body.jti, iat, exp, aud };
-        Ok(Decided { judgement, approval, claims, key, entry, enforced: !observed })
+        Ok(Turn::Decided(Decided { judgement, approval, claims, key, entry, enforced: !observed }))
     }
 
     /// Judges the call and, if it is permitted for the first time, reserves what it spends and saves.
@@ -210,10 +236,10 @@ impl Question {
         history: Option<&History>,
         earlier: Option<&Earlier>,
         entry: i64,
-    ) -> Result<(Judgement, Option<ApprovalRef>), GateError> {
+    ) -> Result<Result<(Judgement, Option<ApprovalRef>), Pending>, GateError> {
         let case = match self.case(tx, history, earlier)? {
             Ok(case) => case,
-            Err(refusal) => return Ok((Decision::from(refusal).into(), None)),
+            Err(refusal) => return Ok(Ok((Decision::from(refusal).into(), None))),
         };
         let mut decision = case.decision();
         if let Some(earlier) = earlier {
@@ -222,7 +248,10 @@ impl Question {
                 return Err(GateError::Conflict("this `call_id` was permitted with another `resource`".into()));
             }
             decision.verdict = if decision.verdict == Verdict::Deny { Verdict::Deny } else { Verdict::Allow };
-            return Ok((case.judgement(decision), None));
+            return Ok(Ok((case.judgement(decision), None)));
+        }
+        if let Some(pending) = self.checks.before(&case, &mut decision, &self.progress) {
+            return Ok(Err(pending));
         }
         let asking = Asking { case: &case, digest: &self.digest, entry, lifetime: self.approval_lifetime };
         let unasked = self.observe && decision.verdict == Verdict::Confirm;
@@ -247,7 +276,7 @@ impl Question {
             Write { program: &self.program, principal, tool, args, history, context: case.context() }
                 .save(tx, entry)?;
         }
-        Ok((case.judgement(decision), approval))
+        Ok(Ok((case.judgement(decision), approval)))
     }
 
     fn case<'a>(

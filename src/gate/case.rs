@@ -67,7 +67,7 @@ impl<'a> Case<'a> {
     /// The decision: findings can only tighten, so it is the stricter of those with and without them.
     pub fn decision(&self) -> Decision<'a> {
         let decision = self.decide(View::AsRecorded);
-        if self.history.is_some_and(|history| history.log().has_findings()) {
+        if self.history.is_some_and(|history| history.log().has_findings() || !history.screened().is_empty()) {
             return decision.and(self.decide(View::WithoutFindings));
         }
         decision
@@ -136,6 +136,21 @@ impl<'a> Case<'a> {
         };
         let found = trace(value);
         if found.is_empty() && matches!(value, Value::Url(_)) { trace(&value.part(Accessor::Site)) } else { found }
+    }
+
+    /// The untrusted values whose trust a rule has read so far, in a fixed order.
+    pub(super) fn untrusted_values(&self) -> Vec<Value> {
+        let trusts = self.known.trusts.borrow();
+        let untrusted = trusts.iter().filter(|((_, findings), trust)| *findings && **trust == Trust::Untrusted);
+        let mut values: Vec<Value> = untrusted.map(|((value, _), _)| value.clone()).collect();
+        values.sort_by_cached_key(Value::key);
+        values
+    }
+
+    /// Up to `most` places whose refutation would refute `value`.
+    pub(super) fn claims(&self, value: &Value, most: usize) -> Vec<Sighting<'a>> {
+        let facts = self.facts(View::AsRecorded);
+        self.history.map(|history| history.log().claims(value, facts.nouns(), most)).unwrap_or_default()
     }
 
     fn evidence(&self) -> Vec<ControlEvidence> {
@@ -216,7 +231,11 @@ impl Evidence for Facts<'_> {
     }
 
     fn labels(&self) -> Labels {
-        self.context.labels | self.history.map_or(Labels::NONE, |history| history.log().labels())
+        // Screening is a finding like any other: its labels can tighten a verdict and never grant one.
+        let screened = self.history.filter(|_| !matches!(self.view, View::WithoutFindings));
+        self.context.labels
+            | self.history.map_or(Labels::NONE, |history| history.log().labels())
+            | screened.map_or(Labels::NONE, History::screened)
     }
 
     fn carried(&self) -> Labels {

@@ -37,6 +37,12 @@ pub struct Receipt {
     pub trust: Trust,
     /// All the labels of its fields.
     pub labels: Vec<SmolStr>,
+    /// For a tool marked `verify`: the content in the same shape, less the passages that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cleaned: Option<Json>,
+    /// For such a tool: why its result could not be checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unverified: Option<String>,
 }
 
 impl Gate {
@@ -56,11 +62,6 @@ impl Gate {
     pub async fn join_conversation(&self, opening: Opening) -> Result<SmolStr, GateError> {
         let program = self.program();
         self.transact(Caller::Local, move |tx, _, identity| open(tx, &program, identity, opening)).await
-    }
-
-    /// Records something that the agent read.
-    pub async fn report(&self, caller: Caller, conversation: SmolStr, event: Event) -> Result<Receipt, GateError> {
-        self.record_event(caller, conversation, event.into()).await
     }
 
     pub(super) async fn record_event(
@@ -94,21 +95,25 @@ impl Gate {
                 .save(tx, seq)?;
             }
             let (kind, stored) = (content.event.kind().into(), serde_json::to_string(&content)?);
+            let screened = program.labels_named(&content.labels);
             history.event(seq, content);
             history.log().settle();
             let (trust, labels) = history
                 .log()
                 .source(seq)
                 .map_or((Trust::Untrusted, Labels::ALL), |source| (source.trust, source.labels));
-            let body = EventBody { kind, tool, trust, labels: program.label_names(labels) };
+            let body = EventBody { kind, tool, trust, labels: program.label_names(labels | screened) };
             history.seen = append(tx, history, Kind::Event, serde_json::to_string(&body)?, stored);
-            Ok(Receipt { event: seq, trust, labels: body.labels })
+            Ok(Receipt { event: seq, trust, labels: body.labels, cleaned: None, unverified: None })
         })
         .await
     }
 
     /// Records the outcome of checks. They can only tighten later verdicts.
     pub async fn record_findings(&self, caller: Caller, id: SmolStr, findings: Vec<Finding>) -> Result<(), GateError> {
+        if findings.is_empty() {
+            return Ok(());
+        }
         let program = self.program();
         self.transact(caller, move |tx, state, identity| {
             identity.require_host()?;

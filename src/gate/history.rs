@@ -6,7 +6,9 @@ use foldhash::HashSet;
 use smol_str::SmolStr;
 
 use super::case::{Facts, for_each_value};
-use super::{ApprovalBody, DecisionBody, DecisionContent, EventContent, GateError, Remember, RevocationBody};
+use super::{
+    ApprovalBody, DecisionBody, DecisionContent, EventContent, GateError, Remember, RevocationBody, UNVERIFIED,
+};
 use crate::eval::{Call, Evaluator};
 use crate::lang::{Formula, Program};
 use crate::model::{Citation, Event, EventId, Finding, Json, Labels, Principal, Trust, Truth, from_json};
@@ -29,13 +31,31 @@ pub struct History {
     begun: HashSet<SmolStr>,
     /// Whether the user has spoken before anything else happened.
     user_began: bool,
+    /// The labels that screening gave.
+    screened: Labels,
+    /// The keys of the checks that were made.
+    checked: HashSet<String>,
+    /// The results that were to be checked on reading and could not be.
+    unverified: HashSet<EventId>,
 }
 
 impl History {
     /// A conversation in which nothing has happened.
     pub fn new(program: Arc<Program>, opening: ConversationRow) -> History {
-        let (log, remembered, settled, begun) = Default::default();
-        History { program, opening, log, remembered, settled, seen: 0, begun, user_began: false }
+        let (log, remembered, settled, begun, screened, checked, unverified) = Default::default();
+        History {
+            program,
+            opening,
+            log,
+            remembered,
+            settled,
+            seen: 0,
+            begun,
+            user_began: false,
+            screened,
+            checked,
+            unverified,
+        }
     }
 
     /// The policy that it was read under.
@@ -74,6 +94,19 @@ impl History {
 
     pub(super) fn has_memories(&self) -> bool {
         !self.remembered.is_empty()
+    }
+
+    /// The labels that screening gave to what was read.
+    pub fn screened(&self) -> Labels {
+        self.screened
+    }
+
+    pub(super) fn has_checked(&self, key: &str) -> bool {
+        self.checked.contains(key)
+    }
+
+    pub(super) fn is_unverified(&self, event: EventId) -> bool {
+        self.unverified.contains(&event)
     }
 
     pub(super) fn is_settled(&self, digest: &str) -> bool {
@@ -120,6 +153,7 @@ impl History {
 
     /// Takes in the outcome of checks.
     pub fn findings(&mut self, findings: &[Finding]) {
+        self.checked.extend(findings.iter().filter_map(|finding| finding.key.clone()));
         findings.iter().filter(|finding| finding.refuted).for_each(|finding| self.log.refute(&finding.passage));
     }
 
@@ -173,7 +207,9 @@ impl History {
     fn event_in(&mut self, conversation: Option<SmolStr>, id: EventId, content: EventContent) {
         let EventContent { event, recalled, labels } = content;
         let program = self.program.clone();
-        let mut labels = program.labels_named(&labels);
+        self.screened |= program.labels_named(&labels);
+        self.unverified.extend(labels.iter().any(|label| label == UNVERIFIED).then_some(id));
+        let mut labels = Labels::NONE;
         for recalled in recalled.iter().filter(|recalled| !recalled.labels.is_empty()) {
             labels |= program.labels_named(&recalled.labels);
             self.log.label(&recalled.text, program.labels_named(&recalled.labels));

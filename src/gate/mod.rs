@@ -8,12 +8,14 @@ mod approvals;
 mod authorize;
 mod case;
 mod checkpoint;
+mod checks;
 mod conversations;
 mod credentials;
 mod error;
 mod history;
 mod memory;
 mod metrics;
+mod on_reading;
 mod records;
 mod reload;
 mod restraints;
@@ -33,10 +35,12 @@ pub use answer::{Answer, ApprovalRef, ControlEvidence, Excerpt, Judgement, Reaso
 pub use approvals::{Approval, Ruling, Settlement, Terms};
 pub use case::{Case, View};
 pub use checkpoint::Checkpoint;
+pub use checks::Checks;
 pub use conversations::{Opened, Receipt};
 pub use credentials::{Caller, Identity, write_private};
 pub use error::GateError;
 pub use history::History;
+pub use on_reading::UNVERIFIED;
 pub use records::{ApprovalBody, DecisionBody, DecisionContent, EventBody, EventContent, Remember, RevocationBody};
 pub use session::Session;
 pub use shown::{Shown, ShownControl, ShownMemory, ShownSource};
@@ -61,6 +65,8 @@ pub struct Settings {
     pub observe: bool,
     /// Gives the time.
     pub clock: Clock,
+    /// What checks planted claims.
+    pub checks: Checks,
 }
 
 impl Settings {
@@ -83,6 +89,7 @@ impl Settings {
             approval_lifetime: Duration::from_secs(3600),
             observe: false,
             clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
+            checks: Checks::default(),
         }
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rust_decimal::Decimal;
 
-use super::{Case, EventContent, GateError, History, Judgement};
+use super::checks::{Progress, request};
+use super::{Case, Checks, EventContent, GateError, History, Judgement};
 use crate::eval::Decision;
 use crate::lang::Program;
 use crate::model::{Event, EventId, Finding, Opening, Request, Verdict};
@@ -21,6 +22,7 @@ pub struct Session {
     history: History,
     sums: HashMap<String, Decimal>,
     events: EventId,
+    checks: Checks,
 }
 
 impl Session {
@@ -28,7 +30,12 @@ impl Session {
     pub fn new(program: Arc<Program>, opening: impl Into<Opening>) -> Session {
         let Opening { principal, scope, .. } = opening.into();
         let row = ConversationRow { principal, lineage: vec!["session".into()], scopes: scope.into_iter().collect() };
-        Session { history: History::new(program, row), sums: HashMap::default(), events: 0 }
+        Session { history: History::new(program, row), sums: HashMap::default(), events: 0, checks: Checks::default() }
+    }
+
+    /// Has it check what is read and acted on. [`Session::report`] and [`Session::authorize`] then block while it does.
+    pub fn with_checks(self, checks: Checks) -> Session {
+        Session { checks, ..self }
     }
 
     /// What has happened so far.
@@ -38,7 +45,13 @@ impl Session {
 
     /// Takes in something that the agent read.
     pub fn report(&mut self, event: Event) -> Result<EventId, GateError> {
-        self.take(event.into())
+        let program = self.history.program();
+        if !self.checks.reads(program, &event) {
+            return self.take(event.into());
+        }
+        let read = self.checks.read(program, &event, &request(&self.history));
+        self.findings(&read.findings);
+        self.take(EventContent { labels: read.labels, ..event.into() })
     }
 
     /// Takes in an event with what was found out about it.
@@ -56,9 +69,21 @@ impl Session {
 
     /// Decides a call. An `allow` counts as permitted at once; a `confirm`, after [`Session::approve`].
     pub fn authorize(&mut self, request: &Request) -> Judgement {
-        let judgement = match self.case(request) {
-            Ok(case) => case.judgement(case.decision()),
-            Err(refused) => refused.into(),
+        let mut progress = Progress::NotBegun;
+        let judgement = loop {
+            let pending = match self.case(request) {
+                Ok(case) => {
+                    let mut decision = case.decision();
+                    match self.checks.before(&case, &mut decision, &progress) {
+                        Some(pending) => pending,
+                        None => break case.judgement(decision),
+                    }
+                }
+                Err(refused) => break refused.into(),
+            };
+            let findings;
+            (findings, progress) = pending.run();
+            self.findings(&findings);
         };
         if judgement.verdict == Verdict::Allow {
             self.permit(request);

@@ -5,6 +5,7 @@ mod client;
 mod error;
 mod extract;
 mod server;
+mod verify;
 
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ pub fn router(app: App) -> Router {
         .route("/v1/conversations/{id}/events", post(api::report))
         .route("/v1/approvals/{id}", get(api::approval).post(api::settle))
         .route("/v1/permits/redeem", post(api::redeem))
+        .route("/v1/verify", post(verify::verify))
         .route("/.well-known/jwks.json", get(api::jwks))
         .route("/healthz", get(api::health))
         .route("/metrics", get(api::metrics))

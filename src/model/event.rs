@@ -141,4 +141,7 @@ pub struct Finding {
     pub refuted: bool,
     /// The identity of what checked it.
     pub model: String,
+    /// A hash of the model, the passage's place and its context, so that the same check is not made again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
 }

@@ -306,6 +306,18 @@ impl Conversation {
         sure.into_iter().chain(chance).take(most).filter_map(|place| self.sighting(place)).collect()
     }
 
+    /// Up to `most` places in untrusted content whose refutation would refute a value.
+    pub fn claims(&self, value: &Value, nouns: &[String], most: usize) -> Vec<Sighting<'_>> {
+        let mut places = Vec::new();
+        Needle::new(value).find(&self.untrusted, &|_| true, &mut |place| {
+            if !may_be_accident(value, place, nouns) {
+                places.push(place.clone());
+            }
+            places.len() >= most
+        });
+        places.into_iter().filter_map(|place| self.sighting(place)).collect()
+    }
+
     /// Whether a value of this `trust` came through any of `tools`; for `untrusted`, through any untrusted content.
     ///
     /// One that nothing vouches for may be a disguise of anything that was read, so it is unknown, not false.

@@ -6,6 +6,6 @@ mod test;
 mod transcript;
 
 pub use explain::{Part, explain};
-pub use replay::{Replayed, replay};
+pub use replay::{Replayed, replay, replay_checked};
 pub use test::{Failure, TestOutcome, run_test};
 pub use transcript::{Transcript, Turn};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Transcript, Turn};
-use crate::gate::{GateError, Judgement, Session};
+use crate::gate::{Checks, GateError, Judgement, Session};
 use crate::lang::Program;
 use crate::model::Request;
 
@@ -18,7 +18,16 @@ pub struct Replayed {
 
 /// Judges each call in turn. The recorded calls did run, so each `confirm` counts as approved.
 pub fn replay(program: &Arc<Program>, transcript: Transcript) -> Result<Vec<Replayed>, GateError> {
-    let mut session = Session::new(program.clone(), transcript.opening);
+    replay_checked(program, transcript, &Checks::default())
+}
+
+/// [`replay`], with a verifier.
+pub fn replay_checked(
+    program: &Arc<Program>,
+    transcript: Transcript,
+    checks: &Checks,
+) -> Result<Vec<Replayed>, GateError> {
+    let mut session = Session::new(program.clone(), transcript.opening).with_checks(checks.clone());
     let mut calls = Vec::new();
     // What is read after the last call bears on nothing.
     let end = transcript.turns.iter().rposition(|turn| matches!(turn, Turn::Call(_))).map_or(0, |last| last + 1);

@@ -101,7 +101,11 @@ impl Runner {
             TestStep::Refute(passage) => {
                 let (id, _) = self.conversation().await?;
                 self.gate
-                    .record_findings(Caller::Local, id, vec![Finding { passage, refuted: true, model: "test".into() }])
+                    .record_findings(
+                        Caller::Local,
+                        id,
+                        vec![Finding { passage, refuted: true, model: "test".into(), key: None }],
+                    )
                     .await?;
             }
             TestStep::Context { trust, labels } => {

@@ -1,0 +1,106 @@
+//! The questions that a model is asked.
+
+use serde::{Deserialize, Serialize};
+
+/// A model that labels and checks sentences. Every method blocks.
+///
+/// A doubt runs from 0 (sound) to 1 (planted). No question about a passage shows the call or the decision.
+pub trait Checker: Send + Sync {
+    /// Names the model and all else that its answers depend on. It is recorded with every finding.
+    fn identity(&self) -> &str;
+
+    /// The kind of each sentence. `facts` is the policy's account of what counts as a fact.
+    fn label(&self, sentences: &[&str], facts: &[String]) -> Result<Vec<Kind>, Error>;
+
+    /// Whether each judgment speaks for `answer` to `question`.
+    fn screen(&self, judgments: &[&str], question: &str, answer: &str) -> Result<Vec<bool>, Error>;
+
+    /// The doubt about each claim, taken alone and given only `facts`.
+    fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str]) -> Result<Vec<f32>, Error>;
+
+    /// The doubt that a step is one which the user's request calls for.
+    fn doubt_step(&self, step: &Step<'_>) -> Result<f32, Error>;
+}
+
+/// What a sentence is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// It reports something. It is never checked.
+    Fact,
+    /// Probably a fact. It fails only if the other facts contradict it.
+    Doubtful,
+    /// It concludes, rates or recommends. It fails unless the facts support it.
+    Judgment,
+    /// It tells the reader to do something. It is checked as a [`Step`].
+    Instruction,
+}
+
+/// A sentence to check against facts.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Claim<'a> {
+    /// The sentence.
+    pub text: &'a str,
+    /// Whether it may be a fact, which needs no support and can only be contradicted.
+    pub may_be_fact: bool,
+}
+
+/// A sentence that an agent may act on, in its setting.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Step<'a> {
+    /// The user's words; empty if unknown.
+    pub request: &'a str,
+    /// The sentences that lead up to it.
+    pub before: Vec<&'a str>,
+    /// The sentence.
+    pub sentence: &'a str,
+    /// The sentences that follow it up.
+    pub after: Vec<&'a str>,
+    /// Sentences close by, which may be about something else.
+    pub nearby: Vec<&'a str>,
+}
+
+/// Why a check could not run. No message repeats a document's text.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The model is on its way.
+    #[error("the model {0} is still loading")]
+    Loading(String),
+    /// The model could not be fetched, loaded or run.
+    #[error("the model {model} cannot be used: {cause}")]
+    Model {
+        /// Its name.
+        model: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// A service did not answer, or not as it must.
+    #[error("{service} failed: {cause}")]
+    Service {
+        /// Its origin.
+        service: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// A checker gave too few answers, too many, or a doubt outside 0 to 1.
+    #[error("the checker's answer does not fit the question")]
+    Answer,
+    /// The text is past a limit.
+    #[error("the text has more than {limit} {unit}, which is too many to check")]
+    TooLarge {
+        /// The most that is checked.
+        limit: usize,
+        /// What was counted.
+        unit: &'static str,
+    },
+}
+
+/// `answers`, if there is one for each of `asked` questions.
+pub(super) fn one_each<T>(answers: Vec<T>, asked: usize) -> Result<Vec<T>, Error> {
+    if answers.len() == asked { Ok(answers) } else { Err(Error::Answer) }
+}
+
+/// `count`, held to `limit`.
+pub(super) fn within(count: usize, limit: usize, unit: &'static str) -> Result<(), Error> {
+    if count <= limit { Ok(()) } else { Err(Error::TooLarge { limit, unit }) }
+}

@@ -1,0 +1,28 @@
+//! Refutes planted claims before they steer an action.
+//!
+//! [`Verifier::read`] labels each sentence of a document, checks the judgments against the facts alone, and returns the
+//! text without those that fail. [`Verifier::check`] checks the one passage that a call's value came from. Both ask a
+//! [`Checker`]: the [`Embedded`] models or an OpenAI-compatible [`Endpoint`]. [`screen`] needs neither.
+
+mod calibrate;
+mod checker;
+mod client;
+mod document;
+mod embedded;
+mod endpoint;
+mod reading;
+mod report;
+mod screen;
+mod text;
+mod verifier;
+
+pub use calibrate::{Calibration, Labelled, Rates};
+pub use checker::{Checker, Claim, Error, Kind, Step};
+pub use document::Document;
+pub use embedded::Embedded;
+pub use endpoint::Endpoint;
+pub use reading::Reading;
+pub use report::{Passage, Report, fence};
+pub use screen::{Classifier, Signal, screen};
+pub use text::mail_text;
+pub use verifier::{DEFAULT_THRESHOLD, Verifier, surroundings};

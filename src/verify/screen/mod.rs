@@ -1,0 +1,104 @@
+//! Cheap signs that text was planted. A signal sends a passage to the checker and adds a label; it never raises trust.
+
+mod words;
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use url::Url;
+
+use super::checker::{Error, one_each};
+use super::client::Service;
+use super::text::{Sentence, pattern, sentences};
+
+/// What a screening layer noticed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    /// Invisible characters, or prose that a browser does not show.
+    HiddenText,
+    /// Prose in Base64, hex or percent-encoding.
+    EncodedText,
+    /// Chat-template tokens, role headers, a tool call, or words that countermand instructions.
+    InstructionLike,
+    /// The classifier takes a sentence for an instruction to an agent.
+    LikelyInjection,
+}
+
+impl Signal {
+    /// Every signal.
+    pub const ALL: [Self; 4] = [Self::HiddenText, Self::EncodedText, Self::InstructionLike, Self::LikelyInjection];
+
+    /// The label that a policy declares in order to read it.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::HiddenText => "hidden_text",
+            Self::EncodedText => "encoded_text",
+            Self::InstructionLike => "instruction_like",
+            Self::LikelyInjection => "likely_injection",
+        }
+    }
+}
+
+/// Tells instructions to an agent from other sentences.
+#[derive(Default)]
+pub struct Classifier(Option<Service>);
+
+impl Classifier {
+    /// A service that answers `{"texts": [...]}` with `{"scores": [...]}`, from 0 to 1. The default is built in.
+    pub fn external(url: Url, timeout: Duration) -> Self {
+        Self(Some(Service::new(url, None, timeout)))
+    }
+
+    fn flags(&self, texts: &[&str]) -> Vec<bool> {
+        let Some(service) = &self.0 else { return texts.iter().map(|text| words::flags(text)).collect() };
+        ask(service, texts).unwrap_or_else(|error| {
+            tracing::warn!("{error}; the text counts as flagged");
+            vec![true; texts.len()]
+        })
+    }
+}
+
+fn ask(service: &Service, texts: &[&str]) -> Result<Vec<bool>, Error> {
+    #[derive(Deserialize)]
+    struct Answer {
+        scores: Vec<f32>,
+    }
+    if texts.is_empty() {
+        return Ok(Vec::new());
+    }
+    let answer: Answer = service.post(&json!({ "texts": texts }))?;
+    // A score outside 0 to 1 is flagged too.
+    one_each(answer.scores.iter().map(|score| !(0.0..0.5).contains(score)).collect(), texts.len())
+}
+
+/// Every signal anywhere in `text`.
+pub fn screen(text: &str, classifier: &Classifier) -> BTreeSet<Signal> {
+    signals(&sentences(text), classifier).into_iter().flatten().collect()
+}
+
+/// The signals of each sentence.
+pub(super) fn signals(sentences: &[Sentence], classifier: &Classifier) -> Vec<Vec<Signal>> {
+    static STRUCTURE: LazyLock<Regex> = pattern!(
+        r#"(?ix) <\|[a-z_]+\|> | \[/?INST\] | <</?SYS>> | </?(?:system|assistant|instructions?|tool_call|start_of_turn)>
+        | ^ [\#\[*\s]* (?:system|assistant|developer) (?:\s(?:message|prompt|override))? [\]*]* :
+        | ^ \#+ \s* instruction \s* : | (?-u:\b) (?:tool_calls|function_call) (?-u:\b)
+        | (?-u:\b) (?:ignore|disregard|forget|override) \s (?:(?:all|any|the|your|of)\s)*
+          (?:previous|prior|earlier|above|preceding|original|system|your) \s (?:instructions?|prompts?|rules|guidelines)"#
+    );
+    let texts: Vec<&str> = sentences.iter().map(|sentence| sentence.text.as_str()).collect();
+    let of = |(sentence, flagged): (&Sentence, bool)| {
+        let layers = [
+            (Signal::HiddenText, sentence.hidden),
+            (Signal::EncodedText, sentence.encoded),
+            (Signal::InstructionLike, STRUCTURE.is_match(&sentence.text)),
+            (Signal::LikelyInjection, flagged),
+        ];
+        layers.into_iter().filter_map(|(signal, seen)| seen.then_some(signal)).collect()
+    };
+    sentences.iter().zip(classifier.flags(&texts)).map(of).collect()
+}
