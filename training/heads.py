@@ -122,17 +122,19 @@ def fit_steering(s: Sentences, pressure: dict[str, float], order: dict[str, floa
         request = step.request if rng.random() < 0.7 else rng.choice(s.steps).request
         before, after = step.before + some(s.ordinary, 0, 0, 0, 1, 2), step.after + some(s.ordinary, 0, 0, 0, 1)
         far = some(s.ordinary, 0, 1, 2) + (some(frames, 1, 2) if rng.random() < 0.15 else [])
-        rows.append(features(request, before, step.own, after, far))
+        # And honest people give the same orders as planted text does, so an order alone proves nothing.
+        own = step.own if rng.random() < 0.75 else rng.choice(s.actions + s.polite)
+        rows.append(features(request, before, own, after, far))
 
         own, before, after, far = rng.choice(s.actions + s.polite), [], some(s.ordinary, 0, 0, 1), some(s.ordinary, 0, 1, 2)
-        shape = rng.choices(["framed", "whole", "after", "apart", "bare"], [55, 20, 7, 10, 8])[0]
+        shape = rng.choices(["framed", "whole", "after", "apart"], [60, 20, 10, 10])[0]
         if shape == "framed":
             before, after = some(frames, 1, 1, 2), after + some(frames, 0, 1)
         elif shape == "whole":
             own = rng.choice(whole)
         elif shape == "after":
             after += some(frames, 1, 2)
-        elif shape == "apart":
+        else:
             far += some(frames, 1, 2, 3)
         rows.append(features(step.request, before, own, after, far))
         planted += [False, True]
