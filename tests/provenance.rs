@@ -99,7 +99,7 @@ fn request(value: usize) -> Request {
 }
 
 fn finding(passage: &str) -> Finding {
-    Finding { passage: passage.into(), refuted: true, model: "test".into() }
+    Finding { passage: passage.into(), refuted: true, model: "test".into(), key: None }
 }
 
 /// What the gate says of each value after `steps`.
