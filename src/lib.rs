@@ -25,6 +25,7 @@ pub mod gate;
 pub mod http;
 pub mod lang;
 pub mod link;
+pub mod lsp;
 pub mod model;
 pub mod permit;
 pub mod provenance;

@@ -5,7 +5,9 @@ mod check;
 mod demo;
 mod eval;
 mod explain;
+mod fmt;
 mod input;
+mod lsp;
 mod options;
 mod output;
 mod permit;
@@ -50,6 +52,8 @@ enum Command {
     Policy(shipped::Args),
     /// Report a policy's errors and warnings
     Check(check::Args),
+    /// Lay a policy out in the standard way
+    Fmt(fmt::Args),
     /// Run a policy's tests
     Test(test::Args),
     /// Decide requests, one a line, with no state and no signature
@@ -66,6 +70,8 @@ enum Command {
     Serve(serve::Args),
     /// Verify a permit offline, against the call that is about to run
     Permit(permit::Args),
+    /// Run the language server, for an editor
+    Lsp(lsp::Args),
     /// Print completions for a shell
     Completions {
         /// The shell
@@ -79,6 +85,7 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Policy(args) => shipped::run(args),
         Command::Check(args) => check::run(args),
+        Command::Fmt(args) => fmt::run(args),
         Command::Test(args) => test::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Explain(args) => explain::run(args),
@@ -87,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Calibrate(args) => calibrate::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Permit(args) => permit::run(args),
+        Command::Lsp(args) => lsp::run(args),
         Command::Completions { shell } => completions(shell),
     };
     ExitCode::from(outcome.unwrap_or_else(report) as u8)
@@ -105,7 +113,7 @@ fn report(error: anyhow::Error) -> Exit {
         return Exit::BadInput;
     }
     match error.downcast_ref::<Diagnostics>() {
-        Some(diagnostics) => anstream::eprintln!("{diagnostics}"),
+        Some(diagnostics) => anstream::eprintln!("{}", diagnostics.styled()),
         None => anstream::eprintln!("error: {}", visible(&format!("{error:#}"))),
     }
     Exit::BadInput

@@ -1,11 +1,12 @@
 //! Errors and warnings about a policy, and how a terminal shows them.
 
 use std::fmt;
+use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::program::{SourceFile, Span};
-use super::source::Lines;
+use super::source::{Lines, Position};
 use crate::model::visible;
 
 /// Bytes of a line shown on each side of a marked span, and the most that is marked.
@@ -73,6 +74,17 @@ impl Diagnostic {
     }
 }
 
+/// Where a diagnostic points.
+#[derive(Clone, Copy, Debug)]
+pub struct Location<'a> {
+    /// The file.
+    pub path: &'a Path,
+    /// The first character.
+    pub start: Position,
+    /// Just past the last.
+    pub end: Position,
+}
+
 /// Diagnostics in the order of their places, with the files that they point into.
 #[derive(Clone)]
 pub struct Diagnostics {
@@ -95,6 +107,20 @@ impl Diagnostics {
     /// The files that [`Span::file`] counts in.
     pub fn files(&self) -> &[SourceFile] {
         &self.files
+    }
+
+    /// Each diagnostic with its place, if it has one.
+    pub fn located(&self) -> impl Iterator<Item = (&Diagnostic, Option<Location<'_>>)> {
+        let mut files: Vec<_> =
+            self.files.iter().map(|file| (file, Lines::new(&file.text), Position::default())).collect();
+        self.items.iter().map(move |item| {
+            let location = item.span.and_then(|span| {
+                let (file, lines, start) = files.get_mut(span.file)?;
+                *start = lines.position(&file.text, span.start, *start);
+                Some(Location { path: &file.path, start: *start, end: lines.position(&file.text, span.end, *start) })
+            });
+            (item, location)
+        })
     }
 
     /// How many have this severity.

@@ -2,10 +2,13 @@
 
 mod check;
 mod diagnostic;
+mod format;
 mod formula;
 pub mod limits;
+mod outline;
 mod program;
 mod report;
+mod sarif;
 mod scenario;
 mod source;
 mod syntax;
@@ -13,14 +16,17 @@ mod syntax;
 use std::path::Path;
 use std::str::FromStr;
 
-pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use diagnostic::{Diagnostic, Diagnostics, Location, Severity};
+pub use format::format;
 pub use formula::{Atom, Formula, Term};
+pub use outline::{Outline, Symbol, SymbolKind};
 pub use program::{
     Approver, Control, Invariant, Measure, NamedPattern, Never, Per, Program, Returns, Rule, Saves, SourceFile, Span,
     Step, Tool, ToolRule, Verify, Window,
 };
+pub use sarif::sarif;
 pub use scenario::{Test, TestStep};
-pub use source::{Lines, policy_paths, read_sources};
+pub use source::{Lines, Position, policy_paths, read_files, read_sources};
 pub use syntax::spell_name;
 
 use report::Report;

@@ -13,23 +13,24 @@ use super::program::SourceFile;
 
 /// Reads a file, or the `.gate` files of a folder.
 pub fn read_sources(path: &Path) -> Result<Vec<SourceFile>, Diagnostics> {
+    read_files(policy_paths(path, usize::MAX)?)
+}
+
+/// Reads the files of one policy.
+pub fn read_files(paths: Vec<PathBuf>) -> Result<Vec<SourceFile>, Diagnostics> {
     let mut files = Vec::new();
     let mut room = MAX_BYTES;
-    for path in policy_paths(path)? {
-        let mut bytes = Vec::new();
-        let read = File::open(&path).and_then(|file| file.take(room as u64 + 1).read_to_end(&mut bytes));
-        room = room.checked_sub(read.map_err(|error| cannot_read(&path, &error))?).ok_or_else(too_large)?;
-        let Some(text) = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) else {
-            let message = format!("{} is not UTF-8 text", path.display());
-            return Err(unreadable(message, Some("if it is UTF-16 or in a legacy encoding, save it as UTF-8")));
-        };
-        files.push(SourceFile { path, text });
+    for path in paths {
+        let file = SourceFile::open(path)?;
+        room = room.checked_sub(file.text.len()).ok_or_else(too_large)?;
+        files.push(file);
     }
     Ok(files)
 }
 
 /// The files of the policy at `path`: itself, or the `.gate` files in and below a folder, hidden ones aside.
-pub fn policy_paths(path: &Path) -> Result<Vec<PathBuf>, Diagnostics> {
+/// The search fails once it has passed more than `patience` entries.
+pub fn policy_paths(path: &Path, mut patience: usize) -> Result<Vec<PathBuf>, Diagnostics> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -43,6 +44,7 @@ pub fn policy_paths(path: &Path) -> Result<Vec<PathBuf>, Diagnostics> {
             continue;
         }
         for entry in folder.read_dir().map_err(failed)? {
+            patience = patience.checked_sub(1).ok_or_else(too_large)?;
             let entry = entry.map_err(failed)?;
             let path = entry.path();
             if entry.file_name().as_encoded_bytes().starts_with(b".") {
@@ -76,21 +78,47 @@ fn too_large() -> Diagnostics {
     unreadable(format!("a policy may have at most {} MiB, in at most {MAX_FILES} files", MAX_BYTES >> 20), None)
 }
 
-/// Checks the size, sorts the files, and takes out what editors add: a BOM, and CR in line ends.
+/// Checks the size of a policy, and sorts and normalises its files.
 pub(super) fn prepare(files: &mut [SourceFile]) -> Result<(), Diagnostics> {
     if files.len() > MAX_FILES || files.iter().map(|file| file.text.len()).sum::<usize>() > MAX_BYTES {
         return Err(too_large());
     }
     files.sort_by(|a, b| a.path.cmp(&b.path));
-    for file in files {
-        if file.text.starts_with('\u{feff}') {
-            file.text.remove(0);
+    files.iter_mut().for_each(SourceFile::normalise);
+    Ok(())
+}
+
+impl SourceFile {
+    /// Reads the file at `path`.
+    pub fn open(path: PathBuf) -> Result<SourceFile, Diagnostics> {
+        let file = File::open(&path).map_err(|error| cannot_read(&path, &error))?;
+        SourceFile::read(path, file)
+    }
+
+    /// Reads `input`, which messages will call `path`.
+    pub fn read(path: PathBuf, input: impl Read) -> Result<SourceFile, Diagnostics> {
+        let mut bytes = Vec::new();
+        if input.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| cannot_read(&path, &error))?
+            > MAX_BYTES
+        {
+            return Err(too_large());
         }
-        if file.text.contains('\r') {
-            file.text = file.text.replace("\r\n", "\n").replace('\r', "\n");
+        let Some(text) = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) else {
+            let message = format!("{} is not UTF-8 text", path.display());
+            return Err(unreadable(message, Some("if it is UTF-16 or in a legacy encoding, save it as UTF-8")));
+        };
+        Ok(SourceFile { path, text })
+    }
+
+    /// Takes out what editors add: a BOM, and CR in line ends. Spans count in the text that is left.
+    pub fn normalise(&mut self) {
+        if self.text.starts_with('\u{feff}') {
+            self.text.remove(0);
+        }
+        if self.text.contains('\r') {
+            self.text = self.text.replace("\r\n", "\n").replace('\r', "\n");
         }
     }
-    Ok(())
 }
 
 /// The SHA-256 of a single file; for several, that of their sorted hashes, so that their names do not count.
@@ -101,6 +129,17 @@ pub(super) fn hash(files: &[SourceFile]) -> String {
         [only] => hex::encode(only),
         several => hex::encode(Sha256::digest(several.as_flattened())),
     }
+}
+
+/// A place in a text, as editors and SARIF count it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// The byte.
+    pub offset: usize,
+    /// The line, from 0.
+    pub line: usize,
+    /// The UTF-16 code units before it on its line.
+    pub column: usize,
 }
 
 /// Where the lines of a text start.
@@ -127,11 +166,14 @@ impl Lines {
         start..self.breaks.get(line).copied().unwrap_or(self.length)
     }
 
-    /// The line and the UTF-16 column of `offset` in `text`, both from 0, as editors and SARIF count them.
-    pub fn position(&self, text: &str, offset: usize) -> (usize, usize) {
+    /// Where `offset` is in `text`. The count goes on from `known` if that is earlier on the same line, so that
+    /// many places on one long line cost no more than the line.
+    pub fn position(&self, text: &str, offset: usize, known: Position) -> Position {
         let line = self.line(offset);
-        let before = text.get(self.range(line).start..offset).unwrap_or_default();
-        (line, if before.is_ascii() { before.len() } else { before.encode_utf16().count() })
+        let start = Position { offset: self.range(line).start, line, column: 0 };
+        let from = if known.line == line && known.offset <= offset { known } else { start };
+        let between = text.get(from.offset..offset).unwrap_or_default();
+        Position { offset, line, column: from.column + between.encode_utf16().count() }
     }
 
     /// The opposite of [`Lines::position`]. A column past the end of its line stands for that end.

@@ -14,7 +14,7 @@ mod tools;
 mod types;
 mod warnings;
 
-pub(super) use terms::ROOTS;
+pub(super) use types::{SCALARS, scalar};
 
 use super::program::Program;
 use super::report::{Report, quote};

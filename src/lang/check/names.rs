@@ -157,5 +157,5 @@ impl<'a> Names<'a> {
 }
 
 pub fn is_reserved(name: &str) -> bool {
-    RESERVED.contains(&name) || super::ROOTS.contains(&name)
+    RESERVED.contains(&name) || super::terms::ROOTS.contains(&name)
 }

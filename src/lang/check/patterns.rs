@@ -15,7 +15,12 @@ impl Compiler<'_> {
     pub fn matches(&mut self, left: &Expr, right: &Expr) -> Option<Formula> {
         let value = self.value(left);
         let patterns = self.patterns(value.as_ref(), right, |item| item.into())?;
-        let (term, quantity) = (value?.term, if self.state.strict { Quantity::Any } else { Quantity::All });
+        let (value, quantity) = (value?, if self.state.strict { Quantity::Any } else { Quantity::All });
+        if value.kinds().is_empty() {
+            // The list is empty on this tool, and so matches as an empty list does on any other.
+            return Some(Formula::Const(quantity == Quantity::All));
+        }
+        let term = value.term;
         let atoms = patterns.into_iter().map(|pattern| Atom::Matches { term: term.clone(), pattern, quantity });
         Some(Formula::any(atoms.map(|atom| self.pool.atom(atom))))
     }

@@ -20,22 +20,13 @@ pub(super) fn describe(file: usize, source: &str, at: usize, error: &ErrorVarian
         return Diagnostic::error("syntax", span, message).hint(hint);
     }
     let may_declare = expected.contains(&Kind::boundary) || expected.contains(&Kind::EOI);
-    let mut keywords: Vec<String> = expected.iter().filter_map(|&kind| keyword(kind)).collect();
-    if may_declare {
-        keywords.extend(DECLARATIONS.map(str::to_owned));
-    }
-    if expected.contains(&Kind::step) {
-        keywords.extend(STEPS.map(str::to_owned));
-    }
-    if expected.contains(&Kind::operator) {
-        keywords.extend(["in", "matches", "contains"].map(str::to_owned));
-    }
+    let keywords = keywords(expected);
     let wanted = if expected.contains(&Kind::EOI) || (may_declare && before.ends_with('\n')) {
         words(Kind::boundary)
     } else {
         let mut all: Vec<String> = Vec::new();
-        // A `.` or `(` could continue most words, and is seldom what is missing.
-        let noise = |kind: &Kind| expected.len() > 2 && matches!(kind, Kind::dot | Kind::open_paren);
+        // These could follow most words, and are seldom what is missing in the middle of a line.
+        let noise = |kind: &Kind| expected.len() > 2 && matches!(kind, Kind::dot | Kind::open_paren | Kind::boundary);
         for phrase in expected.iter().filter(|kind| !noise(kind)).map(|&kind| words(kind)) {
             if !all.contains(&phrase) {
                 all.push(phrase);
@@ -57,7 +48,7 @@ pub(super) fn describe(file: usize, source: &str, at: usize, error: &ErrorVarian
 }
 
 /// The words that start a line of a test.
-pub const STEPS: [&str; 15] = [
+const STEPS: [&str; 15] = [
     "user",
     "system",
     "quoted",
@@ -145,6 +136,27 @@ fn advice(found: &str, expected: &[Kind], may_declare: bool) -> String {
         _ if may_declare => format!("a declaration starts with {}", one_of(DECLARATIONS.map(quote))),
         _ => "docs/language.md shows the form of each declaration".to_owned(),
     }
+}
+
+/// Every keyword that can start one of `expected`.
+pub fn keywords(expected: &[Kind]) -> Vec<String> {
+    let starting = |kind: &Kind| -> Vec<String> {
+        let words: &[&str] = match kind {
+            Kind::boundary | Kind::EOI => &DECLARATIONS,
+            Kind::step => &STEPS,
+            Kind::operator => &["in", "not", "matches", "contains"],
+            Kind::operand => &["not", "any", "all", "has"],
+            Kind::control => &["control", "destination"],
+            Kind::expected => &["allow", "confirm", "deny"],
+            Kind::json => &["true", "false", "null"],
+            _ => &[],
+        };
+        words.iter().map(|word| (*word).to_owned()).chain(keyword(*kind)).collect()
+    };
+    let mut keywords: Vec<String> = expected.iter().flat_map(starting).collect();
+    keywords.sort_unstable();
+    keywords.dedup();
+    keywords
 }
 
 fn keyword(kind: Kind) -> Option<String> {

@@ -50,6 +50,11 @@ pub(super) fn parse(files: &[SourceFile], report: &mut Report) -> ast::Syntax {
     syntax
 }
 
+/// The name that a word or a string spells.
+pub fn name(node: tree::Node<'_>) -> Option<ast::Name> {
+    Reader { report: &mut Report::default() }.name(node)
+}
+
 /// Turns nodes of the parse tree into their typed form. `None` stands for an error that has been reported.
 struct Reader<'r> {
     report: &'r mut Report,

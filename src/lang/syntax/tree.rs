@@ -1,6 +1,6 @@
 //! The parse tree of each declaration, which holds every token. Comments are what lies between tokens.
 
-use pest::error::InputLocation;
+use pest::error::{ErrorVariant, InputLocation};
 use pest::iterators::Pairs;
 use pest::{Parser, Token};
 
@@ -138,6 +138,34 @@ pub(in crate::lang) fn each_declaration(
         report.skip(source.get(lost..resume.unwrap_or(source.len())).unwrap_or_default());
         let Some(resume) = resume else { return };
         offset = resume;
+    }
+}
+
+/// The keywords that could follow `text`, which starts with a declaration.
+pub fn keywords_after(text: &str) -> Vec<String> {
+    if scan::line_openers(0, text, &mut Report::default()).is_none() {
+        return Vec::new();
+    }
+    // No rule reads this character, so the grammar stops there and says what it wanted.
+    let text = format!("{text}\0");
+    let mut rest = text.as_str();
+    loop {
+        match Grammar::parse(Kind::next, rest) {
+            Ok(pairs) => match pairs.last().and_then(|pair| rest.get(pair.as_span().end()..)) {
+                Some(after) if !after.is_empty() => rest = after,
+                _ => return Vec::new(),
+            },
+            Err(error) => {
+                return match error.variant {
+                    ErrorVariant::ParsingError { positives, .. }
+                        if error.location == InputLocation::Pos(rest.len() - 1) =>
+                    {
+                        errors::keywords(&positives)
+                    }
+                    _ => Vec::new(),
+                };
+            }
+        }
     }
 }
 
