@@ -27,7 +27,7 @@ pub fn run(args: Args) -> Outcome {
             exit = exit.max(standard_input(args.check).unwrap_or_else(report));
             continue;
         }
-        match lang::policy_paths(policy, usize::MAX) {
+        match lang::policy_paths(policy) {
             Ok(paths) => {
                 for path in paths {
                     exit = exit.max(in_place(&path, args.check).unwrap_or_else(report));

@@ -26,7 +26,7 @@ pub use program::{
 };
 pub use sarif::sarif;
 pub use scenario::{Test, TestStep};
-pub use source::{Lines, Position, policy_paths, read_files, read_sources};
+pub use source::{Lines, Position, policy_paths, policy_paths_within, read_files, read_sources};
 pub use syntax::spell_name;
 
 use report::Report;

@@ -13,7 +13,7 @@ use super::program::SourceFile;
 
 /// Reads a file, or the `.gate` files of a folder.
 pub fn read_sources(path: &Path) -> Result<Vec<SourceFile>, Diagnostics> {
-    read_files(policy_paths(path, usize::MAX)?)
+    read_files(policy_paths(path)?)
 }
 
 /// Reads the files of one policy.
@@ -29,8 +29,12 @@ pub fn read_files(paths: Vec<PathBuf>) -> Result<Vec<SourceFile>, Diagnostics> {
 }
 
 /// The files of the policy at `path`: itself, or the `.gate` files in and below a folder, hidden ones aside.
-/// The search fails once it has passed more than `patience` entries.
-pub fn policy_paths(path: &Path, mut patience: usize) -> Result<Vec<PathBuf>, Diagnostics> {
+pub fn policy_paths(path: &Path) -> Result<Vec<PathBuf>, Diagnostics> {
+    policy_paths_within(path, usize::MAX)
+}
+
+/// As [`policy_paths`], but the search fails once it has passed more than `patience` entries.
+pub fn policy_paths_within(path: &Path, mut patience: usize) -> Result<Vec<PathBuf>, Diagnostics> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }

@@ -95,7 +95,7 @@ impl Workspace {
 
     /// The files at `path`, as the editor has them if they are open. `file` is among them even if it was never saved.
     fn read(&self, path: &Path, file: &SourceFile, patience: usize) -> Option<Vec<SourceFile>> {
-        let mut paths = BTreeSet::from_iter(lang::policy_paths(path, patience).ok()?);
+        let mut paths = BTreeSet::from_iter(lang::policy_paths_within(path, patience).ok()?);
         paths.insert(file.path.clone());
         let (open, closed): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| self.open.contains_key(path));
         let mut files = lang::read_files(closed).ok()?;
