@@ -2,7 +2,11 @@
 //!
 //! Each is one module with a `run` function and a line in [`BENCHMARKS`]. Inputs are generated from a fixed seed.
 
+mod calls;
+mod http;
 mod measure;
+#[cfg(feature = "peers")]
+mod peers;
 mod values;
 
 use std::process::ExitCode;
@@ -14,10 +18,16 @@ type Benchmark = (&'static str, &'static str, fn() -> anyhow::Result<()>);
 
 const BENCHMARKS: &[Benchmark] = &[
     // name, what it measures, entry point
+    #[cfg(feature = "peers")]
+    ("peers", "verdicts against cel, regorus and Cedar", peers::run),
+    ("http", "server CPU a request against OPA, at 64 connections", http::run),
     ("values", "reading typed values, matching patterns, digests and signatures", values::run),
 ];
 
 fn main() -> anyhow::Result<ExitCode> {
+    if std::env::var_os(measure::AS_GATEWRIGHT).is_some() {
+        return Ok(gatewright::cli::main());
+    }
     let names: Vec<String> = std::env::args().skip(1).collect();
     let chosen: Option<Vec<_>> = names.iter().map(|name| BENCHMARKS.iter().find(|(known, ..)| known == name)).collect();
     let Some(chosen) = chosen.filter(|chosen| !chosen.is_empty()) else {

@@ -1,6 +1,7 @@
 //! Timing, memory, seeded inputs and tables, for every benchmark.
 
 use std::hint::black_box;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -9,6 +10,16 @@ use anyhow::Context;
 const PATIENCE: Duration = Duration::from_millis(400);
 /// The shortest batch that is timed. It is short so that some batch runs without being descheduled.
 const BATCH: Duration = Duration::from_micros(500);
+
+/// The variable that makes this program the `gatewright` command.
+pub const AS_GATEWRIGHT: &str = "BENCHMARK_AS_GATEWRIGHT";
+
+/// The `gatewright` command of this very build.
+pub fn gatewright() -> anyhow::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.env(AS_GATEWRIGHT, "1");
+    Ok(command)
+}
 
 /// Seconds that `work` takes: the mean over a batch, in the quickest of at least three. Noise only ever adds time.
 pub fn time<T>(mut work: impl FnMut() -> T) -> f64 {
@@ -32,7 +43,6 @@ pub fn time_each<I, T>(inputs: &[I], mut work: impl FnMut(&I) -> T) -> f64 {
 }
 
 /// The most memory that process `pid` has held, in MB. Linux only.
-#[allow(dead_code, reason = "not every set of features measures memory")]
 pub fn peak_memory(pid: u32) -> anyhow::Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM line")?;

@@ -1,0 +1,156 @@
+//! The server's CPU time for a request, against OPA with decision logs. Linux only; `opa` must be on the `PATH`.
+
+use std::fs::{self, File};
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+
+use crate::calls::{self, Plain};
+use crate::measure::{duration, gatewright, peak_memory, table};
+
+const CONNECTIONS: usize = 64;
+const WARM_UP: usize = 100 * CONNECTIONS;
+const REQUESTS: usize = 1000 * CONNECTIONS;
+
+pub fn run() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let folder = folder.path();
+    fs::write(folder.join("reference.gate"), calls::POLICY)?;
+    fs::write(folder.join("reference.rego"), calls::REGO)?;
+
+    let mut server =
+        Server::start(gatewright()?.args(["serve", "reference.gate", "--state", "state", "--listen"]), folder)?;
+    let token = fs::read_to_string(folder.join("state/host.token"))?;
+    let head = format!("POST /v1/authorize HTTP/1.1\r\nAuthorization: Bearer {}", token.trim());
+    let ours = server.measure(&exchanges(&head, str::to_owned, "verdict")?)?;
+    drop(server);
+
+    // Without `--skip-version-check`, OPA reports to its makers at start.
+    let options = ["--skip-version-check", "--log-level=error", "--set=decision_logs.console=true", "--addr"];
+    let mut server =
+        Server::start(Command::new("opa").args(["run", "--server", "reference.rego"]).args(options), folder)?;
+    let opa = server.measure(&exchanges(
+        "POST /v1/data/gate/verdict HTTP/1.1",
+        |json| format!("{{\"input\":{json}}}"),
+        "result",
+    )?)?;
+    let logged = fs::read_to_string(folder.join("log"))?.matches("\"decision_id\"").count();
+    ensure!(logged >= REQUESTS, "OPA logged only {logged} decisions");
+
+    let row = |(name, usage): (&str, &Usage)| {
+        let cpu = format!("{} ({:.1}×)", duration(usage.cpu), usage.cpu / ours.cpu);
+        let megabytes = [usage.idle_memory, usage.peak_memory].map(|size| format!("{size:.0} MB"));
+        [name.to_owned(), cpu, format!("{:.0}", usage.rate)].into_iter().chain(megabytes).collect()
+    };
+    let servers = [("Gatewright, signed and on disk", &ours), ("OPA with decision logs", &opa)];
+    table(&["server", "CPU a request", "requests a second", "idle memory", "peak memory"], servers.map(row));
+    Ok(())
+}
+
+/// A request, and a text that the right answer contains.
+type Exchange = (String, String);
+
+fn exchanges(head: &str, wrap: fn(&str) -> String, field: &str) -> Result<Arc<[Exchange]>> {
+    let exchange = |json: &String| {
+        let (body, verdict) = (wrap(json), serde_json::from_str::<Plain>(json)?.verdict());
+        let headers = format!("Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
+        Ok((format!("{head}\r\n{headers}\r\n\r\n{body}"), format!("\"{field}\":\"{verdict}\"")))
+    };
+    calls::reference(4096).iter().map(exchange).collect()
+}
+
+struct Usage {
+    cpu: f64,
+    rate: f64,
+    idle_memory: f64,
+    peak_memory: f64,
+}
+
+/// A server on a free loopback port, which ends when this is dropped.
+struct Server {
+    process: Child,
+    address: SocketAddr,
+}
+
+impl Server {
+    /// `command` takes the address as its next argument.
+    fn start(command: &mut Command, folder: &Path) -> Result<Server> {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let log = folder.join("log");
+        command.arg(address.to_string()).current_dir(folder).stdout(Stdio::null()).stderr(File::create(&log)?);
+        let process = command.spawn().with_context(|| format!("cannot start {:?}", command.get_program()))?;
+        let mut server = Server { process, address };
+        let deadline = Instant::now() + Duration::from_secs(20);
+        while std::net::TcpStream::connect(address).is_err() {
+            if server.process.try_wait()?.is_some() || Instant::now() > deadline {
+                bail!("the server did not start: {}", fs::read_to_string(&log)?);
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(server)
+    }
+
+    fn measure(&mut self, exchanges: &Arc<[Exchange]>) -> Result<Usage> {
+        let idle_memory = peak_memory(self.process.id())?;
+        self.load(exchanges, WARM_UP)?;
+        let (cpu, start) = (self.cpu_time()?, Instant::now());
+        self.load(exchanges, REQUESTS)?;
+        let rate = REQUESTS as f64 / start.elapsed().as_secs_f64();
+        let cpu = (self.cpu_time()? - cpu) / REQUESTS as f64;
+        Ok(Usage { cpu, rate, idle_memory, peak_memory: peak_memory(self.process.id())? })
+    }
+
+    /// User and system seconds of all its threads: fields 14 and 15 of `stat`, in hundredths.
+    fn cpu_time(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
+        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        fields.skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? / 100.0)).sum()
+    }
+
+    fn load(&self, exchanges: &Arc<[Exchange]>, requests: usize) -> Result<()> {
+        tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+            let share = |first| (first..requests).step_by(CONNECTIONS);
+            let clients: JoinSet<_> =
+                (0..CONNECTIONS).map(|first| client(self.address, exchanges.clone(), share(first))).collect();
+            clients.join_all().await.into_iter().collect()
+        })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+/// Asks on one connection, and checks every answer.
+async fn client(address: SocketAddr, exchanges: Arc<[Exchange]>, numbers: impl Iterator<Item = usize>) -> Result<()> {
+    let mut stream = BufReader::new(TcpStream::connect(address).await?);
+    let (mut line, mut body) = (String::new(), Vec::new());
+    for (request, expected) in numbers.map(|number| &exchanges[number % exchanges.len()]) {
+        stream.write_all(request.as_bytes()).await?;
+        loop {
+            line.clear();
+            ensure!(stream.read_line(&mut line).await? > 0, "the server hung up");
+            match line.split_once(':') {
+                Some((name, length)) if name.eq_ignore_ascii_case("content-length") => {
+                    body.resize(length.trim().parse()?, 0)
+                }
+                None if line == "\r\n" => break,
+                _ => {}
+            }
+        }
+        stream.read_exact(&mut body).await?;
+        let answer = str::from_utf8(&body)?;
+        ensure!(answer.contains(expected), "expected {expected}, got {answer}");
+    }
+    Ok(())
+}
