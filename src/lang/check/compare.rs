@@ -59,10 +59,10 @@ impl Compiler<'_> {
     /// A literal, read as each type that `model` can have.
     pub fn literals(&mut self, written: &Expr, model: &Typed) -> Option<Vec<Value>> {
         self.grow(written.items().len(), written.span)?;
-        let values: Vec<Value> = model.kinds().iter().filter_map(|kind| literal(written, kind).ok()).collect();
+        let values: Vec<Value> = model.readings().filter_map(|kind| literal(written, kind).ok()).collect();
         self.fits(model, written.span, !values.is_empty(), &|| {
-            let error = model.kinds().iter().find_map(|kind| literal(written, kind).err());
-            error.unwrap_or_else(|| Diagnostic::error("type", written.span, "nothing is compared with this"))
+            let error = model.readings().find_map(|kind| literal(written, kind).err());
+            error.unwrap_or_else(|| Diagnostic::error("type", written.span, "no item has a site or a host"))
         })?;
         Some(values)
     }

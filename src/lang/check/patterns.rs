@@ -18,6 +18,7 @@ impl Compiler<'_> {
         let (value, quantity) = (value?, if self.state.strict { Quantity::Any } else { Quantity::All });
         if value.kinds().is_empty() {
             // The list is empty on this tool, and so matches as an empty list does on any other.
+            self.state.ranges_over_nothing = true;
             return Some(Formula::Const(quantity == Quantity::All));
         }
         let term = value.term;
@@ -80,7 +81,9 @@ impl Compiler<'_> {
         }
         let value = value?;
         self.grow(items.len(), span)?;
-        let kinds = PatternKind::ALL.into_iter().filter(|&kind| kind != PatternKind::Regex && applies(value, kind));
+        let kinds = PatternKind::ALL
+            .into_iter()
+            .filter(|&kind| kind != PatternKind::Regex && value.readings().any(|ty| kind.applies_to(ty)));
         let readings: Vec<_> = kinds.map(|kind| (kind, self.pool.inline(kind, items.clone(), span))).collect();
         let Some((kind, first)) = readings.first() else {
             return self.fits(value, span, false, &|| misfit(value, "a pattern")).map(|_| Vec::new());

@@ -18,11 +18,13 @@ pub struct Typed {
     /// For `controls`, `destinations` and `links` and their items: the types that an item can have on this tool.
     /// One rule spans tools, so a comparison that none of them fits is false rather than an error.
     pub loose: Option<Vec<Type>>,
+    /// It is written `.site` or `.host`, although on this tool it may be an item that has neither.
+    pub site: bool,
 }
 
 impl Typed {
     pub fn new(term: Term, ty: Type) -> Typed {
-        Typed { term, ty, loose: None }
+        Typed { term, ty, loose: None, site: false }
     }
 
     fn one_of(term: Term, kinds: impl IntoIterator<Item = Type>) -> Typed {
@@ -33,7 +35,7 @@ impl Typed {
             }
         }
         let ty = if let [only] = distinct.as_slice() { only.clone() } else { Type::Any };
-        Typed { term, ty, loose: Some(distinct) }
+        Typed { term, ty, loose: Some(distinct), site: false }
     }
 
     /// The list that `term` gives, of items like this one.
@@ -53,6 +55,12 @@ impl Typed {
     /// The types that this value can have; for a loose list, that its items can.
     pub fn kinds(&self) -> &[Type] {
         self.loose.as_deref().unwrap_or(std::slice::from_ref(&self.ty))
+    }
+
+    /// The types as which a literal or an inline pattern beside this value is read. Beside a site, that is never a
+    /// type that takes any text: an account called `corp.example` is not that site.
+    pub fn readings(&self) -> impl Iterator<Item = &Type> {
+        self.kinds().iter().filter(|kind| !self.site || matches!(kind, Type::Host | Type::Email))
     }
 
     pub fn describe(&self) -> String {
@@ -77,7 +85,7 @@ impl<'a> Compiler<'a> {
     /// A list, which counts as empty if it is absent, and what its items are like.
     pub fn list(&mut self, written: &Expr) -> Option<(Term, Typed)> {
         let mut optionals = Vec::new();
-        let Typed { term, ty, loose } = self.reach(written, &mut optionals)?;
+        let Typed { term, ty, loose, .. } = self.reach(written, &mut optionals)?;
         let item = match ty {
             Type::List(item) => *item,
             Type::Any if loose.as_ref().is_some_and(Vec::is_empty) => Type::Any,
@@ -88,7 +96,7 @@ impl<'a> Compiler<'a> {
         };
         optionals.retain(|optional| optional.term != term);
         self.none_of(&optionals)?;
-        Some((term, Typed { term: Term::Const(Value::Absent), ty: item, loose }))
+        Some((term, Typed { term: Term::Const(Value::Absent), ty: item, loose, site: false }))
     }
 
     /// A value that comes from the call, as the input of `purpose`.
@@ -289,10 +297,8 @@ impl<'a> Compiler<'a> {
                     _ if matches!(accessor, Accessor::Site | Accessor::Host) => {
                         let term = if parts.iter().any(Option::is_some) { term } else { value.term };
                         let parts = parts.into_iter().zip(kinds);
-                        return Some(Typed::one_of(
-                            term,
-                            parts.map(|(part, kind)| part.unwrap_or_else(|| kind.clone())),
-                        ));
+                        let kinds = parts.map(|(part, kind)| part.unwrap_or_else(|| kind.clone()));
+                        return Some(Typed { site: true, ..Typed::one_of(term, kinds) });
                     }
                     [first, others @ ..] => first.clone().filter(|_| others.iter().all(Option::is_some)),
                 }

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Every shipped policy is formatted, free of warnings, and passes its tests.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+cargo build --locked --quiet
+gatewright="${CARGO_TARGET_DIR:-target}/debug/gatewright"
+
+"$gatewright" fmt --check policies
+for policy in policies/*.gate; do
+  "$gatewright" check --strict "$policy"
+  "$gatewright" test "$policy"
+done
