@@ -16,7 +16,8 @@ const POLICY: &str = r#"
     tool records() { returns trusted }
     tool pay(to: account, amount: decimal) { destination to }
     tool erase(id: text) { control id resource { owner: text } }
-    allow reads on inbox, records
+    tool store(data: json?, ..)
+    allow reads on inbox, records, store
     allow payments on pay when not has scope.accounts or args.to in scope.accounts
     allow own on erase when resource.owner == principal.id or "admin" in principal.roles
     confirm stranger on pay when trust(args.to) < trusted remember args.to
@@ -209,6 +210,9 @@ fn bad_input_gets_a_json_error_or_a_denial() {
     }
     for args in [r#"{"extra": 1}"#, r#"{"a": 1, "a": 2}"#, "[1]", r#""text""#] {
         assert_eq!(server.ok("/v1/authorize", call(args))["rules"][0]["name"], "invalid_arguments", "{args}");
+    }
+    for args in [r#"{"data": {"a": 1, "a": 2}}"#, r#"{"more": 1, "more": 2}"#] {
+        assert_eq!(server.ok("/v1/authorize", call(args).replace("records", "store"))["verdict"], "deny", "{args}");
     }
     assert_eq!(server.ok("/v1/authorize", format!("\u{feff}{}\r\n", call("{}")))["verdict"], "allow");
     assert_eq!(server.post("wrong", "/v1/authorize", "{").0, 401);

@@ -3,6 +3,7 @@
 //! Each is one module with a `run` function and a line in [`BENCHMARKS`]. Inputs are generated from a fixed seed.
 
 mod calls;
+mod conversation;
 mod http;
 mod measure;
 #[cfg(feature = "peers")]
@@ -21,6 +22,7 @@ const BENCHMARKS: &[Benchmark] = &[
     #[cfg(feature = "peers")]
     ("peers", "verdicts against cel, regorus and Cedar", peers::run),
     ("http", "server CPU a request against OPA, at 64 connections", http::run),
+    ("conversation", "decisions and results as a conversation grows", conversation::run),
     ("values", "reading typed values, matching patterns, digests and signatures", values::run),
 ];
 

@@ -136,7 +136,12 @@ pub fn read_scope(program: &Program, tool: &Tool, scope: Option<&Json>) -> Resul
 
 #[inline]
 fn read(record: &Record, json: &Json, rule: &'static str, what: &str) -> Result<Vec<Value>, Refusal> {
-    record.read(json).map_err(|error| Refusal::deny(rule, format!("In `{what}`: {error}")))
+    let values = record.read(json).map_err(|error| Refusal::deny(rule, format!("In `{what}`: {error}")))?;
+    // Reading a record looks only at the keys that it declares, and not inside a `json` value.
+    if json.duplicate_key().is_some() {
+        return Err(Refusal::deny(rule, format!("In `{what}`: a duplicate JSON key, which tools read differently")));
+    }
+    Ok(values)
 }
 
 fn descend(value: &Value, path: &[usize], found: &mut SmallVec<[Value; 1]>) {

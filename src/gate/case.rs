@@ -251,7 +251,7 @@ impl Evidence for Facts<'_> {
 
     fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth {
         match self.history {
-            Some(history) => history.log().came_through(value, self.inferred(history, value), tools),
+            Some(history) => history.log().came_through(value, self.trust(value), tools),
             None => self.context.came_through(value, tools),
         }
     }
