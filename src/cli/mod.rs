@@ -1,11 +1,14 @@
 //! The command line. It translates, and decides nothing.
 
+mod audit;
 mod calibrate;
 mod check;
+mod credentials;
 mod demo;
 mod eval;
 mod explain;
 mod fmt;
+mod incident;
 mod input;
 mod lsp;
 mod options;
@@ -72,6 +75,18 @@ enum Command {
     Permit(permit::Args),
     /// Run the language server, for an editor
     Lsp(lsp::Args),
+    /// Verify, export, replay or prune the record
+    #[command(subcommand)]
+    Audit(audit::Command),
+    /// Trace and revoke a source, or freeze a tool or a principal
+    #[command(subcommand)]
+    Incident(incident::Command),
+    /// Issue, list or revoke bearer tokens
+    #[command(subcommand)]
+    Token(credentials::TokenCommand),
+    /// List or rotate the signing keys
+    #[command(subcommand)]
+    Key(credentials::KeyCommand),
     /// Print completions for a shell
     Completions {
         /// The shell
@@ -95,6 +110,10 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Permit(args) => permit::run(args),
         Command::Lsp(args) => lsp::run(args),
+        Command::Audit(command) => audit::run(command),
+        Command::Incident(command) => incident::run(command),
+        Command::Token(command) => credentials::token(command),
+        Command::Key(command) => credentials::key(command),
         Command::Completions { shell } => completions(shell),
     };
     ExitCode::from(outcome.unwrap_or_else(report) as u8)

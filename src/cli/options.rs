@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 use url::Url;
 
 use super::verifier::VerifierArgs;
+use crate::gate::audit::Record;
 use crate::gate::{Gate, Settings};
 use crate::http::Client;
 use crate::lang::{self, Program};
@@ -46,6 +47,11 @@ pub struct StoreArgs {
 }
 
 impl StoreArgs {
+    /// The store, which must exist, for an operator's commands.
+    pub fn record(&self) -> anyhow::Result<Record> {
+        Record::open(&self.settings()?.location).context("cannot open the record; check --state or --database")
+    }
+
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let mut settings = Settings::in_folder(&self.state);
         if let Some(url) = &self.database {

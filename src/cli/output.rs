@@ -54,3 +54,8 @@ pub fn call(out: &mut impl Write, tool: &str, args: &Json, judgement: &Judgement
     }
     Ok(())
 }
+
+/// Milliseconds since 1970, as a time in UTC.
+pub fn time(milliseconds: i64) -> String {
+    jiff::Timestamp::from_millisecond(milliseconds).map_or("a far time".into(), |time| format!("{time:.0}"))
+}

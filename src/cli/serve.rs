@@ -50,6 +50,9 @@ pub fn run(args: Args) -> Outcome {
     start_log(args.log_format, args.log_level);
     block_on(async {
         let stop = stop_signal()?;
+        // With SIGXFSZ caught, a write past a limit on file size fails as on a full disk, and does not end the process.
+        #[cfg(any(target_os = "linux", target_os = "macos"))]
+        let _caught = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::from_raw(25))?;
         let gate = args.gate.open().await?;
         let listener =
             TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;

@@ -13,7 +13,7 @@ use crate::store::{SavedRow, StoreError, Tx};
 
 /// A stored format.
 #[derive(Serialize, Deserialize)]
-struct Worth(Trust, Vec<SmolStr>, bool);
+pub(super) struct Worth(pub Trust, pub Vec<SmolStr>, pub bool);
 
 /// One call that reached its tool.
 pub(super) struct Write<'a> {
@@ -68,7 +68,7 @@ impl Write<'_> {
 }
 
 /// The highest trust that `text` has as any type that it could be.
-pub(super) fn trust_of(history: &History, text: &str) -> Trust {
+fn trust_of(history: &History, text: &str) -> Trust {
     let kinds: &[Type] = match text.len() {
         2048.. => &[],
         _ if text.contains('@') => &[Type::Email],

@@ -5,6 +5,7 @@
 
 mod answer;
 mod approvals;
+pub mod audit;
 mod authorize;
 mod case;
 mod checkpoint;
@@ -144,9 +145,15 @@ impl Gate {
         self.transact(Caller::Local, |_, state, _| Ok(state.jwks())).await
     }
 
-    /// Whether the store answers.
+    /// Whether the store answers. After a failure it must also take a write, which a full disk does not.
     pub async fn health(&self) -> Result<(), GateError> {
-        self.transact(Caller::Local, |_, _, _| Ok(())).await
+        self.transact(Caller::Local, |tx, state, _| {
+            if !std::mem::replace(&mut state.probed, true) {
+                tx.invalidate();
+            }
+            Ok(())
+        })
+        .await
     }
 
     /// Runs `job` as `caller` in the store's next transaction. A refusal commits what the job wrote before it.

@@ -29,6 +29,8 @@ pub(super) struct State {
     /// Those not retired, oldest first; the last one signs.
     keys: Vec<Arc<SigningKey>>,
     pub freezes: Freezes,
+    /// Whether a health check has written since the last failure.
+    pub probed: bool,
     checkpoints: u64,
     /// When the oldest of this writer's entries that no checkpoint covers was made.
     unsealed: Option<Instant>,
@@ -44,6 +46,7 @@ impl Default for State {
             epoch: None,
             keys: Vec::new(),
             freezes: Freezes::default(),
+            probed: false,
             checkpoints: 0,
             unsealed: None,
             tokens: LruCache::new(MOST_TOKENS),

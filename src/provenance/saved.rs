@@ -59,6 +59,18 @@ pub struct Recalled {
     pub expires: Option<i64>,
 }
 
+impl Recalled {
+    /// The [`Deposit::key`] under which its trust can be lowered.
+    pub fn key(&self) -> i64 {
+        loose_key(&self.text)
+    }
+
+    /// Whether it is a code or an address, which does not turn up by chance as a word does.
+    pub fn is_code(&self) -> bool {
+        is_code(&self.text)
+    }
+}
+
 /// What the writer's conversation knows, for [`deposits`].
 pub struct Writer<'a> {
     /// The trust of a part.

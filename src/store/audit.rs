@@ -2,12 +2,16 @@
 
 use smol_str::SmolStr;
 
+use super::calls::ConversationRow;
 use super::db::{Db, StoreError, params};
-use super::log::{Entry, Kind};
+use super::log::{Entry, Head, Kind};
 
 /// A page ends at this many rows, or with the one that takes its content past this many bytes.
 const PAGE_ROWS: i64 = 1024;
 const PAGE_BYTES: i64 = 4 << 20;
+/// The entries that hold what agents read and wrote, and notes. Replay needs the other kinds, and they hold neither.
+const PRUNABLE: &str =
+    "seq > ?1 AND seq <= ?2 AND content IS NOT NULL AND kind IN ('event', 'findings', 'decision', 'error', 'approval')";
 
 impl dyn Db + '_ {
     /// The next few entries after `after`, up to `through`. No transaction stays open between pages.
@@ -44,6 +48,35 @@ impl dyn Db + '_ {
         }
         entries.sort_by_key(|entry| entry.seq);
         Ok(entries)
+    }
+
+    /// A conversation's first entry.
+    pub fn first_entry(&mut self, conversation: &str) -> Result<Option<Entry>, StoreError> {
+        let sql = format!("{} WHERE conversation = ?1 ORDER BY seq LIMIT 1", Entry::SELECT);
+        self.one(&sql, params![conversation], Entry::from_row)
+    }
+
+    /// Visits every conversation.
+    pub fn each_conversation(&mut self, mut visit: impl FnMut(SmolStr, ConversationRow)) -> Result<(), StoreError> {
+        let sql = "SELECT id, opening FROM conversations WHERE id > ?1 ORDER BY id LIMIT ?2";
+        let mut after = SmolStr::default();
+        loop {
+            let page =
+                self.all(sql, params![&after, PAGE_ROWS], |row| Ok((SmolStr::new(row.text(0)?), row.json(1)?)))?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            after = last.clone();
+            page.into_iter().for_each(|(id, row)| visit(id, row));
+        }
+    }
+
+    /// The head, the place of the last checkpoint and that of the last entry, all at one moment.
+    pub fn ends(&mut self) -> Result<(Head, i64, i64), StoreError> {
+        let sql = "SELECT seq, hash, epoch, (SELECT max(seq) FROM checkpoints), (SELECT max(seq) FROM log) FROM head";
+        let ends = self.one(sql, &[], |row| {
+            let head = Head { seq: row.int(0)?, hash: row.text(1)?.into(), epoch: row.int(2)? };
+            Ok((head, row.optional_int(3)?.unwrap_or(0), row.optional_int(4)?.unwrap_or(0)))
+        });
+        ends?.ok_or_else(|| StoreError::new("the record has no head"))
     }
 
     /// The place and body of each of a conversation's own entries of one kind, after `after`.
@@ -93,9 +126,13 @@ impl dyn Db + '_ {
             range,
         )?;
         self.send("UPDATE approvals SET shown = NULL WHERE seq > ?1 AND seq <= ?2 AND shown IS NOT NULL", range)?;
-        let sql = "UPDATE log SET content = NULL WHERE seq > ?1 AND seq <= ?2 AND content IS NOT NULL \
-                   AND kind IN ('event', 'findings', 'decision', 'error', 'approval')";
-        self.execute(sql, range)
+        self.execute(&format!("UPDATE log SET content = NULL WHERE {PRUNABLE}"), range)
+    }
+
+    /// Whether pruning those entries would drop anything.
+    pub fn has_prunable(&mut self, after: i64, through: i64) -> Result<bool, StoreError> {
+        let sql = format!("SELECT seq FROM log WHERE {PRUNABLE} LIMIT 1");
+        Ok(self.one(&sql, params![after, through], |_| Ok(()))?.is_some())
     }
 
     /// The id of each approval that was settled after `after` and up to `through`, and whose note is not yet pruned.

@@ -31,6 +31,9 @@ pub enum Kind {
     Revocation,
     /// An operator froze, revoked, issued, rotated or pruned something.
     Operation,
+    /// A word that this release never writes.
+    #[serde(other)]
+    Unknown,
 }
 
 impl Kind {
@@ -47,6 +50,7 @@ impl Kind {
             Kind::Policy => "policy",
             Kind::Revocation => "revocation",
             Kind::Operation => "operation",
+            Kind::Unknown => "unknown",
         }
     }
 }

@@ -22,6 +22,11 @@ impl dyn Db + '_ {
         self.script("COMMIT")
     }
 
+    /// Migrates a store that exists. One that is up to date is only read.
+    pub fn upgrade(&mut self) -> Result<(), StoreError> {
+        if self.schema_version()? < MIGRATIONS.len() as i64 { self.migrate() } else { Ok(()) }
+    }
+
     /// The store's version. One from a later release is refused.
     pub fn schema_version(&mut self) -> Result<i64, StoreError> {
         let found = self.one("SELECT max(version) FROM schema_versions", &[], |row| row.optional_int(0))?;
