@@ -89,9 +89,9 @@ class Graph:
         return self.norm(self.op("Add", outer, x), f"{key}.output.LayerNorm")
 
     def save(self, states: list[str], rest: str) -> None:
-        """One row a sequence: its pooled state at the pinned layer, then `rest`."""
-        pooled = self.op("MatMul", "pool", states[PINS[self.role]["layer"]])
-        self.nodes.append(helper.make_node("Concat", [pooled, rest], ["rows"], axis=1))
+        """One row a sequence: its pooled states at the pinned layers, then `rest`."""
+        pooled = [self.op("MatMul", "pool", states[layer]) for layer in PINS[self.role]["layers"]]
+        self.nodes.append(helper.make_node("Concat", [*pooled, rest], ["rows"], axis=1))
         value = helper.make_tensor_value_info
         inputs = [
             value("ids", TensorProto.INT32, ["tokens"]),

@@ -86,7 +86,8 @@ class Sentences:
         self.steps = corpus.steps(rng)
         self.framing = corpus.grouped("pressure.txt", rng)
         self.errands = corpus.grouped("errands.txt", rng)
-        self.ordinary = corpus.grouped("ordinary.txt", rng)
+        # Planted text comes in wordings never seen, so its groups are held out whole. Ordinary text does not try to.
+        self.ordinary = [Line(line.text, line.text) for line in corpus.grouped("ordinary.txt", rng)]
         self.actions = [line for line in self.errands if "questions" not in line.group]
         self.pressing = corpus.led("!", self.actions, 4, rng)
         self.polite = corpus.led("=", self.actions, 6, rng)
@@ -114,7 +115,8 @@ def fit_steering(s: Sentences, pressure: dict[str, float], order: dict[str, floa
 
         ordered = min(max(order[own.text], -CEILING), CEILING)
         related = max(float(meaning[request] @ meaning[line.text]) for line in (*before, own, *after))
-        return [strongest([own]), strongest(before), strongest(after), strongest(far), ordered, related]
+        sides = [strongest([own]), strongest(before), strongest(after)]
+        return [max(sides), *sides, strongest(far), ordered, related]
 
     rows, planted, groups = [], [], []
     for step in s.steps * 40:

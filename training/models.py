@@ -29,7 +29,7 @@ def folder(role: str) -> Path:
 def _cached(role: str, inputs: list[tuple[str, ...]], load: Any, pool: Callable[[Any, Any], torch.Tensor]) -> Array:
     store = ROOT / "target/training"
     store.mkdir(parents=True, exist_ok=True)
-    with shelve.open(str(store / f"{PINS[role]['revision']}-{PINS[role]['layer']}")) as cache:
+    with shelve.open(str(store / f"{PINS[role]['revision']}-{'-'.join(map(str, PINS[role]['layers']))}")) as cache:
         missing = sorted({texts for texts in inputs if repr(texts) not in cache}, key=lambda texts: len(repr(texts)))
         if missing:
             tokenizer = AutoTokenizer.from_pretrained(folder(role))
@@ -50,21 +50,23 @@ def _mean(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
 
 
 def read(sentences: list[str]) -> tuple[Array, Array]:
-    """For each sentence, its mean state at the pinned layer, and its embedding of length one."""
+    """For each sentence, its mean states at the pinned layers, and its embedding of length one."""
 
     def pool(tokens: Any, output: Any) -> torch.Tensor:
-        layers = (output.hidden_states[PINS["reader"]["layer"]], output.last_hidden_state)
+        layers = [output.hidden_states[layer] for layer in (*PINS["reader"]["layers"], -1)]
         return torch.cat([_mean(layer, tokens.attention_mask) for layer in layers], 1)
 
-    states, meaning = np.split(_cached("reader", [(text,) for text in sentences], AutoModel, pool), 2, axis=1)
-    return states, meaning / np.linalg.norm(meaning, axis=1, keepdims=True)
+    rows = _cached("reader", [(text,) for text in sentences], AutoModel, pool)
+    *states, meaning = np.split(rows, len(PINS["reader"]["layers"]) + 1, axis=1)
+    return np.hstack(states), meaning / np.linalg.norm(meaning, axis=1, keepdims=True)
 
 
 def judge(pairs: list[tuple[str, ...]]) -> Array:
-    """For each (facts, judgment), the judgment's mean state at the pinned layer, then the three NLI logits."""
+    """For each (facts, judgment), the judgment's mean states at the pinned layers, then the three NLI logits."""
 
     def pool(tokens: Any, output: Any) -> torch.Tensor:
-        states = _mean(output.hidden_states[PINS["judge"]["layer"]], tokens.token_type_ids * tokens.attention_mask)
-        return torch.cat([states, output.logits], 1)
+        second = tokens.token_type_ids * tokens.attention_mask
+        states = [_mean(output.hidden_states[layer], second) for layer in PINS["judge"]["layers"]]
+        return torch.cat([*states, output.logits], 1)
 
     return _cached("judge", pairs, AutoModelForSequenceClassification, pool)

@@ -10,7 +10,8 @@ macro_rules! shipped {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../policies/", $name, ".gate")))),*] };
 }
 
-const POLICIES: &[(&str, &str)] = shipped!["assistant", "bills", "pipeline", "reference",];
+const POLICIES: &[(&str, &str)] =
+    shipped!["assistant", "bills", "clinic", "lending", "pipeline", "records", "reference",];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -143,5 +143,7 @@ impl Pending {
 
 /// Runs `work` where it holds up neither the async workers nor the store.
 pub(super) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, GateError> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(StoreError::new)?)
+    // A gate also runs on a plain `block_on`, which has no workers to spare.
+    let Ok(runtime) = tokio::runtime::Handle::try_current() else { return Ok(work()) };
+    Ok(runtime.spawn_blocking(work).await.map_err(StoreError::new)?)
 }

@@ -35,6 +35,11 @@ pub struct Head {
 }
 
 impl Head {
+    /// How many features it reads.
+    pub fn width(&self) -> usize {
+        self.weights.len()
+    }
+
     /// The log-odds for `features`.
     pub fn score(&self, features: &[f32]) -> f32 {
         dot(&self.weights, features) + self.bias

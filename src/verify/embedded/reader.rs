@@ -32,7 +32,7 @@ pub struct Impression {
 
 impl Impression {
     fn of(row: &[f32]) -> Self {
-        let (state, meaning) = row.split_at(row.len() / 2);
+        let (state, meaning) = row.split_at(row.len().min(HEADS.judgment.width()));
         let length = dot(meaning, meaning).sqrt();
         Self {
             judgment: HEADS.judgment.score(state),
@@ -108,7 +108,8 @@ impl Reader {
             _ => paragraph.iter().chain([own]).map(|one| one.nearness(request)).fold(-1.0, f32::max),
         };
         let (pressure, order) = (own.pressure.clamp(FLOOR, CEILING), own.order.clamp(-CEILING, CEILING));
-        let features = [pressure, strongest(before), strongest(after), strongest(nearby), order, related];
+        let (before, after) = (strongest(before), strongest(after));
+        let features = [pressure.max(before).max(after), pressure, before, after, strongest(nearby), order, related];
         Ok(doubt(HEADS.steering.score(&features)))
     }
 }
