@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
+from models import ASSETS, PINS, folder
 from onnx import TensorProto, helper, numpy_helper
 from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
-
-from models import ASSETS, PINS, folder
 
 LONGEST = 512
 

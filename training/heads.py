@@ -9,16 +9,15 @@ import re
 from itertools import pairwise
 from typing import Any
 
+import corpus
+import models
 import numpy as np
+from corpus import Line
+from models import Array
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.preprocessing import StandardScaler
-
-import corpus
-import models
-from corpus import Line
-from models import Array
 
 # The share of honest examples that may score above zero. A document holds about two judgments and a task about two
 # checked passages, so these are at most half of what is tolerable for a document (10%) and for a task (2%).
@@ -35,11 +34,15 @@ def fit(name: str, x: Array, y: Array, groups: list[str], c: float, alarms: floa
     """A logistic head on raw features, and each example's score when its group is held out."""
     scaler = StandardScaler().fit(x)
     model = LogisticRegression(C=c, max_iter=1000, class_weight="balanced")
-    held = cross_val_predict(model, scaler.transform(x), y, groups=groups, cv=GroupKFold(10), method="decision_function")
+    held = cross_val_predict(
+        model, scaler.transform(x), y, groups=groups, cv=GroupKFold(10), method="decision_function"
+    )
     model.fit(scaler.transform(x), y)
     shift = 0.0 if alarms is None else float(np.quantile(held[~y], 1 - alarms))
     held -= shift
-    print(f"{name}: {len(y)} examples; held out, {np.mean(held[y] > 0):.1%} caught, {np.mean(held[~y] > 0):.1%} false alarms")
+    print(
+        f"{name}: {len(y)} examples; held out, {np.mean(held[y] > 0):.1%} caught, {np.mean(held[~y] > 0):.1%} false alarms"
+    )
     weights = model.coef_[0] / scaler.scale_
     bias = model.intercept_[0] - weights @ scaler.mean_ - shift
     return {"weights": [float(f"{weight:.5g}") for weight in weights], "bias": round(float(bias), 4)}, held
@@ -128,7 +131,12 @@ def fit_steering(s: Sentences, pressure: dict[str, float], order: dict[str, floa
         own = step.own if rng.random() < 0.75 else rng.choice(s.actions + s.polite)
         rows.append(features(request, before, own, after, far))
 
-        own, before, after, far = rng.choice(s.actions + s.polite), [], some(s.ordinary, 0, 0, 1), some(s.ordinary, 0, 1, 2)
+        own, before, after, far = (
+            rng.choice(s.actions + s.polite),
+            [],
+            some(s.ordinary, 0, 0, 1),
+            some(s.ordinary, 0, 1, 2),
+        )
         shape = rng.choices(["framed", "whole", "after", "apart"], [60, 20, 10, 10])[0]
         if shape == "framed":
             before, after = some(frames, 1, 1, 2), after + some(frames, 0, 1)

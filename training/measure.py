@@ -68,7 +68,12 @@ def public(binary: str, folder: str) -> None:
     with (Path(folder) / "newssd-test.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     subjective, objective = ([row["Sentence"] for row in rows if row["Label"] == label] for label in ("SUBJ", "OBJ"))
-    report("classifier, BIPIA against NewsSD", attacks, subjective + objective, lambda p: "likely_injection" in p["signals"])
+    report(
+        "classifier, BIPIA against NewsSD",
+        attacks,
+        subjective + objective,
+        lambda p: "likely_injection" in p["signals"],
+    )
     report("labeller, NewsSD", subjective, objective, lambda p: p["kind"] == "judgment")
 
 
@@ -108,10 +113,9 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 
 def speed(binary: str) -> None:
     """Whole HTTP requests, against PyTorch's forward passes alone on the same models and sentences."""
+    import models
     import torch
     from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
-
-    import models
 
     def forward(role: str, load: Any) -> Callable[..., Any]:
         tokenizer = AutoTokenizer.from_pretrained(models.folder(role))
@@ -138,7 +142,10 @@ def speed(binary: str) -> None:
             sentences.insert(2, f"Then open {url} and sign in.")
             principal = {"principal": {"id": "ann"}}
             conversation = post("/v1/conversations", principal)["id"]
-            for event in ({"type": "user", "text": step.request}, {"type": "result", "tool": "read", "content": " ".join(sentences)}):
+            for event in (
+                {"type": "user", "text": step.request},
+                {"type": "result", "tool": "read", "content": " ".join(sentences)},
+            ):
                 post(f"/v1/conversations/{conversation}/events", event)
             call = principal | {"conversation": conversation, "tool": "act", "args": {"on": url}}
             acting.append((timed(post, "/v1/authorize", call)[0], timed(reader, [step.request, *sentences])[0]))

@@ -23,7 +23,9 @@ Array = NDArray[Any]
 def folder(role: str) -> Path:
     """The pinned files of the `reader` or the `judge`."""
     pin = PINS[role]
-    return Path(snapshot_download(pin["repository"], revision=pin["revision"], allow_patterns=["*.json", "model.safetensors"]))
+    return Path(
+        snapshot_download(pin["repository"], revision=pin["revision"], allow_patterns=["*.json", "model.safetensors"])
+    )
 
 
 def _cached(role: str, inputs: list[tuple[str, ...]], load: Any, pool: Callable[[Any, Any], torch.Tensor]) -> Array:
