@@ -1,0 +1,73 @@
+import asyncio
+import threading
+
+import jwt
+import pytest
+from conftest import KNOWN, PLANTED
+from gatewright import ApprovalRequired, AsyncGate, Denied, GateError, InvalidPermit, digest, verify_permit
+
+
+def test_a_stock_jwt_library_accepts_a_permit_and_rejects_a_signed_denial(world):
+    key = jwt.PyJWKSet.from_dict(world.gate.jwks()).keys[0]
+    permit, denial = (world.conversation.authorize("pay", {"to": KNOWN, "amount": amount}) for amount in (1, 500))
+    assert jwt.decode(permit.token, key, algorithms=["EdDSA"], audience="pay")["digest"] == permit.digest
+    with pytest.raises(jwt.InvalidAudienceError):
+        jwt.decode(denial.token, key, algorithms=["EdDSA"], audience="pay")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [2**53 + 1, -(10**30), 1.0, -0.0, 1e21, 1e-7, 0.1, True, "é\n\u2028\x7f😀", {"😀": 1, "\ufb33": [None], "a": {}}],
+)
+def test_the_digest_is_the_servers(world, data):
+    args = {"data": data}
+    assert world.conversation.authorize("echo", args).digest == digest(world.conversation.principal, "echo", args)
+
+
+def test_a_permit_is_for_one_call_once(world):
+    principal, args, jwks = world.conversation.principal, {"to": KNOWN, "amount": 1}, world.gate.jwks()
+    token = world.conversation.permit("pay", args).token
+    assert verify_permit(token, jwks, principal, "pay", args)["verdict"] == "allow"
+    for wrong in [(token, "pay", {**args, "amount": 2}), (token, "echo", args), (token[:-4], "pay", args)]:
+        with pytest.raises(InvalidPermit):
+            verify_permit(wrong[0], jwks, principal, *wrong[1:])
+    with pytest.raises(GateError) as second:
+        world.gate.redeem(token, principal, "pay", args)
+    assert second.value.status == 409
+
+
+def test_the_decorator(world):
+    inbox, pay = map(world.conversation.guard(), world.tools())
+    assert PLANTED in inbox()
+    assert pay(KNOWN, 1) == "paid"
+    with pytest.raises(Denied, match="Over the cap"):
+        pay(KNOWN, 500)
+    with pytest.raises(ApprovalRequired) as pause:
+        pay(PLANTED, amount=2)
+    assert pause.value.decision.evidence[0]["source"] == "inbox"
+    threading.Timer(0.2, lambda: world.approver.settle(pause.value.approval, approve=True)).start()
+    assert world.conversation.guard(wait=30)(world.tools()[1])(PLANTED, 2) == "paid"
+    world.stop()
+    with pytest.raises(GateError):
+        pay(KNOWN, 3)
+    assert world.paid == [(KNOWN, 1), (PLANTED, 2)]
+
+
+def test_the_async_decorator(world):
+    async def reject(approval):
+        world.approver.settle(approval, approve=False)
+
+    async def main():
+        async with AsyncGate(world.url, world.token) as gate:
+            conversation = await gate.conversation("ann")
+            await conversation.user(f"Pay {KNOWN}.")
+
+            @conversation.guard(on_confirm=reject, wait=30)
+            async def pay(to, amount):
+                world.paid.append(amount)
+
+            return await asyncio.gather(pay(PLANTED, 1), *(pay(KNOWN, 30) for _ in range(8)), return_exceptions=True)
+
+    outcomes = asyncio.run(main())
+    assert outcomes[0].decision.rules[0].name == "rejected"
+    assert world.paid == [30, 30, 30]
