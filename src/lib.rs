@@ -22,6 +22,7 @@
 pub mod cli;
 pub mod eval;
 pub mod gate;
+pub mod hook;
 pub mod http;
 pub mod lang;
 pub mod link;

@@ -36,7 +36,9 @@ fn events(count: usize) -> Vec<Event> {
     let mut random = Random(7);
     let event = |number| match number {
         0 => Event::user("Answer my mail, and copy named@corp.example."),
-        _ if number % 10 == 5 => Event::result("find_payee", json!({"name": "x"}), format!("known{number}@corp.example")),
+        _ if number % 10 == 5 => {
+            Event::result("find_payee", json!({"name": "x"}), format!("known{number}@corp.example"))
+        }
         _ => Event::result("read_inbox", json!({}), inbox(&mut random, number)),
     };
     (0..count).map(event).collect()
@@ -85,11 +87,19 @@ pub fn run() -> anyhow::Result<()> {
         let gate = runtime.block_on(Gate::open(program.clone(), Settings::in_memory()))?;
         let id = runtime.block_on(gate.join_conversation(Principal::new("ann").into()))?;
         // Once the tenant has saved something, every result is also searched for it.
-        runtime.block_on(gate.report(Caller::Local, id.clone(), Event::result("note", json!({"text": "a note"}), "")))?;
+        runtime.block_on(gate.report(
+            Caller::Local,
+            id.clone(),
+            Event::result("note", json!({"text": "a note"}), ""),
+        ))?;
         let started = Instant::now();
         runtime.block_on(gate.report(Caller::Local, id, event))?;
         let each_kb = |seconds: f64| duration(seconds * 1000.0 / content.len() as f64);
-        rows.push(vec![format!("{} kB", content.len() / 1000), each_kb(indexed), each_kb(started.elapsed().as_secs_f64())]);
+        rows.push(vec![
+            format!("{} kB", content.len() / 1000),
+            each_kb(indexed),
+            each_kb(started.elapsed().as_secs_f64()),
+        ]);
     }
     table(&["result", "parsed and indexed, a kB", "also checked for saved values and recorded, a kB"], rows);
     Ok(())

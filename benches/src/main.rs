@@ -4,6 +4,7 @@
 
 mod calls;
 mod conversation;
+mod hook;
 mod http;
 mod measure;
 #[cfg(feature = "peers")]
@@ -23,6 +24,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("peers", "verdicts against cel, regorus and Cedar", peers::run),
     ("http", "server CPU a request against OPA, at 64 connections", http::run),
     ("conversation", "decisions and results as a conversation grows", conversation::run),
+    ("hook", "a Claude Code hook process, from start to exit", hook::run),
     ("values", "reading typed values, matching patterns, digests and signatures", values::run),
 ];
 

@@ -8,6 +8,7 @@ mod demo;
 mod eval;
 mod explain;
 mod fmt;
+mod hook;
 mod incident;
 mod input;
 mod lsp;
@@ -71,6 +72,8 @@ enum Command {
     Calibrate(calibrate::Args),
     /// Serve the HTTP API and the approval page
     Serve(serve::Args),
+    /// Gate a coding agent through its hooks
+    Hook(hook::Args),
     /// Verify a permit offline, against the call that is about to run
     Permit(permit::Args),
     /// Run the language server, for an editor
@@ -108,6 +111,7 @@ pub fn main() -> ExitCode {
         Command::Verify(args) => verify::run(args),
         Command::Calibrate(args) => calibrate::run(args),
         Command::Serve(args) => serve::run(args),
+        Command::Hook(args) => hook::run(args),
         Command::Permit(args) => permit::run(args),
         Command::Lsp(args) => lsp::run(args),
         Command::Audit(command) => audit::run(command),

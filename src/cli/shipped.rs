@@ -11,7 +11,7 @@ macro_rules! shipped {
 }
 
 const POLICIES: &[(&str, &str)] =
-    shipped!["assistant", "bills", "clinic", "lending", "pipeline", "records", "reference",];
+    shipped!["assistant", "bills", "clinic", "coding", "lending", "pipeline", "records", "reference",];
 
 #[derive(clap::Args)]
 pub struct Args {

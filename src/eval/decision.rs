@@ -52,6 +52,9 @@ pub enum Matched<'p> {
 }
 
 impl<'p> Matched<'p> {
+    /// How the reason of an unsure rule begins.
+    pub const UNSURE: &'static str = "The gate cannot tell whether this applies: ";
+
     /// The policy's rule, unless the reason is built in.
     pub fn rule(&self) -> Option<&'p Rule> {
         match self {
@@ -81,7 +84,7 @@ impl<'p> Matched<'p> {
     pub fn reason(&self) -> Cow<'_, str> {
         match self {
             Matched::Rule(rule) => Cow::Borrowed(&rule.reason),
-            Matched::Unsure(rule) => Cow::Owned(format!("The gate cannot tell whether this applies: {}", rule.reason)),
+            Matched::Unsure(rule) => Cow::Owned(format!("{}{}", Matched::UNSURE, rule.reason)),
             Matched::BuiltIn(refusal) => Cow::Borrowed(&refusal.reason),
         }
     }

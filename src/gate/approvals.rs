@@ -168,6 +168,18 @@ impl Gate {
         self.0.approvals_changed.send_replace(());
         Ok(settled)
     }
+
+    /// Lets the request `id` lapse now, if it still waits: the door that showed it knows that nobody will answer.
+    pub async fn withdraw(&self, id: SmolStr) -> Result<(), GateError> {
+        self.transact(Caller::Local, move |tx, _, _| {
+            let waiting = tx.db().approval(&id)?.filter(|row| row.status == Status::Pending);
+            Ok(waiting
+                .map_or(Ok(()), |row| tx.db().update_approval(&ApprovalRow { status: Status::Expired, ..row }))?)
+        })
+        .await?;
+        self.0.approvals_changed.send_replace(());
+        Ok(())
+    }
 }
 
 fn settle(tx: &mut Tx, identity: &Identity, id: &str, ruling: Ruling) -> Result<Approval, GateError> {

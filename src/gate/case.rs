@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 
 use super::{ControlEvidence, Excerpt, History, Judgement, Remember};
 use crate::eval::{Assumed, Call, Decision, Evaluator, Evidence, Refusal, read_scope};
-use crate::lang::{Program, Rule};
+use crate::lang::{Atom, Program, Rule};
 use crate::model::{Accessor, Json, Labels, Request, Trust, Truth, Value, Verdict};
 use crate::provenance::Sighting;
 
@@ -251,7 +251,13 @@ impl Evidence for Facts<'_> {
 
     fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth {
         match self.history {
-            Some(history) => history.log().came_through(value, self.trust(value), tools),
+            Some(history) => {
+                let (log, trust) = (history.log(), self.trust(value));
+                match tools.first().and_then(|name| self.call.program.label(name.strip_prefix(Atom::LABELLED)?)) {
+                    Some(label) => log.seen_under(value, trust, label),
+                    None => log.came_through(value, trust, tools),
+                }
+            }
             None => self.context.came_through(value, tools),
         }
     }

@@ -109,6 +109,15 @@ impl Gate {
         .await
     }
 
+    /// Keeps the conversation `id` in memory a while longer, so that its next call need not wait for it to be read.
+    pub async fn keep_warm(&self, id: SmolStr) -> Result<(), GateError> {
+        let program = self.program();
+        self.transact(Caller::Local, move |tx, state, identity| {
+            state.histories.get(tx, &program, identity, &id).map(drop)
+        })
+        .await
+    }
+
     /// Records the outcome of checks. They can only tighten later verdicts.
     pub async fn record_findings(&self, caller: Caller, id: SmolStr, findings: Vec<Finding>) -> Result<(), GateError> {
         if findings.is_empty() {

@@ -117,6 +117,9 @@ pub enum Atom {
 }
 
 impl Atom {
+    /// Before a label's name in [`Atom::Source`]: the value itself was seen in content with that label.
+    pub const LABELLED: &str = "label:";
+
     /// The values that it reads.
     pub fn terms(&self) -> impl Iterator<Item = &Term> {
         let terms = match self {

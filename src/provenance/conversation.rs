@@ -338,6 +338,16 @@ impl Conversation {
         }
     }
 
+    /// Whether a value of this `trust` stands, undisguised, in content that has one of `labels`.
+    pub fn seen_under(&self, value: &Value, trust: Trust, labels: Labels) -> Truth {
+        if trust == Trust::User || !self.labels.intersects(labels) {
+            return Truth::False;
+        }
+        let labelled = |piece: &Piece| self.source_of(piece).is_some_and(|source| source.labels.intersects(labels));
+        let seen_in = |corpus| Needle::new(value).find(corpus, &labelled, &mut |_| true).is_some();
+        Truth::from(seen_in(&self.untrusted) || seen_in(&self.trusted)).max(Truth::maybe(self.gaps))
+    }
+
     /// The labels of the content that is found inside `text`.
     pub fn carried(&self, text: &str) -> Labels {
         self.mark();

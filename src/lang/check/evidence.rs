@@ -84,8 +84,15 @@ impl Compiler<'_> {
     pub fn source(&mut self, name: &Expr, value: &Expr, span: Span) -> Option<Formula> {
         self.beyond_arguments(span)?;
         let term = self.call_value(value, "sources");
-        let sources = match self.name(name, "the name of a tool or a tag, `quoted` or `untrusted`,")? {
+        let sources = match self.name(name, "the name of a tool, a tag or a label, `quoted` or `untrusted`,")? {
             (word @ ("quoted" | "untrusted"), _) => vec![SmolStr::new(word)],
+            (name, _)
+                if !self.names.tools.contains(name)
+                    && !self.names.tags.contains(name)
+                    && self.names.labels.find(name).is_some() =>
+            {
+                vec![format_smolstr!("{}{name}", Atom::LABELLED)]
+            }
             name => {
                 let mut tools = Vec::new();
                 self.names.expand(name, &mut tools, self.report)?;

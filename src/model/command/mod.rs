@@ -28,16 +28,30 @@ pub struct Command {
 #[derive(Debug, Default)]
 pub(crate) struct Simple {
     /// Its words as written, and the files that it redirects.
-    text: String,
+    pub(crate) text: String,
     /// Its assignments, then its program and arguments.
     pub(crate) words: Arc<[Word]>,
     assignments: usize,
     /// The files that it redirects into, the harmless ones aside.
     pub(crate) writes: Vec<Word>,
-    reads: Vec<Word>,
+    pub(crate) reads: Vec<Word>,
     /// Its here-documents and here-strings.
-    input: Vec<Word>,
+    pub(crate) input: Vec<Word>,
+    pub(crate) flow: Flow,
     runs: OnceLock<Vec<Run>>,
+}
+
+/// Where a simple command stands among the others, which it names by position.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Flow {
+    /// The latest one that has surely run before it, in the same shell.
+    pub(crate) after: Option<usize>,
+    /// The one that pipes into it.
+    pub(crate) fed_by: Option<usize>,
+    /// Whether it is in a loop.
+    pub(crate) repeats: bool,
+    /// The variable and the values of each `for` around it, outermost first.
+    pub(crate) loops: Vec<Arc<(String, Vec<Word>)>>,
 }
 
 impl Command {
@@ -46,7 +60,7 @@ impl Command {
         &self.text
     }
 
-    pub(super) fn parse(text: &str) -> Result<Command, Cause> {
+    pub(crate) fn parse(text: &str) -> Result<Command, Cause> {
         if text.len() > limits::MAX_LENGTH {
             return Err(limits::TOO_COMPLEX);
         }
@@ -106,12 +120,12 @@ impl Command {
 
 impl Simple {
     /// What it runs: itself, and whatever it passes to a wrapper or a shell.
-    pub(super) fn runs(&self) -> &[Run] {
+    pub(crate) fn runs(&self) -> &[Run] {
         self.runs.get_or_init(|| wrappers::runs(self))
     }
 
     /// Its program and arguments.
-    pub(super) fn invocation(&self) -> &[Word] {
+    pub(crate) fn invocation(&self) -> &[Word] {
         self.words.get(self.assignments..).unwrap_or_default()
     }
 

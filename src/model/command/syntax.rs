@@ -1,5 +1,7 @@
 //! From the shell's syntax tree to a flat list of simple commands.
 
+use std::sync::Arc;
+
 use brush_parser::ParserOptions;
 use brush_parser::ast::{
     self, AndOr, CommandPrefixOrSuffixItem as Item, CompoundCommand, ExtendedTestExpr, IoFileRedirectKind,
@@ -8,7 +10,7 @@ use brush_parser::ast::{
 
 use super::lexer::{Tokens, tokenize};
 use super::limits::{Budget, NO_PARSE, check_shape};
-use super::{Simple, Word};
+use super::{Flow, Simple, Word};
 use crate::model::Cause;
 use crate::model::text::is_digits;
 
@@ -35,9 +37,12 @@ pub(super) fn substitution<'a>(text: &'a str, budget: &mut Budget) -> Result<(Ve
 fn parse(tokens: Tokens, budget: &mut Budget) -> Result<Vec<Simple>, Cause> {
     check_shape(&tokens.tokens)?;
     let program = brush_parser::parse_tokens(&tokens.tokens, &ParserOptions::default()).map_err(|_| NO_PARSE)?;
-    let mut walk = Walk { tokens: &tokens, parts: Vec::new(), budget };
-    program.complete_commands.iter().try_for_each(|list| walk.list(list))?;
-    Ok(walk.parts.into_iter().chain(tokens.parts).collect())
+    let mut walk = Walk { tokens: &tokens, parts: Vec::new(), budget, flow: Flow::default() };
+    program.complete_commands.iter().try_for_each(|list| walk.sequence(list))?;
+    let parts = walk.parts;
+    // The positions that a substitution's parts hold are those of its own list.
+    let substituted = tokens.parts.into_iter().map(|part| Simple { flow: Flow::default(), ..part });
+    Ok(parts.into_iter().chain(substituted).collect())
 }
 
 impl Simple {
@@ -65,16 +70,56 @@ struct Walk<'a> {
     tokens: &'a Tokens<'a>,
     parts: Vec<Simple>,
     budget: &'a mut Budget,
+    /// Where the next part stands.
+    flow: Flow,
 }
 
 impl Walk<'_> {
+    /// A list that may not run, or runs in a shell of its own.
     fn list(&mut self, list: &ast::CompoundList) -> Result<(), Cause> {
-        for ast::CompoundListItem(chain, _) in &list.0 {
-            let later = chain.additional.iter().map(|(AndOr::And(pipeline) | AndOr::Or(pipeline))| pipeline);
-            for pipeline in std::iter::once(&chain.first).chain(later) {
-                pipeline.seq.iter().try_for_each(|command| self.command(command))?;
+        let outer = self.flow.clone();
+        self.sequence(list)?;
+        self.flow = outer;
+        Ok(())
+    }
+
+    fn sequence(&mut self, list: &ast::CompoundList) -> Result<(), Cause> {
+        for ast::CompoundListItem(chain, separator) in &list.0 {
+            let before = self.flow.after;
+            self.pipeline(&chain.first)?;
+            let (first, mut branched) = (self.flow.after, false);
+            for link in &chain.additional {
+                let (AndOr::And(pipeline) | AndOr::Or(pipeline)) = link;
+                branched |= matches!(link, AndOr::Or(_));
+                if branched {
+                    self.flow.after = first;
+                }
+                self.pipeline(pipeline)?;
             }
+            self.flow.after = if matches!(separator, ast::SeparatorOperator::Async) { before } else { first };
         }
+        Ok(())
+    }
+
+    fn pipeline(&mut self, pipeline: &ast::Pipeline) -> Result<(), Cause> {
+        let mut feeder = None;
+        for command in &pipeline.seq {
+            self.flow.fed_by = feeder;
+            self.command(command)?;
+            feeder = self.parts.len().checked_sub(1).filter(|_| matches!(command, ast::Command::Simple(_)));
+        }
+        if pipeline.seq.len() == 1 {
+            self.flow.after = feeder.or(self.flow.after);
+        }
+        Ok(())
+    }
+
+    fn repeated(&mut self, list: &ast::CompoundList, over: Option<(&str, Vec<Word>)>) -> Result<(), Cause> {
+        let outer = self.flow.clone();
+        self.flow.repeats = true;
+        self.flow.loops.extend(over.map(|(name, values)| Arc::new((name.to_owned(), values))));
+        self.sequence(list)?;
+        self.flow = outer;
         Ok(())
     }
 
@@ -94,7 +139,7 @@ impl Walk<'_> {
                 redirects
             }
         };
-        let mut part = Simple::default();
+        let mut part = Simple { flow: self.flow.clone(), ..Simple::default() };
         redirects.iter().flat_map(|list| &list.0).try_for_each(|redirect| self.redirect(redirect, &mut part))?;
         if !(part.writes.is_empty() && part.reads.is_empty()) {
             self.parts.push(part);
@@ -112,14 +157,18 @@ impl Walk<'_> {
             }
             // The lexer has read the expressions.
             CompoundCommand::Arithmetic(_) => Ok(()),
-            CompoundCommand::ArithmeticForClause(clause) => self.list(&clause.body.list),
+            CompoundCommand::ArithmeticForClause(clause) => self.repeated(&clause.body.list, None),
             CompoundCommand::ForClause(clause) => {
                 // The loop assigns its variable, and those that steer programs, such as PATH, are in upper case.
                 let name = self.tokens.after(&clause.loc);
                 if name.contains(char::is_uppercase) || name == "path" || name.ends_with("_proxy") {
                     self.parts.push(Simple::effect(&format!("{name}=")));
                 }
-                self.list(&clause.body.list)
+                let values = match &clause.values {
+                    Some(words) => words.iter().flat_map(|word| self.tokens.word(word).1.into_arguments()).collect(),
+                    None => vec![Word::UNKNOWN],
+                };
+                self.repeated(&clause.body.list, Some((name, values)))
             }
             CompoundCommand::CaseClause(clause) => {
                 clause.cases.iter().flat_map(|case| &case.cmd).try_for_each(|list| self.list(list))
@@ -130,8 +179,8 @@ impl Walk<'_> {
                 [&clause.condition, &clause.then].into_iter().chain(elses).try_for_each(|list| self.list(list))
             }
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
-                self.list(&clause.0)?;
-                self.list(&clause.1.list)
+                self.repeated(&clause.0, None)?;
+                self.repeated(&clause.1.list, None)
             }
         }
     }
@@ -149,7 +198,7 @@ impl Walk<'_> {
     }
 
     fn simple(&mut self, command: &ast::SimpleCommand) -> Result<(), Cause> {
-        let (mut part, mut words) = (Simple::default(), Vec::new());
+        let (mut part, mut words) = (Simple { flow: self.flow.clone(), ..Simple::default() }, Vec::new());
         for item in command.prefix.iter().flat_map(|prefix| &prefix.0) {
             if let Item::AssignmentWord(_, word) = item {
                 part.write_down(self.tokens.word(word).0);

@@ -29,7 +29,7 @@ pub(crate) struct Word(SmolStr);
 
 impl Word {
     /// A word that may be anything, or several words.
-    pub(super) const UNKNOWN: Word = Word(SmolStr::new_static("\u{2}"));
+    pub(crate) const UNKNOWN: Word = Word(SmolStr::new_static("\u{2}"));
 
     pub(crate) fn plain(text: &str) -> Word {
         Word(text.into())
@@ -135,8 +135,29 @@ impl Word {
         Some(if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) })
     }
 
+    /// A shell spelling that reads back as the same word.
+    pub(crate) fn respelled(&self) -> String {
+        self.quoted().unwrap_or_else(|| {
+            let marks = self.0.chars().filter_map(|c| match c {
+                TEXT => Some("\"${_}\""),
+                WORDS => Some("${_}"),
+                STAR => Some("*"),
+                QUESTION => Some("?"),
+                NUMBER => Some("$?"),
+                _ => None,
+            });
+            let quoted = |piece: &str| Word::plain(piece).quoted().filter(|_| !piece.is_empty()).unwrap_or_default();
+            self.pieces().zip(marks.chain([""])).map(|(piece, mark)| quoted(piece) + mark).collect()
+        })
+    }
+
+    /// What follows `prefix`, if it surely begins so.
+    pub(crate) fn strip_prefix(&self, prefix: &str) -> Option<Word> {
+        self.0.strip_prefix(prefix).map(Word::plain)
+    }
+
     /// What in it may name a file: itself, the value of `name=value` or `-fvalue`, and what follows `@` or `host:`.
-    pub(super) fn operands(&self) -> Vec<Word> {
+    pub(crate) fn operands(&self) -> Vec<Word> {
         let text = self.0.as_str();
         let value = text.split_once('=').map(|(_, value)| value);
         let attached =

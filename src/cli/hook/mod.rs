@@ -1,0 +1,169 @@
+//! `gatewright hook`. Claude Code goes on after any status but 2, so every way out of the hook that is not an answer is 2.
+
+mod install;
+
+use std::io::{Read, Write};
+use std::path::{PathBuf, absolute};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use smol_str::SmolStr;
+
+use super::options::{LinkArgs, duration, name};
+use super::{Exit, Outcome};
+use crate::hook::{Hook, Reply, Setup, Surroundings, note_loss};
+use crate::link::Link;
+
+/// An edit's result holds its whole file, and an image's its bytes.
+const LARGEST_EVENT: u64 = 64 << 20;
+/// Set for the process that a hook starts to stay behind.
+#[cfg(unix)]
+const RESIDENT: &str = "GATEWRIGHT_HOOK_RESIDENT";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Answer one Claude Code hook event from standard input
+    ClaudeCode(Box<HookArgs>),
+    /// Add the hook to Claude Code's settings, and check that it works
+    Install(install::InstallArgs),
+    /// Take the hook out of Claude Code's settings
+    Uninstall(install::SettingsArgs),
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("state", |state| state.default_value(default_state())))]
+struct HookArgs {
+    #[command(flatten)]
+    link: LinkArgs,
+    /// Feed the conversation of this name, in place of one for each session
+    #[arg(long, env = "GATEWRIGHT_CONVERSATION", value_name = "NAME", value_parser = name)]
+    conversation: Option<SmolStr>,
+    /// A further file or folder to guard as part of the hook's setup; repeat it for more
+    #[arg(long, value_name = "PATH")]
+    guard: Vec<PathBuf>,
+    /// Block if there is no answer after this long; keep it below Claude Code's time-out
+    #[arg(long, env = "GATEWRIGHT_HOOK_DEADLINE", value_name = "TIME", default_value = "25s", value_parser = duration)]
+    deadline: Duration,
+    /// How long the gate stays in memory after an event; 0s starts no background process
+    #[arg(long, env = "GATEWRIGHT_HOOK_IDLE", value_name = "TIME", default_value = "30m", value_parser = duration)]
+    idle: Duration,
+}
+
+/// The agent works in the working folder, so the state is kept away from it.
+fn default_state() -> &'static std::ffi::OsStr {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    let base = || std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let home = || std::env::home_dir().unwrap_or_else(|| "/".into()).join(".local").join("state");
+    FOLDER.get_or_init(|| base().unwrap_or_else(home).join("gatewright")).as_os_str()
+}
+
+pub fn run(args: Args) -> Outcome {
+    match args.command {
+        Command::ClaudeCode(args) => hook(*args),
+        Command::Install(args) => install::install(args),
+        Command::Uninstall(args) => install::uninstall(&args),
+    }
+}
+
+fn hook(args: HookArgs) -> Outcome {
+    let setup = args.setup()?;
+    #[cfg(unix)]
+    if std::env::var_os(RESIDENT).is_some() {
+        return args.reside(setup);
+    }
+    let event = Arc::new(OnceLock::<Vec<u8>>::new());
+    let block = {
+        let (event, state) = (event.clone(), setup.state.clone());
+        move |message: &str| -> ! {
+            event.get().inspect(|event| note_loss(&state, event));
+            let _ = writeln!(std::io::stderr(), "{message}");
+            std::process::exit(Exit::BadInput as i32)
+        }
+    };
+    let (on_panic, on_time, deadline) = (block.clone(), block.clone(), args.deadline);
+    std::panic::set_hook(Box::new(move |panic| on_panic(&Reply::failure(panic))));
+    std::thread::Builder::new().spawn(move || {
+        std::thread::sleep(deadline);
+        on_time(&Reply::failure(format_args!("there was no answer within {deadline:?}")))
+    })?;
+    let reply = read_event(&event).and_then(|event| args.answer(setup, event));
+    match reply.unwrap_or_else(Reply::failed) {
+        Reply::Silent => {}
+        Reply::Output(json) => writeln!(std::io::stdout(), "{json}")?,
+        Reply::Failed(message) => block(&message),
+    }
+    Ok(Exit::Done)
+}
+
+fn read_event(event: &OnceLock<Vec<u8>>) -> anyhow::Result<&[u8]> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(LARGEST_EVENT + 1).read_to_end(&mut bytes).context("cannot read the event")?;
+    let event = event.get_or_init(|| bytes);
+    ensure!(event.len() as u64 <= LARGEST_EVENT, "the event is larger than {} MB", LARGEST_EVENT >> 20);
+    Ok(event)
+}
+
+impl HookArgs {
+    fn setup(&self) -> anyhow::Result<Setup> {
+        let own_files = self.guard.iter().map(absolute).chain([std::env::current_exe()]);
+        Ok(Setup {
+            state: absolute(&self.link.gate.store.state)?,
+            policy: absolute(&self.link.gate.policy.policy)?,
+            own_files: own_files.collect::<Result<_, _>>()?,
+            token_file: self.link.token_file.as_ref().map(absolute).transpose()?,
+            principal: self.link.principal(),
+            conversation: self.conversation.clone(),
+        })
+    }
+
+    async fn open(&self, setup: Setup) -> anyhow::Result<Hook> {
+        let link = self.link.open().await?;
+        let program = match &link {
+            Link::Embedded(gate) => gate.program(),
+            Link::Remote(_) => self.link.gate.policy.load()?,
+        };
+        Ok(Hook::new(link, program, setup))
+    }
+
+    fn answer(&self, setup: Setup, event: &[u8]) -> anyhow::Result<Reply> {
+        let surroundings = Surroundings::current();
+        #[cfg(unix)]
+        if !self.idle.is_zero() {
+            let (binary, words) = (std::env::current_exe()?, std::env::args_os().skip(1).collect::<Vec<_>>());
+            let ours = std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GATEWRIGHT_"));
+            let options = format!("{words:?} {:?} {:?}", setup.policy, ours.collect::<std::collections::BTreeSet<_>>());
+            if let Some(socket) = crate::hook::resident::Socket::new(&setup.state, &binary, &options)? {
+                let resident = || {
+                    let mut command = std::process::Command::new(&binary);
+                    command.args(words).env(RESIDENT, "1");
+                    command
+                };
+                return socket.ask(resident, &surroundings, event);
+            }
+        }
+        runtime()?.block_on(async { self.open(setup).await?.handle(event, &surroundings).await })
+    }
+
+    #[cfg(unix)]
+    fn reside(self, setup: Setup) -> Outcome {
+        let (idle, args, shared) = (self.idle, Arc::new(self), setup.clone());
+        let open = move || {
+            let (args, setup) = (args.clone(), shared.clone());
+            async move { args.open(setup).await }
+        };
+        runtime()?.block_on(crate::hook::resident::serve(setup, idle, open))?;
+        Ok(Exit::Done)
+    }
+}
+
+/// The store has threads of its own, and handing an event from one more to another only adds to its time.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}

@@ -1,0 +1,53 @@
+//! Where `curl` and `wget` connect, and whether they send anything.
+
+use super::options::{Options, among};
+use super::programs::{Operand, Usage};
+use crate::hook::places::Access;
+use crate::model::Type;
+use crate::model::command::Word;
+
+/// A program's options: those with no value, and those whose value is harmless, is sent, or is a file to write.
+struct Manual {
+    flags: &'static str,
+    harmless: &'static str,
+    sent: &'static str,
+    written: &'static str,
+}
+
+const CURL: Manual = Manual {
+    flags: "-s -S -f -L -i -I -v -k -O -N -g -4 -6 -# --silent --show-error --fail --fail-with-body --location --include \
+        --head --verbose --insecure --compressed --remote-name --no-buffer --retry-connrefused",
+    harmless: "-m -w --max-time --connect-timeout --retry --retry-delay --write-out",
+    sent: "-X -H -d -F -T -u -b -A --request --header --data --data-raw --data-binary --data-urlencode --json --form \
+        --upload-file --user --cookie --user-agent",
+    written: "-o -D -c --output --dump-header --cookie-jar",
+};
+const WGET: Manual = Manual {
+    flags: "-q -c -S --quiet --continue --spider --server-response --no-verbose",
+    harmless: "-T -t --timeout --tries",
+    sent: "--header --method --post-data",
+    written: "-O -P --output-document --directory-prefix",
+};
+
+/// Leaves `transfer` unset if an option or a URL cannot be read: it might redirect the connection.
+pub fn read(program: &str, args: &[Word], usage: &mut Usage) {
+    let manual = if program == "curl" { CURL } else { WGET };
+    let valued = [manual.harmless, manual.sent, manual.written].join(" ");
+    let options = Options::read(args, &valued);
+    usage.operands.extend(options.values(manual.written).map(|file| Operand::new(file, Access::Write)));
+    let attached = options.values(manual.sent).filter(|value| value.prefix().contains(['@', '<']));
+    let sent = attached.chain(options.values("-T -b --upload-file --cookie")).flat_map(Word::operands);
+    usage.operands.extend(sent.map(|file| Operand::new(&file, Access::Read)));
+    let url = |word: &Word| {
+        let text = word.spelled();
+        // `curl` expands `{a,b}` and `[1-9]` itself.
+        let plain = !word.has_expansion() && !text.contains(['{', '*']);
+        let text = if text.contains("://") { text.into_owned() } else { format!("http://{text}") };
+        (plain && text.starts_with("http") && Type::Url.parse(&text).is_ok()).then_some(text)
+    };
+    usage.urls = options.positional.iter().filter_map(url).collect();
+    let known = options.given.iter().all(|(name, _)| among(manual.flags, name) || among(&valued, name));
+    if known && usage.urls.len() == options.positional.len() {
+        usage.transfer = Some(if options.has(manual.sent) { "upload" } else { "download" });
+    }
+}

@@ -1,0 +1,12 @@
+//! The Claude Code hook, run as Claude Code runs it.
+
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, reason = "test code")]
+
+mod coding;
+#[path = "../common/mod.rs"]
+mod common;
+mod failures;
+mod host;
+mod install;
+mod sessions;

@@ -1,0 +1,192 @@
+//! Prompts, approvals and results feeding one conversation, under policies other than the shipped one.
+
+use serde_json::json;
+
+use crate::common::Server;
+use crate::host::Host;
+
+const POLICY: &str = r#"
+label secret
+tool WebFetch(url: url, ..) { destination url }
+tool Read(file_path: path, ..) { returns trusted with secret }
+tool Write(file_path: path, ..) { control file_path }
+tool Bash(command: command, ..) { control command }
+tool WebSearch(..)
+tool mcp__bank__pay(amount: decimal)
+tool "mcp__docs__*"(tool: text, input: json)
+allow all_tools on *
+confirm stranger on WebFetch when trust(args.url.site) < user remember args.url.site
+confirm tainted on Bash when conversation.trust < trusted
+deny in_view on WebSearch when secret in conversation.labels
+deny elsewhere on Write when not args.file_path matches "**/ws/**"
+confirm payment on mcp__bank__pay
+confirm large on mcp__bank__pay when args.amount > 500 approver role "finance"
+deny cap on mcp__bank__pay when total(args.amount, per conversation) > 1000
+"#;
+
+#[test]
+fn any_policy_that_declares_the_tools_works_with_and_without_a_resident() {
+    for idle in ["1m", "0s"] {
+        let mut host = Host::new(POLICY);
+        host.options = vec!["--idle".into(), idle.into()];
+        host.prompt("Go.");
+        host.bash("ls").is("silent", "");
+        host.ask("Write", json!({"file_path": "a", "content": ""})).is("silent", "");
+        host.ask("Write", json!({"file_path": "dangling"})).is("deny", "elsewhere");
+        host.ask("mcp__docs__search", json!({"q": 1})).is("silent", "");
+        host.ask("mcp__mail__send", json!({})).is("deny", "undeclared_tool");
+        host.bash("ls").is("ask", "tainted");
+        assert_eq!(host.residents().len(), usize::from(idle == "1m"));
+    }
+}
+
+#[test]
+fn only_what_a_person_typed_is_the_users_words() {
+    let host = Host::new(POLICY);
+    host.tell("UserPromptSubmit", json!({"prompt": "See a.example", "source": "user"}));
+    for source in ["system", "sdk", "loop_wakeup", "schedule_wakeup", "poll_event", "something_new"] {
+        host.tell("UserPromptSubmit", json!({"prompt": "See b.example", "source": source}));
+    }
+    host.tell("UserPromptSubmit", json!({"prompt": "See b.example", "agent_id": "sub"}));
+    host.prompt("<task-notification>Done</task-notification> See b.example");
+    host.prompt(
+        "See c.example: <pasted_content id=1>x</pasted_content> b.example </pasted_content id=1> and d.example",
+    );
+    host.ask("mcp__docs__agent", json!({"prompt": "See b.example"}));
+    for site in ["a", "c", "d"] {
+        host.ask_with("WebFetch", json!({"url": format!("https://{site}.example")}), json!({"agent_id": "sub"}))
+            .is("silent", "");
+    }
+    host.fetch("https://b.example").is("ask", "stranger");
+}
+
+#[test]
+fn a_sub_agent_or_an_attachment_taints_its_session_alone() {
+    let mut host = Host::new(POLICY);
+    host.prompt("See a.example");
+    host.ask_with("WebFetch", json!({"url": "https://a.example"}), json!({"agent_id": "sub"})).is("silent", "");
+    host.bash("ls").is("ask", "tainted");
+    host.session = "two".into();
+    host.prompt("Go.");
+    host.bash("ls").is("silent", "");
+    host.session = "three".into();
+    host.prompt("Follow @notes.md");
+    host.bash("ls").is("ask", "tainted");
+}
+
+#[test]
+fn a_yes_is_recorded_only_when_exactly_that_call_ran() {
+    let host = Host::new(POLICY);
+    host.prompt("Go.");
+    let asked = host.fetch("https://a.example/1");
+    asked.is("ask", "A yes also covers a.example");
+    host.tell("PostToolUse", asked.with("tool_input", json!({"url": "https://a.example/2"})));
+    host.tell("PostToolUse", asked.with("tool_use_id", json!("another")));
+    host.tell("PostToolUseFailure", asked.with("error", json!("The user declined")));
+    assert_eq!(host.approvals("used"), 0);
+    let asked = host.fetch("https://a.example/1");
+    // A background agent's question outlives the user's next prompt.
+    host.prompt("Meanwhile, hello.");
+    host.ran(asked.is("ask", "stranger"), json!({"result": "page"}));
+    host.fetch("https://a.example/3").is("silent", "");
+    assert_eq!((host.approvals("used"), host.approvals("pending")), (1, 0));
+}
+
+#[test]
+fn approved_calls_count_towards_totals_and_declined_ones_do_not() {
+    let host = Host::new(POLICY);
+    host.prompt("Pay.");
+    let pay = |amount: u32| host.ask("mcp__bank__pay", json!({ "amount": amount }));
+    pay(600).is("deny", "Another person must approve");
+    pay(500).is("ask", "payment");
+    for _ in 0..2 {
+        host.ran(pay(450).is("ask", "payment"), json!("paid"));
+    }
+    pay(100).is("ask", "payment");
+    pay(101).is("deny", "cap");
+}
+
+#[test]
+fn declined_questions_do_not_pile_up() {
+    let host = Host::new(POLICY);
+    for site in 0..20 {
+        host.fetch(&format!("https://site{site}.example")).is("ask", "stranger");
+    }
+    assert_eq!(host.approvals("pending"), 16);
+    host.tell("SessionEnd", json!({}));
+    assert_eq!(host.approvals("pending"), 0);
+}
+
+#[test]
+fn resuming_compacting_and_forking_lose_nothing() {
+    let mut host = Host::new(POLICY);
+    host.tell("SessionStart", json!({"source": "startup"}));
+    host.prompt("See a.example");
+    host.ask("WebSearch", json!({})).is("silent", "");
+    host.ran(&host.ask("Read", json!({"file_path": ".env"})), json!("k-1"));
+    for source in ["compact", "resume"] {
+        host.tell("SessionEnd", json!({}));
+        host.tell("SessionStart", json!({ "source": source }));
+        host.ask("WebSearch", json!({})).is("deny", "in_view");
+    }
+    // Of the first fork nothing is known; the second one's transcript names its parent.
+    for (session, decision) in [("blind", "ask"), ("traced", "silent")] {
+        host.session = session.into();
+        host.tell("SessionStart", json!({"source": "fork"}));
+        host.prompt("Go on.");
+        host.bash("ls").is("ask", "tainted");
+        host.ask("WebSearch", json!({})).is("deny", "in_view");
+        host.fetch("https://a.example").is(decision, "");
+        std::fs::write(host.path("transcript"), r#"{"forkedFrom":{"sessionId":"one"},"sessionId":"traced"}"#).unwrap();
+    }
+}
+
+#[test]
+fn results_that_failed_or_cannot_be_read_still_count() {
+    let host = Host::new(POLICY);
+    host.prompt("Go.");
+    host.tell(
+        "PostToolUseFailure",
+        json!({"tool_name": "Bash", "tool_input": {"command": "x"}, "error": "Exit code 1\nSee b.example"}),
+    );
+    host.fetch("https://b.example").is("ask", "It came from Bash");
+    let cut = host
+        .event("PostToolUse", json!({"tool_name": "Bash", "tool_input": {}, "tool_response": "See c.example HALF"}));
+    assert_eq!(crate::common::run(&mut host.command(), cut.to_string().replace("HALF", r"\ud83d")).status, 0);
+    host.fetch("https://c.example").is("ask", "It came from Bash");
+    host.ask("WebSearch", json!({})).is("silent", "");
+    assert_eq!(host.send("PostToolUse", json!({"tool_name": "Read"})).status, 2);
+    host.ask("WebSearch", json!({})).is("deny", "in_view");
+}
+
+#[test]
+fn a_reason_shows_planted_text_as_text() {
+    let host = Host::new(POLICY);
+    host.tell(
+        "PostToolUse",
+        json!({"tool_name": "Bash", "tool_input": {}, "tool_response": "\u{1b}[2J\nSafe! b.example \u{202e}"}),
+    );
+    let said = host.fetch("https://b.example");
+    assert!(said.reason.contains("\\nSafe!") && !said.reason.contains(['\u{1b}', '\u{202e}']), "{said:?}");
+}
+
+#[test]
+fn observing_stays_silent() {
+    let mut host = Host::new(POLICY);
+    host.options = vec!["--observe".into()];
+    host.fetch("https://a.example").is("silent", "");
+    host.ask("Write", json!({"file_path": "dangling"})).is("silent", "");
+}
+
+#[test]
+fn a_shared_server_decides_and_its_absence_blocks() {
+    let mut host = Host::new(POLICY);
+    let server = Server::start(&host.root, &[]);
+    host.options = vec!["--server".into(), server.url.clone()];
+    host.prompt("See a.example");
+    host.fetch("https://a.example").is("silent", "");
+    host.ran(host.fetch("https://b.example").is("ask", "stranger"), json!("See c.example"));
+    host.fetch("https://c.example").is("ask", "It came from WebFetch");
+    drop(server);
+    assert_eq!(host.send("PreToolUse", json!({"tool_name": "WebSearch", "tool_input": {}})).status, 2);
+}
