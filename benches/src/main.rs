@@ -7,6 +7,7 @@ mod conversation;
 mod hook;
 mod http;
 mod measure;
+mod page;
 #[cfg(feature = "peers")]
 mod peers;
 mod values;
@@ -25,6 +26,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("http", "server CPU a request against OPA, at 64 connections", http::run),
     ("conversation", "decisions and results as a conversation grows", conversation::run),
     ("hook", "a Claude Code hook process, from start to exit", hook::run),
+    ("page", "the queue and the history, with a million decisions stored", page::run),
     ("values", "reading typed values, matching patterns, digests and signatures", values::run),
 ];
 

@@ -1,5 +1,7 @@
 //! The command line. It translates, and decides nothing.
 
+mod approvals;
+mod approvers;
 mod audit;
 mod calibrate;
 mod check;
@@ -21,6 +23,7 @@ mod shipped;
 mod test;
 mod verifier;
 mod verify;
+mod webhook;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -74,6 +77,10 @@ enum Command {
     Serve(serve::Args),
     /// Gate a coding agent through its hooks
     Hook(hook::Args),
+    /// List, show, approve and reject the calls that wait for a person
+    Approvals(approvals::Args),
+    /// Add, list and remove the people who sign in to approve
+    Approvers(approvers::Args),
     /// Verify a permit offline, against the call that is about to run
     Permit(permit::Args),
     /// Run the language server, for an editor
@@ -112,6 +119,8 @@ pub fn main() -> ExitCode {
         Command::Calibrate(args) => calibrate::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Hook(args) => hook::run(args),
+        Command::Approvals(args) => approvals::run(args),
+        Command::Approvers(args) => approvers::run(args),
         Command::Permit(args) => permit::run(args),
         Command::Lsp(args) => lsp::run(args),
         Command::Audit(command) => audit::run(command),

@@ -59,6 +59,24 @@ impl StoreArgs {
         }
         Ok(settings)
     }
+
+    /// A gate with an empty policy, for the commands that decide no call. A mistyped folder is not made.
+    pub async fn open(&self) -> anyhow::Result<Gate> {
+        if let Location::File(file) = self.settings()?.location {
+            anyhow::ensure!(
+                file.exists(),
+                "there is no store in {}; name its folder with --state",
+                self.state.display()
+            );
+        }
+        self.create().await
+    }
+
+    /// The same, making the store if there is none.
+    pub async fn create(&self) -> anyhow::Result<Gate> {
+        // With no folder it makes no token files, and its policy stays out of the record.
+        Ok(Gate::open("".parse::<Program>()?, Settings { folder: None, ..self.settings()? }).await?)
+    }
 }
 
 /// How a gate runs, behind any door.

@@ -21,6 +21,8 @@ pub struct Args {
     /// The address at which approvers reach this server [default: the one listened on]
     #[arg(long, env = "GATEWRIGHT_PUBLIC_URL", value_name = "URL")]
     public_url: Option<Url>,
+    #[command(flatten)]
+    webhook: super::webhook::WebhookArgs,
     /// The form of the log, on standard error
     #[arg(long, env = "GATEWRIGHT_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -62,6 +64,7 @@ pub fn run(args: Args) -> Outcome {
         if gate.settings().observe {
             tracing::warn!("observe mode: verdicts are recorded and not enforced");
         }
+        args.webhook.start(&gate, &args.gate.store.state, &public_url).await?;
         let (stopping_now, stopping) = watch::channel(false);
         anstream::println!("listening on {local}; the tokens are in {}", args.gate.store.state.display());
         let stop = async {

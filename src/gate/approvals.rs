@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{ApprovalBody, ApprovalRef, Caller, Case, Gate, GateError, Identity, Remember, Shown};
+use super::{ApprovalBody, ApprovalRef, Caller, Case, Gate, GateError, Identity, Reason, Remember, Shown};
 use crate::eval::{Decision, Matched};
 use crate::model::{Trust, Verdict, from_json, is_name};
 use crate::permit::{canonical, random_id, sha256_hex};
@@ -22,6 +22,10 @@ const POLL: Duration = Duration::from_millis(250);
 /// What an approval covers, and who may give it. A stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Terms {
+    /// The tool.
+    pub tool: SmolStr,
+    /// The rules that ask.
+    pub rules: Vec<Reason>,
     /// Each reason to ask that the approver is shown. The call may come back with fewer, never with others.
     pub grounds: BTreeSet<String>,
     /// What is not asked about again once it is approved.
@@ -85,6 +89,10 @@ pub struct Approval {
     pub status: Status,
     /// The call's digest.
     pub digest: String,
+    /// The tool.
+    pub tool: SmolStr,
+    /// The rules that ask.
+    pub rules: Vec<Reason>,
     /// The call's tenant.
     pub tenant: SmolStr,
     /// The call's principal.
@@ -101,7 +109,8 @@ pub struct Approval {
     pub not_principal: bool,
     /// Who settled it.
     pub settlement: Option<Settlement>,
-    /// The call and its sources. An agent does not get this, and it is gone once pruned.
+    /// The call and its sources. An agent does not get this, and it is gone once pruned. A list leaves out
+    /// a large one.
     pub shown: Option<Shown>,
 }
 
@@ -117,6 +126,8 @@ impl Approval {
             status: row.status_at(now),
             id: row.id,
             digest: row.digest,
+            tool: terms.tool,
+            rules: terms.rules,
             tenant: row.tenant,
             principal: row.principal,
             conversation: Some(row.conversation).filter(|id| !id.is_empty()),
@@ -141,6 +152,20 @@ impl Approval {
         }
         let other = name.as_ref().is_some_and(|name| name.to_lowercase() != self.principal.to_lowercase());
         (self.not_principal && !other).then(|| "this needs a named approver other than the principal".into())
+    }
+}
+
+impl Identity {
+    /// The name that it signed in with.
+    pub fn approver_name(&self) -> Option<&SmolStr> {
+        if let Identity::Approver { name, .. } = self { name.as_ref() } else { None }
+    }
+
+    pub(super) fn require_approver(&self) -> Result<(), GateError> {
+        match self {
+            Identity::Local | Identity::Approver { .. } => Ok(()),
+            _ => Err(GateError::forbidden("this needs an approver's credential")),
+        }
     }
 }
 
@@ -183,11 +208,8 @@ impl Gate {
 }
 
 fn settle(tx: &mut Tx, identity: &Identity, id: &str, ruling: Ruling) -> Result<Approval, GateError> {
-    let approver = match identity {
-        Identity::Local => None,
-        Identity::Approver { name, .. } => name.clone(),
-        _ => return Err(GateError::forbidden("this needs an approver's credential")),
-    };
+    identity.require_approver()?;
+    let approver = identity.approver_name().cloned();
     if ruling.note.as_ref().is_some_and(|note| note.len() > LONGEST_NOTE) {
         return Err(GateError::Invalid(format!("a note has at most {LONGEST_NOTE} bytes")));
     }
@@ -283,6 +305,8 @@ impl Asking<'_> {
         }
         let rules = || decision.matched.iter().filter_map(Matched::rule);
         let terms = Terms {
+            tool: request.tool.clone(),
+            rules: Reason::all(decision).into_iter().filter(|rule| rule.effect == Verdict::Confirm).collect(),
             grounds,
             remember: self.case.to_remember().iter().map(|(rule, value)| Remember::new(rule, value)).collect(),
             roles: rules().filter_map(|rule| rule.approver.role.clone()).collect(),

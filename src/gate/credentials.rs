@@ -22,6 +22,8 @@ pub enum Caller {
     Local,
     /// The hash of a bearer token.
     Bearer(String),
+    /// The hash of the token that an approver got by signing in.
+    Session(String),
     /// Someone whom a door has authenticated by other means.
     Known(Identity),
 }
@@ -29,7 +31,8 @@ pub enum Caller {
 impl Caller {
     /// Whoever holds `token`.
     pub fn bearer(token: &str) -> Caller {
-        Caller::Bearer(sha256_hex(token.as_bytes()))
+        let hash = sha256_hex(token.as_bytes());
+        if token.starts_with(super::approvers::SESSION_PREFIX) { Caller::Session(hash) } else { Caller::Bearer(hash) }
     }
 }
 
@@ -145,7 +148,8 @@ fn new_token() -> Result<String, GateError> {
 
 /// Makes the folder and the database file, for their owner alone. SQLite gives its journals the file's mode.
 pub(super) fn prepare_folder(settings: &Settings) -> Result<(), StoreError> {
-    if let Some(folder) = &settings.folder {
+    let beside = if let Location::File(path) = &settings.location { path.parent() } else { None };
+    if let Some(folder) = settings.folder.as_deref().or(beside) {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

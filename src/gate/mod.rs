@@ -5,6 +5,7 @@
 
 mod answer;
 mod approvals;
+mod approvers;
 pub mod audit;
 mod authorize;
 mod case;
@@ -14,8 +15,11 @@ mod conversations;
 mod credentials;
 mod error;
 mod history;
+mod listing;
+mod lookalike;
 mod memory;
 mod metrics;
+mod notices;
 mod on_reading;
 mod records;
 mod reload;
@@ -23,6 +27,7 @@ mod restraints;
 mod session;
 mod shown;
 mod state;
+mod timeline;
 mod windows;
 
 use std::path::{Path, PathBuf};
@@ -34,6 +39,7 @@ use tokio::sync::watch;
 
 pub use answer::{Answer, ApprovalRef, ControlEvidence, Excerpt, Judgement, Reason};
 pub use approvals::{Approval, Ruling, Settlement, Terms};
+pub use approvers::{Approver, Login, SignedIn};
 pub use case::{Case, View};
 pub use checkpoint::Checkpoint;
 pub use checks::Checks;
@@ -41,10 +47,14 @@ pub use conversations::{Opened, Receipt};
 pub use credentials::{Caller, Identity, write_private};
 pub use error::GateError;
 pub use history::History;
+pub use listing::{ApprovalList, ApprovalQuery, PastDecision, Which};
+pub use lookalike::Lookalike;
+pub use notices::{Notice, WebhookSecret};
 pub use on_reading::UNVERIFIED;
 pub use records::{ApprovalBody, DecisionBody, DecisionContent, EventBody, EventContent, Remember, RevocationBody};
 pub use session::Session;
-pub use shown::{Shown, ShownControl, ShownMemory, ShownSource};
+pub use shown::{Argument, Shown, ShownControl, ShownMemory, ShownSource};
+pub use timeline::{Happening, Step, Timeline, Trace};
 
 use self::state::State;
 use crate::lang::Program;

@@ -1,9 +1,11 @@
 //! What an approver is shown: a snapshot, taken when the request opens. A stored format.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Case, Reason};
+use super::{Case, Lookalike, Reason};
 use crate::eval::Decision;
 use crate::model::{EventId, Json, Trust, Value};
 use crate::provenance::Sighting;
@@ -15,6 +17,9 @@ const MOST_MESSAGES: usize = 6;
 const LONGEST_MESSAGE: usize = 8192;
 /// Past this many values the arguments are still shown in full, but with no sources.
 const MOST_SOURCED: usize = 200;
+
+/// Content with this label is shown only where the call itself holds it.
+pub(super) const SECRET: &str = "secret";
 
 /// A call as its approver sees it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +42,39 @@ pub struct Shown {
     pub labels: Vec<SmolStr>,
     /// The labels of the content inside the arguments.
     pub carried: Vec<SmolStr>,
+    /// The hosts in the arguments that may be taken for others.
+    pub lookalikes: Vec<Lookalike>,
+}
+
+/// One argument, ready to print.
+#[derive(Clone, Debug)]
+pub struct Argument {
+    /// Its name.
+    pub name: SmolStr,
+    /// A text as it is, each item of a list of texts, or else JSON.
+    pub values: Vec<String>,
+}
+
+impl Argument {
+    /// Each field of `args`.
+    pub fn all(args: &Json) -> Vec<Argument> {
+        let argument = |(name, value): &(SmolStr, Json)| {
+            let items = value.as_array().filter(|items| !items.is_empty()).unwrap_or(std::slice::from_ref(value));
+            let texts = items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>();
+            let json = || vec![serde_json::to_string_pretty(value).unwrap_or_else(|_| value.to_string())];
+            Argument { name: name.clone(), values: texts.unwrap_or_else(json) }
+        };
+        match args.as_object() {
+            Some(fields) => fields.iter().map(argument).collect(),
+            None if *args == Json::Null => Vec::new(),
+            None => vec![argument(&("value".into(), args.clone()))],
+        }
+    }
+
+    /// Whether `control` is this argument or a part of it.
+    pub fn holds(&self, control: &str) -> bool {
+        control.strip_prefix(self.name.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
 }
 
 /// One value that steers the call.
@@ -69,6 +107,8 @@ pub struct ShownSource {
     pub after: String,
     /// The refuted passages in the same field.
     pub refuted: Vec<String>,
+    /// Where they stand in [`ShownSource::text`].
+    pub struck: Vec<Range<usize>>,
 }
 
 /// One thing that an approval has a rule remember.
@@ -91,8 +131,11 @@ impl Shown {
         let links = case.call.links.iter().map(|link| (SmolStr::new_inline("links"), link));
         let control = |(index, (control, value)): (usize, (SmolStr, &Value))| {
             let sighting = if index < MOST_SOURCED { case.sightings(value, 1).pop() } else { None };
-            let source =
-                sighting.map(|sighting| ShownSource::new(&sighting, log.iter().flat_map(|log| log.refuted_passages())));
+            let source = sighting.map(|sighting| {
+                let source = ShownSource::new(&sighting, log.iter().flat_map(|log| log.refuted_passages()));
+                let secret = program.label_names(sighting.source.labels).iter().any(|label| label == SECRET);
+                if secret { source.bare() } else { source }
+            });
             ShownControl { control, value: value.to_string(), trust: case.trust(value), source }
         };
         let memory = |(rule, value): (&crate::lang::Rule, Value)| ShownMemory {
@@ -109,6 +152,36 @@ impl Shown {
             remember: case.to_remember().into_iter().map(memory).collect(),
             labels: program.label_names(case.context().labels | log.map(|log| log.labels()).unwrap_or_default()),
             carried: program.label_names(case.carried()),
+            lookalikes: Lookalike::all(case),
+        }
+    }
+
+    /// Each argument, with the controls inside it.
+    pub fn arguments(&self) -> Vec<(Argument, Vec<&ShownControl>)> {
+        let with_controls = |argument: Argument| {
+            let controls = self.controls.iter().filter(|control| argument.holds(&control.control)).collect();
+            (argument, controls)
+        };
+        Argument::all(&self.args).into_iter().map(with_controls).collect()
+    }
+
+    /// The controls that are no one argument's: the links inside text.
+    pub fn links(&self) -> Vec<&ShownControl> {
+        let arguments = Argument::all(&self.args);
+        self.controls
+            .iter()
+            .filter(|control| !arguments.iter().any(|argument| argument.holds(&control.control)))
+            .collect()
+    }
+}
+
+impl ShownControl {
+    /// Where it came from, as a phrase.
+    pub fn origin(&self) -> String {
+        match (&self.source, self.trust) {
+            (Some(source), _) => format!("from {}", ShownSource::describe(&source.source)),
+            (None, Trust::User | Trust::Trusted) => "on the host's word".into(),
+            (None, _) => "no source was found for it".into(),
         }
     }
 }
@@ -118,19 +191,50 @@ impl ShownSource {
     pub fn new<'a>(sighting: &Sighting, refuted: impl Iterator<Item = &'a str>) -> ShownSource {
         let Sighting { text, span, .. } = sighting;
         let start = text.ceil_char_boundary(span.start.saturating_sub(MARGIN));
+        let end = text.floor_char_boundary(span.end + MARGIN);
+        let cut = if start > 0 { "…" } else { "" };
+        let refuted: Vec<String> = refuted.filter(|passage| text.contains(passage)).map(str::to_owned).collect();
+        let shifted = |at: usize| at.clamp(start, end) - start + cut.len();
+        let places = refuted.iter().flat_map(|passage| text.match_indices(passage.as_str()));
         ShownSource {
             event: sighting.source.event,
             source: sighting.source.speaker.name().into(),
             field: sighting.field.to_owned(),
-            before: format!("{}{}", if start > 0 { "…" } else { "" }, text.get(start..span.start).unwrap_or_default()),
+            before: format!("{cut}{}", text.get(start..span.start).unwrap_or_default()),
             excerpt: sighting.excerpt().to_owned(),
             after: head(text.get(span.end..).unwrap_or_default(), MARGIN),
-            refuted: refuted.filter(|passage| text.contains(passage)).map(str::to_owned).collect(),
+            struck: places
+                .map(|(at, passage)| shifted(at)..shifted(at + passage.len()))
+                .filter(|place| !place.is_empty())
+                .collect(),
+            refuted,
+        }
+    }
+
+    /// The same place, with nothing of the text around the value.
+    pub(super) fn bare(self) -> ShownSource {
+        ShownSource { before: "…".into(), after: "…".into(), refuted: Vec::new(), struck: Vec::new(), ..self }
+    }
+
+    /// The value with the text around it.
+    pub fn text(&self) -> String {
+        [self.before.as_str(), &self.excerpt, &self.after].concat()
+    }
+
+    /// A phrase for the `source` of a sighting.
+    pub fn describe(source: &str) -> String {
+        match source {
+            "user" => "the user's own words".into(),
+            "system" => "the system prompt".into(),
+            "quoted" => "text that the user quoted".into(),
+            "agent" => "what an agent passed on".into(),
+            tool => format!("a result of {tool}"),
         }
     }
 }
 
-fn head(text: &str, most: usize) -> String {
+/// The first `most` bytes of `text`, with `…` if there are more.
+pub(super) fn head(text: &str, most: usize) -> String {
     let (kept, rest) = text.split_at(text.floor_char_boundary(most));
     format!("{kept}{}", if rest.is_empty() { "" } else { "…" })
 }

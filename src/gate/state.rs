@@ -112,6 +112,7 @@ impl State {
         let hash = match caller {
             Caller::Local => return Ok(Arc::new(Identity::Local)),
             Caller::Known(identity) => return Ok(Arc::new(identity.clone())),
+            Caller::Session(hash) => return super::approvers::resume(tx, hash).and_then(|own| self.identify(tx, &own)),
             Caller::Bearer(hash) => hash,
         };
         let now = tx.now;

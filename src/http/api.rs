@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::header;
@@ -10,14 +11,18 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::extract::{Id, Posted};
+use super::extract::{BODY_TIME, Id, Posted};
 use super::{ApiError, App};
-use crate::gate::{Answer, Approval, Caller, GateError, Opened, Receipt, Ruling};
-use crate::model::{Event, Opening, Request};
+use crate::gate::{
+    Answer, Approval, ApprovalList, ApprovalQuery, Caller, GateError, Login, Opened, Receipt, Ruling, SignedIn,
+};
+use crate::model::{Event, Opening, Request, from_json};
 use crate::permit::{Claims, Jwks};
 
 /// A longer `?wait=` is cut to this.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// The most bytes that someone with no token may send.
+const LARGEST_LOGIN: usize = 16 << 10;
 
 type Reply<T> = Result<Json<T>, ApiError>;
 
@@ -57,6 +62,28 @@ pub async fn approval(
         true = async { app.stopping.wait_for(|stopping| *stopping).await.is_ok() } => {}
     }
     Ok(Json(app.gate.approval(caller, id, Duration::ZERO).await?))
+}
+
+pub async fn approvals(
+    State(app): State<App>,
+    caller: Caller,
+    query: Result<Query<ApprovalQuery>, QueryRejection>,
+) -> Reply<ApprovalList> {
+    let Query(query) = query.map_err(|error| GateError::Invalid(error.body_text()))?;
+    Ok(Json(app.gate.approvals(caller, query).await?))
+}
+
+pub async fn sign_in(State(app): State<App>, body: Body) -> Reply<SignedIn> {
+    // The parser's own message could quote the password.
+    let expected = || GateError::Invalid("expected a login: {\"name\", \"password\", \"tenant\"?}".into());
+    let body = tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, LARGEST_LOGIN)).await;
+    let login: Login = body.ok().and_then(|body| from_json(&body.ok()?).ok()).ok_or_else(expected)?;
+    Ok(Json(app.gate.sign_in(login).await?))
+}
+
+pub async fn sign_out(State(app): State<App>, caller: Caller) -> Reply<Value> {
+    app.gate.sign_out(caller).await?;
+    Ok(Json(json!({})))
 }
 
 pub async fn settle(State(app): State<App>, Id(id): Id, Posted(caller, ruling): Posted<Ruling>) -> Reply<Approval> {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::gate::{Answer, Approval, Opened, Receipt};
+use crate::gate::{Answer, Approval, ApprovalList, ApprovalQuery, Opened, Receipt};
 use crate::model::{Event, Json, Opening, Request, from_json};
 
 /// How long a request may take, beyond any wait that it asks for.
@@ -46,12 +46,7 @@ impl From<reqwest::Error> for ClientError {
 impl Client {
     /// A client for the server at `base`.
     pub fn new(base: Url, token: &str) -> Result<Client, ClientError> {
-        let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        if base.scheme() == "http" {
-            // Loading the system's certificates takes milliseconds, and a proxy would see the token.
-            builder = builder.tls_certs_only([]).no_proxy();
-        }
-        Ok(Client { http: builder.build()?, base, token: token.trim().to_owned() })
+        Ok(Client { http: connect(&base)?, base, token: token.trim().to_owned() })
     }
 
     /// `POST /v1/conversations`.
@@ -74,6 +69,20 @@ impl Client {
         let mut url = self.url(&["v1", "approvals", id]);
         url.set_query(Some(&format!("wait={}", wait.as_secs_f64())));
         self.send(self.http.get(url).timeout(TIMEOUT + wait)).await
+    }
+
+    /// `GET /v1/approvals`.
+    pub async fn approvals(&self, query: ApprovalQuery) -> Result<ApprovalList, ClientError> {
+        let mut url = self.url(&["v1", "approvals"]);
+        let numbers = [("before", query.before), ("limit", query.limit.map(i64::from))];
+        let numbers = numbers.into_iter().filter_map(|(name, number)| Some((name, number?.to_string())));
+        url.query_pairs_mut().append_pair("status", query.status.as_str()).extend_pairs(numbers);
+        self.send(self.http.get(url).timeout(TIMEOUT)).await
+    }
+
+    /// `DELETE /v1/sessions`.
+    pub async fn sign_out(&self) -> Result<(), ClientError> {
+        self.send::<Json>(self.http.delete(self.url(&["v1", "sessions"])).timeout(TIMEOUT)).await.map(drop)
     }
 
     /// Gets the path with these segments.
@@ -104,4 +113,14 @@ impl Client {
         let message = error.get("error").and_then(|error| error.get("message")?.as_str()).unwrap_or("no reason given");
         Err(ClientError::Refused { status, message: message.to_owned() })
     }
+}
+
+/// A client for `base` that follows no redirect.
+pub(super) fn connect(base: &Url) -> reqwest::Result<reqwest::Client> {
+    let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    if base.scheme() == "http" {
+        // Loading the system's certificates takes milliseconds, and a proxy would see the token.
+        builder = builder.tls_certs_only([]).no_proxy();
+    }
+    builder.build()
 }

@@ -14,7 +14,7 @@ use crate::gate::{Caller, GateError};
 use crate::model::{MAX_MESSAGE_BYTES, from_json, is_name};
 
 /// How long a client may take to send a body.
-const BODY_TIME: Duration = Duration::from_secs(30);
+pub const BODY_TIME: Duration = Duration::from_secs(30);
 /// A larger body is read only once its sender is known. A smaller one is authenticated with its job, which is faster.
 const UNCHECKED_BYTES: u64 = 64 << 10;
 

@@ -4,8 +4,10 @@ mod api;
 mod client;
 mod error;
 mod extract;
+mod page;
 mod server;
 mod verify;
+mod webhook;
 
 use std::sync::Arc;
 
@@ -17,6 +19,7 @@ use tokio::sync::watch;
 pub use client::{Client, ClientError};
 pub use error::ApiError;
 pub use server::serve;
+pub use webhook::Webhook;
 
 use crate::gate::Gate;
 
@@ -37,6 +40,8 @@ pub fn router(app: App) -> Router {
         .route("/v1/authorize", post(api::authorize))
         .route("/v1/conversations", post(api::open_conversation))
         .route("/v1/conversations/{id}/events", post(api::report))
+        .route("/v1/approvals", get(api::approvals))
+        .route("/v1/sessions", post(api::sign_in).delete(api::sign_out))
         .route("/v1/approvals/{id}", get(api::approval).post(api::settle))
         .route("/v1/permits/redeem", post(api::redeem))
         .route("/v1/verify", post(verify::verify))
@@ -44,6 +49,7 @@ pub fn router(app: App) -> Router {
         .route("/healthz", get(api::health))
         .route("/metrics", get(api::metrics))
         .route("/openapi.json", get(api::openapi))
+        .merge(page::router(&app))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "not_found", "no such path; see /openapi.json"))
         .method_not_allowed_fallback(async || {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this path does not take that method")

@@ -32,6 +32,7 @@ pub use links::links;
 pub use path::Path;
 pub use pattern::{Pattern, PatternKind};
 pub use rust_decimal::Decimal;
+pub(crate) use text::is_hidden;
 pub use text::visible;
 pub use trust::{Labels, Trust, Verdict};
 pub use truth::{Quantity, Truth};

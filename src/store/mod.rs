@@ -5,11 +5,14 @@
 //! every decision sees all that came before it.
 
 mod approvals;
+mod approvers;
 mod audit;
+mod browse;
 mod calls;
 mod db;
 mod incidents;
 mod log;
+mod notices;
 mod postgres;
 mod saved;
 mod schema;
@@ -19,6 +22,8 @@ mod sqlite;
 mod worker;
 
 pub use approvals::{ApprovalRow, Status};
+pub use approvers::{ApproverRow, SessionRow};
+pub use browse::Page;
 pub use calls::{CallRow, ConversationRow};
 pub use db::{Db, Location, Param, Row, StoreError};
 pub use incidents::{Freeze, Target};

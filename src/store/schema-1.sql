@@ -65,12 +65,44 @@ CREATE TABLE approvals (
   status TEXT NOT NULL,
   created INTEGER NOT NULL,
   expires INTEGER NOT NULL,
+  -- When the webhook is next tried, null once it is delivered, and how often it has been.
+  notify INTEGER DEFAULT 0,
+  tries INTEGER NOT NULL DEFAULT 0,
   terms TEXT NOT NULL,
   shown TEXT,
   settlement TEXT
 );
 CREATE INDEX approvals_by_digest ON approvals (digest, conversation, seq);
 CREATE INDEX approvals_pending ON approvals (tenant, principal, expires) WHERE status = 'pending';
+CREATE INDEX approvals_waiting ON approvals (expires, tenant, notify) WHERE status = 'pending';
+CREATE INDEX approvals_by_tenant ON approvals (tenant, seq);
+-- A quiet tenant's history. A gate with only the default tenant pays nothing for it.
+CREATE INDEX log_by_tenant ON log (tenant, seq) WHERE tenant <> 'default';
+
+-- `login` is the name in lower case, and `password` an Argon2 hash.
+CREATE TABLE approvers (
+  tenant TEXT NOT NULL,
+  login TEXT NOT NULL,
+  name TEXT NOT NULL,
+  roles TEXT NOT NULL,
+  password TEXT NOT NULL,
+  PRIMARY KEY (tenant, login)
+) WITHOUT ROWID;
+
+-- A session stands for an approver, or for the token with that hash.
+CREATE TABLE sessions (hash TEXT PRIMARY KEY, tenant TEXT, login TEXT, token TEXT, expires INTEGER NOT NULL) WITHOUT ROWID;
+
+-- Recent tries at each name's password.
+CREATE TABLE attempts (
+  tenant TEXT NOT NULL,
+  login TEXT NOT NULL,
+  tries INTEGER NOT NULL,
+  expires INTEGER NOT NULL,
+  PRIMARY KEY (tenant, login)
+) WITHOUT ROWID;
+
+-- At most one row: what every server signs webhooks with.
+CREATE TABLE webhook (secret TEXT NOT NULL);
 
 -- Hashes of what agents wrote, with what each part was worth then.
 CREATE TABLE saved (

@@ -74,7 +74,7 @@ impl Record {
 }
 
 /// Adds an operator's order to the chain, and gives its place.
-fn order(tx: &mut Tx, tenant: Option<&str>, body: &Value) -> i64 {
+pub(super) fn order(tx: &mut Tx, tenant: Option<&str>, body: &Value) -> i64 {
     let (tenant, body) = (tenant.unwrap_or_default().into(), body.to_string());
     tx.append(NewEntry { kind: Kind::Operation, tenant, conversation: None, body, content: "{}".into() })
 }

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# The approval page in headless Chromium. With SCREENSHOTS=DIR it keeps a picture of each page.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+if [[ -z ${CHROMIUM:-} ]] && ! command -v chromium >/dev/null; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
+fi
+[[ -x target/browser/bin/pip ]] || python3 -m venv target/browser
+target/browser/bin/pip install --quiet --disable-pip-version-check 'playwright~=1.66' 'pytest~=9.2' ruff
+target/browser/bin/ruff check --line-length 120 tests/browser
+target/browser/bin/ruff format --line-length 120 --check tests/browser
+cargo build --locked
+target/browser/bin/pytest --quiet tests/browser "$@"

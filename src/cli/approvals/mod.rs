@@ -1,0 +1,208 @@
+//! `gatewright approvals`: the approval page, for a terminal.
+
+mod desk;
+mod print;
+
+use std::collections::HashSet;
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use smol_str::SmolStr;
+use tokio::sync::mpsc;
+
+use self::desk::{Desk, DeskArgs};
+use super::options::name;
+use super::output::{self, BOLD, one_line};
+use super::{Exit, Outcome, block_on};
+use crate::gate::{Approval, ApprovalQuery, Ruling, Which};
+use crate::store::Status;
+
+/// How often `watch` looks for new requests.
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the requests that wait, newest first
+    List {
+        /// Include those that no longer wait
+        #[arg(long)]
+        all: bool,
+        /// The most to list
+        #[arg(long, value_name = "N", default_value_t = 200)]
+        limit: usize,
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        desk: DeskArgs,
+    },
+    /// Show a request in full
+    Show {
+        /// The request's id
+        #[arg(value_parser = name)]
+        id: SmolStr,
+        /// Print it as JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        desk: DeskArgs,
+    },
+    /// Approve a request
+    Approve(Answer),
+    /// Reject a request
+    Reject(Answer),
+    /// Show each request as it comes, and ask
+    Watch(DeskArgs),
+}
+
+#[derive(clap::Args)]
+struct Answer {
+    /// The request's id
+    #[arg(value_parser = name)]
+    id: SmolStr,
+    /// The digest that `show` printed. Without it, `approve` shows the call and asks, which needs a terminal
+    #[arg(long)]
+    digest: Option<String>,
+    /// A note for the record, which the agent can read
+    #[arg(long)]
+    note: Option<String>,
+    #[command(flatten)]
+    desk: DeskArgs,
+}
+
+pub fn run(args: Args) -> Outcome {
+    use Command::{Approve, List, Reject, Show, Watch};
+    block_on(async {
+        let (List { desk, .. }
+        | Show { desk, .. }
+        | Approve(Answer { desk, .. })
+        | Reject(Answer { desk, .. })
+        | Watch(desk)) = &args.command;
+        let desk = desk.open().await?;
+        let outcome = match args.command {
+            List { all, limit, json, .. } => {
+                list(&desk, if all { Which::All } else { Which::Pending }, limit, json).await
+            }
+            Show { id, json, .. } => desk.approval(&id).await.and_then(|approval| show(&approval, json)),
+            Approve(answer) => settle(&desk, answer, true).await,
+            Reject(answer) => settle(&desk, answer, false).await,
+            Watch(_) => watch(&desk).await,
+        };
+        desk.close().await;
+        outcome
+    })
+}
+
+async fn list(desk: &Desk, status: Which, limit: usize, json: bool) -> Outcome {
+    let approvals = desk.approvals(ApprovalQuery { status, ..ApprovalQuery::default() }, limit).await?;
+    let mut out = output::styled();
+    for approval in &approvals {
+        if json { output::json_line(&mut out, approval) } else { print::row(&mut out, approval) }?;
+    }
+    if approvals.is_empty() && !json {
+        writeln!(out, "Nothing is waiting.")?;
+    }
+    out.flush()?;
+    Ok(Exit::Done)
+}
+
+fn show(approval: &Approval, json: bool) -> Outcome {
+    let mut out = output::styled();
+    if json { output::json_line(&mut out, approval) } else { print::request(&mut out, approval) }?;
+    out.flush()?;
+    Ok(Exit::Done)
+}
+
+async fn settle(desk: &Desk, Answer { id, digest, note, .. }: Answer, approve: bool) -> Outcome {
+    let approval = desk.approval(&id).await?;
+    if digest.is_none() && approve && approval.status == Status::Pending {
+        anyhow::ensure!(
+            std::io::stdin().is_terminal(),
+            "with no terminal to ask on, give --digest, as `gatewright approvals show {id}` prints it"
+        );
+        let mut keyboard = Keyboard::new();
+        show(&approval, false)?;
+        let answer = keyboard.ask("Approve exactly this call? [y/N]").await?.unwrap_or_default();
+        if !matches!(answer.to_lowercase().as_str(), "y" | "yes") {
+            anstream::println!("Not approved. It still waits.");
+            return Ok(Exit::CheckFailed);
+        }
+    }
+    let settled = desk.settle(&id, Ruling { digest: digest.unwrap_or(approval.digest), approve, note }).await?;
+    print::outcome(&mut anstream::stdout(), &settled)?;
+    Ok(Exit::Done)
+}
+
+async fn watch(desk: &Desk) -> Outcome {
+    let (mut keyboard, mut met) = (Keyboard::new(), HashSet::new());
+    anstream::println!("Waiting for requests. Ctrl-D ends this.");
+    while !keyboard.is_closed() {
+        let waiting = desk.approvals(ApprovalQuery::default(), usize::MAX).await?;
+        let Some(next) = waiting.iter().rev().find(|approval| met.insert(approval.id.clone())) else {
+            tokio::time::sleep(POLL).await;
+            continue;
+        };
+        let approval = desk.approval(&next.id).await?;
+        anstream::println!();
+        show(&approval, false)?;
+        let (approve, note) = loop {
+            let Some(line) = keyboard.ask("[a]pprove, [r]eject, [s]kip or [q]uit, and then any note:").await? else {
+                return Ok(Exit::Done);
+            };
+            let (word, note) = line.split_once(' ').unwrap_or((&line, ""));
+            let note = Some(note.trim().to_owned()).filter(|note| !note.is_empty());
+            match word.to_lowercase().as_str() {
+                "a" | "approve" => break (Some(true), note),
+                "r" | "reject" => break (Some(false), note),
+                "s" | "skip" => break (None, note),
+                "q" | "quit" => return Ok(Exit::Done),
+                _ => {}
+            }
+        };
+        let Some(approve) = approve else { continue };
+        match desk.settle(&approval.id, Ruling { digest: approval.digest, approve, note }).await {
+            Ok(settled) => print::outcome(&mut anstream::stdout(), &settled)?,
+            Err(error) => anstream::println!("Nothing was done: {}.", one_line(&error.to_string(), 400)),
+        }
+    }
+    Ok(Exit::Done)
+}
+
+/// The lines of standard input, each with the moment at which it came.
+struct Keyboard(mpsc::Receiver<(Instant, String)>);
+
+impl Keyboard {
+    fn new() -> Keyboard {
+        let (sender, lines) = mpsc::channel(1024);
+        std::thread::spawn(move || {
+            std::io::stdin()
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.blocking_send((Instant::now(), line)))
+        });
+        Keyboard(lines)
+    }
+
+    /// The next line; `None` at the end of input. What was typed before the question cannot be an answer to it.
+    async fn ask(&mut self, question: &str) -> std::io::Result<Option<String>> {
+        let (asked, mut out) = (Instant::now(), anstream::stdout());
+        write!(out, "{BOLD}{question}{BOLD:#} ")?;
+        out.flush()?;
+        while let Some((typed, line)) = self.0.recv().await {
+            if typed > asked {
+                return Ok(Some(line.trim().to_owned()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_closed(&self) -> bool {
+        self.0.is_closed()
+    }
+}

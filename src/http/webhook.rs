@@ -1,0 +1,87 @@
+//! Posts each new request for approval to one URL, signed as Standard Webhooks specifies.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::CONTENT_TYPE;
+use serde_json::json;
+use url::Url;
+
+use super::ClientError;
+use crate::gate::{Gate, Notice};
+
+/// How long the receiver may take.
+const TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a notice is this server's. Past it, the server is taken to have died.
+const LEASE: Duration = Duration::from_secs(20);
+/// The pause after the store has failed.
+const PAUSE: Duration = Duration::from_secs(5);
+
+/// Where new requests are announced.
+pub struct Webhook {
+    http: reqwest::Client,
+    url: Url,
+    public_url: Arc<str>,
+}
+
+impl Webhook {
+    /// Posts to `url`, with links that start with `public_url`.
+    pub fn new(url: Url, public_url: Arc<str>) -> Result<Webhook, ClientError> {
+        Ok(Webhook { http: super::client::connect(&url)?, url, public_url })
+    }
+
+    /// Announces requests for as long as it is polled.
+    pub async fn run(self, gate: Gate) {
+        loop {
+            match gate.take_notices(LEASE).await {
+                Ok(notices) => {
+                    futures_util::future::join_all(notices.into_iter().map(|notice| self.deliver(&gate, notice))).await;
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot look for webhooks to send");
+                    tokio::time::sleep(PAUSE).await;
+                }
+            }
+        }
+    }
+
+    async fn deliver(&self, gate: &Gate, notice: Notice) {
+        let (id, seconds, body) = (format!("msg_{}", notice.approval.id), gate.now() / 1000, self.body(&notice));
+        let request = self.http.post(self.url.clone()).timeout(TIMEOUT).header(CONTENT_TYPE, "application/json");
+        let request = request
+            .header("webhook-signature", notice.secret.sign(&id, seconds, &body))
+            .header("webhook-timestamp", seconds)
+            .header("webhook-id", &id);
+        let failure = match request.body(body).send().await {
+            Ok(response) if response.status().is_success() => None,
+            Ok(response) => Some(response.status().to_string()),
+            // A webhook's URL is often its credential.
+            Err(error) => Some(format!("{:#}", anyhow::Error::from(error.without_url()))),
+        };
+        if let Some(cause) = &failure {
+            tracing::warn!(%id, tries = notice.tries, %cause, "a webhook failed, and will be tried again");
+        }
+        if let Err(error) = gate.finish_notice(notice, failure.is_none()).await {
+            tracing::warn!(%id, %error, "a webhook's outcome was not stored, so it will be sent again");
+        }
+    }
+
+    /// It holds nothing that the agent read or wrote, so no secret can be in it, labelled or not.
+    fn body(&self, Notice { approval, .. }: &Notice) -> String {
+        let data = json!({
+            "id": approval.id,
+            "url": format!("{}/approvals/{}", self.public_url, approval.id),
+            "digest": approval.digest,
+            "tool": approval.tool,
+            "rules": approval.rules,
+            "tenant": approval.tenant,
+            "principal": approval.principal,
+            "conversation": approval.conversation,
+            "roles": approval.roles,
+            "not_principal": approval.not_principal,
+            "expires": approval.expires,
+        });
+        let timestamp = jiff::Timestamp::from_millisecond(approval.created).unwrap_or_default().to_string();
+        json!({"type": "approval.requested", "timestamp": timestamp, "data": data}).to_string()
+    }
+}
