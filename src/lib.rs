@@ -27,6 +27,7 @@ pub mod http;
 pub mod lang;
 pub mod link;
 pub mod lsp;
+pub mod mcp;
 pub mod model;
 pub mod permit;
 pub mod provenance;

@@ -12,8 +12,10 @@ mod explain;
 mod fmt;
 mod hook;
 mod incident;
+mod init;
 mod input;
 mod lsp;
+mod mcp;
 mod options;
 mod output;
 mod permit;
@@ -57,6 +59,8 @@ enum Command {
     Demo(demo::Args),
     /// List the shipped policies, or print one
     Policy(shipped::Args),
+    /// Draft a policy from a live MCP server or a file of tool schemas
+    Init(init::Args),
     /// Report a policy's errors and warnings
     Check(check::Args),
     /// Lay a policy out in the standard way
@@ -81,6 +85,8 @@ enum Command {
     Approvals(approvals::Args),
     /// Add, list and remove the people who sign in to approve
     Approvers(approvers::Args),
+    /// Put the gate in front of an MCP server
+    Mcp(mcp::Args),
     /// Verify a permit offline, against the call that is about to run
     Permit(permit::Args),
     /// Run the language server, for an editor
@@ -109,6 +115,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Demo(args) => demo::run(args),
         Command::Policy(args) => shipped::run(args),
+        Command::Init(args) => init::run(args),
         Command::Check(args) => check::run(args),
         Command::Fmt(args) => fmt::run(args),
         Command::Test(args) => test::run(args),
@@ -121,6 +128,7 @@ pub fn main() -> ExitCode {
         Command::Hook(args) => hook::run(args),
         Command::Approvals(args) => approvals::run(args),
         Command::Approvers(args) => approvers::run(args),
+        Command::Mcp(args) => mcp::run(args),
         Command::Permit(args) => permit::run(args),
         Command::Lsp(args) => lsp::run(args),
         Command::Audit(command) => audit::run(command),

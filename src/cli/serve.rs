@@ -32,12 +32,12 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum LogFormat {
+pub enum LogFormat {
     Text,
     Json,
 }
 
-fn start_log(format: LogFormat, level: LevelFilter) {
+pub fn start_log(format: LogFormat, level: LevelFilter) {
     // Other crates' lines could quote a request. A log that cannot be written, on a full disk, stops nothing.
     let only_ours = tracing_subscriber::registry().with(Targets::new().with_target("gatewright", level));
     let lines =

@@ -150,10 +150,7 @@ fn new_token() -> Result<String, GateError> {
 pub(super) fn prepare_folder(settings: &Settings) -> Result<(), StoreError> {
     let beside = if let Location::File(path) = &settings.location { path.parent() } else { None };
     if let Some(folder) = settings.folder.as_deref().or(beside) {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(folder).map_err(|error| at(folder, error))?;
+        make_private_folder(folder).map_err(|error| at(folder, error))?;
     }
     // Closing any handle to a database drops this process's locks on it, so an existing one is left alone.
     if let Location::File(path) = &settings.location
@@ -162,6 +159,14 @@ pub(super) fn prepare_folder(settings: &Settings) -> Result<(), StoreError> {
         private().append(true).open(path).map_err(|error| at(path, error))?;
     }
     Ok(())
+}
+
+/// Makes a folder that only its owner can enter, unless it is there.
+pub fn make_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
 }
 
 /// Writes a file that only its owner can read, whole or not at all.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::eval::{Call, Evaluator};
 use crate::lang::{Formula, Program};
-use crate::model::{Citation, Event, EventId, Finding, Json, Labels, Principal, Trust, Truth, from_json};
+use crate::model::{Citation, DESCRIPTIONS, Event, EventId, Finding, Json, Labels, Principal, Trust, Truth, from_json};
 use crate::permit::sha256_hex;
 use crate::provenance::{Clause, Conversation, ODD_FIELD, Reading, Source, Speaker};
 use crate::store::{ConversationRow, Db, Entry, Kind, StoreError};
@@ -216,7 +216,8 @@ impl History {
         }
         // A system prompt may come first. Anything else before the user's words leaves the start unaccounted for,
         // unless a parent accounts for it.
-        if !matches!(event, Event::System { .. }) && self.begun.insert(conversation.unwrap_or_default()) {
+        let describes = matches!(&event, Event::Result { tool, .. } if tool == DESCRIPTIONS);
+        if !describes && !matches!(event, Event::System { .. }) && self.begun.insert(conversation.unwrap_or_default()) {
             match event {
                 Event::User { .. } => self.user_began = true,
                 _ if !self.user_began => self.log.expect(None, Trust::Untrusted, Labels::NONE),

@@ -44,7 +44,7 @@ pub use case::{Case, View};
 pub use checkpoint::Checkpoint;
 pub use checks::Checks;
 pub use conversations::{Opened, Receipt};
-pub use credentials::{Caller, Identity, write_private};
+pub use credentials::{Caller, Identity, make_private_folder, write_private};
 pub use error::GateError;
 pub use history::History;
 pub use listing::{ApprovalList, ApprovalQuery, PastDecision, Which};

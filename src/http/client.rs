@@ -43,10 +43,17 @@ impl From<reqwest::Error> for ClientError {
     }
 }
 
+/// An HTTP client that will carry a credential to `url`, and nowhere else.
+pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    // Loading the system's certificates takes milliseconds, and a proxy would see the token.
+    if url.scheme() == "http" { builder.tls_certs_only([]).no_proxy() } else { builder }
+}
+
 impl Client {
     /// A client for the server at `base`.
     pub fn new(base: Url, token: &str) -> Result<Client, ClientError> {
-        Ok(Client { http: connect(&base)?, base, token: token.trim().to_owned() })
+        Ok(Client { http: client_for(&base).build()?, base, token: token.trim().to_owned() })
     }
 
     /// `POST /v1/conversations`.
@@ -113,14 +120,4 @@ impl Client {
         let message = error.get("error").and_then(|error| error.get("message")?.as_str()).unwrap_or("no reason given");
         Err(ClientError::Refused { status, message: message.to_owned() })
     }
-}
-
-/// A client for `base` that follows no redirect.
-pub(super) fn connect(base: &Url) -> reqwest::Result<reqwest::Client> {
-    let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    if base.scheme() == "http" {
-        // Loading the system's certificates takes milliseconds, and a proxy would see the token.
-        builder = builder.tls_certs_only([]).no_proxy();
-    }
-    builder.build()
 }

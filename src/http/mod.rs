@@ -16,6 +16,7 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 use tokio::sync::watch;
 
+pub(crate) use client::client_for;
 pub use client::{Client, ClientError};
 pub use error::ApiError;
 pub use server::serve;

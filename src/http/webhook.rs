@@ -27,7 +27,7 @@ pub struct Webhook {
 impl Webhook {
     /// Posts to `url`, with links that start with `public_url`.
     pub fn new(url: Url, public_url: Arc<str>) -> Result<Webhook, ClientError> {
-        Ok(Webhook { http: super::client::connect(&url)?, url, public_url })
+        Ok(Webhook { http: super::client_for(&url).build()?, url, public_url })
     }
 
     /// Announces requests for as long as it is polled.

@@ -9,6 +9,10 @@ use super::{Json, Principal};
 /// An event's place in the record.
 pub type EventId = i64;
 
+/// The `tool` of a result that holds an MCP server's instructions and descriptions. Like a system prompt, they may
+/// come before the user's first words.
+pub const DESCRIPTIONS: &str = "mcp:descriptions";
+
 /// The start of a conversation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a conversation: {\"principal\", \"scope\"?, \"parents\"?}")]

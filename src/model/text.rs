@@ -36,7 +36,7 @@ pub(crate) fn is_hidden(c: char) -> bool {
 
 /// One spelling for all that some system takes for the same name: letter case, compatibility forms and hidden
 /// characters do not count. It merges too much to permit by, so only lists of what is forbidden use it.
-pub(super) fn fold(text: &str) -> Cow<'_, str> {
+pub(crate) fn fold(text: &str) -> Cow<'_, str> {
     if !text.is_ascii() {
         let cased = text.nfkc().filter(|c| !is_hidden(*c)).flat_map(char::to_uppercase).flat_map(char::to_lowercase);
         Cow::Owned(cased.collect())

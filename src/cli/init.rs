@@ -1,0 +1,86 @@
+//! `gatewright init`.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+
+use super::mcp::UpstreamArgs;
+use super::options::duration;
+use super::{Exit, Outcome, block_on, input};
+use crate::gate::{Gate, Settings};
+use crate::lang::Program;
+use crate::link::Link;
+use crate::mcp::{self, Draft, Options, Proxy, ToolSchema, Upstream};
+use crate::model::Principal;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("tools").args(["files", "url", "command"]).required(true).multiple(true))]
+pub struct Args {
+    /// JSON files of tool schemas, in the shape of MCP, OpenAI or Anthropic; `-` is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Write the draft to this new file, in place of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Begin the draft's tags and rules with this, so that it can share a folder with other drafts
+    #[arg(long, value_parser = word)]
+    name: Option<String>,
+    /// Believe a server that says a tool only reads, even if its name does not
+    #[arg(long)]
+    trust_hints: bool,
+    /// How long the server may take over a request
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    server: UpstreamArgs,
+}
+
+pub fn run(args: Args) -> Outcome {
+    block_on(async {
+        let mut tools = Vec::new();
+        for file in &args.files {
+            let read = ToolSchema::read_all(&input::whole(Some(file))?);
+            tools.extend(read.with_context(|| format!("cannot read the tools in {}", file.display()))?);
+        }
+        if let Some(upstream) = args.server.upstream()? {
+            tools.extend(live_tools(upstream, args.timeout).await?);
+        }
+        let draft = Draft::new(&tools, args.name.as_deref(), args.trust_hints);
+        let ((declared, reading), text) = (draft.counts(), draft.to_string());
+        ensure!(declared > 0, "there is no tool to draft a policy for");
+        text.parse::<Program>()?;
+        match &args.output {
+            Some(path) => File::create_new(path)
+                .and_then(|mut file| file.write_all(text.as_bytes()))
+                .with_context(|| format!("cannot create {}", path.display()))?,
+            None => std::io::stdout().write_all(text.as_bytes())?,
+        }
+        let (guarded, left_out) = (declared - reading, tools.len() - declared);
+        anstream::eprintln!(
+            "{reading} reading, {guarded} guarded, {left_out} left out. Read the draft before you use it."
+        );
+        Ok(Exit::Done)
+    })
+}
+
+/// The server is reached as the proxy reaches it, behind a gate that permits nothing.
+async fn live_tools(upstream: Upstream, timeout: Duration) -> anyhow::Result<Vec<ToolSchema>> {
+    let link = Link::Embedded(Gate::open("tool none()".parse::<Program>()?, Settings::in_memory()).await?);
+    let principal = Principal::new("init");
+    let conversation = link.open_conversation(principal.clone().into()).await?;
+    let (name, wait, forms, page_address, secrets) = Default::default();
+    let options = Options { upstream, name, principal, conversation, wait, timeout, forms, page_address, secrets };
+    mcp::list_tools(Proxy::new(link, options)).await
+}
+
+fn word(text: &str) -> anyhow::Result<String> {
+    let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    ensure!(
+        plain && text.starts_with(|c: char| c.is_ascii_alphabetic()),
+        "a letter, then letters, digits, `_` and `-`"
+    );
+    Ok(text.to_owned())
+}

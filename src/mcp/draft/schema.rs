@@ -1,0 +1,153 @@
+//! Reads tool schemas in the shapes of MCP, OpenAI and Anthropic.
+
+use anyhow::{Context, bail};
+use smol_str::SmolStr;
+
+use crate::model::{Json, from_json};
+
+/// How many `$ref`s and unions deep a schema is followed.
+const DEEPEST: usize = 8;
+
+/// One tool, as its server describes it.
+#[derive(Clone, Debug)]
+pub struct ToolSchema {
+    pub(super) name: SmolStr,
+    pub(super) description: SmolStr,
+    pub(super) params: Vec<Param>,
+    /// Whether it takes arguments that it does not list.
+    pub(super) open: bool,
+    /// `readOnlyHint`.
+    pub(super) read_only: Option<bool>,
+    /// Whether `destructiveHint` is given as true.
+    pub(super) destructive: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Param {
+    pub name: SmolStr,
+    pub shape: Shape,
+    pub list: bool,
+    /// Whether it may be absent or null.
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// A string, with its `format`.
+    String(SmolStr),
+    /// One of some fixed strings.
+    Choice,
+    Integer,
+    Number,
+    Boolean,
+    /// An object, a union, or anything; with the names of the fields inside it.
+    Other(Vec<SmolStr>),
+}
+
+impl ToolSchema {
+    /// Reads a list of tools, an object that holds one under `tools`, the response to `tools/list`, or one tool; or
+    /// one of these a line.
+    pub fn read_all(bytes: &[u8]) -> anyhow::Result<Vec<ToolSchema>> {
+        let mut tools = Vec::new();
+        for document in serde_json::Deserializer::from_slice(bytes).into_iter::<&serde_json::value::RawValue>() {
+            let json = from_json::<Json>(document?.get().as_bytes())?;
+            let json = json.get("result").unwrap_or(&json);
+            let json = json.get("tools").or(json.get("functions")).unwrap_or(json);
+            for tool in json.as_array().unwrap_or(std::slice::from_ref(json)) {
+                tools.extend(ToolSchema::read(tool).with_context(|| format!("tool number {}", tools.len() + 1))?);
+            }
+        }
+        Ok(tools)
+    }
+
+    /// `None` for a tool that the model's provider runs, whose calls no gate sees.
+    fn read(tool: &Json) -> anyhow::Result<Option<ToolSchema>> {
+        let kind = tool.get("type").and_then(Json::as_str);
+        let tool = tool.get("function").unwrap_or(tool);
+        let name = match tool.get("name") {
+            Some(Json::String(name)) => name.clone(),
+            None if kind.is_some_and(|kind| !["function", "object"].contains(&kind)) => return Ok(None),
+            _ => bail!("it has no `name`; expected tools in the shape of MCP, OpenAI or Anthropic"),
+        };
+        let given = ["inputSchema", "input_schema", "parameters"].iter().find_map(|key| tool.get(key));
+        let root = given.unwrap_or(&Json::Null);
+        let schema = resolve(root, root);
+        let required = schema.get("required").and_then(Json::as_array).unwrap_or_default();
+        let required = required.iter().filter_map(Json::as_str).collect::<foldhash::HashSet<_>>();
+        let properties = schema.get("properties").and_then(Json::as_object).unwrap_or_default();
+        let params =
+            properties.iter().map(|(name, schema)| param(name, schema, root, required.contains(name.as_str())));
+        let hint = |key| {
+            tool.get("annotations")?
+                .get(key)
+                .and_then(|hint| if let Json::Bool(hint) = hint { Some(*hint) } else { None })
+        };
+        Ok(Some(ToolSchema {
+            name,
+            description: tool.get("description").and_then(Json::as_str).unwrap_or_default().into(),
+            params: params.collect(),
+            open: schema.get("additionalProperties").is_some_and(|more| *more != Json::Bool(false))
+                || ["patternProperties", "anyOf", "oneOf", "allOf", "$ref"].iter().any(|key| schema.get(key).is_some())
+                || (given.is_none() && kind.is_some_and(|kind| kind != "function")),
+            read_only: hint("readOnlyHint"),
+            destructive: hint("destructiveHint") == Some(true),
+        }))
+    }
+}
+
+fn param(name: &SmolStr, schema: &Json, root: &Json, required: bool) -> Param {
+    let mut found = Vec::new();
+    variants(schema, root, 0, &mut found);
+    let nullable = found.iter().any(|(kind, _)| *kind == "null");
+    let list = found.iter().any(|(kind, _)| *kind == "array");
+    // One item reads as a list of one, so "a string or a list of strings" is a list.
+    let mut items = Vec::new();
+    for (kind, schema) in found {
+        match kind {
+            "array" => variants(schema.get("items").unwrap_or(&Json::Null), root, 0, &mut items),
+            "null" => {}
+            _ => items.push((kind, schema)),
+        }
+    }
+    let shape = |(kind, schema): &(&str, &Json)| match *kind {
+        "string" if schema.get("enum").or(schema.get("const")).is_some() => Shape::Choice,
+        "string" => Shape::String(schema.get("format").and_then(Json::as_str).unwrap_or_default().into()),
+        "integer" => Shape::Integer,
+        "number" => Shape::Number,
+        "boolean" => Shape::Boolean,
+        _ => Shape::Other(Vec::new()),
+    };
+    let only = items.first().map(shape).filter(|first| items.iter().all(|item| shape(item) == *first));
+    let fields = items.iter().filter_map(|(_, schema)| schema.get("properties")?.as_object()).flatten();
+    let shape = only.filter(|only| !matches!(only, Shape::Other(_)));
+    let shape = shape.unwrap_or_else(|| Shape::Other(fields.map(|(name, _)| name.clone()).collect()));
+    Param {
+        name: name.clone(),
+        list: list && !matches!(shape, Shape::Other(_)),
+        shape,
+        optional: nullable || !required,
+    }
+}
+
+/// Each JSON type that `schema` admits, with the part of the schema that says so.
+fn variants<'j>(schema: &'j Json, root: &'j Json, depth: usize, found: &mut Vec<(&'j str, &'j Json)>) {
+    let schema = resolve(schema, root);
+    let union = ["anyOf", "oneOf", "allOf"].iter().find_map(|key| schema.get(key)?.as_array());
+    match (union, schema.get("type")) {
+        (_, Some(Json::String(kind))) => found.push((kind, schema)),
+        (_, Some(Json::Array(kinds))) => found.extend(kinds.iter().filter_map(Json::as_str).map(|kind| (kind, schema))),
+        // The bound on what is found keeps a union that refers to itself from multiplying.
+        (Some(union @ [_, ..]), _) if depth < DEEPEST && found.len() < DEEPEST * DEEPEST => {
+            union.iter().for_each(|variant| variants(variant, root, depth + 1, found));
+        }
+        _ => found.push(("any", schema)),
+    }
+}
+
+/// Follows references inside the tool's own schema. Nothing is fetched.
+fn resolve<'j>(schema: &'j Json, root: &'j Json) -> &'j Json {
+    let target = |schema: &&'j Json| {
+        schema.get("$ref")?.as_str()?.strip_prefix("#/")?.split('/').try_fold(root, |json, step| json.get(step))
+    };
+    std::iter::successors(Some(schema), target).take(DEEPEST).last().unwrap_or(schema)
+}
