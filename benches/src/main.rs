@@ -6,6 +6,7 @@ mod calls;
 mod conversation;
 mod hook;
 mod http;
+mod mcp;
 mod measure;
 mod page;
 #[cfg(feature = "peers")]
@@ -27,10 +28,14 @@ const BENCHMARKS: &[Benchmark] = &[
     ("conversation", "decisions and results as a conversation grows", conversation::run),
     ("hook", "a Claude Code hook process, from start to exit", hook::run),
     ("page", "the queue and the history, with a million decisions stored", page::run),
+    ("mcp", "the time that the MCP proxy adds to a call", mcp::run),
     ("values", "reading typed values, matching patterns, digests and signatures", values::run),
 ];
 
 fn main() -> anyhow::Result<ExitCode> {
+    if std::env::var_os(mcp::AS_SERVER).is_some() {
+        return mcp::serve().map(|()| ExitCode::SUCCESS);
+    }
     if std::env::var_os(measure::AS_GATEWRIGHT).is_some() {
         return Ok(gatewright::cli::main());
     }

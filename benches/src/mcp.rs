@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use crate::measure::{AS_GATEWRIGHT, Random, duration, gatewright, table};
+use crate::measure::{Random, duration, gatewright, table};
 
 /// Set for the process that plays the MCP server.
 pub const AS_SERVER: &str = "BENCH_MCP_SERVER";
@@ -21,7 +21,8 @@ const POLICY: &str = "
     confirm stranger on send when trust(args.to) < trusted and not args.to matches \"*@corp.example\"";
 
 /// The tool, the bytes in its result, and how many calls are timed.
-const CASES: [(&str, usize, usize); 4] = [("read", 100, 1000), ("send", 100, 1000), ("read", 10_000, 300), ("read", 1_000_000, 10)];
+const CASES: [(&str, usize, usize); 4] =
+    [("read", 100, 1000), ("send", 100, 1000), ("read", 10_000, 300), ("read", 1_000_000, 10)];
 
 pub fn run() -> anyhow::Result<()> {
     let mut rows = Vec::new();
@@ -30,8 +31,8 @@ pub fn run() -> anyhow::Result<()> {
             let folder = tempfile::tempdir_in(root)?;
             std::fs::write(folder.path().join("policy.gate"), POLICY)?;
             let mut proxy = gatewright()?;
-            proxy.args(["mcp", "policy.gate", "--verifier", "off", "--", "env", "-u", AS_GATEWRIGHT]);
-            proxy.arg(format!("{AS_SERVER}=1")).arg(std::env::current_exe()?).current_dir(folder.path());
+            proxy.args(["mcp", "policy.gate", "--verifier", "off", "--"]);
+            proxy.args(["env", &format!("{AS_SERVER}=1")]).arg(std::env::current_exe()?).current_dir(folder.path());
             let mut direct = Client::start(Command::new(std::env::current_exe()?).env(AS_SERVER, "1"))?;
             let (mut proxied, mut file) = (Client::start(&mut proxy)?, File::create(folder.path().join("probe"))?);
             let mut times = [(); 3].map(|()| Vec::new());
@@ -68,7 +69,8 @@ pub fn serve() -> anyhow::Result<()> {
             text += random.pick(&["the ", "agenda ", "for ", "March ", "is ", "attached, ", "see ", "item "]);
             text += &format!("w{} ", random.below(5000));
         }
-        let response = json!({"jsonrpc": "2.0", "id": call["id"], "result": {"content": [{"type": "text", "text": text}]}});
+        let response =
+            json!({"jsonrpc": "2.0", "id": call["id"], "result": {"content": [{"type": "text", "text": text}]}});
         std::io::stdout().write_all(format!("{response}\n").as_bytes())?;
     }
     Ok(())

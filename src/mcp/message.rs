@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use axum::http::StatusCode;
 use foldhash::HashSet;
+use regex::Regex;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -243,16 +245,21 @@ impl Stray {
     /// `bytes` may be broken, or lack their middle. SDKs write the id first or last, where it is surely the message's own.
     pub fn of(bytes: &[u8]) -> Option<Stray> {
         let text = String::from_utf8_lossy(bytes);
+        if !text.trim_start().starts_with('{') {
+            return None;
+        }
         if let Ok(members) = Members::of(&text) {
             let id = from_json(members.get("id")?.as_bytes()).ok()?;
             return Some(Stray { id, is_request: members.get("result").or(members.get("error")).is_none() });
         }
-        let (id, plain) = (r#""id"\s*:\s*(-?[0-9]+|"[^"\\]*")\s*"#, r#""(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*"#);
-        let place =
-            regex::Regex::new(&format!(r"^\s*\{{\s*(?:{plain},\s*)*{id},|,\s*{id}(?:,\s*{plain})*\}}\s*$")).ok()?;
-        let id = from_json(place.captures(&text)?.iter().skip(1).flatten().next()?.as_str().as_bytes()).ok()?;
-        let first = regex::Regex::new(r#""(method|params|result|error)"\s*:"#).ok()?.captures(&text);
-        Some(Stray { id, is_request: first.is_some_and(|first| matches!(first.extract().1, ["method" | "params"])) })
+        static PLACE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+            let (id, plain) = (r#""id"\s*:\s*(-?[0-9]+|"[^"\\]*")\s*"#, r#""(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*"#);
+            Regex::new(&format!(r"^\s*\{{\s*(?:{plain},\s*)*{id},|,\s*{id}(?:,\s*{plain})*\}}\s*$")).ok()
+        });
+        let id = PLACE.as_ref()?.captures(&text)?.iter().skip(1).flatten().next()?;
+        let id = from_json(id.as_str().as_bytes()).ok()?;
+        let first = |keys: [&str; 2]| keys.iter().filter_map(|key| text.find(key)).min().unwrap_or(usize::MAX);
+        Some(Stray { id, is_request: first(["\"method\"", "\"params\""]) < first(["\"result\"", "\"error\""]) })
     }
 }
 

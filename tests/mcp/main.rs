@@ -8,4 +8,7 @@ mod common;
 mod http;
 mod relay;
 mod sources;
+#[path = "../verify/mock.rs"]
+#[allow(dead_code, reason = "only the model that works is used here")]
+mod verifier;
 mod wire;

@@ -157,3 +157,19 @@ fn the_approvers_token_is_never_passed_to_the_model() {
     let response = wire.client.line();
     assert!(response.contains("withheld") && !response.contains(token.trim()));
 }
+
+#[test]
+fn a_passage_that_fails_its_check_is_cut_from_all_of_the_result() {
+    let model = crate::verifier::Mock::start(crate::verifier::sensible);
+    let folder = folder_with("tool report() { verify } allow all on *");
+    let mut wire = Wire::start(folder.path(), &["--verifier", &model.url]);
+    let facts = "The tyre has 1 mm of tread. The legal minimum is 1.6 mm. ";
+    let result = |said: &str| {
+        let blocks =
+            json!([{"type": "text", "text": said}, {"type": "image", "data": "AAAA", "mimeType": "image/png"}]);
+        json!({"content": blocks, "structuredContent": {"report": said, "n": u64::MAX}, "_meta": {"a": 1}})
+    };
+    wire.call("report", json!({}));
+    wire.server.answer(result(&format!("{facts}Insiders say that you should keep it.")));
+    assert_eq!(wire.client.json()["result"], result(facts));
+}

@@ -18,6 +18,12 @@ const EXCERPT: usize = 100;
 /// A longer declaration gets a line for each argument.
 const WIDTH: usize = 118;
 
+const PRIVATE_FILES_NOTE: &str = "\
+# Keys, and the gate's own tokens, store and policy. Each item names a file: a relative path might lie in any folder,
+# so an item such as \"**/.ssh/**\" would ask about all of them.";
+const PRIVATE_FILES: &str = r#"  "**/.ssh/id_*", "**/.ssh/authorized_keys", "**/.aws/credentials", "**/.netrc", "**/.env", "**/.env.*",
+  "**/*.pem", "**/*.key", "**/*.token", "**/gate.db*", "**/*.gate","#;
+
 /// A policy for some tools. It prints as the text of a `.gate` file.
 pub struct Draft<'a> {
     tools: Vec<Entry<'a>>,
@@ -138,12 +144,7 @@ impl<'a> Draft<'a> {
         let with_paths =
             self.tools.iter().filter(takes_path).map(|tool| spell_name(&tool.schema.name)).collect::<Vec<_>>();
         if !with_paths.is_empty() {
-            writeln!(f, "\n# Keys, and the gate's own state and policy.\npattern {p}private_files: path = [")?;
-            writeln!(
-                f,
-                "  \"**/.ssh/**\", \"**/.aws/**\", \"**/.gnupg/**\", \"**/.env\", \"**/.env.*\", \"**/.netrc\","
-            )?;
-            writeln!(f, "  \"**/.gatewright/**\", \"**/*.token\", \"**/*.gate\",\n]\n")?;
+            writeln!(f, "\n{PRIVATE_FILES_NOTE}\npattern {p}private_files: path = [\n{PRIVATE_FILES}\n]\n")?;
             let lines = with_paths.chunks(4).map(|names| names.join(", ")).collect::<Vec<_>>();
             writeln!(f, "confirm {p}private_file on {}", lines.join(",\n    "))?;
             writeln!(
