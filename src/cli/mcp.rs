@@ -15,7 +15,6 @@ use url::Url;
 use super::options::{LinkArgs, duration, name};
 use super::serve::{LogFormat, start_log, stop_signal};
 use super::{Exit, Outcome, input};
-use crate::http;
 use crate::link::Link;
 use crate::mcp::{self, Access, Endpoint, Lease, Options, Proxy, Upstream};
 use crate::model::Opening;
@@ -145,7 +144,7 @@ async fn listen(
     let local = listener.local_addr()?;
     ensure!(local.ip().is_loopback() || token.is_some(), "listening beyond loopback needs --listen-token-file");
     anstream::println!("listening on http://{local}/mcp");
-    http::serve(listener, mcp::router(proxy, token.map_or(Access::Loopback, Access::Token)), stop).await;
+    mcp::serve_http(proxy, listener, token.map_or(Access::Loopback, Access::Token), stop).await;
     Ok(())
 }
 

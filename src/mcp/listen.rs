@@ -10,8 +10,10 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use foldhash::HashMap;
+use futures_util::future::join_all;
 use futures_util::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use url::{Host, Url};
@@ -56,13 +58,21 @@ struct Session {
     used: Mutex<Instant>,
 }
 
-/// The MCP endpoint, at `/mcp`.
-pub fn router(proxy: Arc<Proxy>, access: Access) -> axum::Router {
-    let door = Door { proxy, access, sessions: Mutex::default(), shared: Mutex::default() };
+/// Serves the MCP endpoint at `/mcp` until `stop` completes.
+pub async fn serve_http(proxy: Arc<Proxy>, listener: TcpListener, access: Access, stop: impl Future<Output = ()>) {
+    let door = Arc::new(Door { proxy, access, sessions: Mutex::default(), shared: Mutex::default() });
     let handle = async |State(door): State<Arc<Door>>, request: Request| {
         door.handle(request).await.unwrap_or_else(|fault| json(fault.status, fault.reply(None)))
     };
-    axum::Router::new().route("/mcp", axum::routing::any(handle)).with_state(Arc::new(door))
+    let router = axum::Router::new().route("/mcp", axum::routing::any(handle)).with_state(door.clone());
+    // Streams with no end would hold up the shutdown, so their relays go first.
+    let stop = async {
+        stop.await;
+        let mut relays = Vec::from_iter(door.shared.lock().take());
+        relays.extend(door.sessions.lock().drain().map(|(_, session)| session.relay.clone()));
+        join_all(relays.iter().map(|relay| relay.close())).await;
+    };
+    crate::http::serve(listener, router, stop).await;
 }
 
 impl Door {

@@ -30,7 +30,7 @@ use smol_str::SmolStr;
 
 pub use draft::{Draft, ToolSchema};
 pub use lease::Lease;
-pub use listen::{Access, router};
+pub use listen::{Access, serve_http};
 pub use message::Message;
 pub use remote::Endpoint;
 pub use stdio::serve_stdio;
