@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tracing_subscriber::filter::LevelFilter;
 use url::Url;
 
-use super::options::{LinkArgs, duration, name};
+use super::options::{LinkArgs, default_state, duration, name};
 use super::serve::{LogFormat, start_log, stop_signal};
 use super::{Exit, Outcome, input};
 use crate::link::Link;
@@ -21,6 +21,7 @@ use crate::model::Opening;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("upstream").args(["url", "command"]).required(true))]
+#[command(mut_arg("state", |state| state.default_value(default_state())))]
 pub struct Args {
     #[command(flatten)]
     link: LinkArgs,

@@ -1,7 +1,7 @@
 //! The options that several commands share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -143,6 +143,14 @@ impl LinkArgs {
     pub fn principal(&self) -> Principal {
         Principal { id: self.principal.clone(), tenant: self.tenant.clone(), roles: self.roles.clone() }
     }
+}
+
+/// For the hook and the MCP proxy. The agent works in the working folder, so the state is kept away from it.
+pub fn default_state() -> &'static std::ffi::OsStr {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    let base = || std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let home = || std::env::home_dir().unwrap_or_else(|| "/".into()).join(".local").join("state");
+    FOLDER.get_or_init(|| base().unwrap_or_else(home).join("gatewright")).as_os_str()
 }
 
 /// Reads an id, a tenant or a role.

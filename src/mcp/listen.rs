@@ -151,6 +151,10 @@ impl Door {
         if is_program && modern && is_request && !(message.is_modern() && message.meta(CAPABILITIES).is_some()) {
             return Err(Fault::params("`_meta` needs the protocol version and the client's capabilities"));
         }
+        // Over stdio it would be taken for the start of a legacy session, in a process that others share.
+        if is_program && modern && message.is("initialize") {
+            return Err(Fault::new(-32601, StatusCode::NOT_FOUND, "this revision has no `initialize`"));
+        }
         let mut opened = None;
         let relay = match session {
             _ if modern => self.sessionless(is_program)?,

@@ -51,7 +51,12 @@ impl Exchange {
             let ending = tokio::select! {
                 biased;
                 () = self.sink.closed(), if matches!(relay.peer, Peer::Anyone) => Some(Ending::Cancelled),
-                done = self.forward(request, headers, &mut progress) => done.err().map(Ending::Failed),
+                done = self.forward(request, headers, &mut progress) => {
+                    if let Err(fault) = done {
+                        relay.give_up(&self.key, Ending::Failed(fault));
+                    }
+                    None
+                }
                 () = tokio::time::sleep(relay.proxy.options.timeout), if method != LISTEN => {
                     let limit = relay.proxy.options.timeout;
                     Some(Ending::Failed(Fault::failed(format_args!("the MCP server did not answer within {limit:?}"))))
