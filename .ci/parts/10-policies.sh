@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every shipped policy is formatted, free of warnings, and passes its tests.
+# Every shipped policy is formatted, free of warnings, and passes its tests. The documented pre-commit hook works.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 cargo build --locked --quiet
@@ -10,3 +10,4 @@ for policy in policies/*.gate; do
   "$gatewright" check --strict "$policy"
   "$gatewright" test "$policy"
 done
+cargo test --locked --test lang -- --ignored

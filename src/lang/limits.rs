@@ -16,3 +16,5 @@ pub const MAX_EXPANDED_FIELDS: usize = 10_000;
 pub const MAX_EXPANSION: usize = 10_000;
 /// Parts of the compiled policy: each rule counts once, and each of its words once, for every tool that it is on.
 pub const MAX_COMPILED_SIZE: usize = 4_000_000;
+/// Errors reported in one run.
+pub const MAX_ERRORS: usize = 1_000;

@@ -4,10 +4,11 @@ use foldhash::HashSet;
 use smol_str::SmolStr;
 
 use super::diagnostic::{Diagnostic, Severity};
+use super::limits::MAX_ERRORS;
 use super::program::Span;
 
 /// Names compared for "did you mean" in one policy; later errors go without, so that many errors stay cheap.
-const SUGGESTION_BUDGET: usize = 200_000;
+const SUGGESTION_BUDGET: usize = 100_000;
 /// The most characters of the policy that a message repeats.
 const QUOTED: usize = 64;
 
@@ -20,14 +21,27 @@ pub(super) struct Report {
     unparsed: HashSet<SmolStr>,
     compared: usize,
     errors: usize,
+    distinct_errors: usize,
 }
 
 impl Report {
     pub fn add(&mut self, diagnostic: Diagnostic) {
-        self.errors += usize::from(diagnostic.severity == Severity::Error);
-        if self.seen.insert((diagnostic.span, diagnostic.severity)) {
-            self.items.push(diagnostic);
+        let error = usize::from(diagnostic.severity == Severity::Error);
+        self.errors += error;
+        if self.is_full() || !self.seen.insert((diagnostic.span, diagnostic.severity)) {
+            return;
         }
+        self.distinct_errors += error;
+        self.items.push(match diagnostic.span.filter(|_| self.is_full()) {
+            Some(span) => Diagnostic::error("limit", span, format!("after {MAX_ERRORS} errors, no more are reported"))
+                .hint("mend those first"),
+            None => diagnostic,
+        });
+    }
+
+    /// Whether there are so many errors that looking for more is pointless.
+    pub fn is_full(&self) -> bool {
+        self.distinct_errors > MAX_ERRORS
     }
 
     /// Reports an error, and gives the `None` that stands for a failed step.
@@ -55,7 +69,7 @@ impl Report {
         candidates: impl IntoIterator<Item = &'a str>,
         otherwise: &str,
     ) -> Option<T> {
-        if self.unparsed.contains(name) || self.seen.contains(&(Some(span), Severity::Error)) {
+        if self.is_full() || self.unparsed.contains(name) || self.seen.contains(&(Some(span), Severity::Error)) {
             return None;
         }
         let room = SUGGESTION_BUDGET.saturating_sub(self.compared);

@@ -20,6 +20,7 @@ fn check_tells_a_failed_check_from_bad_input() {
     write(at.join("warn.gate"), format!("{GOOD}label spare\n")).unwrap();
     write(at.join("bad.gate"), format!("{GOOD}deny no on t when args.aa > 1\n")).unwrap();
     write(at.join("wide.gate"), GOOD.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()).unwrap();
+    write(at.join("blank.gate"), "").unwrap();
     create_dir_all(at.join("empty")).unwrap();
     for (args, status, words) in [
         (&["policy.gate"][..], 0, "ok: policy.gate: 1 tool, 1 rule\n"),
@@ -29,6 +30,7 @@ fn check_tells_a_failed_check_from_bad_input() {
         (&["bad.gate", "policy.gate"], 1, "ok: policy.gate"),
         (&["missing.gate", "bad.gate"], 2, "cannot read missing.gate"),
         (&["wide.gate"], 2, "UTF-16"),
+        (&["blank.gate"], 0, "every call is denied"),
         (&["empty"], 2, "no .gate file"),
         (&[], 2, "POLICY"),
     ] {

@@ -1,6 +1,6 @@
 //! Large and deep policies: accepted up to the stated limits, refused past them, on a test thread's small stack.
 
-use gatewright::lang::limits::{MAX_BYTES, MAX_FIELDS, MAX_NESTING};
+use gatewright::lang::limits::{MAX_BYTES, MAX_ERRORS, MAX_FIELDS, MAX_NESTING};
 use gatewright::lang::{self, Program};
 
 use crate::{TOOLS, errors, file, program};
@@ -68,6 +68,12 @@ fn sizes_are_limited() {
             + &lines(40, |index| format!("deny r{index} on * when count(per tenant) > 1"))),
     );
     assert!(" ".repeat(MAX_BYTES + 1).parse::<Program>().unwrap_err().is_unreadable());
+}
+
+#[test]
+fn errors_are_counted_up_to_a_limit() {
+    let found = errors(&"deny x\n".repeat(MAX_ERRORS * 50));
+    assert_eq!((found.items().len(), found.items()[MAX_ERRORS].code), (MAX_ERRORS + 1, "limit"));
 }
 
 #[test]

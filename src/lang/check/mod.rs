@@ -38,6 +38,7 @@ pub(super) fn check(mut syntax: Syntax, report: &mut Report) -> Program {
     let mut pool = Pool::new(&names, report);
     let (rules, invariants) = Rules::new(&names, &scope, &mut pool, report).compile(&mut tools);
     check_mentions(&syntax.mentions, &names, report);
+    warnings::empty(&tools, report);
     warnings::unused(&names, report);
     warnings::uncontrolled(&names, &tools, report);
     let (patterns, atoms) = pool.finish(report);

@@ -14,6 +14,14 @@ pub fn unused(names: &Names<'_>, report: &mut Report) {
     }
 }
 
+/// An export or a copy that failed leaves an empty file, which is a policy too.
+pub fn empty(tools: &[Tool], report: &mut Report) {
+    if tools.is_empty() {
+        let message = "this policy declares no tool, so every call is denied";
+        report.add(Diagnostic::warning("no_tool", Span::default(), message).hint("is a file empty, or left out?"));
+    }
+}
+
 pub fn on_no_tool(span: Span) -> Diagnostic {
     Diagnostic::warning("no_tool", span, "this covers no tool, so its condition is not even checked")
         .hint("give a tool the tag with `is`")

@@ -113,7 +113,7 @@ pub(in crate::lang) fn each_declaration(
     };
     let parse = |start: usize, end: usize| Grammar::parse(Kind::next, source.get(start..end).unwrap_or_default());
     let mut offset = 0;
-    loop {
+    while !report.is_full() {
         let error = match parse(offset, source.len()) {
             Ok(pairs) => match deliver(pairs, offset, report) {
                 Some(end) => {
