@@ -1,6 +1,6 @@
 //! The parse tree of each declaration, which holds every token. Comments are what lies between tokens.
 
-use pest::error::{ErrorVariant, InputLocation};
+use pest::error::{Error, ErrorVariant, InputLocation};
 use pest::iterators::Pairs;
 use pest::{Parser, Token};
 
@@ -114,7 +114,8 @@ pub(in crate::lang) fn each_declaration(
     let parse = |start: usize, end: usize| Grammar::parse(Kind::next, source.get(start..end).unwrap_or_default());
     let mut offset = 0;
     while !report.is_full() {
-        let error = match parse(offset, source.len()) {
+        let parsed = if report.errors() == 0 { parse(offset, source.len()) } else { parse_nearby(source, &openers, offset) };
+        let error = match parsed {
             Ok(pairs) => match deliver(pairs, offset, report) {
                 Some(end) => {
                     offset = end;
@@ -124,8 +125,7 @@ pub(in crate::lang) fn each_declaration(
             },
             Err(error) => error,
         };
-        let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
-        let at = offset + at;
+        let at = offset + position(&error);
         report.add(errors::describe(file, source, at, &error.variant));
         // What stands before a misspelt keyword may be a whole declaration, with errors of its own to report.
         let mut lost = offset;
@@ -139,6 +139,30 @@ pub(in crate::lang) fn each_declaration(
         let Some(resume) = resume else { return };
         offset = resume;
     }
+}
+
+/// pest walks all of its input to build an error. So once a policy has one, pest gets only the next lines, and more
+/// of them for as long as it reads into the last.
+fn parse_nearby<'s>(source: &'s str, openers: &[usize], start: usize) -> Result<Pairs<'s, Kind>, Error<Kind>> {
+    let ahead = openers.get(openers.partition_point(|&opener| opener < start)..).unwrap_or_default();
+    let mut lines = 16;
+    while let Some(&[last, end]) = ahead.get(lines..lines + 2) {
+        let parsed = Grammar::parse(Kind::next, source.get(start..end).unwrap_or_default());
+        let reached = match &parsed {
+            Ok(pairs) => pairs.peek().map_or(end, |pair| start + pair.as_span().end()),
+            Err(error) => start + position(error),
+        };
+        if reached < last {
+            return parsed;
+        }
+        lines *= 2;
+    }
+    Grammar::parse(Kind::next, source.get(start..).unwrap_or_default())
+}
+
+fn position(error: &Error<Kind>) -> usize {
+    let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
+    at
 }
 
 /// The keywords that could follow `text`, which starts with a declaration.
