@@ -79,7 +79,8 @@ fn errors_are_counted_up_to_a_limit() {
 #[test]
 fn a_long_declaration_after_an_error_is_read_whole() {
     let steps = lines(100, |_| "user \"a\"".into());
-    let found = errors(&format!("deny x\n{TOOLS}test \"t\" {{\n{steps}result look() = 01\n}}\ntest \"u\" {{\n{steps}}}"));
+    let found =
+        errors(&format!("deny x\n{TOOLS}test \"t\" {{\n{steps}result look() = 01\n}}\ntest \"u\" {{\n{steps}}}"));
     assert_eq!(crate::marked(&found), ["label", "01"], "{found}");
 }
 

@@ -132,6 +132,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// Each part of an `and` is read where those before it are true; of an `or`, where they are false.
+    #[expect(clippy::mutable_key_type, reason = "the term of an optional is a path, and holds no value")]
     fn joined(&mut self, parts: &'a [Cond], all: bool) -> Option<Narrowed> {
         let mut formulas = Vec::with_capacity(parts.len());
         let mut assumed = Vec::new();

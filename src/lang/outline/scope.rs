@@ -57,7 +57,9 @@ impl Outline<'_> {
             match (on_left, operator.text(), other) {
                 (false, "matches" | "contains", _) => return self.patterns(),
                 (true, _, ("carried", _) | ("conversation", "labels")) => return self.labels(),
-                (true, _, ("sources", _)) => return [self.tools(), self.tags(), self.labels(), built_in::sources()].concat(),
+                (true, _, ("sources", _)) => {
+                    return [self.tools(), self.tags(), self.labels(), built_in::sources()].concat();
+                }
                 (_, _, ("trust", _) | ("conversation", "trust")) => return built_in::levels(),
                 (false, _, ("tool", "")) if term.has(Kind::string) => return self.tools(),
                 _ => {}

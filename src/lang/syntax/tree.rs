@@ -114,7 +114,8 @@ pub(in crate::lang) fn each_declaration(
     let parse = |start: usize, end: usize| Grammar::parse(Kind::next, source.get(start..end).unwrap_or_default());
     let mut offset = 0;
     while !report.is_full() {
-        let parsed = if report.errors() == 0 { parse(offset, source.len()) } else { parse_nearby(source, &openers, offset) };
+        let parsed =
+            if report.errors() == 0 { parse(offset, source.len()) } else { parse_nearby(source, &openers, offset) };
         let error = match parsed {
             Ok(pairs) => match deliver(pairs, offset, report) {
                 Some(end) => {
