@@ -17,6 +17,10 @@ pub trait Evidence {
     fn labels(&self) -> Labels;
     /// `carried`.
     fn carried(&self) -> Labels;
+    /// Whether any of `labels` is carried, which may be cheaper to find out than all that is.
+    fn carries(&self, labels: Labels) -> bool {
+        self.carried().intersects(labels)
+    }
     /// Whether one value came through any of `tools`.
     fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth;
     /// Whether an approval of `rule` is remembered for the value.

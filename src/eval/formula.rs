@@ -156,7 +156,7 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
             Atom::Trust(term, level) => self.is_trusted(&value(term), *level),
             Atom::ConversationTrusted => Truth::from(self.evidence.conversation_trust() >= Trust::Trusted),
             Atom::Label(labels) => Truth::from(self.evidence.labels().intersects(*labels)),
-            Atom::Carried(labels) => Truth::from(self.evidence.carried().intersects(*labels)),
+            Atom::Carried(labels) => Truth::from(self.evidence.carries(*labels)),
             Atom::Source(term, tools) => any_leaf(&value(term), &|leaf| self.evidence.came_through(leaf, tools)),
             Atom::Remembered(rule, term) => {
                 Truth::from(program.rules.get(*rule).is_some_and(|rule| self.evidence.remembered(rule, &value(term))))

@@ -1,6 +1,6 @@
 //! One call, with everything that bears on it.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use foldhash::HashMap;
 use rust_decimal::Decimal;
@@ -43,7 +43,8 @@ pub enum View<'v> {
 #[derive(Default)]
 struct Known {
     trusts: RefCell<HashMap<(Value, bool), Trust>>,
-    carried: OnceCell<Labels>,
+    /// The labels sought so far, and those found.
+    carried: Cell<(Labels, Labels)>,
     nouns: OnceCell<Vec<String>>,
 }
 
@@ -130,7 +131,11 @@ impl<'a> Case<'a> {
     pub fn sightings(&self, value: &Value, most: usize) -> Vec<Sighting<'a>> {
         let Some(history) = self.history else { return Vec::new() };
         let facts = self.facts(View::AsRecorded);
-        let trace = |value: &Value| match history.log().origin(value, facts.nouns(), true).sighting {
+        let earned = |value: &Value| match facts.inferred(history, value) {
+            Trust::Untrusted => None,
+            _ => history.log().origin(value, facts.nouns(), true).sighting,
+        };
+        let trace = |value: &Value| match earned(value) {
             Some(sighting) => vec![sighting],
             None => history.log().sightings(value, facts.nouns(), most),
         };
@@ -200,6 +205,16 @@ impl<'f> Facts<'f> {
         }
     }
 
+    /// Labels that are carried: all that are among `wanted`, and perhaps others.
+    fn carried_among(&self, wanted: Labels) -> Labels {
+        let (sought, mut found) = self.known.map(|known| known.carried.get()).unwrap_or_default();
+        if let Some(log) = self.history.map(History::log).filter(|log| (log.labels() & wanted) | sought != sought) {
+            self.args.for_each_text(&mut |text| found |= log.carried(text, wanted));
+            self.known.inspect(|known| known.carried.set((sought | wanted, found)));
+        }
+        found | self.context.labels
+    }
+
     /// The words of the tool's and controls' names, such as the "email" of "delete email 13".
     fn nouns(&self) -> &[String] {
         let tool = self.call.tool;
@@ -239,14 +254,11 @@ impl Evidence for Facts<'_> {
     }
 
     fn carried(&self) -> Labels {
-        let find = || {
-            let mut labels = self.context.labels;
-            if let Some(log) = self.history.map(History::log).filter(|log| !log.labels().is_empty()) {
-                self.args.for_each_text(&mut |text| labels |= log.carried(text));
-            }
-            labels
-        };
-        self.known.map_or_else(find, |known| *known.carried.get_or_init(find))
+        self.carried_among(Labels::ALL)
+    }
+
+    fn carries(&self, labels: Labels) -> bool {
+        self.carried_among(labels).intersects(labels)
     }
 
     fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth {

@@ -44,7 +44,7 @@ impl Write<'_> {
         let log = self.history.map(History::log);
         let writer = Writer {
             trust: &|text| self.history.map_or(Trust::User, |history| trust_of(history, text)).min(self.context.trust),
-            carried: &|text| log.map_or(Labels::NONE, |log| log.carried(text)),
+            carried: &|text| log.map_or(Labels::NONE, |log| log.carried(text, Labels::ALL)),
             tainted: self.context.trust.min(self.history.map_or(Trust::User, History::trust)) < Trust::Trusted,
             declared: declared.map(|_| self.context.labels | log.map_or(Labels::NONE, |log| log.labels())),
         };

@@ -146,8 +146,6 @@ pub struct Tool {
     pub reads_scope: bool,
     /// Whether any of its rules reads `links`.
     pub reads_links: bool,
-    /// Whether any of its rules reads `carried`.
-    pub reads_carried: bool,
     /// Its declaration.
     pub span: Span,
 }

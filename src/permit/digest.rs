@@ -26,7 +26,16 @@ pub fn digest(tenant: &str, principal: &str, tool: &str, args: &Json) -> String 
 
 /// The SHA-256 of `bytes`, in lower-case hex.
 pub fn sha256_hex(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
+    to_hex(Sha256::digest(bytes).into())
+}
+
+/// A hash in hex. Every decision writes several, and `hex::encode` goes a character at a time.
+pub fn to_hex(hash: [u8; 32]) -> String {
+    let mut digits = [0; 64];
+    hex::encode_to_slice(hash, &mut digits)
+        .ok()
+        .and_then(|()| String::from_utf8(digits.into()).ok())
+        .unwrap_or_default()
 }
 
 /// 128 random bits, safe in a URL. It never starts with `-`, so that a command line takes it for a value.

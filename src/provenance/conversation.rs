@@ -9,11 +9,15 @@ use smol_str::SmolStr;
 use super::accident::may_be_accident;
 use super::corpus::{Corpus, Piece};
 use super::fields::Reading;
-use super::marks::Marks;
+use super::marks::{Marks, is_code};
 use super::saved::Recalled;
 use super::sight::{Needle, Place};
 use super::words::{slice, squash};
 use crate::model::{EventId, Json, Labels, Trust, Truth, Value};
+
+/// The field of a value that came back with the trust that it was saved with. That trust was earned before the write,
+/// so it is no echo.
+const RESTORED: &str = "saved";
 
 /// Who wrote a source.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -171,7 +175,7 @@ impl Conversation {
     /// Does now the indexing that the next decision would otherwise wait for.
     pub fn settle(&self) {
         [&self.user, &self.trusted, &self.untrusted, &self.passed].into_iter().for_each(Corpus::settle);
-        self.mark();
+        self.mark(Labels::ALL);
     }
 
     /// Takes in plain text of one trust.
@@ -197,8 +201,9 @@ impl Conversation {
         self.recall(&mut source);
         let (trust, labels) = reading.fields(content, &mut |field| {
             self.push(field.trust, field.path, field.text);
-            if !field.labels.is_empty() {
-                self.unmarked.get_mut().push((field.text.into(), field.labels, field.path.ends_with('~')));
+            let is_key = field.path.ends_with('~');
+            if !field.labels.is_empty() && (!is_key || is_code(field.text)) {
+                self.unmarked.get_mut().push((field.text.into(), field.labels, is_key));
             }
         });
         source.trust = source.trust.min(trust);
@@ -257,7 +262,8 @@ impl Conversation {
         let squashed = passage.as_ref().map(|passage| squash(passage.piece.text));
         let since = Cell::new(usize::MAX);
         let may_echo = |piece: &Piece| {
-            self.source_of(piece).is_none_or(|source| source.speaker != Speaker::System || !source.recalled.is_empty())
+            let prompt = |source: &Source| source.speaker == Speaker::System && source.recalled.is_empty();
+            piece.field != RESTORED && !self.source_of(piece).is_some_and(prompt)
         };
         let eligible = |piece: &Piece| live(piece) && (piece.source < since.get() || !may_echo(piece));
         let vouched = needle.find(&self.trusted, &eligible, &mut |place| {
@@ -348,14 +354,15 @@ impl Conversation {
         Truth::from(seen_in(&self.untrusted) || seen_in(&self.trusted)).max(Truth::maybe(self.gaps))
     }
 
-    /// The labels of the content that is found inside `text`.
-    pub fn carried(&self, text: &str) -> Labels {
-        self.mark();
+    /// The labels of the content that is found inside `text`: all that are among `wanted`, and perhaps others.
+    pub fn carried(&self, text: &str, wanted: Labels) -> Labels {
+        self.mark(wanted);
         if self.gaps { Labels::ALL } else { self.marks.borrow().carried(text) }
     }
 
-    fn mark(&self) {
-        for (text, labels, is_key) in self.unmarked.take() {
+    fn mark(&self, wanted: Labels) {
+        let mut unmarked = self.unmarked.borrow_mut();
+        for (text, labels, is_key) in unmarked.extract_if(.., |(_, labels, _)| labels.intersects(wanted)) {
             self.marks.borrow_mut().add(&text, labels, is_key);
         }
     }
@@ -365,7 +372,7 @@ impl Conversation {
         for recalled in &source.recalled {
             match recalled.trust {
                 None => {}
-                Some(trust @ (Trust::User | Trust::Trusted)) => self.push(trust, "$", &recalled.text),
+                Some(trust @ (Trust::User | Trust::Trusted)) => self.push(trust, RESTORED, &recalled.text),
                 Some(Trust::Untrusted) => echoes.push(recalled.text.as_str()),
                 Some(Trust::Refuted) => {
                     echoes.push(&recalled.text);

@@ -1,7 +1,5 @@
 //! Gives each field of a result the trust and labels that the policy's `returns` clauses assign.
 
-use std::fmt::Write;
-
 use smallvec::SmallVec;
 
 use super::content::Content;
@@ -77,13 +75,6 @@ impl Reading<'_> {
         (inner.map(Clause::trust).fold(self.root().trust, Trust::min), self.all_labels())
     }
 
-    /// Whether any field of the result could be trusted or labelled.
-    pub fn is_plain(&self) -> bool {
-        self.clauses
-            .iter()
-            .all(|clause| clause.trust() < Trust::Trusted && !clause.returns.saved && clause.returns.at.is_empty())
-    }
-
     /// Visits each field of `content`, and gives the lowest trust and all the labels among them.
     pub fn fields(&self, content: &Json, visit: &mut dyn FnMut(Field)) -> (Trust, Labels) {
         let content = Content::of(content);
@@ -139,7 +130,9 @@ impl<'a> Walk<'a> {
         let reading = self.reading;
         let pending: Pending = reading.clauses.iter().map(|clause| (clause, clause.returns.at.as_slice())).collect();
         let by_field = pending.iter().any(|(_, steps)| !steps.is_empty());
-        let parsed = part.as_str().and_then(parse_structure);
+        // One line of prose with a colon is YAML too, but has no fold or escape to undo.
+        let structured = |text: &&str| by_field || text.contains(['\n', '{', '[']);
+        let parsed = part.as_str().filter(structured).and_then(parse_structure);
         let tree = parsed.as_ref().unwrap_or(part);
         let readable =
             matches!(tree, Json::Array(_) | Json::Object(_)) && (parsed.is_some() || tree.duplicate_key().is_none());
@@ -194,14 +187,14 @@ impl<'a> Walk<'a> {
             Json::String(text) => self.text(text, worth),
             Json::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
-                    self.descend(format_args!("[{index}]"), 0);
+                    self.descend(["[", itoa::Buffer::new().format(index), "]"]);
                     self.node(item, worth, &advance(pending, |step| *step == Step::Index(index)), depth + 1);
                     self.path.truncate(length);
                 }
             }
             Json::Object(fields) => {
                 for (key, value) in fields {
-                    self.descend(format_args!(".{key}"), key.len());
+                    self.descend([".", key, ""]);
                     let next = advance(pending, |step| matches!(step, Step::Key(name) if name == key));
                     let trust = self.node(value, worth, &next, depth + 1);
                     self.path.push('~');
@@ -214,10 +207,9 @@ impl<'a> Walk<'a> {
         worth.trust
     }
 
-    fn descend(&mut self, step: std::fmt::Arguments, length: usize) {
-        if self.path.len() + length <= LONGEST_PATH {
-            // Writing to a string cannot fail.
-            let _ = self.path.write_fmt(step);
+    fn descend(&mut self, step: [&str; 3]) {
+        if self.path.len() + step.iter().map(|part| part.len()).sum::<usize>() <= LONGEST_PATH {
+            self.path.extend(step);
         }
     }
 
@@ -226,7 +218,7 @@ impl<'a> Walk<'a> {
             return;
         }
         self.note(worth);
-        let html = text.contains('&') && text.contains('<');
+        let html = [b'&', b'<'].iter().all(|mark| memchr::memchr(*mark, text.as_bytes()).is_some());
         let text = if html { html_escape::decode_html_entities(text) } else { text.into() };
         (self.visit)(Field {
             path: &self.path,

@@ -93,7 +93,10 @@ pub fn squash(text: &str) -> String {
 
 /// Whether `c` cannot be inside an address, identifier or number as people write them in prose.
 pub fn separates(c: char) -> bool {
-    if c.is_ascii() { c <= ' ' || "\"'`<>()[]{}|,;*^".contains(c) } else { !is_word(c) }
+    matches!(
+        c,
+        '\0'..=' ' | '"' | '\'' | '`' | '<' | '>' | '(' | ')' | '[' | ']' | '{' | '}' | '|' | ',' | ';' | '*' | '^'
+    ) || !(c.is_ascii() || is_word(c))
 }
 
 /// `lexeme` without the punctuation of the sentence around it.

@@ -115,7 +115,7 @@ impl Entry {
             hasher.update(field);
             hasher.update([0]);
         }
-        hex::encode(hasher.finalize())
+        crate::permit::to_hex(hasher.finalize().into())
     }
 
     pub(super) fn from_row(row: &dyn Row) -> Result<Entry, StoreError> {

@@ -39,7 +39,6 @@ pub struct Pool {
 pub struct Reads {
     pub scope: bool,
     pub links: bool,
-    pub carried: bool,
     pub remembered: bool,
 }
 
@@ -54,7 +53,6 @@ impl Reads {
     fn add(&mut self, other: Reads) {
         self.scope |= other.scope;
         self.links |= other.links;
-        self.carried |= other.carried;
         self.remembered |= other.remembered;
     }
 }
@@ -109,8 +107,8 @@ impl Pool {
             _ => {}
         }
         let position = self.atoms.entry(atom).or_insert_with_key(|atom| {
-            let (carried, remembered) = (matches!(atom, Atom::Carried(_)), matches!(atom, Atom::Remembered(..)));
-            let mut reads = Reads { carried, remembered, ..Reads::default() };
+            let remembered = matches!(atom, Atom::Remembered(..));
+            let mut reads = Reads { remembered, ..Reads::default() };
             atom.terms().for_each(|term| reads.add_term(term));
             self.reads.push(reads);
             self.reads.len() - 1

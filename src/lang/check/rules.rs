@@ -70,7 +70,6 @@ impl<'a> Rules<'a> {
             for reads in rules.iter().map(|rule| self.pool.reads(&rule.when)).chain([sums]) {
                 tool.reads_scope |= reads.scope;
                 tool.reads_links |= reads.links;
-                tool.reads_carried |= reads.carried;
             }
             tool.rules = rules;
         }

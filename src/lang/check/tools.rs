@@ -47,7 +47,6 @@ pub fn declare(tool: &ToolDecl, names: &Names<'_>, types: &mut Types<'_>, report
         measures: Vec::new(),
         reads_scope: false,
         reads_links: false,
-        reads_carried: false,
         span: tool.span,
     }
 }
