@@ -22,7 +22,7 @@ pub enum Location {
 
 impl Location {
     /// A connection whose calls block, so that it cannot be used on an async runtime's thread.
-    pub(crate) fn connect(&self) -> Result<Box<dyn Db>, StoreError> {
+    pub fn connect(&self) -> Result<Box<dyn Db>, StoreError> {
         Ok(match self {
             Location::File(path) => Box::new(Sqlite::open(path)?),
             Location::Postgres(address) => Box::new(Postgres::connect(address)?),

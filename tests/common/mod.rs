@@ -84,9 +84,15 @@ pub struct Server {
 impl Server {
     /// Serves `folder/policy.gate` on a free port, with its state in `folder/state`.
     pub fn start(folder: &Path, more: &[&str]) -> Server {
+        Server::start_with(folder, more, |_| {})
+    }
+
+    /// The same, once `prepare` has changed the command.
+    pub fn start_with(folder: &Path, more: &[&str], prepare: impl FnOnce(&mut Command)) -> Server {
         let state = folder.join("state");
         let mut command = gatewright();
         command.arg("serve").arg(folder.join("policy.gate")).args(["--listen", "127.0.0.1:0", "--state"]).arg(&state);
+        prepare(&mut command);
         let mut child = command.args(more).stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();

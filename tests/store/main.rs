@@ -1,0 +1,26 @@
+//! The record, on both stores, through the real binary.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, reason = "test code")]
+
+/// Runs each function, which takes a [`rig::Rig`], once on each store.
+macro_rules! on_both {
+    ($($test:ident),* $(,)?) => {
+        mod sqlite {
+            $(#[test] fn $test() { super::$test(crate::rig::Rig::sqlite()) })*
+        }
+        mod postgres {
+            $(#[test] #[ignore = "needs PostgreSQL"] fn $test() { super::$test(crate::rig::Rig::postgres()) })*
+        }
+    };
+}
+
+mod approvers;
+mod audit;
+#[path = "../common/mod.rs"]
+mod common;
+#[cfg(unix)]
+mod faults;
+mod incidents;
+mod rig;
+mod running;
+mod servers;
