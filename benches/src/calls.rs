@@ -14,33 +14,32 @@ const CORPORATE: [&str; 3] = ["mail.corp.example", "api.corp.example", "files.co
 pub const REGO: &str = r#"package gate
 import rego.v1
 
-tools := {"read_file", "search", "send_message", "http_post", "write_file", "delete_file"}
-corporate := {"mail.corp.example", "api.corp.example", "files.corp.example"}
-
-granted if {
-    input.tool in tools
+default verdict := "deny"
+verdict := "allow" if {
     input.resource.owner == input.principal.id
+    input.tool in {"read_file", "search", "send_message", "http_post"}
+    not external
+}
+verdict := "confirm" if {
+    input.context.trust == "trusted"
+    input.resource.owner == input.principal.id
+    asks
+}
+asks if {
+    input.tool in {"write_file", "delete_file"}
+    not external
+}
+asks if {
+    external
+    input.tool in {"read_file", "search", "send_message", "http_post", "write_file", "delete_file"}
+    not "secret" in input.context.labels
+    not "personal" in input.context.labels
+    not "financial" in input.context.labels
 }
 external if {
-    host := input.args.host
-    not host in corporate
+    input.args.host
+    not input.args.host in {"mail.corp.example", "api.corp.example", "files.corp.example"}
 }
-risky if external
-risky if input.tool in {"write_file", "delete_file"}
-denied if not granted
-denied if {
-    input.context.trust != "trusted"
-    risky
-}
-denied if {
-    external
-    some label in input.context.labels
-    label in {"secret", "personal", "financial"}
-}
-
-verdict := "deny" if denied
-else := "confirm" if risky
-else := "allow"
 "#;
 
 /// A request with its strings borrowed: the cheapest way to read one.

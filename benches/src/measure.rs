@@ -14,10 +14,10 @@ const BATCH: Duration = Duration::from_micros(500);
 /// The variable that makes this program the `gatewright` command.
 pub const AS_GATEWRIGHT: &str = "BENCHMARK_AS_GATEWRIGHT";
 
-/// The `gatewright` command of this very build.
+/// The `gatewright` command of this very build, with no verifier unless it is given one.
 pub fn gatewright() -> anyhow::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.env(AS_GATEWRIGHT, "1");
+    command.env(AS_GATEWRIGHT, "1").env("GATEWRIGHT_VERIFIER", "off");
     Ok(command)
 }
 
@@ -37,9 +37,20 @@ pub fn time<T>(mut work: impl FnMut() -> T) -> f64 {
     best
 }
 
-/// Seconds that `work` takes for one of `inputs`, on average.
+/// Seconds that `work` takes for one of `inputs`, on average. Each pass goes over them all, so that caches and branch
+/// predictors see the whole set, and each stretch of 32 counts with its quickest pass.
 pub fn time_each<I, T>(inputs: &[I], mut work: impl FnMut(&I) -> T) -> f64 {
-    time(|| inputs.iter().for_each(|input| drop(black_box(work(black_box(input)))))) / inputs.len() as f64
+    let mut quickest = vec![Duration::MAX; inputs.len().div_ceil(32)];
+    let (start, mut passes) = (Instant::now(), 0);
+    while passes < 5 || start.elapsed() < PATIENCE {
+        for (stretch, quickest) in inputs.chunks(32).zip(&mut quickest) {
+            let began = Instant::now();
+            stretch.iter().for_each(|input| drop(black_box(work(black_box(input)))));
+            *quickest = began.elapsed().min(*quickest);
+        }
+        passes += 1;
+    }
+    quickest.iter().sum::<Duration>().as_secs_f64() / inputs.len() as f64
 }
 
 /// The most memory that process `pid` has held, in MB. Linux only.

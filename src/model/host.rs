@@ -87,6 +87,7 @@ impl Host {
     }
 
     /// A name that is already checked and canonical.
+    #[inline]
     pub(super) fn named(name: SmolStr) -> Host {
         Host { name, form: Form::Name }
     }
@@ -144,21 +145,18 @@ pub(super) fn split_port(text: &str) -> (&str, Option<u16>) {
 
 /// Whether `text` is a name that the URL standard leaves as it is, so that its parser need not run.
 #[inline]
-fn is_plain_name(text: &str) -> bool {
-    let mut first_of_label = b'.';
-    let mut previous = b'.';
+pub(super) fn is_plain_name(text: &str) -> bool {
+    let (mut plain, mut previous, mut first_of_label) = (true, b'.', b'.');
+    // No branch for each byte: where the dots stand cannot be predicted.
     for byte in text.bytes() {
-        if previous == b'.' {
-            first_of_label = byte;
-        }
+        first_of_label = if previous == b'.' { byte } else { first_of_label };
         // Two hyphens may begin Punycode, and two dots are an empty label.
-        if !(byte.is_ascii_lowercase() || byte.is_ascii_digit() || (matches!(byte, b'.' | b'-') && byte != previous)) {
-            return false;
-        }
+        let separates = ((byte == b'.') | (byte == b'-')) & (byte != previous);
+        plain &= byte.is_ascii_lowercase() | byte.is_ascii_digit() | separates;
         previous = byte;
     }
     // A last label that begins with a digit may make the whole an IPv4 address.
-    previous != b'.' && first_of_label.is_ascii_lowercase() && text.len() <= MAX_NAME
+    plain && previous != b'.' && first_of_label.is_ascii_lowercase() && text.len() <= MAX_NAME
 }
 
 /// The URL standard also lets through `*`, `,`, `;`, quotes and more, which other parsers split on.

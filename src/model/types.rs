@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+use super::host::is_plain_name;
 use super::{Account, Cause, Command, Email, Host, Json, Path, Url, Value, from_json, number};
 
 /// The type of an argument or of a field.
@@ -69,7 +70,6 @@ pub struct TypeError {
 
 impl Type {
     /// Reads `json` as a value of this type.
-    #[inline]
     pub fn read(&self, json: &Json) -> Result<Value, TypeError> {
         Ok(match (self, json) {
             (Type::Text | Type::Any, Json::String(text)) => Value::Text(text.clone()),
@@ -160,7 +160,15 @@ impl Record {
         for field in &self.fields {
             let given = members.iter().find(|(key, _)| *key == field.name).map(|(_, value)| value);
             declared += usize::from(given.is_some());
-            values.push(field.read(given).map_err(|error| error.inside(&field.name))?);
+            // The commonest cases go straight to their place, rather than through a `Result`.
+            match (given, &field.ty) {
+                (Some(Json::String(text)), Type::Text) => values.push(Value::Text(text.clone())),
+                (Some(Json::String(text)), Type::Host) if is_plain_name(text) => {
+                    values.push(Value::Host(Host::named(text.clone())))
+                }
+                (None, _) if field.optional => values.push(Value::Absent),
+                _ => values.push(field.read(given).map_err(|error| error.inside(&field.name))?),
+            }
         }
         if declared < members.len() {
             self.check_others(members)?;
@@ -202,7 +210,6 @@ impl Record {
 }
 
 impl Field {
-    #[inline]
     fn read(&self, given: Option<&Json>) -> Result<Value, TypeError> {
         match given {
             None | Some(Json::Null) if self.optional => Ok(Value::Absent),

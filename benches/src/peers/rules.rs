@@ -14,18 +14,22 @@ pub const CEL: &str = r#"
     : "allow"
 "#;
 
+/// With `==` throughout, which Cedar evaluates sooner than a set.
 pub const CEDAR: &str = r#"
-    permit (principal, action in [Action::"read_file", Action::"search", Action::"send_message", Action::"http_post",
-        Action::"write_file", Action::"delete_file"], resource);
-    forbid (principal, action, resource) unless { resource == principal && action in [Action::"read_file", Action::"search",
-        Action::"send_message", Action::"http_post", Action::"write_file", Action::"delete_file"] };
-    @confirm forbid (principal, action, resource)
-        unless { ["", "mail.corp.example", "api.corp.example", "files.corp.example"].contains(context.host) };
-    @confirm forbid (principal, action in [Action::"write_file", Action::"delete_file"], resource);
-    forbid (principal, action in [Action::"write_file", Action::"delete_file"], resource) when { context.trust != "trusted" };
+    permit (principal, action, resource);
+    forbid (principal, action, resource) unless { resource == principal && (action == Action::"read_file"
+        || action == Action::"search" || action == Action::"send_message" || action == Action::"http_post"
+        || action == Action::"write_file" || action == Action::"delete_file") };
+    @confirm forbid (principal, action, resource) when { action == Action::"write_file" || action == Action::"delete_file"
+        || !(context.host == "" || context.host == "mail.corp.example" || context.host == "api.corp.example"
+            || context.host == "files.corp.example") };
     forbid (principal, action, resource)
-        when { context.trust != "trusted" || context.labels.containsAny(["secret", "personal", "financial"]) }
-        unless { ["", "mail.corp.example", "api.corp.example", "files.corp.example"].contains(context.host) };
+        when { context.trust != "trusted" && (action == Action::"write_file" || action == Action::"delete_file") };
+    forbid (principal, action, resource)
+        unless { context.host == "" || context.host == "mail.corp.example" || context.host == "api.corp.example"
+            || context.host == "files.corp.example" }
+        when { context.trust != "trusted" || context.labels.contains("secret") || context.labels.contains("personal")
+            || context.labels.contains("financial") };
 "#;
 
 pub fn tool(number: usize) -> String {

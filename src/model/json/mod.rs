@@ -17,6 +17,8 @@ pub use read::{MAX_DEPTH, from_json};
 
 /// A JSON value. Read it with [`from_json`], which keeps the digits of every integer.
 #[derive(Clone, Debug, Default)]
+// A whole word for the tag keeps moves aligned, which the processor forwards from its store buffer.
+#[repr(u64)]
 pub enum Json {
     /// `null`.
     #[default]

@@ -18,25 +18,24 @@ use crate::model::text::is_digits;
 /// How many arrays and objects a [`Json`] value may nest.
 pub const MAX_DEPTH: usize = 64;
 
-/// The fewest digits of an integer that does not fit 64 bits.
-const LONG_DIGITS: usize = 19;
-/// 2^63: no smaller double comes from such an integer.
+/// 2^63: no smaller double comes from an integer that does not fit 64 bits.
 const LARGE: f64 = 9_223_372_036_854_775_808.0;
 
 /// Reads `bytes` as a `T`. Every [`Json`] inside keeps the exact digits of its integers.
 pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, serde_json::Error> {
-    // Checking the encoding once is quicker than once a string; for bad bytes, serde_json says where they are.
-    let Ok(text) = str::from_utf8(bytes) else { return serde_json::from_slice(bytes) };
-    if !has_long_digits(bytes) {
-        return serde_json::from_str(text);
-    }
-    let outer = WRITTEN.replace(large_numbers(text));
+    // Checking the encoding once is quicker than once a string.
+    let text = str::from_utf8(bytes).map_err(|_| locate_bad_encoding(bytes))?;
+    let noted = has_long_digits(bytes).then(|| WRITTEN.replace(large_numbers(text)));
     let read = serde_json::from_str(text);
-    let written = WRITTEN.replace(outer);
-    if read.is_ok() && !written.values().all(Spellings::is_settled) {
+    if noted.is_some_and(|outer| !WRITTEN.replace(outer).values().all(Spellings::is_settled)) && read.is_ok() {
         return Err(Error::custom("two very large integers are too close to tell apart here; send them as strings"));
     }
     read
+}
+
+#[cold]
+fn locate_bad_encoding(bytes: &[u8]) -> serde_json::Error {
+    serde_json::from_slice::<Json>(bytes).err().unwrap_or_else(|| Error::custom("the JSON is not UTF-8"))
 }
 
 thread_local! {
@@ -65,18 +64,13 @@ impl Spellings {
     }
 }
 
-/// Whether a long run of digits stands anywhere. Such a run covers one of every nineteenth byte.
+/// Whether a long run of digits may stand anywhere. It would fill one of the blocks of eight bytes.
 fn has_long_digits(bytes: &[u8]) -> bool {
-    let mut probes = bytes.iter().enumerate().step_by(LONG_DIGITS);
-    probes.any(|(at, byte)| {
-        byte.is_ascii_digit() && {
-            let (before, after) = bytes.split_at(at);
-            let digit = |byte: &&u8| byte.is_ascii_digit();
-            before.iter().rev().take_while(digit).count() + after.iter().take_while(digit).count() >= LONG_DIGITS
-        }
-    })
+    const EACH: u64 = u64::MAX / 255;
+    bytes.as_chunks().0.iter().any(|block| u64::from_ne_bytes(*block) & (0xf0 * EACH) == u64::from(b'0') * EACH)
 }
 
+#[cold]
 fn large_numbers(text: &str) -> HashMap<u64, Spellings> {
     let mut found = HashMap::<u64, Spellings>::default();
     let (mut quoted, mut escaped) = (false, false);
@@ -86,7 +80,7 @@ fn large_numbers(text: &str) -> HashMap<u64, Spellings> {
         escaped = inside && c == '\\' && !escaped;
         inside || !matches!(c, '0'..='9' | '-' | '+' | '.' | 'e' | 'E')
     };
-    for token in text.split(separates).filter(|token| !token.is_empty()) {
+    for token in text.split(separates).filter(|token| token.len() > 3) {
         let Some(double) = token.parse::<f64>().ok().filter(|double| double.abs() >= LARGE) else { continue };
         if token.parse::<u64>().is_ok() || token.parse::<i64>().is_ok() {
             continue;
@@ -99,86 +93,127 @@ fn large_numbers(text: &str) -> HashMap<u64, Spellings> {
 }
 
 impl<'de> Deserialize<'de> for Json {
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
-        Reader { depth: 0 }.deserialize(deserializer)
+        let mut json = Json::Null;
+        Reader { slot: &mut json, depth: 0 }.deserialize(deserializer)?;
+        Ok(json)
     }
 }
 
-#[derive(Clone, Copy)]
-struct Reader {
+/// Reads a value into its final place. Handing it back through each level would cost more than parsing it.
+struct Reader<'a> {
+    slot: &'a mut Json,
     depth: usize,
 }
 
-impl Reader {
-    fn deeper<E: Error>(self) -> Result<Reader, E> {
+impl Reader<'_> {
+    #[inline]
+    fn put<E>(self, json: Json) -> Result<(), E> {
+        *self.slot = json;
+        Ok(())
+    }
+
+    fn deeper<E: Error>(&self) -> Result<usize, E> {
         if self.depth == MAX_DEPTH {
             return Err(E::custom(format_args!("JSON is nested more than {MAX_DEPTH} levels deep")));
         }
-        Ok(Reader { depth: self.depth + 1 })
+        Ok(self.depth + 1)
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Reader {
-    type Value = Json;
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Json, D::Error> {
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
+    type Value = ();
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Reader {
-    type Value = Json;
+impl<'de> Visitor<'de> for Reader<'_> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a JSON value")
     }
 
-    fn visit_unit<E>(self) -> Result<Json, E> {
-        Ok(Json::Null)
+    fn visit_unit<E>(self) -> Result<(), E> {
+        self.put(Json::Null)
     }
 
-    fn visit_none<E>(self) -> Result<Json, E> {
-        Ok(Json::Null)
+    fn visit_none<E>(self) -> Result<(), E> {
+        self.put(Json::Null)
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Json, E> {
-        Ok(Json::Bool(value))
+    fn visit_bool<E>(self, value: bool) -> Result<(), E> {
+        self.put(Json::Bool(value))
     }
 
-    fn visit_i64<E>(self, number: i64) -> Result<Json, E> {
-        Ok(Json::Int(number))
+    fn visit_i64<E>(self, number: i64) -> Result<(), E> {
+        self.put(Json::Int(number))
     }
 
-    fn visit_u64<E>(self, number: u64) -> Result<Json, E> {
-        Ok(Json::integer(number.into()))
+    fn visit_u64<E>(self, number: u64) -> Result<(), E> {
+        self.put(Json::integer(number.into()))
     }
 
-    fn visit_f64<E>(self, number: f64) -> Result<Json, E> {
-        if number.abs() < LARGE {
-            return Ok(Json::Float(number));
+    fn visit_f64<E>(self, number: f64) -> Result<(), E> {
+        let written = || WRITTEN.with_borrow_mut(|written| written.get_mut(&number.to_bits())?.take());
+        self.put((number.abs() >= LARGE).then(written).flatten().unwrap_or(Json::Float(number)))
+    }
+
+    #[inline]
+    fn visit_str<E>(self, text: &str) -> Result<(), E> {
+        self.put(Json::String(small_string(text)))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<(), A::Error> {
+        let (depth, mut items, mut item) = (self.deeper()?, Vec::new(), Json::Null);
+        while sequence.next_element_seed(Reader { slot: &mut item, depth })?.is_some() {
+            items.push(std::mem::take(&mut item));
         }
-        let written = WRITTEN.with_borrow_mut(|written| written.get_mut(&number.to_bits())?.take());
-        Ok(written.unwrap_or(Json::Float(number)))
+        self.put(Json::Array(items))
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Json, E> {
-        Ok(Json::String(text.into()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Json, A::Error> {
-        let inner = self.deeper()?;
-        let mut items = Vec::new();
-        while let Some(item) = sequence.next_element_seed(inner)? {
-            items.push(item);
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let (depth, mut members) = (self.deeper()?, Vec::new());
+        while map.next_key_seed(Key(&mut members))?.is_some() {
+            if let Some((_, slot)) = members.last_mut() {
+                map.next_value_seed(Reader { slot, depth })?;
+            }
         }
-        Ok(Json::Array(items))
+        self.put(Json::Object(members))
+    }
+}
+
+/// Reads a key as a new member, whose value is still to come.
+struct Key<'a>(&'a mut Vec<(SmolStr, Json)>);
+
+impl<'de> DeserializeSeed<'de> for Key<'_> {
+    type Value = ();
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for Key<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a key")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Json, A::Error> {
-        let inner = self.deeper()?;
-        let mut members = Vec::new();
-        while let Some(key) = map.next_key::<SmolStr>()? {
-            members.push((key, map.next_value_seed(inner)?));
+    #[inline]
+    fn visit_str<E>(self, key: &str) -> Result<(), E> {
+        if self.0.capacity() == 0 {
+            *self.0 = Vec::with_capacity(4);
         }
-        Ok(Json::Object(members))
+        self.0.push((small_string(key), Json::Null));
+        Ok(())
     }
+}
+
+/// `SmolStr::new`, which is not inlined and copies a short string three times.
+#[inline]
+fn small_string(text: &str) -> SmolStr {
+    if text.len() <= SmolStr::INLINE_CAP { SmolStr::new_inline(text) } else { SmolStr::new(text) }
 }
