@@ -9,6 +9,7 @@ use super::{Account, Command, Email, Host, Json, Path, Truth, Url};
 
 /// A value of some [`Type`](super::Type). `==` compares structure; [`Value::equals`] compares meaning.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+// As for `Json`, a whole word for the tag keeps moves aligned.
 #[repr(u64)]
 pub enum Value {
     /// An optional value that was left out.
