@@ -265,7 +265,7 @@ fn the_terminal_shows_a_request_and_approves_its_digest_with_no_server() {
         "Answer the mail.",
         "»eve@c0rp.example«",
         "a result of read",
-        "It is not corp.example",
+        "resembles corp.example",
         r"\u{1b}[2J",
         r"│ Digest 00\u{202e}",
         "will not ask again",

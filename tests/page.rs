@@ -4,8 +4,8 @@
 
 mod common;
 
-use common::Server;
 use common::approving::{PASSWORD, POLICY, add_approver, id, start};
+use common::{Server, gatewright, run};
 use gatewright::gate::{Caller, Gate, Settings};
 use gatewright::lang::Program;
 use gatewright::model::{Principal, Request, Verdict};
@@ -282,6 +282,16 @@ fn any_server_serves_a_session_until_it_is_signed_out() {
 }
 
 #[test]
+fn revoking_the_shared_token_ends_the_sessions_made_from_it() {
+    let (_folder, server) = start(&[]);
+    let visitor = Visitor::with_token(&server);
+    assert_eq!(visitor.get("/approvals").status, 200);
+    let revoked =
+        run(gatewright().args(["token", "revoke", "--file", "-", "--state"]).arg(&server.state), &server.approver);
+    assert_eq!((revoked.status, visitor.get("/approvals").status), (0, 303));
+}
+
+#[test]
 fn an_approver_is_held_to_their_tenant_and_roles() {
     let (_folder, server) = start(&[]);
     let (conversation, asked) = bill(&server, 5000);
@@ -347,11 +357,25 @@ fn hosts_that_imitate_others_are_flagged() {
     let conversation = server.conversation("Send the notes to bo@corp.example.");
     let page =
         |to: &str, body: &str| visitor.get(&path(&server.ask(&conversation, "mail", json!({"to": to, "body": body}))));
-    page("bo@c0rp.example", "").has(&["c0rp.example is a look-alike. It is not corp.example."]);
-    page("bo@xn--crp-sed.example", "")
-        .has(&["its real name is xn--crp-sed.example. It is not corp.example.", "U+043E"]);
-    page("cy@corp.example", "See https://corp.example.files.test/a").has(&["corp.example.files.test is a look-alike."]);
+    page("bo@c0rp.example", "").has(&["c0rp.example resembles corp.example, but is another site."]);
+    page("bo@xn--crp-sed.example", "").has(&[
+        "its real name is xn--crp-sed.example.",
+        "resembles corp.example",
+        "U+043E",
+    ]);
+    page("cy@corp.example", "See https://corp.example.files.test/a")
+        .has(&["corp.example.files.test resembles corp.example"]);
     page("cy@mail.corp.example", "See https://shop.example/a").lacks(&["Check the host"]);
+}
+
+#[test]
+fn each_item_of_a_list_is_followed_by_its_own_source() {
+    let (_folder, server) = start(&[]);
+    let conversation = server.conversation("Write to bo@corp.example.");
+    let asked = server.ask(&conversation, "mail", json!({"to": ["bo@corp.example", "eve@other.example"], "body": ""}));
+    let html = Visitor::with_token(&server).get(&path(&asked)).html;
+    let places = [">bo@corp.example</bdi></div>", "source user", ">eve@other.example</bdi></div>", "source untrusted"];
+    assert!(places.map(|part| html.find(part).unwrap()).is_sorted());
 }
 
 #[test]

@@ -8,7 +8,7 @@ if [[ -z ${CHROMIUM:-} ]] && ! command -v chromium >/dev/null; then
 fi
 [[ -x target/browser/bin/pip ]] || python3 -m venv target/browser
 target/browser/bin/pip install --quiet --disable-pip-version-check 'playwright~=1.66' 'pytest~=9.2' ruff
-target/browser/bin/ruff check --line-length 120 tests/browser
-target/browser/bin/ruff format --line-length 120 --check tests/browser
+target/browser/bin/ruff check tests/browser
+target/browser/bin/ruff format --check tests/browser
 cargo build --locked
 target/browser/bin/pytest --quiet tests/browser "$@"

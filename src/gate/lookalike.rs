@@ -28,11 +28,11 @@ pub struct Lookalike {
 
 impl fmt::Display for Lookalike {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.unicode {
-            Some(unicode) => write!(f, "{unicode} has letters outside ASCII: its real name is {}.", self.host)?,
-            None => write!(f, "{} is a look-alike.", self.host)?,
-        }
-        self.resembles.iter().try_for_each(|other| write!(f, " It is not {other}."))
+        let Lookalike { host, unicode, resembles } = self;
+        let foreign =
+            unicode.iter().map(|unicode| format!("{unicode} has letters outside ASCII: its real name is {host}."));
+        let other = resembles.iter().map(|other| format!("{host} resembles {other}, but is another site."));
+        f.write_str(&foreign.chain(other).collect::<Vec<_>>().join(" "))
     }
 }
 
@@ -50,18 +50,19 @@ impl Lookalike {
         if let Some(log) = case.history.map(super::History::log) {
             log.user_words().for_each(|text| own.search(text));
             for source in log.sources().iter().rev() {
-                let hosts = if source.trust >= Trust::Trusted { &mut own } else { &mut read };
-                if hosts.searched < MOST_BYTES {
-                    log.fields(source.event).for_each(|(_, text)| hosts.search(text));
+                if read.searched < MOST_BYTES {
+                    log.fields(source.event).for_each(|(_, text)| read.search(text));
                 }
             }
         }
+        let controls = case.call.controls().iter().take(MOST_HOSTS);
+        controls.filter(|value| case.trust(value) >= Trust::Trusted).for_each(|value| own.add(value));
         let sites =
             |hosts: Hosts| hosts.found.iter().map(|host| host.site().as_str().into()).collect::<BTreeSet<SmolStr>>();
         let (own, read) = (sites(own), sites(read));
         let check = |host: &Host| {
             let site = host.site();
-            // The user's own site is the original, whatever imitates it.
+            // A site that is vouched for is the original, whatever imitates it.
             let mut others =
                 own.iter().chain(&read).filter(|other| *other != site.as_str() && !own.contains(site.as_str()));
             let resembles = others.find(|other| imitates(host.as_str(), site.as_str(), other)).cloned();

@@ -125,7 +125,7 @@ def test_every_page_fits_and_planted_text_stays_text(server, open_page, photogra
     page, fetched = open_page(viewport={"width": width, "height": 700}, color_scheme=scheme), []
     page.on("request", lambda request: fetched.append(request.url))
     sign_in(page, mail["approval"]["url"], server.token)
-    expect(page.locator("#lookalikes")).to_contain_text("It is not corp.example")
+    expect(page.locator("#lookalikes")).to_contain_text("c0rp.example resembles corp.example")
     expect(page.locator(".value").last).to_contain_text('<img src="/planted" onerror=')
     expect(page.locator(".value").last).to_contain_text("invoiceU+202Efdp.exe")
     paths = [

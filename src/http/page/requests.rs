@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::guard::Visitor;
 use super::text::{glance, passage, relative, text, time};
 use super::{Frame, Problem, Reply, Shared, render};
-use crate::gate::{Approval, ApprovalList, ApprovalQuery, Argument, GateError, Ruling, Shown, ShownControl};
+use crate::gate::{Approval, ApprovalList, ApprovalQuery, Argument, GateError, Ruling, Shown};
 use crate::http::ApiError;
 use crate::http::extract::Id;
 use crate::permit::sha256_hex;
@@ -96,9 +96,4 @@ pub async fn settle(
 /// A call's arguments on one line, for a list.
 pub fn summary(shown: &Shown) -> impl askama::filters::HtmlSafe + use<> {
     glance(&Argument::all(&shown.args))
-}
-
-/// Whether the gate reads a control otherwise than it is spelled, or it is one of several in its argument.
-fn differs(argument: &Argument, control: &ShownControl) -> bool {
-    argument.values != [control.value.as_str()]
 }
