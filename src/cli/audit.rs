@@ -109,6 +109,9 @@ fn verify(args: &Verify) -> Outcome {
         Err(fault) => writeln!(out, "FAILED: {}", one_line(&fault.cause, 400))?,
         Ok(Verified { entries, last, without_content, checkpoints, signed_through }) => {
             writeln!(out, "ok: {entries} entries, up to entry {last}, agree with {checkpoints} checkpoints")?;
+            if last > entries {
+                writeln!(out, "the export starts after entry {}, and nothing up to there was checked", last - entries)?;
+            }
             if *without_content > 0 {
                 writeln!(out, "{without_content} have had their content pruned or withheld")?;
             }
