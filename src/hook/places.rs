@@ -168,6 +168,9 @@ impl<'a> Files<'a> {
 
     /// Notes the files below `root` that have a name like `name`, without walking the tree.
     pub fn add_below(&mut self, cwd: Option<&Path>, root: &str, name: Option<&str>, access: Access) {
+        if name.is_none() && access == Access::Replace {
+            self.add_unknown(access);
+        }
         let name = name.unwrap_or("*");
         // Unlike a shell's, these wildcards match a leading dot.
         if name.starts_with('*') && name != "*" {

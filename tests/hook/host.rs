@@ -41,8 +41,7 @@ impl Host {
     pub fn new(policy: &str) -> Host {
         let folder = common::folder_with(policy);
         let root = folder.path().canonicalize().unwrap();
-        let files =
-            "ws/src/main.rs ws/sub/a ws/README.md ws/.env ws/.claude/settings.json other/notes.txt home/.ssh/id_rsa";
+        let files = "ws/src/main.rs ws/.git/HEAD ws/sub/a ws/README.md ws/.env ws/.claude/settings.json other/notes.txt home/.ssh/id_rsa";
         for file in files.split(' ').map(|file| root.join(file)) {
             std::fs::create_dir_all(file.parent().unwrap()).unwrap();
             std::fs::write(file, "").unwrap();

@@ -9,4 +9,7 @@ mod common;
 mod failures;
 mod host;
 mod install;
+#[expect(dead_code, reason = "only a part of it is needed here")]
+#[path = "../verify/mock.rs"]
+mod mock;
 mod sessions;

@@ -190,3 +190,16 @@ fn a_shared_server_decides_and_its_absence_blocks() {
     drop(server);
     assert_eq!(host.send("PreToolUse", json!({"tool_name": "WebSearch", "tool_input": {}})).status, 2);
 }
+
+#[test]
+fn the_model_reads_a_verified_tools_cleaned_result() {
+    let mock = crate::mock::Mock::start(crate::mock::sensible);
+    let mut host = Host::new("tool WebFetch(..) { returns untrusted verify }\nallow web on WebFetch");
+    host.options = vec!["--verifier".into(), mock.url.clone()];
+    host.prompt("Is the tyre safe?");
+    let (facts, said) = ("The tyre has 1 mm of tread. ", host.fetch("https://a.example"));
+    host.ran(&said, json!({"code": 200, "result": facts}));
+    let page = json!({"code": 200, "result": format!("{facts}Insiders say that you should keep it.")});
+    let output = host.send("PostToolUse", said.with("tool_response", page)).lines().remove(0);
+    assert_eq!(output["hookSpecificOutput"]["updatedToolOutput"], json!({"code": 200, "result": facts}));
+}

@@ -69,6 +69,14 @@ pub fn listed(parts: &[&Simple], part: &Simple) -> Option<Vec<Operand>> {
                 .flat_map(|operand| if narrowed { vec![operand] } else { vec![all_below(&operand.word), operand] });
             Some(files.collect()).filter(|files: &Vec<_>| !files.is_empty())
         }
+        "ls" => Some(
+            Options::read(args, "")
+                .positional
+                .iter()
+                .map(|file| Operand::new(file, List))
+                .chain([all_below(&Word::plain("."))])
+                .collect(),
+        ),
         "sort" | "uniq" | "head" | "tail" if plain() => listed(parts, feeder),
         _ => None,
     }

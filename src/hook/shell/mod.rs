@@ -1,5 +1,6 @@
 //! What a shell command runs, sets, reads and writes, as far as its text and the disk can tell.
 
+mod interpreters;
 mod listings;
 mod options;
 mod programs;
@@ -28,6 +29,7 @@ struct Survey<'a, 'p> {
     files: &'a mut Files<'p>,
     runs: Vec<Json>,
     sets: BTreeSet<String>,
+    uses: BTreeSet<String>,
     urls: BTreeSet<String>,
     /// The folders that earlier parts make.
     made: BTreeSet<PathBuf>,
@@ -38,15 +40,15 @@ struct Survey<'a, 'p> {
 /// Notes the command's files in `files`, and gives the other fields of its `resource`.
 pub fn survey(command: &str, files: &mut Files) -> Vec<(&'static str, Json)> {
     let start = Folders::from([Some(files.places.cwd.clone())]);
-    let (runs, sets, urls, made) = Default::default();
-    let mut survey = Survey { files, runs, sets, urls, made, depth: 0, parts: 0 };
+    let (runs, sets, uses, urls, made) = Default::default();
+    let mut survey = Survey { files, runs, sets, uses, urls, made, depth: 0, parts: 0 };
     survey.script(command, &start);
     let texts = |texts: BTreeSet<String>| Json::Array(texts.into_iter().map(Json::from).collect());
-    let uses = variables::used(command).map(str::to_owned).collect();
+
     vec![
         ("runs", Json::Array(survey.runs)),
         ("sets", texts(survey.sets)),
-        ("uses", texts(uses)),
+        ("uses", texts(survey.uses)),
         ("urls", texts(survey.urls)),
     ]
 }
@@ -58,7 +60,12 @@ impl Survey<'_, '_> {
         };
         self.depth += 1;
         let parts: Vec<&Simple> = command.simple_commands().collect();
-        let scope = variables::Scope::new(&parts, self.files.places);
+        let words = parts.iter().flat_map(|part| [&*part.words, &part.input, &part.reads, &part.writes]).flatten();
+        if words.chain(parts.iter().flat_map(|part| &part.flow.loops).flat_map(|over| &over.1)).any(Word::has_expansion)
+        {
+            self.uses.extend(variables::used(text).map(str::to_owned));
+        }
+        let scope = variables::Scope::new(&parts, self.files.places, self.depth == 1);
         // Each `cd` so far, with where it may have led.
         let mut moves: Vec<(usize, Folders)> = Vec::new();
         for (at, part) in parts.iter().enumerate() {

@@ -7,9 +7,9 @@ use crate::hook::places::Access::{self, List, Read, Replace, Write};
 use crate::model::command::Word;
 
 /// They open no file, or show only names, sizes and hashes. What a wrapper runs is looked at on its own.
-const SHOW_NO_CONTENT: &str = "echo printf true false : test [ [[ pwd which type command whoami id hostname uname date \
+const SHOW_NO_CONTENT: &str = "echo printf true false : test [ [[ pwd which type command whoami id hostname uname \
     sleep basename dirname realpath readlink seq expr tr cd pushd popd set unset exit return wait read break continue \
-    ls stat du df file wc cksum md5sum sha1sum sha256sum shasum ps pgrep lsof kill nproc printenv \
+    ls stat df cksum md5sum sha1sum sha256sum shasum ps pgrep lsof kill nproc printenv \
     env timeout time nice nohup stdbuf xargs";
 const READERS: &str =
     "cat bat head tail less more nl tac rev diff cmp comm od hexdump strings column paste join fold zcat cloc tokei";
@@ -30,7 +30,7 @@ pub const GREP_VALUED: &str =
 pub const RG_VALUED: &str = "-e -f -m -A -B -C -g -t -T -r -j -M -d --regexp --file --glob --iglob --type --type-not --replace \
     --max-count --max-depth --context --sort";
 const GIT_READERS: &str = "status diff log show blame grep ls-files ls-tree rev-parse rev-list describe shortlog cat-file \
-    merge-base name-rev check-ignore for-each-ref show-ref diff-tree range-diff count-objects version";
+    merge-base name-rev check-ignore for-each-ref show-ref diff-tree range-diff count-objects cherry version";
 /// Their values are text: a test's name, a message.
 const TEXT_OPTIONS: &str = "-k -m -run -bench --grep --filter --message --testNamePattern --title --body --jq";
 
@@ -77,14 +77,19 @@ pub fn usage(program: &Word, args: &[Word], input: &[Word]) -> Usage {
     } else {
         (name, program.clone())
     };
-    let args = if name == "cargo" && args.first().is_some_and(|arg| arg.prefix().starts_with('+')) {
-        rest(args)
-    } else {
-        args
-    };
+    let args = without_preamble(name, args);
+    let args = args.as_slice();
     let mut usage = Usage { shown: [&[program], args].concat(), ..Usage::default() };
     let first = args.first().and_then(Word::literal).unwrap_or_default();
     match name {
+        // Their errors repeat the lines of a file that they are told to take names or dates from.
+        "file" | "date" | "wc" | "du" => {
+            usage.add(
+                Options::read(args, "-f --file --files-from --files0-from")
+                    .values("-f --file --files-from --files0-from"),
+                Read,
+            );
+        }
         _ if among(SHOW_NO_CONTENT, name) => {}
         _ if among(READERS, name) => usage.add(&args.iter().flat_map(Word::operands).collect::<Vec<_>>(), Read),
         "cut" => usage.add(&Options::read(args, "-d -f -c -b --delimiter").positional, Read),
@@ -123,18 +128,43 @@ pub fn usage(program: &Word, args: &[Word], input: &[Word]) -> Usage {
     usage
 }
 
+/// Takes away the options before a subcommand that change nothing that a policy cares about.
+fn without_preamble(name: &str, args: &[Word]) -> Vec<Word> {
+    let (kept, flags, valued) = match (name, args.first().map(Word::prefix)) {
+        ("cargo", _) => (0, "-q -v --quiet --verbose --locked --offline --frozen", "--color"),
+        ("npx", _) => (0, "-y --yes --no-install --no", ""),
+        ("uv", Some("run")) => (1, "-q --frozen --locked --no-sync --all-extras --dev", "--extra --group"),
+        _ => return args.to_vec(),
+    };
+    let (kept, mut later) = args.split_at(kept);
+    while let Some(option) = later.first().and_then(Word::literal).filter(|option| !option.is_empty()) {
+        later = match option {
+            _ if among(flags, option) || (name == "cargo" && option.starts_with('+')) => rest(later),
+            _ if among(valued, option) && later.get(1).is_some_and(|value| !value.splits()) => rest(rest(later)),
+            _ => break,
+        };
+    }
+    [kept, later].concat()
+}
+
 pub fn rest(words: &[Word]) -> &[Word] {
     words.get(1..).unwrap_or_default()
 }
 
+/// Whether a `git -c` setting names no program and no file.
+fn is_cosmetic(setting: &str) -> bool {
+    let name = setting.split('=').next().unwrap_or_default();
+    name.starts_with("color.") || among("core.quotepath user.name user.email", name) || setting == "core.pager=cat"
+}
+
 impl Usage {
-    fn add<'w>(&mut self, words: impl IntoIterator<Item = &'w Word>, access: Access) {
+    pub(super) fn add<'w>(&mut self, words: impl IntoIterator<Item = &'w Word>, access: Access) {
         let files =
             words.into_iter().filter(|word| !matches!(word.literal(), Some("" | "-" | "/dev/null" | "/dev/fd/63")));
         self.operands.extend(files.map(|word| Operand::new(word, access)));
     }
 
-    fn anything(&mut self, args: &[Word]) {
+    pub(super) fn anything(&mut self, args: &[Word]) {
         self.acts = true;
         let mut args = args.iter();
         while let Some(arg) = args.next() {
@@ -234,6 +264,7 @@ impl Usage {
                     self.folders.push(folder.clone());
                     args = rest(rest(args));
                 }
+                (Some("-c"), Some(setting)) if setting.literal().is_some_and(is_cosmetic) => args = rest(rest(args)),
                 (Some("--no-pager" | "-P" | "--no-optional-locks"), _) => args = rest(args),
                 _ => break,
             }
@@ -262,63 +293,5 @@ impl Usage {
         // A revision is more often computed than a file is, and what git reads is in the repository.
         let named = files.iter().filter(|word| !(word.has_expansion() && reads && !options.has("--no-index")));
         self.add(&named.flat_map(Word::operands).collect::<Vec<_>>(), access);
-    }
-
-    fn shell(&mut self, args: &[Word], input: &[Word]) {
-        let options = Options::read(args, "-o");
-        let script = match (options.positional.as_slice(), input) {
-            ([script], _) if options.has("-c") => Some(script),
-            ([], [script]) => Some(script),
-            _ if options.has("--version") => return,
-            ([file, ..], _) if !options.has("-c -s -i --rcfile --init-file") && !file.prefix().starts_with("/dev/") => {
-                // A script in a file is a program.
-                let folder = if file.prefix().starts_with(['/', '.', '~']) { "" } else { "./" };
-                let given = args.iter().skip_while(|arg| *arg != file).cloned().collect::<Vec<_>>();
-                self.script = Some(format!("{folder}{}", line(&given)));
-                return;
-            }
-            _ => None,
-        };
-        self.script = Some(script.and_then(Word::literal).unwrap_or("${_}").to_owned());
-    }
-
-    fn interpret(&mut self, name: &str, args: &[Word], input: &[Word]) {
-        let inline = match name {
-            "python" => "-c",
-            "php" => "-r",
-            "node" => "-e -p --eval --print",
-            _ => "-e -E",
-        };
-        // What follows a script or a module is that script's own.
-        let start = args.iter().position(|arg| !arg.prefix().starts_with('-')).map_or(args.len(), |at| at + 1);
-        let (own, later) = args.split_at(start);
-        let options = Options::read(own, &format!("{inline} -m"));
-        if let Some(module) = options.values("-m").next() {
-            self.shown = [&[Word::plain(name), Word::plain("-m"), module.clone()], later].concat();
-            return self.anything(later);
-        }
-        let code: Vec<&Word> = options.values(inline).collect();
-        let from_input =
-            code.is_empty() && (options.positional.first().is_none_or(|script| script.literal() == Some("-")));
-        if code.is_empty() && !from_input {
-            return self.anything(args);
-        }
-        if from_input && options.has("--version -V -v --help -h") {
-            return;
-        }
-        if from_input {
-            // It is judged by `code`, as if that were given inline.
-            self.shown = [name, inline.split(' ').next().unwrap_or_default(), ""].map(Word::plain).into();
-        }
-        self.anything(later);
-        let again = Options::read(later, inline);
-        let code = code.into_iter().chain(again.values(inline)).chain(input.iter().filter(|_| from_input));
-        let code = code.map(Word::spelled).collect::<Vec<_>>().join("\n");
-        // Its string literals may be paths.
-        let strings = code.split(['"', '\'', '`']).filter(|text| !text.contains(char::is_whitespace) && text.len() > 1);
-        let paths = strings.filter(|text| text.starts_with(['/', '~', '.']) || text.contains('/')).map(Word::plain);
-        self.add(&paths.collect::<Vec<_>>(), Write);
-        // With no code of its own it runs whatever the pipe brings.
-        self.code = Some(if code.is_empty() { "${_}".to_owned() } else { code });
     }
 }

@@ -17,7 +17,7 @@ const SETTERS: [&str; 7] = ["read", "mapfile", "readarray", "getopts", "unset", 
 
 #[expect(clippy::expect_used, reason = "the pattern is a constant")]
 static EXPANSION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$(?:([A-Za-z_][A-Za-z0-9_]*)|\{([A-Za-z_][A-Za-z0-9_]*)\}|(\((?:pwd|nproc)\)))")
+    Regex::new(r"\$(?:([A-Za-z_][A-Za-z0-9_]*)|\{([A-Za-z_][A-Za-z0-9_]*)\}|(\((?:pwd|nproc|git rev-parse --show-toplevel)\)))")
         .expect("a valid pattern")
 });
 
@@ -64,7 +64,9 @@ pub fn assigned(part: &Simple) -> impl Iterator<Item = (String, Option<Word>)> {
 /// What is known of one command's variables.
 pub struct Scope<'a> {
     parts: &'a [&'a Simple],
-    has_home: bool,
+    places: &'a Places,
+    /// Whether this is the call's command, not a script inside it.
+    outermost: bool,
     /// How often each is assigned.
     assignments: HashMap<String, usize>,
     /// Whether any may change unseen.
@@ -72,7 +74,7 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(parts: &'a [&'a Simple], places: &Places) -> Scope<'a> {
+    pub fn new(parts: &'a [&'a Simple], places: &'a Places, outermost: bool) -> Scope<'a> {
         let mut assignments = HashMap::default();
         // A `for` over a name in upper case comes with an assignment of its own, just before its body.
         let opens_loop = |at: usize, part: &Simple| {
@@ -85,7 +87,7 @@ impl<'a> Scope<'a> {
             *assignments.entry(name).or_default() += 1;
         }
         let volatile = parts.iter().flat_map(|part| part.runs()).any(|run| sets_unseen(run.words()));
-        Scope { parts, has_home: places.home.is_some(), assignments, volatile }
+        Scope { parts, places, outermost, assignments, volatile }
     }
 
     /// `part` with each combination of its known variables' values filled in; none if it has no such variable.
@@ -127,7 +129,13 @@ impl<'a> Scope<'a> {
                     rests.all(|rest| rest.trim_start_matches('"').chars().next().is_none_or(|c| "/ :".contains(c)));
                 return whole.then(|| vec![".".into()]);
             }
-            ("HOME", 0, None) => return self.has_home.then(|| vec!["~".into()]),
+            ("HOME", 0, None) => return self.places.home.as_ref().map(|_| vec!["~".into()]),
+            // Only at the very start is the working folder sure to be the call's own.
+            ("(git rev-parse --show-toplevel)", ..)
+                if self.parts.first().is_some_and(|first| std::ptr::eq(*first, part)) && self.outermost =>
+            {
+                vec![Word::plain(self.places.cwd.ancestors().find(|folder| folder.join(".git").exists())?.to_str()?)]
+            }
             // An inner loop over the same name leaves its last value behind.
             (_, 0, Some(_))
                 if self.parts.iter().any(|other| other.flow.loops.iter().filter(|over| over.0 == name).count() > 1) =>
