@@ -141,7 +141,7 @@ impl Search {
                 self.shell(args, sure, input, budget)
             } else if name == "eval" {
                 self.script(args, sure, budget)
-            } else if matches!(name, "source" | ".") {
+            } else if matches!(name, "source" | ".") && !args.is_empty() {
                 self.script_file(args.first(), sure, input, budget)
             } else if name == "find" {
                 self.find(args, sure, budget)
