@@ -63,7 +63,8 @@ impl Socket {
 
     fn start(&self, mut resident: Command) -> io::Result<UnixStream> {
         self.0.parent().map_or(Ok(()), private_folder)?;
-        let _turn = self.lock()?;
+        let turn = File::options().create(true).append(true).open(self.0.with_file_name("hook.lock"))?;
+        turn.lock()?;
         if let Ok(stream) = UnixStream::connect(&self.0) {
             return Ok(stream);
         }
@@ -76,19 +77,17 @@ impl Socket {
         resident.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
         Ok(stream)
     }
-
-    fn lock(&self) -> io::Result<File> {
-        let file = File::options().create(true).append(true).open(self.0.with_file_name("hook.lock"))?;
-        file.lock().map(|()| file)
-    }
 }
 
 /// The hook in use, and what it was opened from.
 struct Current<F> {
     setup: Setup,
     open: F,
-    hook: Mutex<Option<(Vec<String>, Option<u64>, Arc<Hook>)>>,
+    hook: Mutex<Option<Opened>>,
 }
+
+/// The policy's texts and the store's inode, and the hook that was opened on them.
+type Opened = (Vec<String>, Option<u64>, Arc<Hook>);
 
 impl<F: Fn() -> Opening, Opening: Future<Output = anyhow::Result<Hook>>> Current<F> {
     /// Opens it afresh if the policy's text has changed or the store was removed. A broken policy is an error.
