@@ -7,7 +7,6 @@ use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
 
 use super::places::resolve;
-pub use super::session::private_folder;
 use crate::model::{Json, from_json};
 
 /// The events that the hook must hear.

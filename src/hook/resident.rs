@@ -19,8 +19,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use super::session::private_folder;
 use super::{Hook, Reply, Setup, Surroundings};
+use crate::gate::make_private_folder;
 use crate::lang::read_sources;
 use crate::permit::sha256_hex;
 
@@ -62,7 +62,7 @@ impl Socket {
     }
 
     fn start(&self, mut resident: Command) -> io::Result<UnixStream> {
-        self.0.parent().map_or(Ok(()), private_folder)?;
+        self.0.parent().map_or(Ok(()), make_private_folder)?;
         let turn = File::options().create(true).append(true).open(self.0.with_file_name("hook.lock"))?;
         turn.lock()?;
         if let Ok(stream) = UnixStream::connect(&self.0) {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::input::{Input, Moment};
+use crate::gate::make_private_folder;
 use crate::model::{Json, from_json};
 use crate::permit::sha256_hex;
 
@@ -93,16 +94,8 @@ impl Session {
 
     fn create(&self, extension: &str) -> io::Result<File> {
         let open = || File::options().create(true).append(true).open(self.0.with_extension(extension));
-        open().or_else(|_| self.0.parent().map_or(Ok(()), private_folder).and_then(|()| open()))
+        open().or_else(|_| self.0.parent().map_or(Ok(()), make_private_folder).and_then(|()| open()))
     }
-}
-
-/// Makes a folder, and those above it, for their owner alone.
-pub fn private_folder(folder: &Path) -> io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)
 }
 
 /// After a failure on `event`: Claude Code cannot hold back a result, so the session's next event assumes the worst.

@@ -8,8 +8,9 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
 use crate::cli::{Exit, Outcome, shipped};
+use crate::gate::make_private_folder;
 use crate::hook::Surroundings;
-use crate::hook::install::{SettingsFile, private_folder};
+use crate::hook::install::SettingsFile;
 use crate::permit::random_id;
 
 #[derive(clap::Args)]
@@ -30,7 +31,7 @@ pub struct InstallArgs {
     #[command(flatten)]
     settings: SettingsArgs,
     /// The folder for the store and the signing key
-    #[arg(long, env = "GATEWRIGHT_STATE", value_name = "DIR", default_value = super::default_state())]
+    #[arg(long, env = "GATEWRIGHT_STATE", value_name = "DIR", default_value = crate::cli::options::default_state())]
     state: PathBuf,
     /// The hook's --verifier
     #[arg(long, value_name = "VERIFIER")]
@@ -59,7 +60,7 @@ pub fn install(args: InstallArgs) -> Outcome {
     ensure!(!settings.disables_hooks(), "{} sets `disableAllHooks`, so the hook would never run", path.display());
     let policy = absolute(args.policy.clone().unwrap_or_else(|| state.join("coding.gate")))?;
     if args.policy.is_none() && !policy.exists() {
-        private_folder(&state)?;
+        make_private_folder(&state)?;
         std::fs::write(&policy, shipped::text("coding")?)?;
     }
     crate::lang::load(&policy)?;

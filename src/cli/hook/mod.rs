@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use smol_str::SmolStr;
 
-use super::options::{LinkArgs, duration, name};
+use super::options::{LinkArgs, default_state, duration, name};
 use super::{Exit, Outcome};
 use crate::hook::{Hook, Reply, Setup, Surroundings, note_loss};
 use crate::link::Link;
@@ -54,14 +54,6 @@ struct HookArgs {
     /// How long the gate stays in memory after an event; 0s starts no background process
     #[arg(long, env = "GATEWRIGHT_HOOK_IDLE", value_name = "TIME", default_value = "30m", value_parser = duration)]
     idle: Duration,
-}
-
-/// The agent works in the working folder, so the state is kept away from it.
-fn default_state() -> &'static std::ffi::OsStr {
-    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
-    let base = || std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let home = || std::env::home_dir().unwrap_or_else(|| "/".into()).join(".local").join("state");
-    FOLDER.get_or_init(|| base().unwrap_or_else(home).join("gatewright")).as_os_str()
 }
 
 pub fn run(args: Args) -> Outcome {
