@@ -11,25 +11,23 @@ pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// The most bytes in an id, tenant, role or tool name.
 pub const MAX_NAME_BYTES: usize = 256;
 
-const DEFAULT_TENANT: SmolStr = SmolStr::new_inline("default");
+pub(super) const DEFAULT_TENANT: SmolStr = SmolStr::new_inline("default");
 
 /// Whom the agent acts for. The host says so, never the agent.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a principal: {\"id\", \"tenant\"?, \"roles\"?}")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Principal {
     /// Who it is.
-    #[serde(deserialize_with = "name")]
     pub id: SmolStr,
     /// Whose data it may see.
-    #[serde(default = "default_tenant", deserialize_with = "tenant")]
     pub tenant: SmolStr,
     /// What rules read as `principal.roles`.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub roles: Vec<SmolStr>,
 }
 
 impl Principal {
     /// A principal of the default tenant, with no roles.
+    #[inline]
     pub fn new(id: impl Into<SmolStr>) -> Principal {
         Principal { id: id.into(), tenant: DEFAULT_TENANT, roles: Vec::new() }
     }
@@ -48,33 +46,31 @@ pub struct Context {
 }
 
 /// A question to the gate: may this call run?
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a request: {\"principal\", \"tool\", \"args\"}")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Request {
     /// Whom the agent acts for.
     pub principal: Principal,
     /// The tool's name.
-    #[serde(deserialize_with = "name")]
     pub tool: SmolStr,
     /// The arguments, exactly as the tool will get them.
-    #[serde(default = "no_args")]
     pub args: Json,
     /// What the host knows of the thing acted on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<Json>,
     /// Names this call, so that asking twice gives one permit.
-    #[serde(default, deserialize_with = "optional_name", skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<SmolStr>,
     /// The conversation that the call belongs to.
-    #[serde(default, deserialize_with = "optional_name", skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub conversation: Option<SmolStr>,
     /// The host's own account of trust and labels.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<Context>,
 }
 
 impl Request {
     /// A request with nothing optional.
+    #[inline]
     pub fn new(principal: Principal, tool: impl Into<SmolStr>, args: impl Into<Json>) -> Request {
         let (tool, args) = (tool.into(), args.into());
         Request { principal, tool, args, resource: None, call_id: None, conversation: None, context: None }
@@ -82,15 +78,21 @@ impl Request {
 }
 
 /// Whether `text` can serve as an id: short, not empty, and safe to store and log.
+#[inline]
 pub fn is_name(text: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.bytes().any(|byte| byte.is_ascii_control())
 }
 
-fn checked<E: serde::de::Error>(text: SmolStr) -> Result<SmolStr, E> {
-    if is_name(&text) {
-        return Ok(text);
+#[inline]
+pub(super) fn check_name<E: serde::de::Error>(text: &str) -> Result<(), E> {
+    if is_name(text) {
+        return Ok(());
     }
     Err(E::custom(format_args!("a name or id has 1 to {MAX_NAME_BYTES} bytes and no control character")))
+}
+
+fn checked<E: serde::de::Error>(text: SmolStr) -> Result<SmolStr, E> {
+    check_name(&text).map(|()| text)
 }
 
 pub(super) fn name<'de, D: Deserializer<'de>>(input: D) -> Result<SmolStr, D::Error> {
@@ -101,18 +103,6 @@ pub(super) fn optional_name<'de, D: Deserializer<'de>>(input: D) -> Result<Optio
     Option::deserialize(input)?.map(checked).transpose()
 }
 
-fn tenant<'de, D: Deserializer<'de>>(input: D) -> Result<SmolStr, D::Error> {
-    Ok(optional_name(input)?.unwrap_or(DEFAULT_TENANT))
-}
-
 pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())
-}
-
-fn default_tenant() -> SmolStr {
-    DEFAULT_TENANT
-}
-
-fn no_args() -> Json {
-    Json::Object(Vec::new())
 }

@@ -3,6 +3,7 @@
 mod accessor;
 mod account;
 mod call;
+mod call_reader;
 pub(crate) mod command;
 mod email;
 mod event;

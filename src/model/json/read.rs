@@ -22,6 +22,7 @@ pub const MAX_DEPTH: usize = 64;
 const LARGE: f64 = 9_223_372_036_854_775_808.0;
 
 /// Reads `bytes` as a `T`. Every [`Json`] inside keeps the exact digits of its integers.
+#[inline]
 pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, serde_json::Error> {
     // Checking the encoding once is quicker than once a string.
     let text = str::from_utf8(bytes).map_err(|_| locate_bad_encoding(bytes))?;
@@ -96,18 +97,22 @@ impl<'de> Deserialize<'de> for Json {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
         let mut json = Json::Null;
-        Reader { slot: &mut json, depth: 0 }.deserialize(deserializer)?;
+        Reader::to(&mut json).deserialize(deserializer)?;
         Ok(json)
     }
 }
 
 /// Reads a value into its final place. Handing it back through each level would cost more than parsing it.
-struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     slot: &'a mut Json,
     depth: usize,
 }
 
 impl Reader<'_> {
+    pub(crate) fn to(slot: &mut Json) -> Reader<'_> {
+        Reader { slot, depth: 0 }
+    }
+
     #[inline]
     fn put<E>(self, json: Json) -> Result<(), E> {
         *self.slot = json;
@@ -214,6 +219,6 @@ impl Visitor<'_> for Key<'_> {
 
 /// `SmolStr::new`, which is not inlined and copies a short string three times.
 #[inline]
-fn small_string(text: &str) -> SmolStr {
+pub(crate) fn small_string(text: &str) -> SmolStr {
     if text.len() <= SmolStr::INLINE_CAP { SmolStr::new_inline(text) } else { SmolStr::new(text) }
 }

@@ -1,0 +1,161 @@
+//! Reads a [`Request`] field by field into its final place. A derived reader moves each field several times, which
+//! takes a tenth of the whole way from bytes to a verdict.
+
+use std::fmt;
+
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
+use smol_str::SmolStr;
+
+use super::call::{DEFAULT_TENANT, check_name, optional_name};
+use super::json::{Reader, small_string};
+use super::{Json, Principal, Request};
+
+/// An object with a fixed set of keys.
+trait Object {
+    const EXPECTING: &str;
+    const KEYS: &[&str];
+    /// How many of the first keys must be given.
+    const REQUIRED: usize;
+
+    /// Reads the value for `KEYS[key]`.
+    fn read<'de, A: MapAccess<'de>>(&mut self, key: usize, map: &mut A) -> Result<(), A::Error>;
+}
+
+impl Object for Request {
+    const EXPECTING: &str = r#"a request: {"principal", "tool", "args"}"#;
+    const KEYS: &[&str] = &["principal", "tool", "args", "resource", "context", "call_id", "conversation"];
+    const REQUIRED: usize = 2;
+
+    #[inline]
+    fn read<'de, A: MapAccess<'de>>(&mut self, key: usize, map: &mut A) -> Result<(), A::Error> {
+        match key {
+            0 => map.next_value_seed(Fill(&mut self.principal))?,
+            1 => map.next_value_seed(Name(&mut self.tool))?,
+            2 => map.next_value_seed(Reader::to(&mut self.args))?,
+            3 => {
+                map.next_value_seed(Reader::to(self.resource.insert(Json::Null)))?;
+                self.resource.take_if(|resource| matches!(resource, Json::Null));
+            }
+            4 => self.context = map.next_value()?,
+            5 => self.call_id = map.next_value::<OptionalName>()?.0,
+            _ => self.conversation = map.next_value::<OptionalName>()?.0,
+        }
+        Ok(())
+    }
+}
+
+impl Object for Principal {
+    const EXPECTING: &str = r#"a principal: {"id", "tenant"?, "roles"?}"#;
+    const KEYS: &[&str] = &["id", "tenant", "roles"];
+    const REQUIRED: usize = 1;
+
+    #[inline]
+    fn read<'de, A: MapAccess<'de>>(&mut self, key: usize, map: &mut A) -> Result<(), A::Error> {
+        match key {
+            0 => map.next_value_seed(Name(&mut self.id))?,
+            1 => self.tenant = map.next_value::<OptionalName>()?.0.unwrap_or(DEFAULT_TENANT),
+            _ => self.roles = map.next_value::<Option<_>>()?.unwrap_or_default(),
+        }
+        Ok(())
+    }
+}
+
+impl<'de> Deserialize<'de> for Request {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Request, D::Error> {
+        let mut request =
+            Request::new(Principal::new(SmolStr::default()), SmolStr::default(), Json::Object(Vec::new()));
+        Fill(&mut request).deserialize(input)?;
+        Ok(request)
+    }
+}
+
+impl<'de> Deserialize<'de> for Principal {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Principal, D::Error> {
+        let mut principal = Principal::new(SmolStr::default());
+        Fill(&mut principal).deserialize(input)?;
+        Ok(principal)
+    }
+}
+
+#[derive(serde::Deserialize)]
+#[serde(transparent)]
+struct OptionalName(#[serde(deserialize_with = "optional_name")] Option<SmolStr>);
+
+struct Fill<'a, T>(&'a mut T);
+
+impl<'de, T: Object> DeserializeSeed<'de> for Fill<'_, T> {
+    type Value = ();
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        input.deserialize_map(self)
+    }
+}
+
+impl<'de, T: Object> Visitor<'de> for Fill<'_, T> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(T::EXPECTING)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let name = |key: usize| T::KEYS.get(key).copied().unwrap_or_default();
+        let mut seen = 0_u32;
+        while let Some(key) = map.next_key_seed(Key::<T>(std::marker::PhantomData))? {
+            if seen & 1 << key != 0 {
+                return Err(Error::duplicate_field(name(key)));
+            }
+            seen |= 1 << key;
+            self.0.read(key, &mut map)?;
+        }
+        let first_missing = seen.trailing_ones() as usize;
+        if first_missing < T::REQUIRED { Err(Error::missing_field(name(first_missing))) } else { Ok(()) }
+    }
+}
+
+/// Reads a key as its position among `T`'s.
+struct Key<T>(std::marker::PhantomData<T>);
+
+impl<'de, T: Object> DeserializeSeed<'de> for Key<T> {
+    type Value = usize;
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<usize, D::Error> {
+        input.deserialize_str(self)
+    }
+}
+
+impl<T: Object> Visitor<'_> for Key<T> {
+    type Value = usize;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    #[inline]
+    fn visit_str<E: Error>(self, key: &str) -> Result<usize, E> {
+        T::KEYS.iter().position(|known| *known == key).ok_or_else(|| E::unknown_field(key, T::KEYS))
+    }
+}
+
+struct Name<'a>(&'a mut SmolStr);
+
+impl<'de> DeserializeSeed<'de> for Name<'_> {
+    type Value = ();
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        input.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for Name<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    #[inline]
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        check_name(text)?;
+        *self.0 = small_string(text);
+        Ok(())
+    }
+}
