@@ -74,7 +74,7 @@ impl Reply {
         }
         for memory in shown.iter().flat_map(|shown| &shown.remember).take(MOST_LINES) {
             let _ =
-                write!(text, "\nA yes also covers {} for this session [{}].", line(&memory.value, 200), memory.rule);
+                write!(text, "\nAfter a yes, {} is remembered for [{}] alone.", line(&memory.value, 200), memory.rule);
         }
         Reply::decision("ask", &text)
     }

@@ -79,7 +79,7 @@ fn a_yes_is_recorded_only_when_exactly_that_call_ran() {
     let host = Host::new(POLICY);
     host.prompt("Go.");
     let asked = host.fetch("https://a.example/1");
-    asked.is("ask", "A yes also covers a.example");
+    asked.is("ask", "After a yes, a.example is remembered");
     host.tell("PostToolUse", asked.with("tool_input", json!({"url": "https://a.example/2"})));
     host.tell("PostToolUse", asked.with("tool_use_id", json!("another")));
     host.tell("PostToolUseFailure", asked.with("error", json!("The user declined")));
