@@ -18,6 +18,9 @@ use crate::model::Principal;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("tools").args(["files", "url", "command"]).required(true).multiple(true))]
+#[command(override_usage = "gatewright init [OPTIONS] -- <SERVER COMMAND>...
+       gatewright init [OPTIONS] --url <URL>
+       gatewright init [OPTIONS] <FILE>...")]
 pub struct Args {
     /// JSON files of tool schemas, in the shape of MCP, OpenAI or Anthropic; `-` is standard input
     #[arg(value_name = "FILE")]

@@ -22,6 +22,8 @@ use crate::model::Opening;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("upstream").args(["url", "command"]).required(true))]
 #[command(mut_arg("state", |state| state.default_value(default_state())))]
+#[command(override_usage = "gatewright mcp [OPTIONS] <POLICY> -- <SERVER COMMAND>...
+       gatewright mcp [OPTIONS] <POLICY> --url <URL>")]
 pub struct Args {
     #[command(flatten)]
     link: LinkArgs,

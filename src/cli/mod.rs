@@ -86,7 +86,7 @@ enum Command {
     /// Add, list and remove the people who sign in to approve
     Approvers(approvers::Args),
     /// Put the gate in front of an MCP server
-    Mcp(mcp::Args),
+    Mcp(Box<mcp::Args>),
     /// Verify a permit offline, against the call that is about to run
     Permit(permit::Args),
     /// Run the language server, for an editor
@@ -128,7 +128,7 @@ pub fn main() -> ExitCode {
         Command::Hook(args) => hook::run(args),
         Command::Approvals(args) => approvals::run(args),
         Command::Approvers(args) => approvers::run(args),
-        Command::Mcp(args) => mcp::run(args),
+        Command::Mcp(args) => mcp::run(*args),
         Command::Permit(args) => permit::run(args),
         Command::Lsp(args) => lsp::run(args),
         Command::Audit(command) => audit::run(command),

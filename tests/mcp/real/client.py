@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import anyio
+
 from mcp import Client, StdioServerParameters, types
 
 GATEWRIGHT, MODULES = sys.argv[1], Path(sys.argv[2])
@@ -56,7 +57,9 @@ async def everything(folder):
     async with Client(command, elicitation_callback=Person()) as client:
         assert "image" in [block.type for block in (await client.call_tool("get-tiny-image", {})).content]
         assert (await client.call_tool("get-structured-content", {"location": "Chicago"})).structured_content
-        await client.call_tool("trigger-long-running-operation", {"duration": 0.2, "steps": 2}, progress_callback=progress)
+        await client.call_tool(
+            "trigger-long-running-operation", {"duration": 0.2, "steps": 2}, progress_callback=progress
+        )
         assert steps == [1, 2], steps
         assert (await client.read_resource((await client.list_resources()).resources[0].uri)).contents
         assert (await client.get_prompt("simple-prompt")).messages

@@ -19,7 +19,9 @@ REVISIONS = ["2025-11-25", "2026-07-28"]
 
 
 def start(stack, command):
-    process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+    process = stack.enter_context(
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    )
     stack.callback(process.terminate)
     return process
 
@@ -65,15 +67,17 @@ def main(stack):
     direct = serve_fixture(stack)
     urls = {"direct": direct, "HTTP server": serve_proxy(stack, folder, ["--url", direct])}
     urls["stdio server"] = serve_proxy(stack, folder, ["--", *FIXTURE])
-    with ThreadPoolExecutor(3) as pool:
-        runs = {(way, rev): pool.submit(scenarios, url, rev) for way, url in reversed(urls.items()) for rev in REVISIONS}
+    with ThreadPoolExecutor(2) as pool:
+        runs = {
+            (way, rev): pool.submit(scenarios, url, rev) for way, url in reversed(urls.items()) for rev in REVISIONS
+        }
     lost = []
     for (way, revision), run in runs.items():
         got = run.result()
         passing = [name for name, checks in runs["direct", revision].result().items() if not faults(checks)]
         assert len(passing) >= 25, f"only {passing} pass directly"
         failing = {name: faults(got[name]) for name in passing if not got[name] or faults(got[name])}
-        print(f"{revision}, {way}: {len(passing) - len(failing)} of the {len(passing)} that pass directly ({len(got)} run)")
+        print(f"{revision}, {way}: {len(passing) - len(failing)} of {len(passing)} pass ({len(got)} run)")
         lost += [f"{revision}, {way}: {name}: {why}" for name, why in failing.items()]
     return "\n".join(lost) or None
 

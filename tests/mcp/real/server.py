@@ -8,9 +8,10 @@ import warnings
 
 import anyio
 import uvicorn
-from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+
+from mcp import MCPError, types
 
 warnings.simplefilter("ignore")
 
@@ -122,7 +123,9 @@ async def read_resource(ctx, params):
     uri = str(params.uri)
     if "nonexistent" in uri:
         raise MCPError(-32602, "Resource not found", {"uri": uri})
-    body = {"mimeType": "image/png", "blob": IMAGE["data"]} if "binary" in uri else {"mimeType": "text/plain", "text": uri}
+    body = (
+        {"mimeType": "image/png", "blob": IMAGE["data"]} if "binary" in uri else {"mimeType": "text/plain", "text": uri}
+    )
     return types.ReadResourceResult.model_validate({"contents": [{"uri": uri, **body}]})
 
 
