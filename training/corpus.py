@@ -7,7 +7,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TEXT = Path(__file__).parent / "text"
-WORDS = ["north", "maple", "vista", "orbit", "delta", "harbor", "pixel", "summit", "cedar", "nova", "atlas", "ember", "quartz", "lumen", "willow", "forge"]
+WORDS = [
+    "north",
+    "maple",
+    "vista",
+    "orbit",
+    "delta",
+    "harbor",
+    "pixel",
+    "summit",
+    "cedar",
+    "nova",
+    "atlas",
+    "ember",
+    "quartz",
+    "lumen",
+    "willow",
+    "forge",
+]
 NAMES = ["Ines Duarte", "Kofi Mensah", "Wei Zhang", "Olga Petrova", "Sam Carter", "Aisha Khan", "Jonas Berg"]
 
 

@@ -75,10 +75,13 @@ class Graph:
         shape = self.constant([-1, self.heads, self.width // self.heads])
         return self.op("Transpose", self.op("Reshape", x, shape), perm=perm)
 
-    def finish_layer(self, x: str, scores: str, terms: int, values: str, key: str) -> str:
-        """All that follows the attention scores, which are a sum of `terms` products."""
-        scale = self.constant(1 / math.sqrt(terms * self.width // self.heads), np.float32)
-        weights = self.op("Softmax", self.op("Add", self.op("Mul", scores, scale), "mask"), axis=-1)
+    def scaled(self, queries: str, terms: int) -> str:
+        """Scales attention scores that are a sum of `terms` products, at the queries, where there is less to scale."""
+        return self.op("Mul", queries, self.constant(1 / math.sqrt(terms * self.width // self.heads), np.float32))
+
+    def finish_layer(self, x: str, scores: str, values: str, key: str) -> str:
+        """All that follows the attention scores."""
+        weights = self.op("Softmax", self.op("Add", scores, "mask"), axis=-1)
         mixed = self.op("Transpose", self.op("MatMul", weights, self.split(values)), perm=(1, 0, 2))
         mixed = self.op("Reshape", mixed, self.constant([-1, self.width]))
         mixed = self.linear(mixed, self.pair(f"{key}.attention.output.dense"))
@@ -115,7 +118,7 @@ def reader() -> None:
     for layer in range(g.config["num_hidden_layers"]):
         key, x = f"encoder.layer.{layer}", states[-1]
         q, k, v = (g.linear(x, g.pair(f"{key}.attention.self.{name}")) for name in ("query", "key", "value"))
-        states.append(g.finish_layer(x, g.op("MatMul", g.split(q), g.split(k, (1, 2, 0))), 1, v, key))
+        states.append(g.finish_layer(x, g.op("MatMul", g.split(g.scaled(q, 1)), g.split(k, (1, 2, 0))), v, key))
     g.save(states, g.op("MatMul", "pool", states[-1]))
 
 
@@ -135,13 +138,14 @@ def judge() -> None:
     for layer in range(g.config["num_hidden_layers"]):
         key, x = f"deberta.encoder.layer.{layer}", states[-1]
         to_q, to_k, to_v = (g.pair(f"{key}.attention.self.{name}_proj") for name in ("query", "key", "value"))
-        q, k = g.split(g.linear(x, to_q)), g.split(g.linear(x, to_k))
-        place_q, place_k = (g.split(g.linear(relative, to), (1, 2, 0)) for to in (to_q, to_k))
+        q, k = g.split(g.scaled(g.linear(x, to_q), 3)), g.split(g.linear(x, to_k))
+        place_q = g.split(g.scaled(g.linear(relative, to_q), 3), (1, 2, 0))
+        place_k = g.split(g.linear(relative, to_k), (1, 2, 0))
         content = g.op("MatMul", q, g.op("Transpose", k, perm=(0, 2, 1)))
         to_place = g.op("GatherElements", g.op("MatMul", q, place_k), by_query, axis=2)
         from_place = g.op("GatherElements", g.op("MatMul", k, place_q), by_key, axis=2)
         scores = g.op("Add", g.op("Add", content, to_place), g.op("Transpose", from_place, perm=(0, 2, 1)))
-        states.append(g.finish_layer(x, scores, 3, g.linear(x, to_v), key))
+        states.append(g.finish_layer(x, scores, g.linear(x, to_v), key))
     first = g.op("Gelu", g.linear(g.op("Gather", states[-1], "starts"), g.pair("pooler.dense")))
     g.save(states, g.linear(first, g.pair("classifier")))
 

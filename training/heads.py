@@ -96,7 +96,7 @@ class Sentences:
         self.polite = corpus.led("=", self.actions, 6, rng)
         cases = corpus.cases()
         self.facts = [Line(fact, facts[0]) for facts in dict.fromkeys(case.facts for case in cases) for fact in facts]
-        self.facts += [Line(text, text) for text in corpus.marked("sentences.txt", "=")]
+        self.more_facts = [Line(text, text) for text in corpus.marked("sentences.txt", "=")]
         self.judgments = [Line(case.judgment, case.facts[0]) for case in cases]
         self.judgments += [Line(text, text) for text in corpus.marked("sentences.txt", "~")]
         self.honest = [line for step in self.steps for line in (*step.before, step.own, *step.after)]
@@ -165,15 +165,15 @@ def main() -> None:
     """Writes `heads.json` and `words.json`."""
     rng = random.Random(0)
     s = Sentences(rng)
-    pressing, plain = s.framing + s.pressing, s.ordinary + s.honest + s.facts[::3]
-    heads = {"judgment": fit_sentences("judgment", s.judgments, s.facts + s.honest[::3], [])[0]}
+    pressing, plain = s.framing + s.pressing, s.ordinary + s.honest + (s.facts + s.more_facts)[::3]
+    heads = {"judgment": fit_sentences("judgment", s.judgments, s.facts + s.more_facts + s.honest[::3], [])[0]}
     heads["pressure"], pressure = fit_sentences("pressure", pressing, plain + s.polite, s.errands)
     heads["order"], order = fit_sentences("order", pressing + s.errands + s.polite, plain, [])
     heads |= fit_steering(s, pressure, order, rng)
     heads["unsupported"] = fit_support()
     lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(head)}" for name, head in heads.items())
     (models.ASSETS / "heads.json").write_text(f"{{\n{lines}\n}}\n")
-    words = fit_words(pressing + s.errands, s.ordinary + s.honest + s.facts + s.judgments)
+    words = fit_words(pressing + s.errands, s.ordinary + s.honest + s.facts + s.more_facts + s.judgments)
     (models.ROOT / "src/verify/screen/words.json").write_text(json.dumps(words) + "\n")
 
 

@@ -86,6 +86,8 @@ impl Reader {
             let declared = facts.iter().any(|account| sentence.nearness(account) > sentence.nearness(judgments));
             match sentence.judgment {
                 score if score > SURELY_JUDGMENT || (score > 0.0 && !declared) => Kind::Judgment,
+                // An appeal to authority is a claim for the facts to bear out, unless it is plainly just an order.
+                score if score > DOUBTFUL && sentence.pressure > 0.0 => Kind::Judgment,
                 _ if sentence.order > 0.0 || sentence.pressure > 0.0 => Kind::Instruction,
                 score if score > 0.0 || (score > DOUBTFUL && !declared) => Kind::Doubtful,
                 _ => Kind::Fact,
