@@ -57,7 +57,7 @@ pub fn run() -> Result<()> {
 /// A request, and a text that the right answer contains.
 type Exchange = (String, String);
 
-fn exchanges(head: &str, wrap: fn(&str) -> String, field: &str) -> Result<Arc<[Exchange]>> {
+pub fn exchanges(head: &str, wrap: fn(&str) -> String, field: &str) -> Result<Arc<[Exchange]>> {
     let exchange = |json: &String| {
         let (body, verdict) = (wrap(json), serde_json::from_str::<Plain>(json)?.verdict());
         let headers = format!("Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
@@ -74,14 +74,14 @@ struct Usage {
 }
 
 /// A server on a free loopback port, which ends when this is dropped.
-struct Server {
+pub struct Server {
     process: Child,
     address: SocketAddr,
 }
 
 impl Server {
     /// `command` takes the address as its next argument.
-    fn start(command: &mut Command, folder: &Path) -> Result<Server> {
+    pub fn start(command: &mut Command, folder: &Path) -> Result<Server> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let log = folder.join("log");
         command.arg(address.to_string()).current_dir(folder).stdout(Stdio::null()).stderr(File::create(&log)?);
@@ -99,29 +99,30 @@ impl Server {
 
     fn measure(&mut self, exchanges: &Arc<[Exchange]>) -> Result<Usage> {
         let idle_memory = peak_memory(self.process.id())?;
-        self.load(exchanges, WARM_UP)?;
+        load(std::slice::from_ref(self), CONNECTIONS, exchanges, WARM_UP)?;
         let (cpu, start) = (self.cpu_time()?, Instant::now());
-        self.load(exchanges, REQUESTS)?;
+        load(std::slice::from_ref(self), CONNECTIONS, exchanges, REQUESTS)?;
         let rate = REQUESTS as f64 / start.elapsed().as_secs_f64();
         let cpu = (self.cpu_time()? - cpu) / REQUESTS as f64;
         Ok(Usage { cpu, rate, idle_memory, peak_memory: peak_memory(self.process.id())? })
     }
 
     /// User and system seconds of all its threads: fields 14 and 15 of `stat`, in hundredths.
-    fn cpu_time(&self) -> Result<f64> {
+    pub fn cpu_time(&self) -> Result<f64> {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
         let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
         fields.skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? / 100.0)).sum()
     }
+}
 
-    fn load(&self, exchanges: &Arc<[Exchange]>, requests: usize) -> Result<()> {
-        tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
-            let share = |first| (first..requests).step_by(CONNECTIONS);
-            let clients: JoinSet<_> =
-                (0..CONNECTIONS).map(|first| client(self.address, exchanges.clone(), share(first))).collect();
-            clients.join_all().await.into_iter().collect()
-        })
-    }
+/// Makes `requests` on `connections` that are spread evenly over `servers`.
+pub fn load(servers: &[Server], connections: usize, exchanges: &Arc<[Exchange]>, requests: usize) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+        let share = |first| (first..requests).step_by(connections);
+        let start = |(first, server): (usize, &Server)| client(server.address, exchanges.clone(), share(first));
+        let clients: JoinSet<_> = (0..connections).zip(servers.iter().cycle()).map(start).collect();
+        clients.join_all().await.into_iter().collect()
+    })
 }
 
 impl Drop for Server {

@@ -11,6 +11,7 @@ mod measure;
 mod page;
 #[cfg(feature = "peers")]
 mod peers;
+mod stores;
 mod values;
 
 use std::process::ExitCode;
@@ -25,6 +26,7 @@ const BENCHMARKS: &[Benchmark] = &[
     #[cfg(feature = "peers")]
     ("peers", "verdicts against cel, regorus and Cedar", peers::run),
     ("http", "server CPU a request against OPA, at 64 connections", http::run),
+    ("stores", "one and two servers on PostgreSQL, and the audit commands", stores::run),
     ("conversation", "decisions and results as a conversation grows", conversation::run),
     ("hook", "a Claude Code hook process, from start to exit", hook::run),
     ("page", "the queue and the history, with a million decisions stored", page::run),
