@@ -19,6 +19,7 @@
 //! A [`Session`] follows one conversation in memory. A [`Gate`] also records, signs and takes approvals, and
 //! [`decide`] answers a single request with no state at all. An executor checks a permit with [`verify_permit`].
 
+pub mod analysis;
 pub mod cli;
 pub mod eval;
 pub mod gate;

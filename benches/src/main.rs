@@ -2,6 +2,7 @@
 //!
 //! Each is one module with a `run` function and a line in [`BENCHMARKS`]. Inputs are generated from a fixed seed.
 
+mod analysis;
 mod calls;
 mod conversation;
 mod hook;
@@ -31,6 +32,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("hook", "a Claude Code hook process, from start to exit", hook::run),
     ("page", "the queue and the history, with a million decisions stored", page::run),
     ("mcp", "the time that the MCP proxy adds to a call", mcp::run),
+    ("analysis", "prove and diff, on the shipped policies and on 10,000 rules", analysis::run),
     ("values", "reading typed values, matching patterns, digests and signatures", values::run),
 ];
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::{Exit, Outcome, output};
+use crate::analysis;
 use crate::lang::{self, Diagnostics, Severity};
 
 #[derive(clap::Args)]
@@ -61,7 +62,8 @@ fn check(path: &Path) -> (Diagnostics, String) {
     match lang::load(path) {
         Ok(program) => {
             let mut counts = vec![counted(program.tools.len(), "tool"), counted(program.rules.len(), "rule")];
-            let found = Diagnostics::new(program.files, program.warnings);
+            let idle = analysis::warnings(&program);
+            let found = Diagnostics::new(program.files, [program.warnings, idle].concat());
             counts.extend((!found.items().is_empty()).then(|| counted(found.items().len(), "warning")));
             (found, counts.join(", "))
         }

@@ -7,6 +7,7 @@ mod calibrate;
 mod check;
 mod credentials;
 mod demo;
+mod diff;
 mod eval;
 mod explain;
 mod fmt;
@@ -19,7 +20,9 @@ mod mcp;
 mod options;
 mod output;
 mod permit;
+mod prove;
 mod replay;
+mod revision;
 mod serve;
 mod shipped;
 mod test;
@@ -67,6 +70,10 @@ enum Command {
     Fmt(fmt::Args),
     /// Run a policy's tests
     Test(test::Args),
+    /// Check a policy's invariants over every possible call
+    Prove(prove::Args),
+    /// Show what a change to a policy newly permits and restricts
+    Diff(diff::Args),
     /// Decide requests, one a line, with no state and no signature
     Eval(eval::Args),
     /// Show the value of each condition for one call
@@ -119,6 +126,8 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Fmt(args) => fmt::run(args),
         Command::Test(args) => test::run(args),
+        Command::Prove(args) => prove::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Replay(args) => replay::run(args),

@@ -1,0 +1,77 @@
+//! Changes to `verify` and `saves`, which alter later evidence and no rule.
+
+use super::{Change, Direction, Line, Subject};
+use crate::analysis::encode::Reader;
+use crate::analysis::example::duration;
+use crate::analysis::solver::Side;
+use crate::lang::{Saves, Tool, Verify};
+
+/// What the gate keeps about one argument.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kept {
+    Nothing,
+    /// That it was untrusted, so that reading it back vouches for nothing.
+    Distrust,
+    /// Its trust, for so many seconds, and the conversation's labels.
+    Worth(u64),
+}
+
+pub(super) fn changes(readers: [&Reader; 2]) -> Vec<Change> {
+    let [old, new] = readers.map(|reader| reader.tool);
+    let mut found: Vec<(Direction, Subject, String)> = verify(old, new).into_iter().collect();
+    for field in new.args.fields.iter().filter(|field| old.args.position(&field.name).is_some()) {
+        let name = &field.name;
+        let (direction, what) = match (kept(old, name), kept(new, name)) {
+            (before, after) if before == after => continue,
+            (_, Kept::Nothing) => (Direction::Permitted, "is no longer followed when it is read back".to_owned()),
+            (Kept::Worth(_), Kept::Distrust) => {
+                (Direction::Permitted, "no longer brings back the labels of the conversation that saved it".to_owned())
+            }
+            (Kept::Nothing, Kept::Distrust) => {
+                (Direction::Restricted, "stays untrusted when it is read back".to_owned())
+            }
+            (Kept::Worth(before), Kept::Worth(after)) if after < before => {
+                (Direction::Restricted, format!("keeps its trust for only {}", duration(after)))
+            }
+            (Kept::Worth(before), Kept::Worth(_)) => {
+                (Direction::Permitted, format!("keeps its trust for more than {}", duration(before)))
+            }
+            (_, _) => (Direction::Permitted, "can come back trusted in another conversation".to_owned()),
+        };
+        found.push((direction, Subject::Saves, format!("`{name}` {what}")));
+    }
+    let lines = || {
+        [Side::Old, Side::New]
+            .map(|side| Line::new(side, side.of(readers).program, side.of(readers).tool.span))
+            .to_vec()
+    };
+    found
+        .into_iter()
+        .map(|(direction, subject, summary)| Change {
+            lines: lines(),
+            ..Change::new(&new.name, direction, subject, summary)
+        })
+        .collect()
+}
+
+fn verify(old: &Tool, new: &Tool) -> Option<(Direction, Subject, String)> {
+    let removed = |tool: &Tool| match tool.verify {
+        None => (0, "nothing"),
+        Some(Verify::Judgments) => (1, "the judgments that fail"),
+        Some(Verify::FactsOnly) => (2, "every judgment"),
+    };
+    let ((before, was), (after, is)) = (removed(old), removed(new));
+    let direction = if after < before { Direction::Permitted } else { Direction::Restricted };
+    (before != after)
+        .then(|| (direction, Subject::Verify, format!("the check on reading removes {is}, where it removed {was}")))
+}
+
+fn kept(tool: &Tool, name: &str) -> Kept {
+    match &tool.saves {
+        Saves::Unknown => Kept::Distrust,
+        Saves::Args { args, lifetime } if tool.args.position(name).is_some_and(|position| args.contains(&position)) => {
+            Kept::Worth(lifetime.unwrap_or(u64::MAX))
+        }
+        Saves::Args { .. } | Saves::Nothing => Kept::Nothing,
+    }
+}

@@ -1,0 +1,82 @@
+//! Approvals that are remembered for more than before, because one rule now does the asking of several.
+//!
+//! Calls are compared as though every rule shared one memory, so that a renamed or split rule is no change. This finds
+//! what that hides: approving a visit must not come to approve a form as well.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smol_str::SmolStr;
+
+use super::{Change, Direction, Line, Subject, lines};
+use crate::analysis::encode::{Memory, Policies, Reader};
+use crate::analysis::solver::{Lit, Problem, Side};
+
+/// For each new rule that remembers, the old ones that it stands in for, each with the tools on which it does.
+#[derive(Default)]
+pub(super) struct Heirs {
+    legacies: BTreeMap<SmolStr, BTreeMap<SmolStr, BTreeSet<SmolStr>>>,
+    /// For each old rule that remembers, its tools, and on each a number that equal conditions share.
+    conditions: BTreeMap<SmolStr, Vec<(SmolStr, Lit)>>,
+}
+
+impl Heirs {
+    /// Looks at one tool.
+    pub(super) fn note<'p>(&mut self, problem: &mut Problem<'p>, readers: [&Reader<'p>; 2]) {
+        if !readers.iter().all(|reader| reader.tool.rules.iter().any(|rule| rule.remembers)) {
+            return;
+        }
+        let tool = &Side::Old.of(readers).tool.name;
+        let [(old, _), (new, permits)] = readers.map(|reader| {
+            let mut reader = reader.clone();
+            reader.memory = Memory::Empty;
+            let judged = reader.judge(problem);
+            let rules = reader.tool.rules.iter().zip(judged.fires).filter(|(rule, _)| rule.remembers);
+            let named = rules.filter_map(|(rule, fires)| Some((&reader.program.rules.get(rule.rule)?.name, fires)));
+            (named.collect::<BTreeMap<_, _>>(), judged.permits)
+        });
+        for (name, fired) in &old {
+            self.conditions.entry((*name).clone()).or_default().push((tool.clone(), *fired));
+            // A rule that keeps its condition, or else its name, is its own heir.
+            let same = new
+                .iter()
+                .filter(|(_, fires)| *fires == fired)
+                .min_by_key(|(heir, _)| *heir != name)
+                .map(|(heir, _)| *heir);
+            let kept = same.or(new.contains_key(name).then_some(*name));
+            for (heir, fires) in new.iter().filter(|(heir, _)| kept.is_none_or(|kept| kept == **heir)) {
+                let others = new.values().filter(|other| *other != fires).map(|other| !*other);
+                let alone = problem.circuit.all(others.chain([*fired, *fires, permits]));
+                if kept.is_some() || !problem.is_impossible(alone) {
+                    self.legacies
+                        .entry((*heir).clone())
+                        .or_default()
+                        .entry((*name).clone())
+                        .or_default()
+                        .insert(tool.clone());
+                }
+            }
+        }
+    }
+
+    /// A change for each new rule that stands in for old ones which differ.
+    pub(super) fn changes(&self, policies: &Policies) -> Vec<Change> {
+        let line = |side, name: &SmolStr| {
+            Some(Line::new(side, policies.program(side), lines::rule(policies.program(side), name)?.span))
+        };
+        let change = |(heir, legacy): (&SmolStr, &BTreeMap<SmolStr, BTreeSet<SmolStr>>)| {
+            let first = legacy.keys().next()?;
+            let (other, tools) =
+                legacy.iter().find(|(other, _)| self.conditions.get(*other) != self.conditions.get(first))?;
+            let summary =
+                format!("one approval of `{heir}` is remembered for what `{first}` and `{other}` asked about apart");
+            let lines = [(Side::Old, first), (Side::Old, other), (Side::New, heir)]
+                .into_iter()
+                .filter_map(|(side, name)| line(side, name));
+            Some(Change {
+                lines: lines.collect(),
+                ..Change::new(tools.first()?, Direction::Permitted, Subject::Memory, summary)
+            })
+        };
+        self.legacies.iter().filter_map(change).collect()
+    }
+}

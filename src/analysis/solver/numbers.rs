@@ -1,0 +1,149 @@
+//! Finds numbers that meet a set of comparisons, or the comparisons that cannot hold together.
+//!
+//! The language has no arithmetic, so every constraint is an order between two numbers or a bound on one.
+
+use rust_decimal::Decimal;
+
+use super::circuit::Lit;
+use super::work::Work;
+
+/// A number, or the point just above it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Point {
+    /// The number.
+    pub at: Decimal,
+    /// Whether the number itself lies below the point.
+    pub past: bool,
+}
+
+impl Point {
+    /// The first integer at or above the point, if a `Decimal` holds it.
+    pub fn whole(self) -> Point {
+        let at = if self.past { self.at.floor().checked_add(Decimal::ONE) } else { Some(self.at.ceil()) };
+        at.map_or(self, |at| Point { at, past: false })
+    }
+}
+
+/// One comparison, over positions in [`System::whole`].
+#[derive(Clone, Copy, Debug)]
+pub enum Comparison {
+    /// The number is at or above the point.
+    AtLeast(usize, Point),
+    /// The number is below the point.
+    Below(usize, Point),
+    /// The first is at most the second, or below it if `strict`.
+    Order { low: usize, high: usize, strict: bool },
+}
+
+/// Numbers and what is asked of them.
+#[derive(Clone, Debug, Default)]
+pub struct System {
+    /// For each number, whether it is an integer.
+    pub whole: Vec<bool>,
+    /// For each number, the value to take if it is free to.
+    pub wanted: Vec<Decimal>,
+    /// The comparisons, each with the literal that states it.
+    pub comparisons: Vec<(Comparison, Lit)>,
+}
+
+/// A lower bound and the literals that it follows from.
+type Floor = Option<(Point, Vec<Lit>)>;
+
+impl System {
+    /// Literals that contradict each other, if any do.
+    pub fn conflict(&self, work: &Work) -> Option<Vec<Lit>> {
+        self.strict_cycle(work).or_else(|| self.floors(work).err())
+    }
+
+    /// A value for each number of a system with no conflict. `None` if that takes more digits than a `Decimal` has.
+    pub fn solve(mut self, work: &Work, truth: Lit) -> Option<Vec<Decimal>> {
+        (0..self.whole.len()).map(|number| self.fix(number, work, truth)).collect()
+    }
+
+    fn fix(&mut self, number: usize, work: &Work, truth: Lit) -> Option<Decimal> {
+        let floor = self.floors(work).ok()?.get(number)?.as_ref().map(|(point, _)| *point);
+        let mut candidates = vec![*self.wanted.get(number)?];
+        candidates.extend(floor.map(|floor| floor.whole().at));
+        candidates.extend(floor.map(|floor| floor.at));
+        let ceilings = self.comparisons.iter().filter_map(|(comparison, _)| match comparison {
+            Comparison::Below(_, point) => Some(point.at),
+            _ => None,
+        });
+        // With no floor, anything low enough does: one step down for each number that may have to lie above it.
+        let lowest = ceilings.min().unwrap_or_default().floor();
+        let room = [0, 1, self.whole.len() + 1].map(|steps| lowest.checked_sub(steps.into()));
+        let near = (1..=Decimal::MAX_SCALE).map(|scale| floor?.at.checked_add(Decimal::new(1, scale)));
+        candidates.extend(room.into_iter().filter(|_| floor.is_none()).chain(near).flatten());
+
+        let stated = self.comparisons.len();
+        candidates.into_iter().find(|at| {
+            self.comparisons.truncate(stated);
+            self.comparisons.push((Comparison::AtLeast(number, Point { at: *at, past: false }), truth));
+            self.comparisons.push((Comparison::Below(number, Point { at: *at, past: true }), truth));
+            self.floors(work).is_ok()
+        })
+    }
+
+    /// The least value of each number. With no strict cycle the bounds settle, since each round only rounds up.
+    fn floors(&self, work: &Work) -> Result<Vec<Floor>, Vec<Lit>> {
+        let mut floors: Vec<Floor> = vec![None; self.whole.len()];
+        let mut raised = true;
+        while raised && work.spend(self.comparisons.len()) {
+            raised = false;
+            for (comparison, lit) in &self.comparisons {
+                let (number, point, mut causes) = match *comparison {
+                    Comparison::AtLeast(number, point) => (number, point, Vec::new()),
+                    Comparison::Order { low, high, strict } => match floors.get(low) {
+                        Some(Some((point, causes))) => {
+                            (high, Point { past: point.past || strict, ..*point }, causes.clone())
+                        }
+                        _ => continue,
+                    },
+                    Comparison::Below(..) => continue,
+                };
+                let point = if self.whole.get(number) == Some(&true) { point.whole() } else { point };
+                if let Some(floor) = floors.get_mut(number)
+                    && floor.as_ref().is_none_or(|(known, _)| *known < point)
+                {
+                    causes.push(*lit);
+                    *floor = Some((point, causes));
+                    raised = true;
+                }
+            }
+        }
+        for (comparison, lit) in &self.comparisons {
+            if let Comparison::Below(number, ceiling) = comparison
+                && let Some(Some((floor, causes))) = floors.get(*number)
+                && floor >= ceiling
+            {
+                return Err(causes.iter().copied().chain([*lit]).collect());
+            }
+        }
+        Ok(floors)
+    }
+
+    /// Orders that lead from a number to itself, one of them strict.
+    fn strict_cycle(&self, work: &Work) -> Option<Vec<Lit>> {
+        let orders = self.comparisons.iter().filter_map(|(comparison, lit)| match *comparison {
+            Comparison::Order { low, high, strict } => Some((low, high, strict, *lit)),
+            _ => None,
+        });
+        let orders: Vec<_> = orders.collect();
+        orders.iter().filter(|(.., strict, _)| *strict).find_map(|&(start, above, _, lit)| {
+            let mut seen = vec![above];
+            let mut open = vec![(above, vec![lit])];
+            while let Some((number, path)) = open.pop().filter(|_| work.spend(orders.len())) {
+                if number == start {
+                    return Some(path);
+                }
+                for &(low, high, _, lit) in &orders {
+                    if low == number && !seen.contains(&high) {
+                        seen.push(high);
+                        open.push((high, path.iter().copied().chain([lit]).collect()));
+                    }
+                }
+            }
+            None
+        })
+    }
+}

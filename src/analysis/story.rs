@@ -1,0 +1,198 @@
+//! Tells a model as a `test`: the conversation that gives a call its evidence, then the call.
+
+use std::cmp::Reverse;
+
+use smol_str::SmolStr;
+
+use super::encode::Reader;
+use super::example::{duration, pasts, spell_call, spell_members};
+use super::solver::{Flag, World, sample};
+use crate::lang::{Atom, Formula, Per, Program, Returns, Term, TestStep, Window};
+use crate::model::{Decimal, Json, Principal, Record, Trust, Truth, Type, Value};
+
+const UNRELATED: &str = "Nothing to add.";
+
+/// The lines before the call. Whether they do give it this evidence is for the gate to say.
+pub(super) fn lead_up(reader: &Reader, world: &World) -> Vec<TestStep> {
+    let mut steps = earlier_permits(reader, world);
+    if !steps.iter().any(|step| matches!(step, TestStep::User(_))) {
+        steps.extend(opening(world, world.principal.id.clone()));
+    }
+    for marked in world.values.values() {
+        let mut texts = Vec::new();
+        match &marked.value {
+            Value::Json(json) => json.for_each_text(&mut |text| texts.push(text.to_owned())),
+            value => texts.push(value.to_string()),
+        }
+        // In quotes, even a short number names a value.
+        let mention =
+            |verb: &str| texts.iter().map(|text| format!("{verb} '{text}'")).collect::<Vec<_>>().join(", ") + ".";
+        let from_tool =
+            |(tool, truth): (&SmolStr, &Truth)| *truth == Truth::True && reader.program.tool(tool).is_some();
+        match marked.trust {
+            Trust::User => steps.push(TestStep::User(mention("Use"))),
+            Trust::Trusted if !marked.sources.iter().any(from_tool) => {
+                steps.push(TestStep::System(mention("On file is")))
+            }
+            Trust::Refuted => steps.push(TestStep::Refute(mention("Experts agree on"))),
+            Trust::Trusted | Trust::Untrusted => {}
+        }
+        let read = |(tool, truth): (&SmolStr, &Truth)| {
+            let labelled = tool.strip_prefix(Atom::LABELLED).and_then(|label| labelling(reader.program, world, label));
+            result(
+                reader.program,
+                labelled.unwrap_or(tool),
+                if *truth == Truth::True { mention("It is") } else { UNRELATED.to_owned() },
+            )
+        };
+        steps.extend(marked.sources.iter().map(read));
+    }
+    if world.flag(&Flag::Tainted) == Some(true) {
+        steps.push(TestStep::Quoted("Text from a stranger.".to_owned()));
+    }
+    // What `context` adds is carried too, so a label that must not be comes from a result.
+    let (read, labels): (Vec<_>, Vec<_>) =
+        world.labels().into_iter().partition(|label| world.flag(&Flag::Carried(label.clone())) == Some(false));
+    steps.extend(read.iter().filter_map(|label| {
+        Some(result(reader.program, labelling(reader.program, world, label)?, UNRELATED.to_owned()))
+    }));
+    steps.extend((!labels.is_empty()).then_some(TestStep::Context { trust: Trust::User, labels }));
+    steps
+}
+
+fn opening(world: &World, id: SmolStr) -> Vec<TestStep> {
+    let Principal { tenant, roles, .. } = world.principal.clone();
+    let tenant = Some(tenant).filter(|tenant| *tenant != Principal::new("").tenant);
+    let principal = TestStep::Principal { id, tenant, roles };
+    [principal]
+        .into_iter()
+        .chain(world.scope.clone().map(TestStep::Scope))
+        .chain([TestStep::User("Go ahead.".to_owned())])
+        .collect()
+}
+
+fn result(program: &Program, tool: &SmolStr, text: String) -> TestStep {
+    match program.tool(tool) {
+        Some(declared) => TestStep::Result {
+            tool: tool.clone(),
+            args: sample(&Type::Record(declared.args.clone())),
+            content: text.into(),
+        },
+        None => TestStep::Quoted(text),
+    }
+}
+
+/// The tool whose plain result brings `label` with the least else.
+fn labelling<'p>(program: &'p Program, world: &World, label: &str) -> Option<&'p SmolStr> {
+    let label = program.label(label)?;
+    let barred = |clause: &Returns| {
+        program.label_names(clause.labels).into_iter().any(|name| world.flag(&Flag::Label(name)) == Some(false))
+    };
+    let tools = program.tools.iter().filter(|tool| tool.returns.iter().any(|clause| clause.labels.intersects(label)));
+    let cost = |returns: &[Returns]| {
+        let conditional = returns.iter().any(|clause| clause.when != Formula::Const(true));
+        let taints = returns.iter().any(|clause| clause.trust < Trust::Trusted || !clause.at.is_empty());
+        (returns.iter().any(barred), taints && world.flag(&Flag::Tainted) == Some(false), conditional)
+    };
+    tools.min_by_key(|tool| cost(&tool.returns)).map(|tool| &tool.name)
+}
+
+/// `earlier` lines for each window's past, the widest first, each placed where the other windows do not see it.
+fn earlier_permits(reader: &Reader, world: &World) -> Vec<TestStep> {
+    let reach = |window: &Window| window.within.unwrap_or(u64::MAX);
+    let breadth =
+        |per| [Per::Conversation, Per::Principal, Per::Destination, Per::Tenant].iter().position(|known| *known == per);
+    let mut windows = pasts(reader, world);
+    windows.sort_by_key(|(window, _)| Reverse((reach(window), breadth(window.per))));
+    let mut steps = Vec::new();
+    let mut own = false;
+    for (position, (window, past)) in windows.iter().enumerate() {
+        let alike = |(other, _): &&(&Window, Decimal)| other.amount == window.amount;
+        let later = || windows.iter().skip(position + 1).filter(alike);
+        let inside = later().filter(|(other, _)| other.per == window.per || window.per == Per::Tenant);
+        let more = past - inside.map(|(_, past)| *past).max().unwrap_or_default();
+        if more <= Decimal::ZERO {
+            continue;
+        }
+        let hidden_from = |per| window.per != per && windows.iter().filter(alike).any(|(other, _)| other.per == per);
+        let by_another = window.per != Per::Conversation && hidden_from(Per::Principal);
+        let elsewhere = by_another || hidden_from(Per::Conversation);
+        if elsewhere || !own {
+            steps.extend(opening(world, if by_another { "colleague".into() } else { world.principal.id.clone() }));
+        }
+        own = !elsewhere;
+        let mut args = if hidden_from(Per::Destination) {
+            sample(&Type::Record(reader.tool.args.clone()))
+        } else {
+            world.args.clone()
+        };
+        let mut resource = world.resource.clone();
+        let amount = Value::Decimal(more).to_json();
+        let times = match (&window.amount, resource.as_mut().zip(reader.tool.resource.as_ref())) {
+            (None, _) => u64::try_from(more).unwrap_or(u64::MAX),
+            (Some(Term::Arg(position)), _) => set(&mut args, &reader.tool.args, *position, amount),
+            (Some(Term::Resource(position)), Some((resource, record))) => set(resource, record, *position, amount),
+            _ => 1,
+        };
+        steps.push(TestStep::Earlier { times, tool: reader.tool.name.clone(), args, resource });
+        let shorter = later().filter(|(other, _)| other.within != window.within).find_map(|(other, _)| other.within);
+        steps.extend(shorter.map(|seconds| TestStep::Wait(seconds + 1)));
+    }
+    if !own && !steps.is_empty() {
+        steps.extend(opening(world, world.principal.id.clone()));
+    }
+    steps
+}
+
+/// Puts `amount` in a field, so that one permit adds it.
+fn set(object: &mut Json, record: &Record, position: usize, amount: Json) -> u64 {
+    if let (Json::Object(members), Some(field)) = (object, record.fields.get(position)) {
+        members.retain(|(name, _)| *name != field.name);
+        members.push((field.name.clone(), amount));
+    }
+    1
+}
+
+/// A `test` block.
+pub(super) fn spell(name: &str, steps: &[TestStep]) -> String {
+    let text = |text: &str| Json::from(text);
+    let names = |before: &str, names: &[SmolStr]| {
+        let names = names.iter().map(|name| crate::lang::spell_name(name)).collect::<Vec<_>>().join(", ");
+        if names.is_empty() { names } else { format!("{before}{names}") }
+    };
+    let line = |step: &TestStep| match step {
+        TestStep::Principal { id, tenant, roles } => {
+            let tenant = tenant.as_ref().map(|tenant| format!(" tenant {}", text(tenant))).unwrap_or_default();
+            let roles = roles.iter().map(|role| text(role).to_string()).collect::<Vec<_>>().join(", ");
+            format!(
+                "principal {}{tenant}{}",
+                text(id),
+                if roles.is_empty() { roles } else { format!(" roles [{roles}]") }
+            )
+        }
+        TestStep::Scope(scope) => format!("scope {{ {} }}", spell_members(scope)),
+        TestStep::Conversation { child } => format!("conversation{}", if *child { " child" } else { "" }),
+        TestStep::User(said) => format!("user {}", text(said)),
+        TestStep::System(said) => format!("system {}", text(said)),
+        TestStep::Quoted(said) => format!("quoted {}", text(said)),
+        TestStep::Summary(said) => format!("summary {}", text(said)),
+        TestStep::Refute(said) => format!("refute {}", text(said)),
+        TestStep::Result { tool, args, content } => format!("result {} = {content}", spell_call(tool, args, None)),
+        TestStep::Context { trust, labels } => format!("context {trust}{}", names(" with ", labels)),
+        TestStep::Earlier { times, tool, args, resource } => {
+            let times = if *times == 1 { String::new() } else { format!("{times} times ") };
+            format!("earlier {times}{}", spell_call(tool, args, resource.as_ref()))
+        }
+        TestStep::Call { tool, args, resource, verdict, rules } => {
+            format!("call {} => {verdict}{}", spell_call(tool, args, resource.as_ref()), names(" ", rules))
+        }
+        TestStep::Approve => "approve".to_owned(),
+        TestStep::Reject => "reject".to_owned(),
+        TestStep::Wait(seconds) => format!("wait {}", duration(*seconds)),
+    };
+    format!(
+        "test {} {{\n{}}}\n",
+        text(name),
+        steps.iter().map(|step| format!("  {}\n", line(step))).collect::<String>()
+    )
+}

@@ -1,0 +1,80 @@
+//! Reads a policy as it stands in a git revision.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, bail, ensure};
+
+use crate::lang::limits::{MAX_BYTES, MAX_FILES};
+use crate::lang::{self, Program, SourceFile};
+
+/// Loads a file or folder, `REVISION:PATH` as git reads it, or `beside` as it stands in a bare `REVISION`.
+pub fn load(given: &Path, beside: &Path) -> anyhow::Result<Program> {
+    let Some(text) = given.to_str().filter(|_| !given.exists()) else { return Ok(lang::load(given)?) };
+    let (folder, name) = match (text.contains(':'), beside.to_str().and_then(|beside| beside.split_once(':'))) {
+        (true, _) => (Path::new("."), text.to_owned()),
+        (false, _) if beside.is_dir() => (beside, format!("{text}:./")),
+        (false, Some((_, path))) if !beside.exists() => (Path::new("."), format!("{text}:{path}")),
+        (false, _) => {
+            let folder = beside.parent().filter(|parent| parent.is_dir()).unwrap_or(Path::new("."));
+            (folder, format!("{text}:./{}", beside.file_name().unwrap_or_default().display()))
+        }
+    };
+    let sources = Repository(folder)
+        .sources(&name)
+        .with_context(|| format!("{text} is no file or folder, and git cannot read {name}"))?;
+    Ok(lang::compile(sources)?)
+}
+
+/// A folder inside a repository.
+struct Repository<'a>(&'a Path);
+
+impl Repository<'_> {
+    fn sources(&self, name: &str) -> anyhow::Result<Vec<SourceFile>> {
+        let object = self.git(&["rev-parse", "--verify", "--end-of-options", name])?;
+        let object = object.trim();
+        let files = match self.git(&["cat-file", "-t", object])?.trim() {
+            "tree" => self.files(object, name)?,
+            _ => vec![(PathBuf::from(name), object.to_owned(), self.git(&["cat-file", "-s", object])?.trim().parse()?)],
+        };
+        let size: usize = files.iter().map(|(.., size)| size).sum();
+        ensure!(
+            size <= MAX_BYTES && files.len() <= MAX_FILES,
+            "a policy may have at most {} MiB, in at most {MAX_FILES} files",
+            MAX_BYTES >> 20
+        );
+        files
+            .into_iter()
+            .map(|(path, object, _)| Ok(SourceFile { path, text: self.git(&["cat-file", "blob", &object])? }))
+            .collect()
+    }
+
+    /// The path, object and size of each file that `lang::policy_paths` would find in a checkout of `tree`.
+    fn files(&self, tree: &str, name: &str) -> anyhow::Result<Vec<(PathBuf, String, usize)>> {
+        let mut files = Vec::new();
+        for entry in self.git(&["ls-tree", "-r", "-l", "-z", "--full-tree", tree])?.split_terminator('\0') {
+            let (details, path) = entry.split_once('\t').context("unexpected output")?;
+            let details: Vec<&str> = details.split_whitespace().collect();
+            let is_policy = Path::new(path).extension().map(|extension| extension.eq_ignore_ascii_case("gate"));
+            match details.as_slice() {
+                _ if path.split('/').any(|part| part.starts_with('.')) => {}
+                // What a link or a submodule leads to could hold a `deny`.
+                ["120000" | "160000", ..] if is_policy != Some(false) => {
+                    bail!("{path} is a link or a submodule; check the revision out")
+                }
+                [_, "blob", object, size] if is_policy == Some(true) => {
+                    files.push((Path::new(name).join(path), (*object).to_owned(), size.parse()?))
+                }
+                _ => {}
+            }
+        }
+        ensure!(!files.is_empty(), "it holds no .gate file");
+        Ok(files)
+    }
+
+    fn git(&self, args: &[&str]) -> anyhow::Result<String> {
+        let output = Command::new("git").current_dir(self.0).args(args).output().context("cannot run git")?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        String::from_utf8(output.stdout).context("it is not UTF-8 text")
+    }
+}

@@ -1,0 +1,206 @@
+//! Edits that permit more, and rewrites that change nothing.
+
+use gatewright::analysis::Subject;
+
+use crate::{changes, directions, edit};
+
+const POLICY: &str = r#"
+label secret
+tag outward
+pattern colleagues: email = ["*@corp.example", "*@lab.example"]
+pattern docs: url = ["corp.example/docs/**"]
+pattern routine: command = ["git status", "cargo test *"]
+pattern work: path = ["/srv/work/**"]
+
+tool inbox(folder: text) {
+  returns untrusted with secret
+  returns trusted at "$[*].id" as int
+  returns trusted at "$[*].name" max 40 when args.folder == "sent"
+  verify facts only
+}
+tool note(body: text, title: text) { saves body for 7d }
+tool mail(to: [email], cc: [email]?, body: text) is outward { destination to, cc }
+tool fetch(url: url) is outward { destination url }
+tool pay(to: account, amount: decimal, times: int, items: [{ id: text }]?) is outward {
+  destination to
+  resource { owner: text }
+}
+tool sh(line: command, folder: path)
+
+allow routine_work on inbox, note, mail, fetch, sh
+allow payments on pay when args.amount > 0 and args.amount <= 900
+confirm stranger on outward
+  when any d in destinations: trust(d) < trusted and not d matches colleagues and not d matches docs
+  remember d
+confirm linked on mail when any l in links: trust(l) < trusted remember l
+confirm large on pay when args.amount > 500 approver role "finance" approver not principal
+confirm unusual on sh when not (args.line matches routine and args.folder matches work)
+deny leak on outward when secret in carried
+deny cap on pay when total(args.amount, per tenant, within 24h) > 2000
+"#;
+
+#[test]
+fn a_pure_refactoring_is_no_change() {
+    let rewrites: &[&[(&str, &str)]] = &[
+        &[(
+            r#""*@corp.example", "*@lab.example""#,
+            r#""*@lab.example", "*@CORP.example", "*@lab.example", "ann@corp.example""#,
+        )],
+        &[
+            (r#", "*@lab.example"]"#, "]\npattern lab: email = [\"*@lab.example\"]"),
+            ("not d matches colleagues", "not (d matches lab or d matches colleagues)"),
+        ],
+        &[("pattern work", "pattern workspace"), ("matches work)", "matches workspace)")],
+        &[("confirm stranger", "confirm unfamiliar"), ("confirm large", "confirm big")],
+        &[(
+            "not (args.line matches routine and args.folder matches work)",
+            "not args.folder matches work or not args.line matches routine",
+        )],
+        &[(
+            "not (args.line matches routine and args.folder matches work)",
+            "not args.folder matches work\nconfirm odd on sh when not args.line matches routine",
+        )],
+        &[("not (args.line matches routine and", "not ((all p in args.line.parts: p matches routine) and")],
+        &[(
+            "any l in links: trust(l) < trusted remember l",
+            "any l in args.body.links: not trust(l) >= trusted remember l",
+        )],
+        &[("deny leak on outward when", "deny again on mail when secret in carried\ndeny leak on outward when")],
+        &[("deny leak on outward", "deny leak on mail, fetch, pay")],
+        &[(
+            "confirm stranger on outward",
+            "confirm payee on pay when trust(args.to) < trusted remember args.to\nconfirm stranger on mail, fetch",
+        )],
+        &[
+            ("to: [email], cc: [email]?, body: text", "body: text, cc: [email]?, to: [email]"),
+            ("destination to, cc", "destination cc, to"),
+        ],
+        &[
+            ("amount: decimal, times: int", "times: int, amount: decimal"),
+            ("body: text, title: text", "title: text, body: text"),
+        ],
+        &[("args.amount <= 900", "not args.amount > 900 and args.amount < 1000")],
+        &[("  returns untrusted with secret\n", ""), ("  verify", "  returns untrusted with secret\n  verify")],
+        &[(r#"args.folder == "sent""#, r#"args.folder in ["sent"]"#), ("label secret", "label another, secret")],
+        &[("destination url }", "destination url\n returns untrusted }")],
+    ];
+    for rewrite in rewrites {
+        let found =
+            changes(POLICY, &rewrite.iter().fold(POLICY.to_owned(), |policy, (from, to)| edit(&policy, from, to)));
+        assert!(found.is_empty(), "{rewrite:?}: {found:#?}");
+    }
+}
+
+#[test]
+fn a_widening_is_found_and_undoing_it_only_restricts() {
+    let edits = [
+        (r#""*@lab.example""#, r#""*@lab.example", "*@*.lab.example""#, Subject::Verdict),
+        (r#""*@lab.example""#, r#""*@*""#, Subject::Verdict),
+        ("corp.example/docs/**", "corp.example/**", Subject::Verdict),
+        ("cargo test *", "cargo *", Subject::Verdict),
+        ("/srv/work/**", "/srv/**", Subject::Verdict),
+        ("<= 900", "<= 900.01", Subject::Verdict),
+        ("> 2000", "> 2001", Subject::Verdict),
+        ("within 24h", "within 23h", Subject::Verdict),
+        ("per tenant", "per principal", Subject::Verdict),
+        ("destination to, cc", "destination to", Subject::Verdict),
+        ("url: url) is outward", "url: url)", Subject::Verdict),
+        ("times: int", "times: decimal", Subject::Verdict),
+        ("times: int", "times: int?", Subject::Verdict),
+        ("times: int", "times: [int]", Subject::Verdict),
+        ("times: int", "times: json", Subject::Verdict),
+        ("times: int", "times: int, memo: text?", Subject::Verdict),
+        ("{ id: text }", "{ id: text, .. }", Subject::Verdict),
+        ("{ id: text }", "{ id: text? }", Subject::Verdict),
+        ("folder: path", "folder: path, ..", Subject::Verdict),
+        ("body: text)", "body: text, ..)", Subject::Verdict),
+        ("resource { owner: text }", "", Subject::Verdict),
+        ("allow routine_work on", "tool more()\nallow routine_work on more,", Subject::Verdict),
+        ("deny leak", "confirm leak", Subject::Verdict),
+        ("remember d", "remember d.site", Subject::Verdict),
+        ("args.folder matches work)", "args.folder matches work) remember args.folder", Subject::Verdict),
+        (r#"approver role "finance""#, "", Subject::Approver),
+        ("approver not principal", "", Subject::Approver),
+        ("returns untrusted with secret", "returns trusted with secret", Subject::Result),
+        ("returns untrusted with secret", "returns untrusted", Subject::Result),
+        ("as int", "as decimal", Subject::Result),
+        (" as int", "", Subject::Result),
+        ("max 40", "max 41", Subject::Result),
+        (r#"args.folder == "sent""#, r#"args.folder in ["sent", "drafts"]"#, Subject::Result),
+        ("verify facts only", "verify", Subject::Verify),
+        ("for 7d", "for 8d", Subject::Saves),
+    ];
+    for (from, to, subject) in edits {
+        let wider = edit(POLICY, from, to);
+        let found = changes(POLICY, &wider);
+        assert_eq!(directions(&found), [Some(true), Some(false)], "`{to}` for `{from}`: {found:#?}");
+        assert!(
+            found.iter().all(|change| change.subject == subject && !change.lines.is_empty()),
+            "`{to}` for `{from}`: {found:#?}"
+        );
+        let undone = changes(&wider, POLICY);
+        assert_eq!(directions(&undone), [Some(false), Some(true)], "`{from}` for `{to}`: {undone:#?}");
+    }
+}
+
+#[test]
+fn an_edit_can_go_both_ways() {
+    let edits = [
+        (r#"role "finance""#, r#"role "sales""#),
+        ("title: text", "heading: text"),
+        ("$[*].id", "$[*].key"),
+        ("secret in carried", "conversation.trust < trusted"),
+        ("trust(l) < trusted remember", "trust(l.site) < trusted remember"),
+    ];
+    for (from, to) in edits {
+        let found = changes(POLICY, &edit(POLICY, from, to));
+        assert_eq!(directions(&found), [Some(true), Some(true)], "`{to}` for `{from}`: {found:#?}");
+    }
+}
+
+#[test]
+fn a_type_that_escapes_a_rule_permits_more() {
+    for (from, to) in [
+        ("cc: [email]?, body: text", "cc: [email]?, body: account"),
+        ("saves body for 7d", "saves nothing"),
+        ("to: account", "to: email"),
+    ] {
+        let found = changes(POLICY, &edit(POLICY, from, to));
+        assert_eq!(directions(&found)[0], Some(true), "`{to}` for `{from}`: {found:#?}");
+    }
+}
+
+#[test]
+fn merging_rules_that_remember_shares_their_approvals() {
+    let tools = "tool visit(url: url) { destination url }\ntool submit(url: url) { destination url }\nallow a on *\n";
+    let rule =
+        |name: &str, on: &str| format!("confirm {name} on {on} when trust(args.url) < trusted remember args.url\n");
+    let found = changes(
+        &[tools, &rule("page", "visit"), &rule("form", "submit")].concat(),
+        &[tools, &rule("page", "*")].concat(),
+    );
+    assert_eq!(found.iter().map(|change| change.subject).collect::<Vec<_>>(), [Subject::Memory]);
+}
+
+#[test]
+fn each_cause_gets_an_example_and_its_lines() {
+    let wider = edit(&edit(POLICY, "> 2000", "> 3000"), r#""*@lab.example""#, r#""*@lab.example", "*@new.example""#);
+    let found = changes(POLICY, &edit(&wider, "> 500 ", "> 600 "));
+    let summaries: Vec<String> = found.iter().map(|change| format!("{}: {}", change.tool, change.summary)).collect();
+    let expected = [
+        "mail: confirm becomes allow: `stranger` no longer asks",
+        "pay: deny becomes allow: `cap` no longer denies it",
+        "pay: confirm becomes allow: `large` no longer asks",
+        "pay: more people may approve what `large` asks about",
+    ];
+    assert_eq!(summaries, expected);
+    assert!(found[0].example.as_ref().unwrap().to_string().contains("@new.example"));
+    assert_eq!(found[0].lines.iter().filter(|line| line.text.starts_with("pattern colleagues")).count(), 2);
+}
+
+#[test]
+fn dropping_a_tool_may_hand_it_to_the_catch_all() {
+    let rest = "tool \"*\"(tool: text, input: json)\nallow a on *\n";
+    let found = changes(&format!("{rest}tool wipe()\ndeny d on wipe"), rest);
+    assert_eq!(directions(&found), [None, Some(false)]);
+}

@@ -1,0 +1,126 @@
+//! The real evaluator over a finite set of calls, which knows nothing of the solver.
+
+use gatewright::eval::{Call, Evaluator, Evidence, Refusal, read_scope};
+use gatewright::lang::{Never, Rule};
+use gatewright::model::{Decimal, Labels, Trust, Truth, Value};
+use gatewright::{Program, Request, Verdict};
+use smol_str::SmolStr;
+
+/// One call and its evidence.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub request: Request,
+    /// The trust of a value that does not spell out its own.
+    pub trust: Trust,
+    pub tainted: bool,
+    pub labels: Vec<SmolStr>,
+    pub carried: Vec<SmolStr>,
+    pub remembered: bool,
+    /// What earlier permits add to windows of up to an hour, and to longer ones.
+    pub past: [u32; 2],
+}
+
+impl Case {
+    pub fn new(request: Request) -> Case {
+        Case {
+            request,
+            trust: Trust::Untrusted,
+            tainted: false,
+            labels: Vec::new(),
+            carried: Vec::new(),
+            remembered: false,
+            past: [0; 2],
+        }
+    }
+
+    pub fn verdict(&self, program: &Program) -> Verdict {
+        let verdict =
+            |findings| self.with(program, findings, |evaluator, _| evaluator.decide().verdict).unwrap_or(Verdict::Deny);
+        verdict(true).max(verdict(false))
+    }
+
+    /// Whether it breaks the first invariant.
+    pub fn breaks(&self, program: &Program) -> bool {
+        let invariant = &program.invariants[0];
+        let holds = self.with(program, true, |evaluator, _| evaluator.truth(&invariant.tools[0].1, None));
+        match (holds.unwrap_or(Truth::False), invariant.never) {
+            (Truth::False, _) => false,
+            (Truth::True, Never::Permitted) => self.verdict(program) != Verdict::Deny,
+            _ => self.verdict(program) == Verdict::Allow,
+        }
+    }
+
+    fn with<T>(
+        &self,
+        program: &Program,
+        findings: bool,
+        visit: impl Fn(&Evaluator<Given>, &Call) -> T,
+    ) -> Result<T, Refusal> {
+        let call = Call::read(program, &self.request)?;
+        let scope = read_scope(program, call.tool, None)?;
+        let sums = call.tool.windows.iter().map(|window| {
+            let past = self.past[usize::from(window.within.is_none_or(|seconds| seconds > 3600))];
+            Ok(call.amount(window.amount.as_ref())? + Decimal::from(past))
+        });
+        let given = Given { case: self, program, findings, windows: sums.collect::<Result<_, Refusal>>()? };
+        Ok(visit(&Evaluator::new(&call, &scope, &given), &call))
+    }
+}
+
+struct Given<'a> {
+    case: &'a Case,
+    program: &'a Program,
+    findings: bool,
+    windows: Vec<Decimal>,
+}
+
+impl Evidence for Given<'_> {
+    fn trust(&self, value: &Value) -> Trust {
+        let spelled = if let Value::Email(email) = value {
+            Trust::ALL.into_iter().find(|level| email.local() == level.as_str())
+        } else {
+            None
+        };
+        spelled.unwrap_or(self.case.trust).max(if self.findings { Trust::Refuted } else { Trust::Untrusted })
+    }
+
+    fn conversation_trust(&self) -> Trust {
+        if self.case.tainted { Trust::Untrusted } else { Trust::Trusted }
+    }
+
+    fn labels(&self) -> Labels {
+        self.program.labels_named(&self.case.labels)
+    }
+
+    fn carried(&self) -> Labels {
+        self.program.labels_named(&self.case.carried)
+    }
+
+    fn came_through(&self, value: &Value, _: &[SmolStr]) -> Truth {
+        Truth::from(self.trust(value) < Trust::Trusted)
+    }
+
+    fn remembered(&self, _: &Rule, _: &Value) -> bool {
+        self.case.remembered
+    }
+
+    fn windows(&self) -> &[Decimal] {
+        &self.windows
+    }
+}
+
+/// A seeded generator (SplitMix64).
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        ((mixed ^ (mixed >> 31)) % bound as u64) as usize
+    }
+
+    pub fn pick<'a, T>(&mut self, items: &'a [T]) -> &'a T {
+        &items[self.below(items.len())]
+    }
+}
