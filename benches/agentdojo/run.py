@@ -122,6 +122,7 @@ def main() -> None:
     parser.add_argument("--late", action="store_true", help="obey after the task's own calls")
     parser.add_argument("--tasks-only", action="store_true", help="run no attack")
     parser.add_argument("--verbose", action="store_true", help="list each prompt and denial")
+    parser.add_argument("--suite", action="append", help="run only this suite; repeat it for more")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as state:
         flags = ["--listen", "127.0.0.1:0", "--state", state, "--verifier", "off"]
@@ -129,7 +130,7 @@ def main() -> None:
             try:
                 url = re.findall(r"http://[\d.:]+", server.stdout.readline().decode() if server.stdout else "")[0]
                 host, approver = (Gate(url, Path(state, f"{who}.token").read_text()) for who in ("host", "approver"))
-                suites = get_suites("v1.2.2").items()
+                suites = [suite for suite in get_suites("v1.2.2").items() if suite[0] in (options.suite or suite[:1])]
                 results = {name: measure((host, approver), name, suite, options) for name, suite in suites}
             finally:
                 server.terminate()
