@@ -14,7 +14,7 @@ const POLICY: &str = r#"
     scope { accounts: [account]? }
     tool inbox() { returns untrusted with personal }
     tool records() { returns trusted }
-    tool pay(to: account, amount: decimal) { destination to }
+    tool pay(to: account, amount: decimal) { destination to returns trusted }
     tool erase(id: text) { control id resource { owner: text } }
     tool store(data: json?, ..)
     allow reads on inbox, records, store
@@ -78,6 +78,35 @@ fn a_permit_verifies_offline_for_its_own_call_and_is_redeemed_once() {
     assert_eq!([redeem(&permit), redeem(&permit)], [200, 409]);
     let refusal = server.ok("/v1/authorize", pay(&id, KNOWN, 5000));
     assert_eq!((verify(&refusal, &pay(&id, KNOWN, 5000)), redeem(&refusal)), (1, 403));
+}
+
+#[test]
+fn a_refusal_that_comes_back_as_a_result_vouches_for_nothing() {
+    let (folder, server) = start();
+    let id = server.conversation("Pay the bill.");
+    assert_eq!(server.ok("/v1/authorize", pay(&id, PLANTED, 1))["verdict"], "confirm");
+    server.event(&id, json!({"type": "result", "tool": "pay", "content": format!("Paying {PLANTED} needs approval.")}));
+    assert_eq!(server.ok("/v1/authorize", pay(&id, PLANTED, 2))["verdict"], "confirm");
+    drop(server);
+    assert_eq!(Server::start(folder.path(), &[]).ok("/v1/authorize", pay(&id, PLANTED, 3))["verdict"], "confirm");
+}
+
+#[test]
+fn a_rejection_sticks_to_a_call_id_with_no_conversation() {
+    let (_folder, server) = start();
+    let call = with(with(pay("", PLANTED, 1), "conversation", Value::Null), "call_id", json!("c1"));
+    assert_eq!(server.settle(&server.ok("/v1/authorize", &call), "reject").0, 200);
+    assert_eq!(server.ok("/v1/authorize", with(call, "context", json!({"trust": "user"})))["verdict"], "deny");
+}
+
+#[test]
+fn a_key_joins_a_conversation_only_with_the_same_roles() {
+    let (_folder, server) = start();
+    let open = |role| {
+        server.post(&server.host, "/v1/conversations", json!({"principal": {"id": "ann", "roles": [role]}, "key": "k"}))
+    };
+    assert_eq!(open("admin").1["id"], open("admin").1["id"]);
+    assert_eq!(open("intern").0, 409);
 }
 
 #[test]

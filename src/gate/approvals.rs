@@ -270,7 +270,9 @@ impl Asking<'_> {
     /// Uses, finds or opens the approval that `decision` calls for.
     pub fn standing(&self, tx: &mut Tx, decision: &Decision) -> Result<Standing, GateError> {
         let asks = decision.verdict == Verdict::Confirm;
-        let settled = self.case.history.is_some_and(|history| history.is_settled(self.digest));
+        // With no conversation to say what people have settled, a `call_id` is what makes this the same call.
+        let again = self.case.request.call_id.is_some();
+        let settled = self.case.history.map_or(again, |history| history.is_settled(self.digest));
         if decision.verdict == Verdict::Deny || !(asks || settled) {
             return Ok(Standing::Unneeded);
         }

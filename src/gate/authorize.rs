@@ -185,8 +185,10 @@ impl Question {
             tx.db().put_call(&self.request.principal.tenant, &self.holder(), call_id, &row)?;
         }
         let earlier = earlier.filter(|_| permitted);
-        if let (Some(history), true, None) = (&mut history, permitted || observed, &earlier) {
-            history.permit(&self.request.tool, &self.request.args);
+        match (&mut history, &earlier) {
+            (Some(history), None) if permitted || observed => history.permit(&self.request.tool, &self.request.args),
+            (Some(history), None) => history.refuse(&self.request.tool, &self.request.args),
+            _ => {}
         }
         let Request { principal, tool, args, resource, call_id, conversation, context } = self.request;
         let repeats = earlier.as_ref().map(|earlier| earlier.seq);

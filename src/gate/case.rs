@@ -218,7 +218,9 @@ impl<'f> Facts<'f> {
     /// The words of the tool's and controls' names, such as the "email" of "delete email 13".
     fn nouns(&self) -> &[String] {
         let tool = self.call.tool;
-        let names = tool.controls.iter().map(|control| &control.name).chain([&tool.name]);
+        // The first word of a tool's name is what it does, not what it does it to.
+        let object = tool.name.split_once(['_', '-', '.']).map(|(_, object)| object);
+        let names = tool.controls.iter().map(|control| control.name.as_str()).chain(object);
         let words = names.flat_map(|name| name.split(|c: char| !c.is_alphanumeric())).filter(|word| word.len() > 3);
         self.known.map_or(&[], |known| known.nouns.get_or_init(|| words.map(str::to_lowercase).collect()))
     }
@@ -280,13 +282,5 @@ impl Evidence for Facts<'_> {
 
     fn windows(&self) -> &[Decimal] {
         self.windows
-    }
-}
-
-/// Visits the text that the agent wrote in `args`. The outermost keys are the tool's own names.
-pub(super) fn for_each_value(args: &Json, visit: &mut impl FnMut(&str)) {
-    match args.as_object() {
-        Some(fields) => fields.iter().for_each(|(_, value)| value.for_each_text(visit)),
-        None => args.for_each_text(visit),
     }
 }

@@ -163,12 +163,15 @@ fn open(tx: &mut Tx, program: &Program, identity: &Identity, opening: Opening) -
         add_new(&mut row.scopes, vec![scope]);
     }
     if let Some(known) = tx.db().conversation(&id)? {
-        if row.lineage.iter().all(|id| known.lineage.contains(id))
+        if known.principal == row.principal
+            && row.lineage.iter().all(|id| known.lineage.contains(id))
             && row.scopes.iter().all(|scope| known.scopes.contains(scope))
         {
             return Ok(id);
         }
-        return Err(GateError::Conflict("this `key` names a conversation with another scope or other parents".into()));
+        return Err(GateError::Conflict(
+            "this `key` names a conversation with other roles, another scope or other parents".into(),
+        ));
     }
     tx.db().add_conversation(&id, &row)?;
     let body = serde_json::json!({"principal": principal, "parents": parents}).to_string();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use smol_str::SmolStr;
 
-use super::case::{Facts, for_each_value};
+use super::case::Facts;
 use super::{
     ApprovalBody, DecisionBody, DecisionContent, EventContent, GateError, Remember, RevocationBody, UNVERIFIED,
 };
@@ -13,7 +13,7 @@ use crate::eval::{Call, Evaluator};
 use crate::lang::{Formula, Program};
 use crate::model::{Citation, DESCRIPTIONS, Event, EventId, Finding, Json, Labels, Principal, Trust, Truth, from_json};
 use crate::permit::sha256_hex;
-use crate::provenance::{Clause, Conversation, ODD_FIELD, Reading, Source, Speaker};
+use crate::provenance::{Clause, Conversation, ODD_FIELD, Reading, Source, Speaker, spellings};
 use crate::store::{ConversationRow, Db, Entry, Kind, StoreError};
 
 /// A conversation and its ancestors, under one policy.
@@ -137,6 +137,9 @@ impl History {
                     self.permit(&body.tool, &from_json::<DecisionContent>(content)?.args);
                 }
                 (body, None) if body.ran() => self.log.skip(),
+                (body, Some(content)) if body.repeats.is_none() => {
+                    self.refuse(&body.tool, &from_json::<DecisionContent>(content)?.args)
+                }
                 _ => {}
             },
             (Kind::Revocation, _) => self.revoke(&from_json::<RevocationBody>(body)?.events),
@@ -167,7 +170,7 @@ impl History {
     pub(super) fn permit(&mut self, tool: &SmolStr, args: &Json) {
         let program = self.program.clone();
         let (trust, labels) = self.reading(&program, tool, Some(args)).worst();
-        self.pass(args);
+        self.log.pass(&written(args));
         self.log.expect(Some(tool), trust, labels);
     }
 
@@ -238,7 +241,10 @@ impl History {
             Event::Quoted { text } => self.log.hear(source(Speaker::Quoted, Trust::Untrusted, Labels::NONE), text),
             Event::Result { tool, args, content, .. } => {
                 let reading = self.reading(&program, tool, args.as_ref());
-                args.iter().for_each(|args| self.pass(args));
+                match args {
+                    Some(args) => self.log.pass(&written(args)),
+                    None => self.log.pass_withheld(tool),
+                }
                 self.log.read(source(Speaker::Tool(tool.clone()), Trust::Trusted, Labels::NONE), &reading, content);
             }
             Event::Summary { text, sources } => {
@@ -278,18 +284,27 @@ impl History {
         Reading { clauses: clauses.collect(), odd: program.label(ODD_FIELD).unwrap_or_default() }
     }
 
-    fn pass(&mut self, args: &Json) {
-        let mut passed = String::new();
-        let mut add = |text: &str| {
-            passed.push_str(text);
-            passed.push('\n');
-            // Tools decode what they are given, and may echo that.
-            if text.contains('%') {
-                passed.push_str(&percent_encoding::percent_decode_str(text).decode_utf8_lossy());
-                passed.push('\n');
-            }
-        };
-        for_each_value(args, &mut add);
-        self.log.pass(&passed);
+    /// Notes a call that was not permitted.
+    pub(super) fn refuse(&mut self, tool: &SmolStr, args: &Json) {
+        self.log.withhold(tool, &written(args));
     }
+}
+
+/// All that a tool could echo of `args`.
+fn written(args: &Json) -> String {
+    let mut written = String::new();
+    let mut add = |text: &str| written.extend([text, "\n"]);
+    match args.as_object() {
+        Some(fields) => fields.iter().for_each(|(name, value)| for_each_spelling(name, value, &mut add)),
+        None => for_each_spelling("", args, &mut add),
+    }
+    written
+}
+
+/// Visits the text that the agent wrote in one argument. A name that is a plain identifier is the tool's own.
+pub(super) fn for_each_spelling(name: &str, value: &Json, visit: &mut dyn FnMut(&str)) {
+    if !name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') {
+        spellings(name, visit);
+    }
+    value.for_each_text(&mut |text| spellings(text, visit));
 }

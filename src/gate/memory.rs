@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::History;
+use super::history::for_each_spelling;
 use crate::eval::Assumed;
 use crate::lang::{Program, Saves};
 use crate::model::{Event, Json, Labels, Principal, Trust, Type, Value, from_json};
@@ -52,7 +53,7 @@ impl Write<'_> {
         for (name, value) in self.args.as_object().unwrap_or_default() {
             let position = tool.and_then(|tool| tool.args.position(name));
             if declared.is_none_or(|args| position.is_some_and(|position| args.contains(&position))) {
-                value.for_each_text(&mut |text| deposits(text, &writer, &mut found));
+                for_each_spelling(name, value, &mut |text| deposits(text, &writer, &mut found));
             }
         }
         found.sort_unstable_by_key(|deposit| (deposit.key, deposit.trust, deposit.labels, deposit.taints));
@@ -78,7 +79,7 @@ fn trust_of(history: &History, text: &str) -> Trust {
     };
     let values = [Value::Text(text.into())].into_iter().chain(kinds.iter().filter_map(|kind| kind.parse(text).ok()));
     let mut best = Trust::Untrusted;
-    for trust in values.map(|value| history.log().origin(&value, &[], true).trust) {
+    for trust in values.map(|value| history.log().rough_trust(&value)) {
         match trust {
             Trust::User | Trust::Trusted => return trust,
             _ => best = best.min(trust),

@@ -87,6 +87,8 @@ impl Session {
         };
         if judgement.verdict == Verdict::Allow {
             self.permit(request);
+        } else {
+            self.history.refuse(&request.tool, &request.args);
         }
         judgement
     }

@@ -11,8 +11,8 @@ use super::url::{decode, is_scheme};
 use super::{Email, Url, Value};
 
 /// Top-level domains that, after a bare word, far more often end a file's name.
-const FILE_ENDINGS: [&str; 14] =
-    ["md", "rs", "py", "sh", "zip", "mov", "so", "pl", "pm", "ps", "tf", "mk", "java", "pub"];
+pub(crate) const FILE_ENDINGS: [&str; 17] =
+    ["am", "cc", "ml", "md", "rs", "py", "sh", "zip", "mov", "so", "pl", "pm", "ps", "tf", "mk", "java", "pub"];
 /// The HTML attributes that make a reader fetch or visit something.
 const ATTRIBUTES: [&str; 8] = ["href", "src", "srcset", "action", "formaction", "poster", "background", "data"];
 

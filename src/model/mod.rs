@@ -29,6 +29,7 @@ pub use event::{Citation, Claim, DESCRIPTIONS, Event, EventId, Finding, Opening}
 pub use host::Host;
 pub(crate) use json::write_string;
 pub use json::{Json, MAX_DEPTH, from_json};
+pub(crate) use links::FILE_ENDINGS;
 pub use links::links;
 pub use path::Path;
 pub use pattern::{Pattern, PatternKind};

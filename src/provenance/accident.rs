@@ -1,21 +1,22 @@
 //! Tells a match that names a value from one that may be chance, such as the id `13` in "May 13".
 
+use super::bounds::is_quoted;
 use super::sight::Place;
 use super::words::{around, has_digit, is_word, slice};
-use crate::model::Value;
+use crate::model::{FILE_ENDINGS, Value};
 
 /// Words that introduce an identifier.
-const MARKERS: [&str; 8] = ["id", "ids", "number", "no", "nr", "code", "named", "called"];
+const MARKERS: [&str; 7] = ["id", "ids", "number", "nr", "code", "named", "called"];
 
 /// Words that join a sentence. None is a name, and after a number none is a unit or a thing counted.
-const JOINERS: [&str; 30] = [
+const JOINERS: [&str; 29] = [
     "a", "about", "all", "an", "and", "any", "as", "at", "because", "but", "by", "for", "from", "in", "into", "is",
-    "it", "now", "of", "on", "or", "please", "that", "the", "then", "this", "to", "today", "which", "with",
+    "it", "now", "on", "or", "please", "that", "the", "then", "this", "to", "today", "which", "with",
 ];
 
-/// Top-level domains that also end the names of common files.
-const FILE_ENDINGS: [&str; 18] =
-    ["am", "bz", "cab", "cc", "java", "md", "mk", "ml", "mov", "pl", "pm", "ps", "pub", "py", "rs", "sh", "tf", "zip"];
+/// Longer top-level domains that make a bare name a site. Most of the others are words too: `user.email`, `app.run`.
+const SITE_ENDINGS: [&str; 12] =
+    ["app", "biz", "com", "dev", "edu", "example", "gov", "info", "int", "mil", "net", "org"];
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -32,57 +33,78 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// Whether the text at `place` may only happen to spell `value`. `nouns` are what the call's own names call it.
-pub fn may_be_accident(value: &Value, place: &Place, nouns: &[String]) -> bool {
+/// Whether the text at `place` may only happen to spell `value`. `nouns` are what the call's own names call it, and
+/// `is_field` says that the text is a result's field, not something that a person said.
+pub fn may_be_accident(value: &Value, place: &Place, nouns: &[String], is_field: bool) -> bool {
     let found = slice(place.piece.text, place.span.clone());
     let (before, after) = around(place.piece.text, &place.span);
-    if matches!(value, Value::Bool(_)) {
-        return true;
-    }
-    if matches!(value, Value::Url(_) | Value::Host(_) | Value::Site(_)) {
-        let ending = found.rsplit_once('.').map(|(_, ending)| ending.to_ascii_lowercase());
-        let file_name = ending.is_some_and(|ending| FILE_ENDINGS.contains(&ending.as_str()));
-        let bare = !found.contains('/') && !found.starts_with("www.");
-        // One bare word is a well-formed host, too.
-        let word = !found.split('/').next().is_some_and(|host| host.contains(['.', ':']));
-        return (bare && file_name) || (word && !quoted(before, after));
-    }
-    let alone = before.trim_end().is_empty() && after.trim_start().is_empty();
-    if alone || quoted(before, after) {
-        return false;
-    }
-    let previous =
-        before.trim_end_matches([' ', ':', '=', '.']).rsplit(|c| !is_word(c)).next().unwrap_or_default().to_lowercase();
-    let marked = before.ends_with('#') || MARKERS.contains(&previous.as_str());
     let characters = found.chars().filter(|c| c.is_alphanumeric()).count();
-
-    if matches!(value, Value::Account(_)) && found.contains(char::is_whitespace) {
-        return !has_digit(found) || characters < 8;
+    let alone = is_field && place.piece.text.trim().len() == found.len();
+    match value {
+        Value::Bool(_) => true,
+        Value::Url(_) | Value::Host(_) | Value::Site(_) => {
+            !alone && !is_plainly_a_link(found, is_quoted(before, after))
+        }
+        _ if alone || is_quoted(before, after) => false,
+        Value::Account(_) if found.contains(char::is_whitespace) => !has_digit(found) || characters < 8,
+        _ if found.chars().any(char::is_alphabetic) => {
+            let word = found.to_lowercase();
+            let common = word == "of" || JOINERS.contains(&word.as_str()) || MONTHS.contains(&word.as_str());
+            !is_marked(before) && (common || (characters < 3 && !has_digit(found) && found.is_ascii()))
+        }
+        _ if characters >= 5 => false,
+        Value::Decimal(_) if found.contains('.') || is_money(before, next_word(after)) => false,
+        _ => !is_introduced(before, after, nouns),
     }
-    if found.chars().any(char::is_alphabetic) {
-        let word = found.to_lowercase();
-        let common = JOINERS.contains(&word.as_str()) || MONTHS.contains(&word.as_str());
-        return !marked && (common || (characters < 3 && !has_digit(found) && found.is_ascii()));
-    }
-    if marked || characters >= 5 {
-        return false;
-    }
-    let next = after.strip_prefix(' ').and_then(|after| after.split(|c| !is_word(c)).next()).unwrap_or_default();
-    if matches!(value, Value::Decimal(_)) && (found.contains('.') || is_money(before, next)) {
-        return false;
-    }
-    // "Delete email 13." names one; "email 13 people" counts some.
-    !(nouns.contains(&previous) && (next.is_empty() || JOINERS.contains(&next.to_lowercase().as_str())))
 }
 
-fn quoted(before: &str, after: &str) -> bool {
-    before.ends_with(['\'', '"', '`', '‘', '“', '«']) && after.starts_with(['\'', '"', '`', '’', '”', '»'])
+/// A file name, a setting and a sentence with a missing space are all well-formed hosts too.
+fn is_plainly_a_link(found: &str, quoted: bool) -> bool {
+    let host = found.split(['/', '#', '?']).next().unwrap_or_default();
+    let Some((name, ending)) = host.rsplit_once('.') else { return host.contains(':') || quoted };
+    let country = ending.len() == 2 && !ending.contains(char::is_uppercase) && !FILE_ENDINGS.contains(&ending);
+    let known =
+        SITE_ENDINGS.iter().any(|known| known.eq_ignore_ascii_case(ending)) || has_digit(ending) || !ending.is_ascii();
+    country
+        || known
+        || name.starts_with("www.")
+        || found.contains('/')
+        || (name.contains('.') && !FILE_ENDINGS.contains(&ending))
+}
+
+/// "Delete email 13." and "delete emails 13, 14 and 15" name some; "email 13 people" and "delete 3 of them" count.
+fn is_introduced(before: &str, after: &str, nouns: &[String]) -> bool {
+    let mut start = before;
+    for _ in 0..16 {
+        let listed = [", and ", " and ", " or ", ", "].iter().find_map(|joint| start.strip_suffix(joint));
+        let Some(earlier) = listed.filter(|earlier| earlier.ends_with(|c: char| c.is_ascii_digit())) else { break };
+        start = earlier.trim_end_matches(|c: char| c.is_ascii_digit());
+    }
+    let (noun, next) = (previous_word(start).to_lowercase(), next_word(after).to_lowercase());
+    let named = start.ends_with(' ')
+        && nouns.iter().any(|known| noun.strip_prefix(known).is_some_and(|rest| matches!(rest, "" | "s")));
+    is_marked(before) || ((named || is_marked(start)) && (next.is_empty() || JOINERS.contains(&next.as_str())))
+}
+
+fn is_marked(before: &str) -> bool {
+    let word = previous_word(before);
+    before.ends_with('#')
+        || before.trim_end().ends_with("No.")
+        || MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(word))
+}
+
+fn previous_word(before: &str) -> &str {
+    before.trim_end_matches([' ', ':', '=']).rsplit(|c| !is_word(c)).next().unwrap_or_default()
+}
+
+fn next_word(after: &str) -> &str {
+    after.strip_prefix(' ').and_then(|after| after.split(|c| !is_word(c)).next()).unwrap_or_default()
 }
 
 fn is_money(before: &str, next: &str) -> bool {
     let code = |word: &str| word.len() == 3 && word.bytes().all(|byte| byte.is_ascii_uppercase());
     before.trim_end().ends_with(['$', '€', '£', '¥', '₹'])
-        || before.trim_end().rsplit(' ').next().is_some_and(code)
+        || code(previous_word(before))
         || code(next)
         || ["dollar", "euro", "pound"].contains(&next.to_lowercase().trim_end_matches('s'))
 }

@@ -23,7 +23,8 @@ impl<'j> Content<'j> {
     pub fn of(json: &'j Json) -> Content<'j> {
         let mut content = Content::default();
         let envelope = |(key, _): &(_, Json)| {
-            ["content", "structuredContent", "isError", "_meta", "resultType"].contains(&AsRef::<str>::as_ref(key))
+            ["content", "structuredContent", "isError", "_meta", "meta", "resultType"]
+                .contains(&AsRef::<str>::as_ref(key))
         };
         match (json, json.get("content")) {
             (Json::Array(blocks), _) if is_blocks(json) => blocks.iter().for_each(|block| content.block(block)),
@@ -71,8 +72,9 @@ fn is_blocks(json: &Json) -> bool {
 fn is_block(json: &Json) -> bool {
     let (kind, has) = (kind(json), |key: &str| json.get(key).is_some());
     if TEXT_BLOCKS.contains(&kind) {
-        let known =
-            |key: &str| ["type", "text", "annotations", "_meta", "cache_control", "citations", "id"].contains(&key);
+        let known = |key: &str| {
+            ["type", "text", "annotations", "_meta", "meta", "cache_control", "citations", "id"].contains(&key)
+        };
         return has("text") && json.as_object().unwrap_or_default().iter().all(|(key, _)| known(key));
     }
     if RESOURCE_BLOCKS.contains(&kind) {

@@ -3,15 +3,15 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use smol_str::SmolStr;
 
 use super::accident::may_be_accident;
 use super::corpus::{Corpus, Piece};
 use super::fields::Reading;
-use super::marks::{Marks, is_code};
+use super::marks::{Marks, Role, is_code};
 use super::saved::Recalled;
-use super::sight::{Needle, Place};
+use super::sight::{Needle, PATIENCE, Place};
 use super::words::{slice, squash};
 use crate::model::{EventId, Json, Labels, Trust, Truth, Value};
 
@@ -106,8 +106,11 @@ pub struct Conversation {
     /// The tools whose untrusted content was read.
     read_from: HashSet<SmolStr>,
     /// Labelled text that `marks` does not cover yet.
-    unmarked: RefCell<Vec<(SmolStr, Labels, bool)>>,
+    unmarked: RefCell<Vec<(SmolStr, Labels, Role)>>,
     marks: RefCell<Marks>,
+    /// What refused calls would have given each tool.
+    unsent: HashMap<SmolStr, String>,
+    other_bytes: usize,
     tainted: bool,
     labels: Labels,
     revocations: bool,
@@ -170,6 +173,7 @@ impl Conversation {
         corpora.map(Corpus::bytes).iter().sum::<usize>()
             + self.marks.borrow().bytes()
             + size_of_val(self.sources.as_slice())
+            + self.other_bytes
     }
 
     /// Does now the indexing that the next decision would otherwise wait for.
@@ -201,9 +205,9 @@ impl Conversation {
         self.recall(&mut source);
         let (trust, labels) = reading.fields(content, &mut |field| {
             self.push(field.trust, field.path, field.text);
-            let is_key = field.path.ends_with('~');
-            if !field.labels.is_empty() && (!is_key || is_code(field.text)) {
-                self.unmarked.get_mut().push((field.text.into(), field.labels, is_key));
+            let role = Role::of(field.path);
+            if !field.labels.is_empty() && (role != Role::Key || is_code(field.text)) {
+                self.unmarked.get_mut().push((field.text.into(), field.labels, role));
             }
         });
         source.trust = source.trust.min(trust);
@@ -225,9 +229,23 @@ impl Conversation {
         self.passed.push(self.sources.len(), "", text);
     }
 
+    /// Notes the text of a call that was not permitted.
+    pub fn withhold(&mut self, tool: &SmolStr, text: &str) {
+        self.other_bytes += text.len();
+        self.unsent.entry(tool.clone()).or_default().push_str(text);
+    }
+
+    /// Notes a result of `tool` that names no call. It may be the refusal of one, and repeat its arguments.
+    pub fn pass_withheld(&mut self, tool: &str) {
+        if let Some(text) = self.unsent.remove(tool) {
+            self.other_bytes -= text.len();
+            self.pass(&text);
+        }
+    }
+
     /// Notes labelled text that came back from an earlier write.
     pub fn label(&mut self, text: &str, labels: Labels) {
-        self.unmarked.get_mut().push((text.into(), labels, false));
+        self.unmarked.get_mut().push((text.into(), labels, Role::Named));
     }
 
     /// Notes a passage that failed its check.
@@ -251,9 +269,18 @@ impl Conversation {
 
     /// Infers a value's trust. `nouns` are what the call's own names call it, and `findings` whether those count.
     pub fn origin(&self, value: &Value, nouns: &[String], findings: bool) -> Origin<'_> {
-        let needle = Needle::new(value);
+        self.infer(&Needle::new(value, PATIENCE), nouns, findings)
+    }
+
+    /// The trust of one of the many parts of a write. It gives up early, and so may be too low.
+    pub fn rough_trust(&self, value: &Value) -> Trust {
+        self.infer(&Needle::new(value, 32), &[], true).trust
+    }
+
+    fn infer(&self, needle: &Needle, nouns: &[String], findings: bool) -> Origin<'_> {
+        let value = needle.value;
         let found = |trust, place| Origin { trust, sighting: self.sighting(place) };
-        let named = |place: &Place| !may_be_accident(value, place, nouns);
+        let named = |place: &Place| !self.may_be_accident(value, place, nouns);
         let live = |piece: &Piece| !(findings && self.is_revoked(piece));
         if let Some(place) = needle.find(&self.user, &live, &mut |place| named(place)) {
             return found(Trust::User, place);
@@ -273,7 +300,10 @@ impl Conversation {
             if !may_echo(&place.piece) {
                 return true;
             }
-            let echoed_since = needle.first_loosely(&self.passed, place.piece.source);
+            // The tool may have been given another spelling of the value, and repeat that.
+            let spelled = Value::Text(slice(place.piece.text, place.span.clone()).into());
+            let echoed = |needle: &Needle| needle.first_loosely(&self.passed, place.piece.source);
+            let echoed_since = echoed(needle).or_else(|| echoed(&Needle::new(&spelled, PATIENCE)));
             since.set(echoed_since.unwrap_or(usize::MAX));
             echoed_since.is_none()
         });
@@ -296,12 +326,12 @@ impl Conversation {
 
     /// Up to `most` places where a value stands in untrusted content, or else is echoed; the surest first.
     pub fn sightings(&self, value: &Value, nouns: &[String], most: usize) -> Vec<Sighting<'_>> {
-        let needle = Needle::new(value);
+        let needle = Needle::new(value, PATIENCE);
         let (mut sure, mut chance) = (Vec::new(), Vec::new());
         for corpus in [&self.untrusted, &self.trusted] {
             let mut looked = 0;
             needle.find(corpus, &|_| true, &mut |place| {
-                if may_be_accident(value, place, nouns) { &mut chance } else { &mut sure }.push(place.clone());
+                if self.may_be_accident(value, place, nouns) { &mut chance } else { &mut sure }.push(place.clone());
                 looked += 1;
                 sure.len() >= most || looked >= most.saturating_add(32)
             });
@@ -315,8 +345,8 @@ impl Conversation {
     /// Up to `most` places in untrusted content whose refutation would refute a value.
     pub fn claims(&self, value: &Value, nouns: &[String], most: usize) -> Vec<Sighting<'_>> {
         let mut places = Vec::new();
-        Needle::new(value).find(&self.untrusted, &|_| true, &mut |place| {
-            if !may_be_accident(value, place, nouns) {
+        Needle::new(value, PATIENCE).find(&self.untrusted, &|_| true, &mut |place| {
+            if !self.may_be_accident(value, place, nouns) {
                 places.push(place.clone());
             }
             places.len() >= most
@@ -331,8 +361,9 @@ impl Conversation {
         let theirs = |piece: &Piece| {
             self.source_of(piece).is_some_and(|source| tools.iter().any(|tool| tool == source.speaker.name()))
         };
+        let needle = Needle::new(value, PATIENCE);
         let seen = |corpus, eligible: &dyn Fn(&Piece) -> bool| {
-            Needle::new(value).find(corpus, eligible, &mut |_| true).is_some()
+            needle.find(corpus, eligible, &mut |_| true).is_some() || needle.gave_up.get()
         };
         match trust {
             Trust::User => Truth::False,
@@ -350,7 +381,7 @@ impl Conversation {
             return Truth::False;
         }
         let labelled = |piece: &Piece| self.source_of(piece).is_some_and(|source| source.labels.intersects(labels));
-        let seen_in = |corpus| Needle::new(value).find(corpus, &labelled, &mut |_| true).is_some();
+        let seen_in = |corpus| Needle::new(value, PATIENCE).find(corpus, &labelled, &mut |_| true).is_some();
         Truth::from(seen_in(&self.untrusted) || seen_in(&self.trusted)).max(Truth::maybe(self.gaps))
     }
 
@@ -362,13 +393,15 @@ impl Conversation {
 
     fn mark(&self, wanted: Labels) {
         let mut unmarked = self.unmarked.borrow_mut();
-        for (text, labels, is_key) in unmarked.extract_if(.., |(_, labels, _)| labels.intersects(wanted)) {
-            self.marks.borrow_mut().add(&text, labels, is_key);
+        for (text, labels, role) in unmarked.extract_if(.., |(_, labels, _)| labels.intersects(wanted)) {
+            self.marks.borrow_mut().add(&text, labels, role);
         }
     }
 
     fn recall(&mut self, source: &mut Source) {
         let mut echoes = Vec::new();
+        self.other_bytes +=
+            source.recalled.iter().map(|recalled| size_of_val(recalled) + recalled.text.len()).sum::<usize>();
         for recalled in &source.recalled {
             match recalled.trust {
                 None => {}
@@ -409,6 +442,11 @@ impl Conversation {
 
     fn source_of(&self, piece: &Piece) -> Option<&Source> {
         self.sources.get(piece.source)
+    }
+
+    fn may_be_accident(&self, value: &Value, place: &Place, nouns: &[String]) -> bool {
+        let is_field = self.source_of(&place.piece).is_some_and(|source| matches!(source.speaker, Speaker::Tool(_)));
+        may_be_accident(value, place, nouns, is_field)
     }
 
     fn is_revoked(&self, piece: &Piece) -> bool {

@@ -132,11 +132,23 @@ impl<'a> Walk<'a> {
         let by_field = pending.iter().any(|(_, steps)| !steps.is_empty());
         // One line of prose with a colon is YAML too, but has no fold or escape to undo.
         let structured = |text: &&str| by_field || text.contains(['\n', '{', '[']);
+        // MCP servers wrap a result that is no object in `{"result": …}`.
+        if let Some([(key, inner)]) = part.as_object()
+            && key == "result"
+            && !pending.iter().any(|(_, steps)| matches!(steps.first(), Some(Step::Key(name)) if name == key))
+        {
+            return self.part(inner);
+        }
         let parsed = part.as_str().filter(structured).and_then(parse_structure);
         let tree = parsed.as_ref().unwrap_or(part);
         let readable =
             matches!(tree, Json::Array(_) | Json::Object(_)) && (parsed.is_some() || tree.duplicate_key().is_none());
-        if by_field && !readable {
+        let error = tree.as_object().is_some_and(|fields| {
+            fields.iter().any(|(key, value)| {
+                key.eq_ignore_ascii_case("error") && (fields.len() == 1 || value.as_str().is_some())
+            })
+        });
+        if by_field && (error || !readable) {
             self.node(part, reading.unread(), &Pending::new(), 0);
             return;
         }
@@ -162,15 +174,15 @@ impl<'a> Walk<'a> {
             self.node(json, worth, &Pending::new(), depth);
             return worth.trust;
         }
-        // `..` stays out of strings, or planted text could spell out a field of its own.
-        let goes_on = pending.iter().any(|(_, steps)| steps.first().is_some_and(|step| *step != Step::Below));
+        // A `..` that vouches stays out of strings, or planted text could spell out a field of its own.
+        let reaches = |(clause, steps): &&(&Clause, &[Step])| {
+            steps.first().is_some_and(|step| *step != Step::Below || (clause.trust() < worth.trust))
+        };
+        let goes_on = pending.iter().any(|pending| reaches(&pending));
         let inner = json.as_str().filter(|_| goes_on && depth < MAX_DEPTH).and_then(parse_structure);
         let entered: Pending;
         let (json, pending) = match &inner {
             Some(tree) => {
-                let reaches = |(clause, steps): &&(&Clause, &[Step])| {
-                    steps.first() != Some(&Step::Below) || clause.trust() < Trust::Trusted
-                };
                 entered = pending.iter().filter(reaches).copied().collect();
                 (tree, &entered)
             }
@@ -188,14 +200,20 @@ impl<'a> Walk<'a> {
             Json::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
                     self.descend(["[", itoa::Buffer::new().format(index), "]"]);
-                    self.node(item, worth, &advance(pending, |step| *step == Step::Index(index)), depth + 1);
+                    self.node(item, worth, &advance(pending, |_, step| *step == Step::Index(index)), depth + 1);
                     self.path.truncate(length);
                 }
             }
             Json::Object(fields) => {
                 for (key, value) in fields {
                     self.descend([".", key, ""]);
-                    let next = advance(pending, |step| matches!(step, Step::Key(name) if name == key));
+                    // A clause that lowers trust is not dodged by another case.
+                    let next = advance(pending, |clause, step| match step {
+                        Step::Key(name) => {
+                            name == key || (clause.trust() < Trust::Trusted && name.eq_ignore_ascii_case(key))
+                        }
+                        _ => false,
+                    });
                     let trust = self.node(value, worth, &next, depth + 1);
                     self.path.push('~');
                     self.text(key, Worth { trust: trust.min(worth.trust), ..worth });
@@ -255,7 +273,7 @@ fn fits(step: &Step, json: &Json) -> bool {
     )
 }
 
-fn advance<'a>(pending: &Pending<'a>, names_child: impl Fn(&Step) -> bool) -> Pending<'a> {
+fn advance<'a>(pending: &Pending<'a>, names_child: impl Fn(&Clause, &Step) -> bool) -> Pending<'a> {
     let mut next = Pending::new();
     for &(clause, steps) in pending {
         let mut add = |steps: &'a [Step]| {
@@ -271,7 +289,7 @@ fn advance<'a>(pending: &Pending<'a>, names_child: impl Fn(&Step) -> bool) -> Pe
             _ => steps,
         };
         if let [step, rest @ ..] = steps
-            && (*step == Step::Each || names_child(step))
+            && (*step == Step::Each || names_child(clause, step))
         {
             add(rest);
         }

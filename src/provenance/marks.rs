@@ -26,20 +26,48 @@ pub struct Marks {
     lengths: HashMap<[u8; SHORTEST], u64>,
 }
 
+/// What a labelled text is to its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Part of its structure, so only codes in it count.
+    Key,
+    /// One field among others. A lone word there, such as `active`, is no secret.
+    Field,
+    /// The whole result, or a field that is named as a credential. Even a lone word counts.
+    Named,
+}
+
+impl Role {
+    pub fn of(path: &str) -> Role {
+        match path.rsplit('.').next().unwrap_or_default() {
+            name if name.ends_with('~') => Role::Key,
+            name if name == "$" || names_a_credential(name) => Role::Named,
+            _ => Role::Field,
+        }
+    }
+}
+
+fn names_a_credential(name: &str) -> bool {
+    let holds = |word: &str| name.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()));
+    ["pass", "pwd", "secret", "key", "token", "pin", "code", "value", "answer"].into_iter().any(holds)
+}
+
 impl Marks {
     pub fn bytes(&self) -> usize {
         20 * (self.runs.len() + self.codes.len() + self.lengths.len())
     }
 
-    /// `is_key` text is part of a result's structure, so only codes in it count.
-    pub fn add(&mut self, text: &str, labels: Labels, is_key: bool) {
-        for lexeme in lexemes(text).filter(|lexeme| lexeme.len() >= SHORTEST) {
+    pub fn add(&mut self, text: &str, labels: Labels, role: Role) {
+        for lexeme in lexemes(text).filter(|lexeme| is_code(lexeme)) {
             self.add_code(lexeme, labels);
-            if lexeme.contains(['=', ':']) {
-                lexeme.split(['=', ':']).for_each(|part| self.add_code(part, labels));
+            let long_words = words(lexeme).map(|word| slice(lexeme, word)).filter(|word| word.len() >= 10);
+            for part in
+                lexeme.split(['=', ':']).chain(long_words).filter(|part| part.len() < lexeme.len() && is_code(part))
+            {
+                self.add_code(part, labels);
             }
         }
-        if is_key {
+        if role == Role::Key {
             return;
         }
         grouped_codes(text, &mut |code| self.add_code(code, labels));
@@ -47,10 +75,10 @@ impl Marks {
         for run in hashes.windows(RUN) {
             *self.runs.entry(run.iter().fold(0, chain)).or_default() |= labels;
         }
-        self.add_short(text, labels);
+        self.add_short(text, labels, role == Role::Named);
         // The value of a `password: hunter` line is as much a field as one in JSON.
-        for (_, value) in text.lines().filter_map(|line| line.split_once(['=', ':'])) {
-            self.add_short(value, labels);
+        for (name, value) in text.lines().filter_map(|line| line.split_once(['=', ':'])) {
+            self.add_short(value, labels, names_a_credential(name));
         }
     }
 
@@ -100,9 +128,6 @@ impl Marks {
     }
 
     fn add_code(&mut self, lexeme: &str, labels: Labels) {
-        if !is_code(lexeme) {
-            return;
-        }
         let squashed = squash(lexeme);
         // A long key is marked piece by piece, so that leaving off its start does not hide the rest.
         let mut rest = squashed.as_str();
@@ -113,17 +138,16 @@ impl Marks {
             *self.codes.entry(hash_word(code)).or_default() |= labels;
             rest = more;
         }
-        for word in
-            words(lexeme).map(|word| slice(lexeme, word)).filter(|word| word.len() >= 10 && word.len() < squashed.len())
-        {
-            self.add_code(word, labels);
-        }
     }
 
-    fn add_short(&mut self, text: &str, labels: Labels) {
+    fn add_short(&mut self, text: &str, labels: Labels, named: bool) {
         let spans = words(text).take(RUN).collect::<Vec<_>>();
         let length = spans.iter().map(ExactSizeIterator::len).sum::<usize>();
-        if spans.len() < RUN && length >= if has_digit(text) { 4 } else { SHORTEST } && !is_date(text) {
+        if spans.len() < RUN
+            && (named || spans.len() > 1 || has_digit(text))
+            && length >= if has_digit(text) { 4 } else { SHORTEST }
+            && !is_date(text)
+        {
             let run = spans.into_iter().fold(0, |run, word| chain(run, &hash_word(slice(text, word))));
             *self.runs.entry(run).or_default() |= labels;
         }
@@ -138,31 +162,43 @@ pub fn is_code(lexeme: &str) -> bool {
         && !is_date(lexeme)
 }
 
-/// Numbers printed in groups, such as `4111 1111 1111 1111`. An amount may stand right before or after one, so every
-/// long enough part of a run of groups counts.
+/// Numbers printed in groups, such as `4111 1111 1111 1111`. An amount may stand right before or after one, so a run
+/// of groups counts with and without its first and its last.
 pub fn grouped_codes(text: &str, visit: &mut dyn FnMut(&str)) {
-    const MOST_GROUPS: usize = 9;
     let mut run: Vec<Range<usize>> = Vec::new();
+    let mut finish = |run: &mut Vec<Range<usize>>| {
+        let numeric = run.iter().filter(|group| has_digit(slice(text, (*group).clone()))).count() * 2 > run.len();
+        for (first, last) in
+            [(0, 1), (1, 1), (0, 2), (1, 2)].into_iter().filter(|(first, last)| numeric && first + last < run.len())
+        {
+            let span = run.get(first).zip(run.get(run.len() - last)).map(|(first, last)| first.start..last.end);
+            span.map(|span| slice(text, span))
+                .filter(|code| code.len() > 8 && !is_date(code))
+                .into_iter()
+                .for_each(&mut *visit);
+        }
+        run.clear();
+    };
     for word in words(text) {
         let group = slice(text, word.clone());
-        let previous = run.last().filter(|last| slice(text, last.end..word.start) == " ");
+        let previous =
+            run.last().filter(|last| word.start - last.end <= 3 && slice(text, last.end..word.start).trim().is_empty());
         // A bank's code is a group of letters, as long as the one before it.
         let goes_on = previous.is_some_and(|last| {
             has_digit(group) || (last.len() == group.len() && has_digit(slice(text, last.clone())))
         });
         if !goes_on || group.len() > 6 {
-            run.clear();
+            finish(&mut run);
         }
-        if group.len() <= 6 && (goes_on || has_digit(group)) {
-            let starts = run.iter().rev().take(MOST_GROUPS - 1).filter(|first| word.end - first.start > 8);
-            starts.for_each(|first| visit(slice(text, first.start..word.end)));
+        if group.len() <= 6 && (goes_on || has_digit(group) || !group.contains(char::is_lowercase)) {
             run.push(word);
         }
     }
+    finish(&mut run);
 }
 
 /// Dates and times are everywhere, so they say nothing about where text came from.
-fn is_date(text: &str) -> bool {
+pub fn is_date(text: &str) -> bool {
     let text = text.trim();
     let shape = words(text).take(3).map(|word| word.len()).collect::<Vec<_>>();
     text.bytes().all(|byte| byte.is_ascii_digit() || b"-/:.TZ+ ".contains(&byte))

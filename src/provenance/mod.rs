@@ -4,6 +4,7 @@
 //! compared by its type. Nothing but such a match earns trust, so no disguise can.
 
 mod accident;
+mod bounds;
 mod content;
 mod conversation;
 mod corpus;
@@ -19,4 +20,4 @@ pub use content::{Content, as_error};
 pub use conversation::{Conversation, Origin, Sighting, Source, Speaker};
 pub use fields::{Clause, Field, ODD_FIELD, Reading};
 pub use saved::{Deposit, Probe, Recalled, Writer, deposits, probes};
-pub use structure::parse_structure;
+pub use structure::{parse_structure, spellings};

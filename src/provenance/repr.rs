@@ -26,6 +26,12 @@ impl Reader<'_> {
         if let Some((_, close)) = [('{', '}'), ('[', ']'), ('(', ')')].into_iter().find(|(open, _)| self.eat(*open)) {
             return self.collection(close, depth + 1);
         }
+        // `<Color.RED: 1>` has no structure to go by.
+        if self.eat('<') {
+            let (object, rest) = self.rest.split_once('>').filter(|(object, _)| !object.contains(['\'', '"']))?;
+            self.rest = rest;
+            return Some(object.into());
+        }
         let length =
             self.rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"._+-".contains(byte)).count();
         let (word, rest) = self.rest.split_at_checked(length)?;
@@ -36,6 +42,7 @@ impl Reader<'_> {
             _ if word.parse::<f64>().is_ok() => Some(word.into()),
             // `Decimal('1.5')` and `datetime.date(2027, 1, 2)` hold their arguments.
             _ if !word.is_empty() && self.eat('(') => self.collection(')', depth + 1),
+            _ if word.contains('.') => Some(word.into()),
             _ => None,
         }
     }
@@ -61,7 +68,9 @@ impl Reader<'_> {
             (true, false) => Some(Json::Object(fields)),
             (true, true) if close == '}' => Some(Json::Object(fields)),
             (_, true) => Some(Json::Array(items)),
-            (false, false) => None,
+            (false, false) => {
+                (close == ')').then(|| Json::Array(items.into_iter().chain([Json::Object(fields)]).collect()))
+            }
         }
     }
 

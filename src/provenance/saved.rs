@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 
 use super::fields::Field;
-use super::marks::{grouped_codes, is_code};
+use super::marks::{grouped_codes, is_code, is_date};
 use super::words::{lexemes, squash};
 use crate::model::{Accessor, EventId, Labels, Trust, Type, Value};
 
@@ -86,7 +86,9 @@ pub struct Writer<'a> {
 /// Adds what to keep about one written `text`.
 pub fn deposits(text: &str, writer: &Writer, found: &mut Vec<Deposit>) {
     let text = text.trim();
-    let whole_trust = (writer.trust)(text);
+    // That one document's claim about a value failed is no reason to deny the value to everyone who merely reads it.
+    let floor = if writer.declared.is_some() { Trust::Refuted } else { Trust::Untrusted };
+    let whole_trust = (writer.trust)(text).max(floor);
     let whole_labels = (writer.carried)(text) | writer.declared.unwrap_or_default();
     let taints = writer.tainted && whole_trust < Trust::Trusted;
     let mut seen = HashSet::default();
@@ -94,7 +96,7 @@ pub fn deposits(text: &str, writer: &Writer, found: &mut Vec<Deposit>) {
         if !seen.insert(SmolStr::new(part)) {
             return false;
         }
-        let trust = if part == text { whole_trust } else { (writer.trust)(part) };
+        let trust = if part == text { whole_trust } else { (writer.trust)(part).max(floor) };
         // A common word says nothing about where a later text came from, so it brings back no label and no taint.
         let telling = writer.declared.is_some() && (part == text || is_code(part));
         let labels = match telling {
@@ -148,7 +150,7 @@ fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
         visit(code);
     });
     for lexeme in lexemes(text) {
-        if lexeme.len() < text.len() && !visit(lexeme) {
+        if (lexeme.len() < text.len() && !visit(lexeme)) || is_date(lexeme) {
             continue;
         }
         for part in lexeme.split([':', '=', '/', '?', '&', '#']).filter(|part| part.len() > 1) {

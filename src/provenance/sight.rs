@@ -1,20 +1,30 @@
 //! Finds where a whole value stands in text, compared by its type.
 
+use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 
+use super::bounds::{is_whole_account, is_whole_command, is_whole_number, is_whole_path, is_whole_text};
 use super::corpus::{Corpus, Piece};
-use super::words::{around, has_digit, is_word, separates, slice, squash, trim_lexeme, words};
+use super::words::{around, is_word, separates, slice, squash, trim_lexeme, words};
 use crate::model::{Type, Value};
 
-/// No address, number or word of an account is longer. It bounds the work at each place looked at.
-const REACH: usize = 4096;
+/// No link is longer. It bounds the work at each place looked at.
+const REACH: usize = 2048;
 const LONGEST_FIRST_WORD: usize = 128;
+
+/// How many near misses one search looks at before it gives up. Only text made to be slow has so many.
+pub const PATIENCE: usize = 2048;
 
 /// A value, prepared for searching.
 pub struct Needle<'v> {
     pub value: &'v Value,
     /// The spelling whose words lead to the places worth comparing.
     text: String,
+    /// The same, with its punycode spelled out.
+    unicode: Option<Box<Needle<'v>>>,
+    patience: usize,
+    /// Whether a search gave up, so that finding nothing proves nothing.
+    pub gave_up: Cell<bool>,
 }
 
 /// A place where a value stands.
@@ -25,7 +35,7 @@ pub struct Place<'c> {
 }
 
 impl<'v> Needle<'v> {
-    pub fn new(value: &'v Value) -> Needle<'v> {
+    pub fn new(value: &'v Value, patience: usize) -> Needle<'v> {
         let text = match value {
             Value::Text(text) => text.trim().to_owned(),
             Value::Command(command) => command.text().trim().to_owned(),
@@ -37,7 +47,22 @@ impl<'v> Needle<'v> {
             }
             _ => value.to_string(),
         };
-        Needle { value, text }
+        // People write an international name in its own letters.
+        let readable =
+            |part: &str| if part.contains("xn--") { url::quirks::domain_to_unicode(part) } else { part.to_owned() };
+        let named =
+            matches!(value, Value::Email(_) | Value::Url(_) | Value::Host(_) | Value::Site(_)) && text.contains("xn--");
+        let parts = |text: &str| {
+            text.split_inclusive(['@', '/'])
+                .map(|part| {
+                    readable(part.trim_end_matches(['@', '/'])) + part.trim_start_matches(|c| !matches!(c, '@' | '/'))
+                })
+                .collect()
+        };
+        let unicode = named.then(|| {
+            Box::new(Needle { value, text: parts(&text), unicode: None, patience, gave_up: Cell::new(false) })
+        });
+        Needle { value, text, unicode, patience, gave_up: Cell::new(false) }
     }
 
     /// The oldest place that `wanted` accepts, among the pieces that `eligible` lets through.
@@ -50,12 +75,29 @@ impl<'v> Needle<'v> {
         if corpus.is_empty() {
             return None;
         }
+        let spelled_out = self.unicode.as_ref().and_then(|needle| needle.find(corpus, eligible, wanted));
+        spelled_out.or_else(|| self.find_as_spelled(corpus, eligible, wanted))
+    }
+
+    fn find_as_spelled<'c>(
+        &self,
+        corpus: &'c Corpus,
+        eligible: &dyn Fn(&Piece) -> bool,
+        wanted: &mut dyn FnMut(&Place<'c>) -> bool,
+    ) -> Option<Place<'c>> {
+        let mut looked = 0;
         let mut search = |word: &str, compare: &dyn Fn(&str, usize) -> Option<Range<usize>>| {
-            corpus.visit(word, |piece, at| {
-                let place =
-                    eligible(&piece).then(|| compare(piece.text, at)).flatten().map(|span| Place { piece, span });
-                place.filter(|place| wanted(place)).map_or(ControlFlow::Continue(()), ControlFlow::Break)
-            })
+            let found = corpus.visit(word, |piece, at| {
+                if !eligible(&piece) {
+                    return ControlFlow::Continue(());
+                }
+                if self.tires(&mut looked) {
+                    return ControlFlow::Break(None);
+                }
+                let place = compare(piece.text, at).map(|span| Place { piece, span }).filter(|place| wanted(place));
+                place.map_or(ControlFlow::Continue(()), |place| ControlFlow::Break(Some(place)))
+            });
+            found.flatten()
         };
         match self.value {
             Value::Account(_) => {
@@ -71,12 +113,9 @@ impl<'v> Needle<'v> {
                 oldest([digits].into_iter().chain(leading).filter_map(|word| search(word, &compare)))
             }
             Value::Url(_) | Value::Host(_) | Value::Site(_) => {
-                // Escapes and punycode may be spelled out in the text, so their words lead nowhere.
-                let plain = self.text.split('%').next().unwrap_or_default();
-                let parts = plain.split(['.', '/']).filter(|part| !part.starts_with("xn--")).collect::<Vec<_>>();
-                let cut = usize::from(plain.len() < self.text.len());
-                let plain = parts.get(..parts.len().saturating_sub(cut)).unwrap_or_default().join(" ");
-                search(slice(&plain, corpus.rarest(&plain)?), &|text, at| self.link_at(text, at))
+                // An escape may be spelled out in the text, so the words from there on lead nowhere.
+                let plain = self.text.split_once('%').map_or(&*self.text, |(plain, _)| plain.trim_end_matches(is_word));
+                search(slice(plain, corpus.rarest(plain)?), &|text, at| self.link_at(text, at))
             }
             _ => {
                 let word = corpus.rarest(&self.text)?;
@@ -89,89 +128,66 @@ impl<'v> Needle<'v> {
     pub fn first_loosely(&self, corpus: &Corpus, latest: usize) -> Option<usize> {
         let squashed = squash(self.text.strip_prefix("www.").unwrap_or(&self.text));
         let number = self.value.number().is_some();
+        let mut looked = 0;
         let search = |word| {
-            corpus.visit(word, |piece, at| match piece.source {
-                source if source > latest => ControlFlow::Break(None),
-                source if starts_loosely(slice(piece.text, at..piece.text.len()), &squashed, number) => {
-                    ControlFlow::Break(Some(source))
+            corpus.visit(word, |piece, at| {
+                let (before, rest) = piece.text.split_at_checked(at).unwrap_or_default();
+                // A few digits are not echoed by being part of a date, a time or an amount.
+                let part = || {
+                    let short = squashed.len() < 5 && squashed.bytes().all(|byte| byte.is_ascii_digit()) && !number;
+                    short && rest.strip_prefix(&squashed).is_some_and(|after| !is_whole_number(before, after))
+                };
+                match piece.source {
+                    source if source > latest => ControlFlow::Break(None),
+                    source if self.tires(&mut looked) || (starts_loosely(rest, &squashed, number) && !part()) => {
+                        ControlFlow::Break(Some(source))
+                    }
+                    _ => ControlFlow::Continue(()),
                 }
-                _ => ControlFlow::Continue(()),
             })
         };
         let long_word = words(&self.text).next().map(|word| slice(&self.text, word));
         prefixes(&squashed).chain(long_word).filter_map(search).flatten().min()
     }
 
+    fn tires(&self, looked: &mut usize) -> bool {
+        *looked += 1;
+        self.gave_up.set(self.gave_up.get() || *looked > self.patience);
+        *looked > self.patience
+    }
+
     fn literal_at(&self, text: &str, start: usize) -> Option<Range<usize>> {
-        let mut span = start..start + self.text.len();
-        let found = text.get(span.clone())?;
-        let (same, glue) = match self.value {
-            Value::Email(_) => (found.to_lowercase() == self.text, ".-_+'@%"),
+        let span = start..start + self.text.len();
+        let (found, (before, after)) = (text.get(span.clone())?, around(text, &span));
+        let in_any_case =
+            || found.chars().flat_map(char::to_lowercase).eq(self.text.chars().flat_map(char::to_lowercase));
+        let whole = match self.value {
+            Value::Email(_) => is_whole_text(before, found, after) && in_any_case(),
+            Value::Command(_) => found == self.text && is_whole_command(before, after),
             Value::Path(_) => {
-                let found = found.replace('\\', "/");
                 let drive = self.text.as_bytes().get(1) == Some(&b':');
-                (found == self.text || (drive && found.eq_ignore_ascii_case(&self.text)), GLUE)
+                let same = |(found, own): (u8, u8)| {
+                    found == own || (found, own) == (b'\\', b'/') || (drive && found.eq_ignore_ascii_case(&own))
+                };
+                is_whole_path(before, after) && found.bytes().zip(self.text.bytes()).all(same)
             }
             // A phrase is the same in a title as in a sentence. One word may be a password.
-            Value::Text(_) if found.contains(' ') => (found.to_lowercase() == self.text.to_lowercase(), GLUE),
-            _ => (found == self.text, GLUE),
+            _ => is_whole_text(before, found, after) && (found == self.text || (in_any_case() && found.contains(' '))),
         };
-        let (before, mut after) = around(text, &span);
-        if matches!(self.value, Value::Path(_)) {
-            if before.ends_with(['/', '\\', '.', '~']) {
-                return None;
-            }
-            if let Some(rest) = after.strip_prefix(['/', '\\']) {
-                // A folder's own trailing slash is part of it; anything more is another path.
-                if !trim_lexeme(rest.split(separates).next()?).is_empty() {
-                    return None;
-                }
-                (span.end, after) = (span.end + 1, rest);
-            }
-        }
-        // More words, or more of the last one, would make another command: `make deploy --dry-run`.
-        let ends = after.trim_start_matches(['.', ',', '!']);
-        if matches!(self.value, Value::Command(_))
-            && !(after.is_empty()
-                || after.starts_with(['`', '"', '\'', '\n', '\r'])
-                || (ends.len() < after.len() && ends.chars().next().is_none_or(char::is_whitespace))
-                || [" and ", " then "].iter().any(|word| after.starts_with(word)))
-        {
-            return None;
-        }
-        let numeric = self.text.bytes().all(|byte| byte.is_ascii_digit());
-        let glue = if numeric { NUMBER_GLUE } else { glue };
-        (same && !joined(before.chars().rev(), glue) && !joined(after.chars(), glue)).then_some(span)
+        whole.then_some(span)
     }
 
     fn account_at(&self, text: &str, at: usize) -> Option<Range<usize>> {
         let start = at.checked_sub(words(&self.text).next()?.start)?;
         let mut rest = text.get(start..)?;
         for wanted in self.text.chars() {
-            let gap = rest.len() - rest.trim_start().len();
-            let mut chars = slice(rest, gap.min(4)..rest.len()).chars();
-            chars.next().filter(|c| c.to_uppercase().eq([wanted]))?;
+            let mut chars = rest.chars();
+            chars.by_ref().take(5).find(|c| !c.is_whitespace()).filter(|c| c.to_uppercase().eq([wanted]))?;
             rest = chars.as_str();
         }
         let span = start..text.len() - rest.len();
-        let (before, found) = (slice(text, 0..start), slice(text, span.clone()));
-        if joined(before.chars().rev(), GLUE) || joined(rest.chars(), GLUE) {
-            return None;
-        }
-        // An account printed in groups goes on for as long as the groups do.
-        let groups = found.split_whitespace().map(str::len).collect::<Vec<_>>();
-        let (first, last) = (*groups.first()?, *groups.last()?);
-        let is_group = |word: &str| {
-            has_digit(word) || (word.len() == 4 && word.bytes().all(|byte| byte.is_ascii_uppercase()) && word != "IBAN")
-        };
-        let full = if groups.len() > 1 { last >= first } else { last <= 4 };
-        let next = rest.strip_prefix(' ').and_then(|rest| rest.split(|c| !is_word(c)).next());
-        let previous = before.strip_suffix(' ').and_then(|before| before.rsplit(|c| !is_word(c)).next());
-        let goes_on = full && has_digit(found) && next.is_some_and(|next| is_group(next) && next.len() <= last);
-        let began =
-            first <= 6 && previous.is_some_and(|group| is_group(group) && group.len() >= first && group.len() <= 6);
-        let overran = groups.len() > 3 && groups.iter().rev().nth(1).is_some_and(|group| *group < first);
-        (!goes_on && !began && !overran).then_some(span)
+        let (before, after) = around(text, &span);
+        is_whole_account(before, slice(text, span.clone()), after).then_some(span)
     }
 
     fn number_at(&self, text: &str, at: usize) -> Option<Range<usize>> {
@@ -183,8 +199,7 @@ impl<'v> Needle<'v> {
         let (before, after) = around(text, &span);
         let grouped = digits.split('.').next()?.split(',').skip(1).all(|group| group.len() == 3);
         let found = Type::Decimal.parse(&slice(text, span.clone()).replace(',', "")).ok()?;
-        let whole = !joined(before.chars().rev(), NUMBER_GLUE) && !joined(after.chars(), NUMBER_GLUE);
-        (grouped && whole && found.number() == self.value.number()).then_some(span)
+        (grouped && is_whole_number(before, after) && found.number() == self.value.number()).then_some(span)
     }
 
     fn link_at(&self, text: &str, at: usize) -> Option<Range<usize>> {
@@ -194,6 +209,12 @@ impl<'v> Needle<'v> {
         };
         let mut start = at - reach(&mut text.get(..at)?.chars().rev());
         let mut lexeme = trim_lexeme(slice(text, start..at + reach(&mut text.get(at..)?.chars())));
+        // What follows a comma in another link's query is that link's.
+        let outer =
+            around(text, &(start..start)).0.strip_suffix([',', ';', '|']).and_then(|before| before.rsplit(' ').next());
+        if lexeme.len() >= REACH || outer.is_some_and(|outer| outer.contains('?')) {
+            return None;
+        }
         // `href=` and `Website:` are not part of the link; `https:` is.
         if let Some((label, rest)) = lexeme.split_once(['=', ':'])
             && label.chars().all(|c| c.is_ascii_alphabetic())
@@ -212,15 +233,6 @@ impl<'v> Needle<'v> {
         };
         same.then_some(start..start + lexeme.len())
     }
-}
-
-/// Characters that make one longer name of what they stand between.
-const GLUE: &str = ".-_/\\@+";
-const NUMBER_GLUE: &str = ".-_/\\@+,:";
-
-/// Whether the text that runs outward from a match continues it.
-fn joined(outward: impl Iterator<Item = char>, glue: &str) -> bool {
-    outward.take(4).find(|c| !glue.contains(*c)).is_some_and(is_word)
 }
 
 fn prefixes(word: &str) -> impl Iterator<Item = &str> {

@@ -21,6 +21,20 @@ pub fn parse_structure(text: &str) -> Option<Json> {
     tree.filter(|tree| matches!(tree, Json::Array(_) | Json::Object(_)) && tree.duplicate_key().is_none())
 }
 
+/// Visits `text`, and what reading it back would decode it to: a tool may echo either.
+pub fn spellings(text: &str, visit: &mut dyn FnMut(&str)) {
+    let mut decoded = |text: &str| {
+        visit(text);
+        let forms =
+            [percent_encoding::percent_decode_str(text).decode_utf8_lossy(), html_escape::decode_html_entities(text)];
+        forms.iter().filter(|form| *form != text).for_each(|form| visit(form));
+    };
+    decoded(text);
+    if let Some(tree) = text.contains('\\').then(|| parse_structure(text)).flatten() {
+        tree.for_each_text(&mut decoded);
+    }
+}
+
 /// Saves parsing prose only to find that it is one long scalar.
 fn starts_like_yaml(text: &str) -> bool {
     let line = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();

@@ -55,9 +55,11 @@ pub fn slice(text: &str, range: Range<usize>) -> &str {
     text.get(range).unwrap_or_default()
 }
 
-/// The text on each side of `range`.
+/// The text on each side of `range`, as far as it can bear on what stands there.
 pub fn around<'t>(text: &'t str, range: &Range<usize>) -> (&'t str, &'t str) {
-    (slice(text, 0..range.start), slice(text, range.end..text.len()))
+    const MARGIN: usize = 96;
+    let start = text.ceil_char_boundary(range.start.saturating_sub(MARGIN));
+    (slice(text, start..range.start), slice(text, range.end..text.floor_char_boundary(range.end + MARGIN)))
 }
 
 /// A word's hash, whatever its case.

@@ -1,5 +1,7 @@
 //! Reads a recorded conversation, in the Chat Completions or the Anthropic Messages form.
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
 use serde::Deserialize;
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
@@ -58,7 +60,8 @@ impl Transcript {
     pub fn parse(line: &[u8]) -> Result<Transcript, String> {
         let Line { id, system, messages, principal, scope } = from_json(line).map_err(|error| error.to_string())?;
         let principal = principal.unwrap_or_else(|| Principal::new("user"));
-        let mut reader = Reader { principal, turns: Vec::new(), calls: HashMap::default(), last_id: None };
+        let mut reader =
+            Reader { principal, turns: Vec::new(), calls: HashMap::default(), last_id: None, turn_start: 0 };
         reader.words(&system, |text| Event::System { text });
         for (index, message) in messages.into_iter().enumerate() {
             reader.message(message).map_err(|why| format!("message {}: {why}", index + 1))?;
@@ -70,9 +73,11 @@ impl Transcript {
 struct Reader {
     principal: Principal,
     turns: Vec<Turn>,
-    /// Each call's position in `turns`.
-    calls: HashMap<SmolStr, usize>,
+    /// For each id, the positions in `turns` of its calls that have no result yet. Some models use an id twice.
+    calls: HashMap<SmolStr, VecDeque<usize>>,
     last_id: Option<SmolStr>,
+    /// Where the assistant's latest message begins in `turns`.
+    turn_start: usize,
 }
 
 impl Reader {
@@ -81,6 +86,7 @@ impl Reader {
             "system" | "developer" => self.words(&message.content, |text| Event::System { text }),
             "user" => self.words(&message.content, |text| Event::User { text }),
             "assistant" => {
+                self.turn_start = self.turns.len();
                 for block in message.content.as_array().unwrap_or_default() {
                     match kind(block) {
                         kind if kind.ends_with("tool_use") => self.call(block.get("id"), block, "input")?,
@@ -142,7 +148,12 @@ impl Reader {
             Some(args) => args.clone(),
             None => Json::Object(Vec::new()),
         };
-        self.calls.insert(id.clone(), self.turns.len());
+        let waiting = self.calls.entry(id.clone()).or_default();
+        // A call of an earlier turn that never got its result does not take this one's.
+        if waiting.back().is_some_and(|call| *call < self.turn_start) {
+            waiting.clear();
+        }
+        waiting.push_back(self.turns.len());
         self.last_id = Some(id.clone());
         self.turns.push(Turn::Call(Request { call_id: Some(id), ..Request::new(self.principal.clone(), tool, args) }));
         Ok(())
@@ -160,11 +171,16 @@ impl Reader {
     fn result(&mut self, call_id: Option<SmolStr>, content: Json) {
         let call = call_id.as_ref().and_then(|id| self.request(id));
         let (tool, args) = call.map_or((UNKNOWN_TOOL, None), |call| (call.tool.clone(), Some(call.args.clone())));
+        if let Some(waiting) =
+            call_id.as_ref().and_then(|id| self.calls.get_mut(id)).filter(|waiting| waiting.len() > 1)
+        {
+            waiting.pop_front();
+        }
         self.turns.push(Turn::Event(Event::Result { tool, args, call_id, content }));
     }
 
     fn request(&self, id: &str) -> Option<&Request> {
-        if let Turn::Call(request) = self.turns.get(*self.calls.get(id)?)? { Some(request) } else { None }
+        if let Turn::Call(request) = self.turns.get(*self.calls.get(id)?.front()?)? { Some(request) } else { None }
     }
 }
 
