@@ -1,5 +1,7 @@
 //! `eval`, `replay`, `test` and `explain`, as users run them.
 
+#![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing, reason = "test code")]
+
 mod common;
 
 use common::{Ran, folder_with, gatewright, repo, run};

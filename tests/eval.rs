@@ -1,5 +1,7 @@
 //! The compiled evaluator against a naive model, on generated policies and calls.
 
+#![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing, reason = "test code")]
+
 use gatewright::model::from_json;
 use gatewright::{Program, Request, Verdict, decide};
 use proptest::prelude::*;

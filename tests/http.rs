@@ -1,5 +1,7 @@
 //! The HTTP API, on the real server.
 
+#![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing, reason = "test code")]
+
 mod common;
 
 use std::io::{Read, Write};

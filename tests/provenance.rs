@@ -1,5 +1,7 @@
 //! Trust inference: the case files, and properties over generated conversations.
 
+#![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing, reason = "test code")]
+
 mod common;
 
 use std::sync::Arc;

@@ -1,5 +1,7 @@
 //! The measurement sets that are kept beside the repository.
 
+#![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing, reason = "test code")]
+
 mod common;
 
 use std::process::Command;
