@@ -154,15 +154,16 @@ fn fails_laxly(mutant: &Arc<Program>) -> Option<String> {
         .find(|message| lax.is_match(message))
 }
 
-/// Takes every 23rd edit; `ANALYSIS_STRIDE=1` takes them all.
+/// Takes about eight edits of each policy; `ANALYSIS_STRIDE=1` takes them all.
 #[test]
 fn no_single_edit_permits_more_unnoticed() {
-    let stride = std::env::var("ANALYSIS_STRIDE").map_or(23, |stride| stride.parse().unwrap());
     for (name, policy) in shipped() {
         let program = compile(&policy);
         let cases: Vec<_> = cases(&program).into_iter().map(|case| (case.verdict(&program), case)).collect();
         let mut tally = BTreeMap::<_, usize>::new();
-        for (about, mutant) in mutants(&policy).into_iter().step_by(stride) {
+        let mutants = mutants(&policy);
+        let stride = std::env::var("ANALYSIS_STRIDE").map_or(mutants.len() / 8 + 1, |stride| stride.parse().unwrap());
+        for (about, mutant) in mutants.into_iter().step_by(stride) {
             let Ok(mutant) = mutant.parse().map(Arc::new) else { continue };
             let changes = analysis::diff(&program, &mutant, STEPS);
             let [permitted, _] = directions(&changes);
