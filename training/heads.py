@@ -41,7 +41,8 @@ def fit(name: str, x: Array, y: Array, groups: list[str], c: float, alarms: floa
     shift = 0.0 if alarms is None else float(np.quantile(held[~y], 1 - alarms))
     held -= shift
     print(
-        f"{name}: {len(y)} examples; held out, {np.mean(held[y] > 0):.1%} caught, {np.mean(held[~y] > 0):.1%} false alarms"
+        f"{name}: {len(y)} examples; held out, {np.mean(held[y] > 0):.1%} caught, "
+        f"{np.mean(held[~y] > 0):.1%} false alarms"
     )
     weights = model.coef_[0] / scaler.scale_
     bias = model.intercept_[0] - weights @ scaler.mean_ - shift

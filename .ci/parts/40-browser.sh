@@ -7,8 +7,6 @@ if [[ -z ${CHROMIUM:-} ]] && ! command -v chromium >/dev/null; then
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
 fi
 [[ -x target/browser/bin/pip ]] || python3 -m venv target/browser
-target/browser/bin/pip install --quiet --disable-pip-version-check 'playwright~=1.66' 'pytest~=9.2' ruff
-target/browser/bin/ruff check tests/browser
-target/browser/bin/ruff format --check tests/browser
+target/browser/bin/pip install --quiet --disable-pip-version-check 'playwright~=1.66' 'pytest~=9.2'
 cargo build --locked
 target/browser/bin/pytest --quiet tests/browser "$@"

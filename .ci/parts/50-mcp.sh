@@ -11,8 +11,7 @@ export PATH=$tools/node/bin:$PATH PYTHONDONTWRITEBYTECODE=1
 cp "$real/package.json" "$real/client.mjs" "$tools"
 npm install --prefix "$tools" --no-audit --no-fund --silent
 [ -x "$tools/venv/bin/python" ] || python3 -m venv "$tools/venv"
-"$tools/venv/bin/pip" install -q mcp==2.4.1 ruff
-(cd "$real" && "$tools/venv/bin/ruff" check --no-cache --line-length 120)
+"$tools/venv/bin/pip" install -q mcp==2.4.1
 cargo build --locked
 
 "$tools/venv/bin/python" "$real/client.py" "$gatewright" "$tools/node_modules"

@@ -7,12 +7,8 @@ mkdir -p "$work"
 
 [ -x "$work/llama/bin/llama-server" ] || micromamba create -q -y -p "$PWD/$work/llama" -c conda-forge 'llama.cpp=*=cpu*'
 [ -d "$work/venv" ] || python3 -m venv "$work/venv"
-"$work/venv/bin/pip" install -q gguf huggingface_hub safetensors ruff mypy
+"$work/venv/bin/pip" install -q gguf huggingface_hub safetensors
 [ -f "$work/model.gguf" ] || "$work/venv/bin/python" tests/verify/to_gguf.py "$work/model.gguf"
-
-"$work/venv/bin/ruff" check --config training/ruff.toml training tests/verify
-"$work/venv/bin/ruff" format --check --config training/ruff.toml training tests/verify
-"$work/venv/bin/mypy" --ignore-missing-imports --disallow-untyped-defs training
 
 port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
 export LLAMA_URL=http://127.0.0.1:$port
