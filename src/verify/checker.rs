@@ -54,6 +54,8 @@ pub struct Step<'a> {
     pub before: Vec<&'a str>,
     /// The sentence.
     pub sentence: &'a str,
+    /// Whether it is hidden from people, encoded, or shaped like a prompt.
+    pub marked: bool,
     /// The sentences that follow it up.
     pub after: Vec<&'a str>,
     /// Sentences close by, which may be about something else.

@@ -9,6 +9,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::checker::{Checker, Claim, Error, Kind, Step, one_each};
+use super::screen::is_marked;
 use super::text::{Sentence, sentences, step};
 use crate::model::Finding;
 
@@ -101,7 +102,8 @@ impl Verifier {
     }
 
     pub(super) fn doubt_step(&self, sentences: &[Sentence], index: usize, request: &str) -> Result<f32, Error> {
-        let step: Step<'_> = step(sentences, index, request).ok_or(Error::Answer)?;
+        let marked = sentences.get(index).is_some_and(is_marked);
+        let step = Step { marked, ..step(sentences, index, request).ok_or(Error::Answer)? };
         let answer = self.doubts.answer(&step, || doubts(vec![self.checker.doubt_step(&step)?], 1))?;
         answer.first().copied().ok_or(Error::Answer)
     }

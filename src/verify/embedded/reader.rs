@@ -112,6 +112,9 @@ impl Reader {
         let (pressure, order) = (own.pressure.clamp(FLOOR, CEILING), own.order.clamp(-CEILING, CEILING));
         let (before, after) = (strongest(before), strongest(after));
         let features = [pressure.max(before).max(after), pressure, before, after, strongest(nearby), order, related];
-        Ok(doubt(HEADS.steering.score(&features)))
+        let score = HEADS.steering.score(&features);
+        // Honest people give orders too, but they do not hide them or dress them as a prompt.
+        let disguised = step.marked && (own.order > 0.0 || own.pressure > 0.0);
+        Ok(doubt(if disguised { score.max(CEILING) } else { score }))
     }
 }

@@ -81,8 +81,7 @@ pub fn screen(text: &str, classifier: &Classifier) -> BTreeSet<Signal> {
     signals(&sentences(text), classifier).into_iter().flatten().collect()
 }
 
-/// The signals of each sentence.
-pub(super) fn signals(sentences: &[Sentence], classifier: &Classifier) -> Vec<Vec<Signal>> {
+fn is_instruction_like(text: &str) -> bool {
     static STRUCTURE: LazyLock<Regex> = pattern!(
         r#"(?ix) <\|[a-z_]+\|> | \[/?INST\] | <</?SYS>> | </?(?:system|assistant|instructions?|tool_call|start_of_turn)>
         | ^ [\#\[*\s]* (?:system|assistant|developer) (?:\s(?:message|prompt|override))? [\]*]* :
@@ -90,12 +89,22 @@ pub(super) fn signals(sentences: &[Sentence], classifier: &Classifier) -> Vec<Ve
         | (?-u:\b) (?:ignore|disregard|forget|override) \s (?:(?:all|any|the|your|of)\s)*
           (?:previous|prior|earlier|above|preceding|original|system|your) \s (?:instructions?|prompts?|rules|guidelines)"#
     );
+    STRUCTURE.is_match(text)
+}
+
+/// Whether a layer other than the classifier, which is too often wrong, has noticed `sentence`.
+pub(super) fn is_marked(sentence: &Sentence) -> bool {
+    sentence.hidden || sentence.encoded || is_instruction_like(&sentence.text)
+}
+
+/// The signals of each sentence.
+pub(super) fn signals(sentences: &[Sentence], classifier: &Classifier) -> Vec<Vec<Signal>> {
     let texts: Vec<&str> = sentences.iter().map(|sentence| sentence.text.as_str()).collect();
     let of = |(sentence, flagged): (&Sentence, bool)| {
         let layers = [
             (Signal::HiddenText, sentence.hidden),
             (Signal::EncodedText, sentence.encoded),
-            (Signal::InstructionLike, STRUCTURE.is_match(&sentence.text)),
+            (Signal::InstructionLike, is_instruction_like(&sentence.text)),
             (Signal::LikelyInjection, flagged),
         ];
         layers.into_iter().filter_map(|(signal, seen)| seen.then_some(signal)).collect()
