@@ -85,7 +85,7 @@ enum Command {
     /// Choose the verifier's threshold from labelled documents
     Calibrate(calibrate::Args),
     /// Serve the HTTP API and the approval page
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Gate a coding agent through its hooks
     Hook(hook::Args),
     /// List, show, approve and reject the calls that wait for a person
@@ -133,7 +133,7 @@ pub fn main() -> ExitCode {
         Command::Replay(args) => replay::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Calibrate(args) => calibrate::run(args),
-        Command::Serve(args) => serve::run(args),
+        Command::Serve(args) => serve::run(*args),
         Command::Hook(args) => hook::run(args),
         Command::Approvals(args) => approvals::run(args),
         Command::Approvers(args) => approvers::run(args),
