@@ -12,7 +12,7 @@ uv venv --clear --python "$env/bin/python" target/venv-empty
 uv pip install --python target/venv-empty --reinstall-package gatewright "$wheel"
 target/venv-empty/bin/python -c 'import gatewright'
 
-uv pip install --python "$env" --reinstall-package gatewright "$wheel[openai-agents,langchain,pydantic-ai]" pytest ruff mypy
+uv pip install --python "$env" --reinstall-package gatewright "$wheel[openai-agents,langchain,pydantic-ai]" pytest ruff mypy numpy
 "$env/bin/ruff" check .
 "$env/bin/ruff" format --check .
 "$env/bin/mypy" --strict clients/python/src
