@@ -73,8 +73,7 @@ impl<'a> Call<'a> {
             let path = text(key).unwrap_or(".");
             files.add(cwd, path, *access);
             let filter = text("glob").filter(|glob| self.name == "Grep" && !glob.starts_with('!'));
-            for name in filter.iter().flat_map(|glob| glob.split([' ', ',', '{', '}'])).filter(|name| !name.is_empty())
-            {
+            for name in filter.iter().flat_map(|glob| alternatives(glob)) {
                 files.add_matching(cwd, &Path::new(path).join(name).to_string_lossy(), Access::Read);
             }
         } else if matches!(self.name.as_str(), "Bash" | "Monitor") {
@@ -135,4 +134,25 @@ fn declared_part(record: &Record, json: Json) -> Json {
         Some((name, part(&field.ty, value)))
     };
     Json::Object(fields.into_iter().filter_map(declared).collect())
+}
+
+/// The globs that a search's filter stands for. A class, or braces too many to spell out, may match anything.
+fn alternatives(filter: &str) -> Vec<String> {
+    const MOST: usize = 256;
+    let (mut open, mut done) = (vec![filter.to_owned()], Vec::new());
+    while let Some(glob) = open.pop() {
+        if open.len() + done.len() > MOST || glob.len() > 4 * MOST {
+            return vec!["*".into(), ".*".into()];
+        }
+        match glob.split_once('}').and_then(|(head, tail)| Some((head.rsplit_once('{')?, tail))) {
+            Some(((start, choices), tail)) => {
+                open.extend(choices.split(',').map(|choice| [start, choice, tail].concat()))
+            }
+            None => done.extend(glob.split([' ', ',']).filter(|name| !name.is_empty()).map(|name| {
+                let class = name.split_once('[').zip(name.rsplit_once(']'));
+                class.map_or_else(|| name.to_owned(), |((start, _), (_, end))| [start, "*", end].concat())
+            })),
+        }
+    }
+    done
 }

@@ -34,6 +34,32 @@ const GIT_READERS: &str = "status diff log show blame grep ls-files ls-tree rev-
 /// Their values are text: a test's name, a message.
 const TEXT_OPTIONS: &str = "-k -m -run -bench --grep --filter --message --testNamePattern --title --body --jq";
 
+/// The programs whose `-k` and `-m` are among those. To `tar` and `gzip` they are flags, and a file follows.
+const TAKES_SHORT_TEXT: &str = "pytest py.test python tox nox go gh";
+/// Programs, the short options (as `getopt` spells them) and long ones that [`usage`] understands, and what the
+/// program could do to any word if it is given another.
+const UNDERSTOOD: [(&str, &str, &str, Access); 7] = [
+    ("cp mv", "rRafivnpPLHuTslt:S:", "recursive archive force verbose no-clobber parents target-directory", Write),
+    ("sort", "bdfghnrsuzVo:t:k:", "output reverse unique numeric-sort", Write),
+    ("base64 tree", "adfhswDFILo:", "decode output dirsfirst noreport gitignore", Write),
+    ("uniq xxd", "cdiuprf:s:w:l:g:", "count", Write),
+    ("sed", "nErszui:I:e:f:", "quiet silent expression file in-place regexp-extended", Write),
+    (
+        "grep egrep fgrep ag",
+        "abchilnoqrsvwxzEFGHILPRZe:f:m:A:B:C:d:D:",
+        "regexp file include exclude exclude-dir max-count context recursive color line-number ignore-case count \
+         files-with-matches invert-match only-matching extended-regexp fixed-strings line-buffered quiet",
+        Read,
+    ),
+    (
+        "rg",
+        "acilnoqsuvwxzFHILNPSUe:f:m:A:B:C:g:t:T:r:j:M:d:",
+        "regexp file glob iglob type type-not replace max-count max-depth context sort files hidden no-ignore color \
+         no-heading line-number ignore-case count files-with-matches fixed-strings json multiline",
+        Read,
+    ),
+];
+
 /// A file that a program is given.
 #[derive(Clone)]
 pub struct Operand {
@@ -125,6 +151,21 @@ pub fn usage(program: &Word, args: &[Word], input: &[Word]) -> Usage {
         }
         _ => usage.anything(args),
     }
+    // An option that is not understood may take a file, or change which word is one.
+    if let Some((_, letters, names, access)) = UNDERSTOOD.iter().find(|(programs, ..)| among(programs, name)) {
+        let understood = |arg: &str| match arg.strip_prefix("--") {
+            Some(long) => among(names, long.split('=').next().unwrap_or_default()),
+            None => arg.strip_prefix('-').is_none_or(|short| {
+                // What follows a letter that takes a value is that value.
+                let own = short.chars().take_while(char::is_ascii_alphabetic);
+                let valued = own.clone().position(|letter| letters.contains(&format!("{letter}:")));
+                own.take(valued.unwrap_or(usize::MAX)).all(|letter| letters.contains(letter))
+            }),
+        };
+        if !args.iter().map(Word::prefix).all(|arg| arg == "--" || understood(arg)) {
+            usage.add(&args.iter().flat_map(Word::operands).collect::<Vec<_>>(), *access);
+        }
+    }
     usage
 }
 
@@ -166,12 +207,19 @@ impl Usage {
 
     pub(super) fn anything(&mut self, args: &[Word]) {
         self.acts = true;
+        let short = self
+            .shown
+            .iter()
+            .take(1)
+            .filter_map(Word::literal)
+            .any(|word| among(TAKES_SHORT_TEXT, word.rsplit('/').next().unwrap_or(word)));
+        let is_text = |option: &str| among(TEXT_OPTIONS, option) && (short || option.len() > 2);
         let mut args = args.iter();
         while let Some(arg) = args.next() {
             let text = arg.prefix();
-            if among(TEXT_OPTIONS, text) {
+            if is_text(text) {
                 args.next();
-            } else if !among(TEXT_OPTIONS, text.split('=').next().unwrap_or_default()) {
+            } else if !is_text(text.split('=').next().unwrap_or_default()) {
                 // A compiler's search folders are only read.
                 self.add(&arg.operands(), if text.starts_with("-I") || text.starts_with("-L") { Read } else { Write });
             }

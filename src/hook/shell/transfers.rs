@@ -46,6 +46,14 @@ pub fn read(program: &str, args: &[Word], usage: &mut Usage) {
         (plain && text.starts_with("http") && Type::Url.parse(&text).is_ok()).then_some(text)
     };
     usage.urls = options.positional.iter().filter_map(url).collect();
+    let saves =
+        if program == "curl" { options.has("-O --remote-name") } else { !options.has("-O --output-document --spider") };
+    let folder = options.values("-P --directory-prefix").last().map_or(".".into(), Word::spelled);
+    for url in usage.urls.iter().filter(|_| saves) {
+        let name = url.split(['?', '#']).next().and_then(|url| url.rsplit('/').next()).filter(|name| !name.is_empty());
+        let name = percent_encoding::percent_decode_str(name.unwrap_or("index.html")).decode_utf8_lossy();
+        usage.operands.push(Operand::new(&Word::plain(&format!("{folder}/{name}")), Access::Write));
+    }
     let known = options.given.iter().all(|(name, _)| among(manual.flags, name) || among(&valued, name));
     if known && usage.urls.len() == options.positional.len() {
         usage.transfer = Some(if options.has(manual.sent) { "upload" } else { "download" });
