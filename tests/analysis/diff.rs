@@ -204,3 +204,12 @@ fn dropping_a_tool_may_hand_it_to_the_catch_all() {
     let found = changes(&format!("{rest}tool wipe()\ndeny d on wipe"), rest);
     assert_eq!(directions(&found), [None, Some(false)]);
 }
+
+#[test]
+fn a_shallower_untrusted_path_or_other_facts_may_permit_more() {
+    let policy = |clauses: &str| format!("tool read() {{ returns trusted verify {clauses} }}\nallow a on *\n");
+    let deep = policy(r#"returns untrusted at "$..note""#);
+    let shallow = policy(r#"returns untrusted at "$.note" returns untrusted at "$.*.note""#);
+    assert_eq!(directions(&changes(&deep, &shallow))[0], Some(true));
+    assert_eq!(directions(&changes(&deep, &format!("facts \"Anything.\"\n{deep}")))[0], None);
+}

@@ -125,6 +125,12 @@ pub fn diff(old: &Program, new: &Program, steps: u64) -> Vec<Change> {
             changes
                 .push(Change { certain: false, ..Change::new(name, Direction::Permitted, Subject::Verdict, summary) });
         }
+        let same_facts = old.facts.iter().collect::<BTreeSet<_>>() == new.facts.iter().collect();
+        if !same_facts && new.tool(name).is_some_and(|tool| tool.verify.is_some()) {
+            let summary = "what counts as a fact has changed, and facts are not checked".to_owned();
+            changes
+                .push(Change { certain: false, ..Change::new(name, Direction::Permitted, Subject::Verify, summary) });
+        }
         if let [Some(old), Some(new)] = &readers {
             changes.extend(declarations::changes([old, new]));
             heirs.note(&mut problem, [old, new]);

@@ -244,6 +244,16 @@ fn documents(clauses: &[&Returns], work: &Work) -> Vec<Json> {
             paths.extend(around.filter(|path| work.spend(path.len()) && known.insert(path.clone())));
         }
     }
+    // `..` also reaches deeper than any other clause does.
+    let deepest = clauses.iter().map(|clause| clause.at.len()).max().unwrap_or(0) + 1;
+    for clause in clauses.iter().filter(|clause| clause.at.contains(&Step::Below)) {
+        for (depth, filler) in (2..=deepest).flat_map(|depth| wildcards.iter().map(move |filler| (depth, filler))) {
+            let fill =
+                |step: &Step| if *step == Step::Below { vec![filler.clone(); depth] } else { vec![step.clone()] };
+            let deep = instances(&clause.at.iter().flat_map(fill).collect::<Vec<_>>(), &[], &wildcards);
+            paths.extend(deep.into_iter().filter(|path| work.spend(path.len()) && known.insert(path.clone())));
+        }
+    }
     paths.sort_by_key(Vec::len);
     let each = paths.iter().flat_map(|path| leaves.iter().map(move |leaf| path.iter().rev().fold(leaf.clone(), wrap)));
     each.take_while(|_| work.spend(DOCUMENT_STEPS)).collect()
