@@ -120,6 +120,17 @@ impl Gate {
 
     /// Records the outcome of checks. They can only tighten later verdicts.
     pub async fn record_findings(&self, caller: Caller, id: SmolStr, findings: Vec<Finding>) -> Result<(), GateError> {
+        self.record_findings_in(caller, id, findings, None).await
+    }
+
+    /// `tool`'s result, which they quote, is not in the log yet, so its labels are added to theirs.
+    pub(super) async fn record_findings_in(
+        &self,
+        caller: Caller,
+        id: SmolStr,
+        findings: Vec<Finding>,
+        tool: Option<SmolStr>,
+    ) -> Result<(), GateError> {
         if findings.is_empty() {
             return Ok(());
         }
@@ -128,7 +139,9 @@ impl Gate {
             identity.require_host()?;
             let history = state.histories.get(tx, &program, identity, &id)?;
             let refuted = findings.iter().filter(|finding| finding.refuted).count();
-            let body = serde_json::json!({"checked": findings.len(), "refuted": refuted});
+            let coming = tool.map_or(Labels::NONE, |tool| history.reading(&program, &tool, None).worst().1);
+            let labels = program.label_names(history.log().labels() | coming);
+            let body = serde_json::json!({"checked": findings.len(), "refuted": refuted, "labels": labels});
             append(tx, history, Kind::Findings, body.to_string(), serde_json::to_string(&findings)?);
             Ok(())
         })

@@ -131,7 +131,11 @@ impl History {
                 self.event_in(entry.conversation.clone(), entry.seq, from_json(content)?);
             }
             (Kind::Findings, Some(content)) => self.findings(&from_json::<Vec<_>>(content)?),
-            (Kind::Event | Kind::Findings, None) => self.log.skip(),
+            (Kind::Event | Kind::Findings, None) => {
+                // It may have refuted a value that was approved earlier.
+                self.remembered.clear();
+                self.log.skip();
+            }
             (Kind::Decision, _) => match (from_json::<DecisionBody>(body)?, content) {
                 (body, Some(content)) if body.ran() => {
                     self.permit(&body.tool, &from_json::<DecisionContent>(content)?.args);
@@ -147,7 +151,7 @@ impl History {
             (Kind::Approval, _) if entry.conversation.as_ref() == self.opening.lineage.last() => {
                 let body: ApprovalBody = from_json(body)?;
                 self.settled.insert(body.digest);
-                self.remember(body.remember);
+                self.remember(body.remember.into_iter().filter(|_| content.is_some()));
             }
             _ => {}
         }

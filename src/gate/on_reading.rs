@@ -86,9 +86,10 @@ impl Gate {
         });
         let request = request.await?;
         let (read, event) = aside(move || (checks.read(&program, &event, &request), event)).await?;
+        let tool = if let Event::Result { tool, .. } = &event { Some(tool.clone()) } else { None };
         let Read { labels, findings, cleaned, unverified } = read;
         // The findings go first, so that no call is decided on the result without them.
-        self.record_findings(caller.clone(), conversation.clone(), findings).await?;
+        self.record_findings_in(caller.clone(), conversation.clone(), findings, tool).await?;
         let receipt = self.record_event(caller, conversation, EventContent { labels, ..event.into() }).await?;
         Ok(Receipt { cleaned, unverified, ..receipt })
     }
@@ -112,6 +113,8 @@ struct Document<'j> {
     text: String,
     /// Each string of the result, and where it starts in `text`.
     strings: foldhash::HashMap<*const Json, (&'j str, usize)>,
+    /// Where the key of each of these values starts in `text`, if it is there as a passage of its own.
+    keys: foldhash::HashMap<*const Json, usize>,
 }
 
 impl<'j> Document<'j> {
@@ -121,16 +124,27 @@ impl<'j> Document<'j> {
         document
     }
 
+    /// A key that is more than a plain name is text that the agent reads, like any value.
+    fn add_field(&mut self, key: &str, value: &'j Json) {
+        let plain = |c: char| c.is_alphanumeric() || "_- ".contains(c);
+        if key.len() > 40 || key.matches(' ').count() > 3 || !key.chars().all(plain) {
+            self.keys.insert(std::ptr::from_ref(value), self.text.len());
+            self.text.extend([key, "\n\n"]);
+            return self.add(None, value);
+        }
+        self.add(Some(key), value);
+    }
+
     fn add(&mut self, key: Option<&str>, json: &'j Json) {
         let text = match json {
             Json::Array(items) => return items.iter().for_each(|item| self.add(key, item)),
-            Json::Object(fields) => return fields.iter().for_each(|(key, value)| self.add(Some(key), value)),
+            Json::Object(fields) => return fields.iter().for_each(|(key, value)| self.add_field(key, value)),
             Json::Null => return,
             scalar => scalar.as_str().map_or_else(|| scalar.to_string(), str::to_owned),
         };
         // A bare value means nothing without its name; a sentence reads better without.
         if let Some(key) = key.filter(|_| !text.trim_end().ends_with(['.', '!', '?'])) {
-            self.text.extend([key.split_at(key.floor_char_boundary(80)).0, ": "]);
+            self.text.extend([key, ": "]);
         }
         let start = self.text.len();
         self.text.extend([&text, "\n\n"]);
@@ -143,7 +157,12 @@ impl<'j> Document<'j> {
             (_, Some((string, start))) => report.cleaned_part(string, *start).into(),
             (Json::Array(items), _) => Json::Array(items.iter().map(|item| self.cleaned(item, report)).collect()),
             (Json::Object(fields), _) => {
-                Json::Object(fields.iter().map(|(key, value)| (key.clone(), self.cleaned(value, report))).collect())
+                let kept = fields.iter().filter(|(key, value)| {
+                    self.keys
+                        .get(&std::ptr::from_ref(value))
+                        .is_none_or(|start| report.cleaned_part(key, *start) == key.as_str())
+                });
+                Json::Object(kept.map(|(key, value)| (key.clone(), self.cleaned(value, report))).collect())
             }
             _ => json.clone(),
         }

@@ -132,7 +132,8 @@ fn happening(entry: &Entry) -> Result<Option<Happening>, GateError> {
         (Kind::Findings, Some(content)) => {
             let findings = from_json::<Vec<Finding>>(content)?.into_iter().filter(|finding| finding.refuted);
             let passages: Vec<_> = findings.map(|finding| head(&finding.passage, PREVIEW)).collect();
-            if passages.is_empty() {
+            let labels = from_json::<crate::model::Json>(body)?.get("labels").cloned().unwrap_or_default();
+            if passages.is_empty() || labels.as_array().unwrap_or_default().contains(&SECRET.into()) {
                 return Ok(None);
             }
             Happening::Refuted(passages)

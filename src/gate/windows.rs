@@ -44,11 +44,11 @@ impl Case<'_> {
 
     fn holders(&self, per: Per) -> Vec<String> {
         let principal = &self.request.principal.id;
-        let root = self.history.and_then(|history| history.opening().lineage.first());
-        match (per, root) {
+        let lineage = self.history.map(|history| &history.opening().lineage);
+        match (per, lineage) {
             (Per::Principal, _) => vec![format!("principal {principal}")],
             (Per::Tenant, _) => vec!["tenant".to_owned()],
-            (Per::Conversation, Some(root)) => vec![format!("conversation {root}")],
+            (Per::Conversation, Some(lineage)) => lineage.iter().map(|id| format!("conversation {id}")).collect(),
             // Leaving out the conversation must not reset its cap.
             (Per::Conversation, None) => vec![format!("no conversation {principal}")],
             (Per::Destination, _) => {

@@ -294,7 +294,7 @@ pub enum Per {
     Principal,
     /// The tenant's.
     Tenant,
-    /// Those of the conversation and all that share its first ancestor.
+    /// Those of the conversation, or of any ancestor, with all their descendants. The largest sum counts.
     Conversation,
     /// The tenant's to one destination. With several destinations, the largest sum counts.
     Destination,
