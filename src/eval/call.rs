@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Assumed, Evaluator, Refusal};
 use crate::lang::{Control, Program, Term, Tool};
-use crate::model::{Json, Labels, Principal, Record, Request, Trust, Type, Value, links};
+use crate::model::{Json, Principal, Record, Request, Type, Value, links};
 
 /// A well-typed call: evaluating it cannot fail.
 #[derive(Clone, Debug)]
@@ -84,7 +84,7 @@ impl<'p> Call<'p> {
     /// What this call adds to a running sum; one, if it is only counted.
     pub fn amount(&self, term: Option<&Term>) -> Result<Decimal, Refusal> {
         let Some(term) = term else { return Ok(Decimal::ONE) };
-        let nothing = Assumed { trust: Trust::Untrusted, labels: Labels::ALL, windows: Vec::new() };
+        let nothing = Assumed::WORST;
         match Evaluator::new(self, &[], &nothing).value(term, None).as_ref() {
             Value::Absent => Ok(Decimal::ZERO),
             value => value.number().filter(|amount| *amount >= Decimal::ZERO).ok_or_else(|| {

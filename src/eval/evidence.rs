@@ -41,9 +41,14 @@ pub struct Assumed {
 }
 
 impl Assumed {
+    /// What holds with neither a conversation nor a `context`.
+    pub const WORST: Assumed = Assumed { trust: Trust::Untrusted, labels: Labels::ALL, windows: Vec::new() };
+    /// With a conversation, `context` can only lower trust and add labels; this lowers and adds nothing.
+    pub const UNLIMITED: Assumed = Assumed { trust: Trust::User, labels: Labels::NONE, windows: Vec::new() };
+
     /// What `context` says; where it is silent, the worst.
     pub fn from_context(program: &Program, context: Option<&Context>) -> Result<Assumed, Refusal> {
-        Assumed { trust: Trust::Untrusted, labels: Labels::ALL, windows: Vec::new() }.with(program, context)
+        Assumed::WORST.with(program, context)
     }
 
     /// What `context` says; where it is silent, `self`.

@@ -53,7 +53,7 @@ impl<'a> Case<'a> {
     pub fn new(program: &'a Program, request: &'a Request, history: Option<&'a History>) -> Result<Case<'a>, Refusal> {
         let call = Call::read(program, request)?;
         let context = match history {
-            Some(_) => UNLIMITED.with(program, request.context.as_ref())?,
+            Some(_) => Assumed::UNLIMITED.with(program, request.context.as_ref())?,
             None => Assumed::from_context(program, request.context.as_ref())?,
         };
         let scopes = match history.map(|history| history.opening().scopes.as_slice()).unwrap_or_default() {
@@ -174,9 +174,7 @@ impl<'a> Case<'a> {
     }
 }
 
-/// With a conversation, `context` can only lower trust and add labels; this lowers and adds nothing.
-const UNLIMITED: Assumed = Assumed { trust: Trust::User, labels: Labels::NONE, windows: Vec::new() };
-static NO_CONTEXT: Assumed = UNLIMITED;
+static NO_CONTEXT: Assumed = Assumed::UNLIMITED;
 
 /// The evidence that a conversation and a `context` give.
 pub struct Facts<'f> {

@@ -83,7 +83,7 @@ impl Gate {
             let tool = if let Event::Result { tool, .. } = &content.event { Some(tool.clone()) } else { None };
             content.recalled = recall(tx, history, &content.event)?;
             if let (Event::Result { tool, args: Some(args), .. }, false) = (&content.event, permitted) {
-                let context = &Assumed { trust: Trust::User, labels: Labels::NONE, windows: Vec::new() };
+                let context = &Assumed::UNLIMITED;
                 Write {
                     program: &program,
                     principal: history.principal(),

@@ -19,7 +19,7 @@ use crate::eval::Assumed;
 use crate::gate::memory::{Worth, Write};
 use crate::gate::{DecisionBody, DecisionContent, EventBody, EventContent, GateError, RevocationBody};
 use crate::lang::Saves;
-use crate::model::{Event, EventId, Json, Labels, Trust, Verdict, from_json};
+use crate::model::{Event, EventId, Json, Trust, Verdict, from_json};
 use crate::provenance::Recalled;
 use crate::store::{ConversationRow, Db, Entry, Kind, NewEntry, SavedRow, Tx};
 
@@ -330,7 +330,7 @@ impl Trace<'_> {
         for events in history.opening().lineage.clone().iter().filter_map(|id| self.sources.get(id)) {
             history.revoke(events);
         }
-        let context = &Assumed { trust: Trust::User, labels: Labels::NONE, windows: Vec::new() };
+        let context = &Assumed::UNLIMITED;
         let write =
             Write { program: &program, principal: history.principal(), tool, args, history: Some(history), context };
         for row in write.rows(entry.time, entry.seq)? {
