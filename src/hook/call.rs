@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
+use anyhow::Context;
 use smol_str::{SmolStr, format_smolstr};
 
+use super::input::Input;
 use super::places::{Access, Files, Places};
-use super::shell;
+use super::{Setup, Surroundings, shell};
 use crate::lang::{Program, Tool};
 use crate::model::{Json, Principal, Record, Request, Type};
 use crate::permit::{digest, sha256_hex};
@@ -23,6 +25,13 @@ const FILE_TOOLS: [(&str, &str, Access); 9] = [
     ("NotebookEdit", "notebook_path", Access::Write),
 ];
 
+/// The request that the call in `event` makes of the gate, outside any session. It looks at the disk, and changes nothing.
+pub fn read_call(event: &[u8], program: &Program, setup: &Setup, around: &Surroundings) -> anyhow::Result<Request> {
+    let input = Input::read(event)?;
+    let call = Call::new(program, setup, around, &input, None)?;
+    Ok(Request { resource: call.resource(), ..call.request(setup.principal.clone(), input.tool_use_id.as_deref()) })
+}
+
 pub struct Call<'a> {
     name: SmolStr,
     declared: Option<&'a Tool>,
@@ -32,10 +41,21 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(program: &'a Program, places: Places, name: &SmolStr, args: Json) -> Call<'a> {
+    /// `began` is the folder that the session began in.
+    pub fn new(
+        program: &'a Program,
+        setup: &Setup,
+        around: &Surroundings,
+        input: &Input,
+        began: Option<&Path>,
+    ) -> anyhow::Result<Call<'a>> {
+        let cwd = input.cwd.as_deref();
+        let workspace = around.project.as_deref().or(began).or(cwd).context("the event has no `cwd`")?;
+        let places = Places::new(setup, around, workspace, cwd)?;
+        let (name, args) = input.call()?;
         let prefixes = name.rmatch_indices("__").filter_map(|(at, _)| name.get(..at + 2)).chain([""]);
         let mut families = prefixes.filter_map(|prefix| program.tool(&format!("{prefix}*")));
-        Call { name: name.clone(), declared: program.tool(name).or_else(|| families.next()), args, places }
+        Ok(Call { name: name.clone(), declared: program.tool(name).or_else(|| families.next()), args, places })
     }
 
     /// The request, without its `resource`. A family such as `mcp__*` gets the tool's name and its whole input.

@@ -4,14 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
 use super::call::{self, Call};
 use super::input::{Input, Moment};
-use super::places::Places;
 use super::session::{Asked, Past, Session, past};
 use super::{Reply, Surroundings};
 use crate::gate::{Answer, Caller, GateError, Ruling};
@@ -149,14 +147,11 @@ impl Hook {
 impl Turn<'_> {
     fn call(&self) -> anyhow::Result<Call<'_>> {
         let Hook { program, setup, .. } = self.hook;
-        let workspace = match &self.surroundings.project {
-            Some(project) => Some(project.clone()),
-            None => self.session.update(|notes| notes.workspace.clone())?.or(self.input.cwd.clone()),
+        let began = match &self.surroundings.project {
+            Some(_) => None,
+            None => self.session.update(|notes| notes.workspace.clone())?,
         };
-        let workspace = workspace.context("the event has no `cwd`")?;
-        let places = Places::new(setup, self.surroundings, &workspace, self.input.cwd.as_deref())?;
-        let (tool, args) = self.input.call()?;
-        Ok(Call::new(program, places, tool, args))
+        Call::new(program, setup, self.surroundings, &self.input, began.as_deref())
     }
 
     fn request(&self, call: &Call) -> Request {

@@ -11,6 +11,7 @@ pub mod resident;
 mod session;
 mod shell;
 
+pub use call::read_call;
 pub use handler::{Hook, Setup};
 pub use places::Surroundings;
 pub use reply::Reply;
