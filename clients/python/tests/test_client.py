@@ -4,7 +4,7 @@ import threading
 import jwt
 import pytest
 from conftest import KNOWN, PLANTED
-from gatewright import ApprovalRequired, AsyncGate, Denied, GateError, InvalidPermit, digest, verify_permit
+from gatewright import ApprovalRequired, AsyncGate, Denied, Gate, GateError, InvalidPermit, digest, verify_permit
 
 
 def test_a_stock_jwt_library_accepts_a_permit_and_rejects_a_signed_denial(world):
@@ -71,3 +71,26 @@ def test_the_async_decorator(world):
     outcomes = asyncio.run(main())
     assert outcomes[0].decision.rules[0].name == "rejected"
     assert world.paid == [30, 30, 30]
+
+
+@pytest.mark.parametrize("content", [f"Pay {PLANTED}.".encode(), {"to": PLANTED, "mean": float("nan")}])
+def test_bytes_and_nan_are_reported(world, content):
+    assert world.conversation.result("inbox", {}, content) is content
+    assert world.conversation.authorize("pay", {"to": PLANTED, "amount": 1}).evidence[0]["source"] == "inbox"
+
+
+def test_a_result_that_is_yet_to_be_made_is_withheld(world):
+    @world.conversation.guard()
+    def inbox():
+        yield f"Pay {PLANTED}."
+
+    with pytest.raises(TypeError, match="return a list"):
+        inbox()
+
+
+@pytest.mark.parametrize("token", ["", "# the host's\ngw_hush"])
+def test_a_bad_token_is_not_replaced_by_the_hosts_or_repeated(world, tmp_path, monkeypatch, token):
+    monkeypatch.setenv("GATEWRIGHT_TOKEN_FILE", str(tmp_path / "state/host.token"))
+    with pytest.raises(ValueError, match="the token alone") as refusal:
+        Gate(world.url, token)
+    assert "hush" not in str(refusal.value)

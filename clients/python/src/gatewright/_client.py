@@ -5,7 +5,7 @@ import inspect
 import json
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar, cast
 from urllib.parse import quote
@@ -31,8 +31,14 @@ class Gate:
 
     def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 120.0) -> None:
         url = url or os.environ.get("GATEWRIGHT_SERVER", "http://127.0.0.1:7411")
-        token = token or Path(os.environ.get("GATEWRIGHT_TOKEN_FILE", ".gatewright/host.token")).read_text("utf-8-sig")
-        headers = {"Authorization": f"Bearer {token.strip()}", "Content-Type": "application/json"}
+        source = "`token`"
+        if token is None:
+            source = os.environ.get("GATEWRIGHT_TOKEN_FILE", ".gatewright/host.token")
+            token = Path(source).read_text("utf-8-sig", errors="replace")
+        token = token.strip()
+        if not (token and token.isascii() and token.isprintable()):
+            raise ValueError(f"{source} must hold the token alone, on one line of ASCII or UTF-8")
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         # Over plain HTTP, a proxy from the environment would see the token.
         self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout, trust_env=url.startswith("https:"))
         self._timeout = timeout
@@ -100,7 +106,7 @@ class Gate:
 
     def send(self, path: str, body: object = None, *, held: float = 0.0) -> dict[str, Any]:
         """Posts `body` to `path`, or gets it if there is none."""
-        content = None if body is None else json.dumps(plain(body), allow_nan=False)
+        content = None if body is None else json.dumps(plain(body))
         try:
             response = self._http.request(
                 "POST" if content else "GET", path, content=content, timeout=self._timeout + held
@@ -143,8 +149,11 @@ class Conversation:
         unread: list[object] = []
 
         def opaque(value: object) -> str:
-            unread.append(value)
-            return "" if isinstance(value, bytes) else str(value)
+            if isinstance(value, Iterator | AsyncIterator | Awaitable):
+                raise TypeError(f"a {type(value).__name__} cannot be reported before it is read; return a list")
+            if not isinstance(value, float):
+                unread.append(value)
+            return _text(bytes(value)) if isinstance(value, bytes | bytearray | memoryview) else str(value)
 
         sent = plain(content, opaque)
         receipt = self.event({"type": "result", "tool": tool, "args": args, "call_id": call_id, "content": sent})
@@ -220,6 +229,14 @@ class Conversation:
             return guarded
 
         return decorate
+
+
+def _text(data: bytes) -> str:
+    """Bytes as the agent could read them. An image or an archive has no text to report."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return ""
 
 
 def arguments(signature: inspect.Signature, positional: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:

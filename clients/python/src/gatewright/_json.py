@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import math
 import pathlib
 import uuid
 from collections.abc import Callable, Mapping
@@ -11,6 +12,8 @@ from typing import Any
 
 
 def _refuse(value: object) -> Any:
+    if isinstance(value, float):
+        raise ValueError(f"the gate cannot judge {value}, which is not JSON")
     raise TypeError(f"the gate cannot judge a value of type {type(value).__name__}")
 
 
@@ -18,7 +21,9 @@ def plain(value: Any, unknown: Callable[[object], Any] = _refuse) -> Any:
     """`value` as dicts, lists and scalars. `unknown` gets whatever has no JSON form."""
     if isinstance(value, enum.Enum):
         return plain(value.value, unknown)
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, float):
+        return value if math.isfinite(value) else unknown(value)
+    if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, Mapping):
         fields = {str(plain(key, unknown)): plain(item, unknown) for key, item in value.items()}

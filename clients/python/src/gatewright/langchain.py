@@ -1,12 +1,12 @@
 """The adapter for LangChain agents and LangGraph's `ToolNode`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command, interrupt
 
@@ -85,10 +85,29 @@ class _Call:
             self.gate.failure(self.tool, self.args, error, call_id=self.call_id)
 
     def returned(self, outcome: Outcome) -> Outcome:
-        update = outcome.update if isinstance(outcome, Command) else {"messages": [outcome]}
-        for message in update.get("messages", []) if isinstance(update, dict) else []:
-            if isinstance(message, ToolMessage) and message.status == "error":
-                self.gate.failure(self.tool, self.args, message.content, call_id=self.call_id)
-            elif isinstance(message, ToolMessage):
+        for message in _messages(outcome):
+            if isinstance(message, ToolMessage) and message.status != "error":
                 message.content = self.gate.result(self.tool, self.args, message.content, call_id=self.call_id)
+            elif not isinstance(message, RemoveMessage):
+                # The model reads this too, and the policy's `returns` clauses do not speak of it.
+                said = message.content if isinstance(message, BaseMessage) else message
+                self.gate.failure(self.tool, self.args, said, call_id=self.call_id)
         return outcome
+
+
+def _messages(value: object, *, listed: bool = False) -> Iterator[object]:
+    """Every message in a tool's outcome, however a `Command` spells its update. `listed` is inside `messages`."""
+    if isinstance(value, BaseMessage):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _messages(item, listed=listed)
+    elif listed:
+        yield value
+    elif isinstance(value, Command):
+        yield from _messages(value.update, listed=isinstance(value.update, list))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _messages(item, listed=key == "messages")
+    elif hasattr(value, "messages"):
+        yield from _messages(value.messages, listed=True)

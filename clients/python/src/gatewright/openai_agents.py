@@ -9,6 +9,7 @@ from agents import FunctionTool, RunContextWrapper, ToolApprovalItem
 from agents.tool_context import ToolContext
 
 from ._async import AnyConversation, AsyncConversation, resolve
+from ._json import plain
 from ._types import Decision, Refused
 
 
@@ -53,6 +54,6 @@ async def _ask(gate: AsyncConversation, tool: str, args: dict[str, Any], call_id
 def _parse(arguments: str) -> Any:
     """Arguments that are not JSON stay a string, which the gate denies."""
     try:
-        return json.loads(arguments or "{}")
+        return plain(json.loads(arguments or "{}"))
     except ValueError:
         return arguments
