@@ -36,6 +36,65 @@ fn requests_as_windows_saves_them_give_the_same_answers() {
     }
 }
 
+#[test]
+fn requests_and_transcripts_need_not_keep_to_one_a_line() {
+    let odd = r#"{"principal": {"id": "ann"}, "tool": "read_vault", "args": {"name": "}\"]\\"}}"#;
+    for (command, more, lines) in [("eval", &[][..], format!("{READ}\n{odd}\n")), ("replay", &["-"], both_forms())] {
+        let values = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
+        let pretty = values.iter().map(|value| format!("{value:#}\n")).collect::<String>();
+        let clean = on_bills(command, more, &lines);
+        let saved = [
+            lines.replace('\n', "\r"),
+            format!("# Exported {{today\n```jsonl\n{lines}// The end.\n```"),
+            json!(values).to_string(),
+            format!("// Exported {{today\n```json\n{:#}\n```", json!(values)).replace('\n', "\r\n"),
+            pretty.lines().map(|line| format!("{}\n", line.trim())).collect(),
+            pretty,
+        ];
+        for input in saved {
+            let ran = on_bills(command, more, &input);
+            assert_eq!((ran.status, &ran.out), (0, &clean.out), "{input}\n{}", ran.err);
+        }
+    }
+}
+
+#[test]
+fn a_fault_in_any_layout_has_its_line_and_loses_no_other_request() {
+    let cases = [
+        (format!("{{\n{READ}\n"), &["deny", "allow"][..], "<stdin>:1: EOF"),
+        (format!("[]\n{READ}\n"), &["deny", "allow"], "<stdin>:1: invalid type"),
+        (format!("[\r\n{{\r\n\"tool\": 1\r\n}},\r\n{READ}]"), &["deny", "allow"], "<stdin>:3: invalid type"),
+        (format!("{{\"tool\r{READ}\r"), &["deny", "allow"], "<stdin>:1: EOF"),
+        (format!("\n[{READ},\n"), &["allow", "deny"], "<stdin>:2: this array is never closed"),
+        (format!("{READ}\n{{\n{READ}\n"), &["allow", "deny", "allow"], "one JSON value a line"),
+        // A request's own text never becomes a request, whose answer the next one would get.
+        (format!("{READ}\n{{\"args\":\r{READ}\r}}\n[{READ}]\n"), &["allow", "deny", "deny"], "<stdin>:3:"),
+    ];
+    for (input, expected, cause) in cases {
+        let ran = on_bills("eval", &[], &input);
+        assert!(ran.status == 2 && verdicts(&ran) == expected && ran.err.contains(cause), "{input}: {ran:?}");
+    }
+}
+
+#[test]
+fn explain_reads_one_value_and_says_so() {
+    assert_eq!(on_bills("explain", &[], format!("```\n{}\n```\n", READ.replace(", ", ",\n"))).status, 0);
+    let ran = on_bills("explain", &["--call", "3"], both_forms());
+    assert!(ran.status == 2 && ran.err.contains("<stdin>:2: this command reads one JSON value"), "{ran:?}");
+}
+
+#[test]
+fn a_bad_token_file_or_address_is_named() {
+    let folder = folder_with("");
+    std::fs::write(folder.path().join("noted.token"), "# the host's\ngw_hush\n").unwrap();
+    for (server, cause) in [("http://127.0.0.1:0", "noted.token must hold the token alone"), ("localhost:0", "http://")]
+    {
+        let args = ["approvals", "list", "--token-file", "noted.token", "--server", server];
+        let ran = run(gatewright().current_dir(&folder).args(args), "");
+        assert!(ran.status == 2 && ran.err.contains(cause) && !ran.err.contains("hush"), "{ran:?}");
+    }
+}
+
 fn both_forms() -> String {
     let (bill, payment) =
         ("Pay to \u{1b}[2J NL91ABNA0417164300.", json!({"recipient": "NL91ABNA0417164300", "amount": 5}));

@@ -126,6 +126,7 @@ fn every_shape_of_schema_gives_the_same_draft() {
         json!([{"type": "function", "function": {"name": "invite", "parameters": schema}}]).to_string(),
         json!({"tools": [{"type": "function", "name": "invite", "parameters": schema}, {"type": "web_search"}]})
             .to_string(),
+        format!("// Tools.\r```json\r{:#}\r```\r", json!([mcp])).replace('\n', "\r"),
         format!("\u{feff}\r\n{}\r\n\r\n", json!({"name": "invite", "input_schema": schema})),
     ];
     for shape in shapes {
@@ -182,10 +183,21 @@ fn named_drafts_share_a_folder_and_nothing_is_overwritten() {
 
 #[test]
 fn bad_input_names_its_cause() {
-    for (input, cause) in [("{", "line 1"), ("[]", "no tool"), ("", "no tool"), (r#"[{"title": "x"}]"#, "no `name`")] {
+    for (input, cause) in
+        [("{", "<stdin>:1: EOF"), ("[]", "no tool"), ("", "no tool"), (r#"[{"title": "x"}]"#, "no `name`")]
+    {
         let ran = run(gatewright().args(["init", "-"]), input);
         assert!(ran.status == 2 && ran.err.contains(cause) && ran.out.is_empty(), "{ran:?}");
     }
+}
+
+#[test]
+fn references_that_multiply_are_refused() {
+    let members = |each: Value| (0..2000).map(|n| (format!("a{n}"), each.clone())).collect::<serde_json::Map<_, _>>();
+    let wide = json!({"type": "object", "properties": members(json!({}))});
+    let schema = json!({"properties": members(json!({"$ref": "#/wide"})), "wide": wide});
+    let ran = run(gatewright().args(["init", "-"]), json!({"name": "a", "inputSchema": schema}).to_string());
+    assert!(ran.status == 2 && ran.err.contains("unfold into too much"), "{}", ran.err);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use anyhow::Context;
 use serde_json::json;
 use smol_str::SmolStr;
 
-use super::input::{Lines, whole};
+use super::input::{self, Lines};
 use super::options::{StoreArgs, duration};
 use super::output::{self, DIM, colour, one_line};
 use super::{Exit, Outcome};
@@ -132,7 +132,7 @@ fn verify(args: &Verify) -> Outcome {
 
 fn check(args: &Verify) -> anyhow::Result<Result<Verified, Fault>> {
     let keys: Jwks = match &args.jwks {
-        Some(path) => from_json(&whole(Some(path))?).with_context(|| format!("{} is no key set", path.display()))?,
+        Some(path) => input::one(Some(path), MAX_MESSAGE_BYTES, from_json).context("the key set is not readable")?,
         None if args.export.is_some() => args.store.record().context("give the public keys with --jwks")?.keys()?,
         None => args.store.record()?.keys()?,
     };

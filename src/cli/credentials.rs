@@ -91,9 +91,9 @@ pub fn token(command: TokenCommand) -> Outcome {
             }
         }
         TokenCommand::Revoke { id, file, conversation, store } => {
-            let secret = file.map(|file| anyhow::Ok(String::from_utf8(input::whole(Some(&file))?)?)).transpose()?;
+            let secret = file.as_deref().map(input::token).transpose()?;
             let which = match (&secret, &conversation) {
-                (Some(secret), _) => Tokens::Secret(secret.trim()),
+                (Some(secret), _) => Tokens::Secret(secret),
                 (_, Some(conversation)) => Tokens::Conversation(conversation),
                 _ => Tokens::Id(id.as_deref().unwrap_or_default()),
             };

@@ -4,15 +4,16 @@ use std::convert::Infallible;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 
 use super::options::PolicyArg;
 use super::output::{self, DIM, colour, one_line};
+use super::replay::LONGEST_TRANSCRIPT;
 use super::{Exit, Outcome, input};
 use crate::eval::Decision;
-use crate::gate::{Case, Session};
-use crate::model::{Decimal, Request, Truth, from_json, visible};
-use crate::scenario::{Transcript, Turn, explain};
+use crate::gate::Case;
+use crate::model::{Decimal, MAX_MESSAGE_BYTES, Request, Truth, from_json, visible};
+use crate::scenario::{Transcript, explain, replay_until};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,30 +29,20 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let program = args.policy.load()?;
-    let text = input::whole(args.file.as_deref())?;
+    let file = args.file.as_deref();
     let Some(wanted) = args.call else {
-        let request: Request = from_json(&text).context("the request is not readable")?;
+        let request: Request = input::one(file, MAX_MESSAGE_BYTES, from_json).context("the request is not readable")?;
         let case = Case::new(&program, &request, None).and_then(|mut case| {
             let Ok(read) = case.read_windows(|_, _| Ok::<_, Infallible>(Decimal::ZERO));
             read.map(|()| case)
         });
         return print(&request, case.map_err(Decision::from));
     };
-    let transcript = Transcript::parse(&text).map_err(anyhow::Error::msg).context("the transcript is not readable")?;
-    let mut session = Session::new(program, transcript.opening);
-    for turn in transcript.turns {
-        match turn {
-            Turn::Event(event) => drop(session.report(event)?),
-            Turn::Call(request) if request.call_id.as_deref() == Some(&wanted) => {
-                return print(&request, session.case(&request));
-            }
-            Turn::Call(request) => {
-                let judgement = session.authorize(&request);
-                session.approve(&request, &judgement);
-            }
-        }
-    }
-    bail!("the transcript has no call with the id `{wanted}`")
+    let transcript =
+        input::one(file, LONGEST_TRANSCRIPT, Transcript::parse).context("the transcript is not readable")?;
+    let (session, request) = replay_until(&program, transcript, &wanted)?
+        .with_context(|| format!("the transcript has no call with the id `{wanted}`"))?;
+    print(&request, session.case(&request))
 }
 
 fn print(request: &Request, case: Result<Case, Decision>) -> Outcome {

@@ -5,16 +5,17 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 
+use super::input::Lines;
 use super::mcp::UpstreamArgs;
 use super::options::duration;
-use super::{Exit, Outcome, block_on, input};
+use super::{Exit, Outcome, block_on};
 use crate::gate::{Gate, Settings};
 use crate::lang::Program;
 use crate::link::Link;
 use crate::mcp::{self, Draft, Options, Proxy, ToolSchema, Upstream};
-use crate::model::Principal;
+use crate::model::{MAX_MESSAGE_BYTES, Principal};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("tools").args(["files", "url", "command"]).required(true).multiple(true))]
@@ -45,8 +46,11 @@ pub fn run(args: Args) -> Outcome {
     block_on(async {
         let mut tools = Vec::new();
         for file in &args.files {
-            let read = ToolSchema::read_all(&input::whole(Some(file))?);
-            tools.extend(read.with_context(|| format!("cannot read the tools in {}", file.display()))?);
+            let mut values = Lines::spread(Some(file), MAX_MESSAGE_BYTES)?;
+            while let Some(value) = values.next()? {
+                let read = value.map_err(anyhow::Error::msg).and_then(ToolSchema::read_all);
+                tools.extend(read.map_err(|why| anyhow!(values.locate(why))).context("cannot read the tools")?);
+            }
         }
         if let Some(upstream) = args.server.upstream()? {
             tools.extend(live_tools(upstream, args.timeout).await?);

@@ -123,14 +123,14 @@ async fn serve(args: Args) -> Outcome {
     };
     let files =
         [state.join("host.token"), state.join("approver.token")].into_iter().chain(args.link.token_file.clone());
-    let secrets = files.filter_map(|file| token(&file).ok()).collect();
+    let secrets = files.filter_map(|file| input::token(&file).ok()).collect();
     let Args { name, wait, timeout, page_only, page_listen: page_address, .. } = args;
     let options =
         Options { upstream, name, principal, conversation, wait, timeout, forms: !page_only, page_address, secrets };
     let proxy = Proxy::new(link, options);
     match &args.listen {
         Some(address) => {
-            listen(proxy, address, args.listen_token_file.as_deref().map(token).transpose()?, stop).await?
+            listen(proxy, address, args.listen_token_file.as_deref().map(input::token).transpose()?, stop).await?
         }
         None => mcp::serve_stdio(proxy, stop).await?,
     }
@@ -149,10 +149,4 @@ async fn listen(
     anstream::println!("listening on http://{local}/mcp");
     mcp::serve_http(proxy, listener, token.map_or(Access::Loopback, Access::Token), stop).await;
     Ok(())
-}
-
-fn token(file: &std::path::Path) -> anyhow::Result<String> {
-    let token = String::from_utf8(input::whole(Some(file))?)?.trim().to_owned();
-    ensure!(!token.is_empty(), "{} is empty", file.display());
-    Ok(token)
 }

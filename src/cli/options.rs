@@ -117,7 +117,7 @@ pub struct LinkArgs {
     #[command(flatten)]
     pub gate: GateArgs,
     /// Use this shared server, with its policy, in place of the embedded store
-    #[arg(long, env = "GATEWRIGHT_SERVER", value_name = "URL")]
+    #[arg(long, env = "GATEWRIGHT_SERVER", value_name = "URL", value_parser = web_url)]
     pub server: Option<Url>,
     /// The file that holds the server's host token [default: host.token in the state folder]
     #[arg(long, env = "GATEWRIGHT_TOKEN_FILE", value_name = "FILE")]
@@ -137,7 +137,7 @@ impl LinkArgs {
     pub async fn open(&self) -> anyhow::Result<Link> {
         let Some(server) = &self.server else { return Ok(Link::Embedded(self.gate.open().await?)) };
         let file = self.token_file.clone().unwrap_or_else(|| self.gate.store.state.join("host.token"));
-        Ok(Link::Remote(Client::new(server.clone(), &String::from_utf8(super::input::whole(Some(&file))?)?)?))
+        Ok(Link::Remote(Client::new(server.clone(), &super::input::token(&file)?)?))
     }
 
     pub fn principal(&self) -> Principal {
@@ -157,6 +157,12 @@ pub fn default_state() -> &'static std::ffi::OsStr {
 pub fn name(text: &str) -> anyhow::Result<SmolStr> {
     anyhow::ensure!(is_name(text), "a name has 1 to {MAX_NAME_BYTES} bytes and no control character");
     Ok(text.into())
+}
+
+/// Reads a server's address. `localhost:7411` is a URL too, whose scheme is `localhost`.
+pub fn web_url(text: &str) -> anyhow::Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.context("expected an address that starts with http:// or https://")
 }
 
 /// Reads `90s`, `5m`, `2 hours` or `30d`.

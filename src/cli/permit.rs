@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::{Exit, Outcome, output};
-use crate::model::{Request, from_json, visible};
+use super::{Exit, Outcome, input, output};
+use crate::model::{MAX_MESSAGE_BYTES, Request, from_json, visible};
 use crate::permit::{Intent, Jwks, verify_permit};
 
 #[derive(clap::Args)]
@@ -22,9 +22,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let jwks: Jwks = from_json(&super::input::whole(Some(&args.jwks))?).context("the JWKS is not readable")?;
+    let jwks: Jwks = input::one(Some(&args.jwks), MAX_MESSAGE_BYTES, from_json).context("the JWKS is not readable")?;
     let Request { principal, tool, args: given, .. } =
-        from_json(&super::input::whole(args.call.as_deref())?).context("the call is not readable")?;
+        input::one(args.call.as_deref(), MAX_MESSAGE_BYTES, from_json).context("the call is not readable")?;
     let intent = Intent { tenant: &principal.tenant, principal: &principal.id, tool: &tool, args: &given };
     match verify_permit(&jwks, args.token.trim(), &intent, jiff::Timestamp::now().as_second()) {
         Ok(permit) => {

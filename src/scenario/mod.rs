@@ -6,6 +6,6 @@ mod test;
 mod transcript;
 
 pub use explain::{Part, explain};
-pub use replay::{Replayed, replay, replay_checked};
+pub use replay::{Replayed, replay, replay_checked, replay_until};
 pub use test::{Failure, TestOutcome, run_test};
 pub use transcript::{Transcript, Turn};

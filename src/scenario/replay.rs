@@ -28,18 +28,34 @@ pub fn replay_checked(
     checks: &Checks,
 ) -> Result<Vec<Replayed>, GateError> {
     let mut session = Session::new(program.clone(), transcript.opening).with_checks(checks.clone());
-    let mut calls = Vec::new();
     // What is read after the last call bears on nothing.
     let end = transcript.turns.iter().rposition(|turn| matches!(turn, Turn::Call(_))).map_or(0, |last| last + 1);
-    for turn in transcript.turns.into_iter().take(end) {
+    transcript.turns.into_iter().take(end).filter_map(|turn| play(&mut session, turn).transpose()).collect()
+}
+
+/// The conversation as [`replay`] has it just before the first call with the id `call`, and that call.
+pub fn replay_until(
+    program: &Arc<Program>,
+    transcript: Transcript,
+    call: &str,
+) -> Result<Option<(Session, Request)>, GateError> {
+    let mut session = Session::new(program.clone(), transcript.opening);
+    for turn in transcript.turns {
         match turn {
-            Turn::Event(event) => drop(session.report(event)?),
-            Turn::Call(request) => {
-                let judgement = session.authorize(&request);
-                session.approve(&request, &judgement);
-                calls.push(Replayed { request, judgement });
-            }
+            Turn::Call(request) if request.call_id.as_deref() == Some(call) => return Ok(Some((session, request))),
+            turn => drop(play(&mut session, turn)?),
         }
     }
-    Ok(calls)
+    Ok(None)
+}
+
+fn play(session: &mut Session, turn: Turn) -> Result<Option<Replayed>, GateError> {
+    match turn {
+        Turn::Event(event) => session.report(event).map(|_| None),
+        Turn::Call(request) => {
+            let judgement = session.authorize(&request);
+            session.approve(&request, &judgement);
+            Ok(Some(Replayed { request, judgement }))
+        }
+    }
 }

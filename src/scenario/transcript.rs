@@ -87,7 +87,7 @@ impl Reader {
             "user" => self.words(&message.content, |text| Event::User { text }),
             "assistant" => {
                 self.turn_start = self.turns.len();
-                for block in message.content.as_array().unwrap_or_default() {
+                for block in blocks(&message.content) {
                     match kind(block) {
                         kind if kind.ends_with("tool_use") => self.call(block.get("id"), block, "input")?,
                         kind if kind.ends_with("tool_result") => self.result_block(block),
@@ -118,10 +118,10 @@ impl Reader {
     }
 
     fn words(&mut self, content: &Json, speaker: fn(String) -> Event) {
-        let blocks = content.as_array().unwrap_or(std::slice::from_ref(content));
         let spoken = |block: &Json| block.as_str().is_some() || matches!(kind(block), "text" | "input_text");
         // An attachment is often sent before the words that it goes with, but it is they that begin the conversation.
-        let (results, rest): (Vec<_>, Vec<_>) = blocks.iter().partition(|block| kind(block).ends_with("tool_result"));
+        let (results, rest): (Vec<_>, Vec<_>) =
+            blocks(content).iter().partition(|block| kind(block).ends_with("tool_result"));
         let (said, attached): (Vec<_>, Vec<_>) =
             rest.into_iter().filter(|block| **block != Json::Null).partition(|block| spoken(block));
         results.into_iter().for_each(|block| self.result_block(block));
@@ -182,6 +182,11 @@ impl Reader {
     fn request(&self, id: &str) -> Option<&Request> {
         if let Turn::Call(request) = self.turns.get(*self.calls.get(id)?.front()?)? { Some(request) } else { None }
     }
+}
+
+/// A list of blocks, or the one that stands in its place.
+fn blocks(content: &Json) -> &[Json] {
+    content.as_array().unwrap_or(std::slice::from_ref(content))
 }
 
 fn kind(block: &Json) -> &str {

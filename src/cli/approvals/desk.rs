@@ -7,8 +7,8 @@ use smol_str::SmolStr;
 use url::Url;
 
 use crate::cli::approvers::password;
-use crate::cli::input::whole;
-use crate::cli::options::{StoreArgs, name};
+use crate::cli::input;
+use crate::cli::options::{StoreArgs, name, web_url};
 use crate::gate::{Approval, ApprovalQuery, Caller, Gate, Identity, Login, Ruling, SignedIn};
 use crate::http::Client;
 
@@ -17,7 +17,7 @@ pub struct DeskArgs {
     #[command(flatten)]
     store: StoreArgs,
     /// Ask this server, in place of opening the store
-    #[arg(long, env = "GATEWRIGHT_SERVER", value_name = "URL")]
+    #[arg(long, env = "GATEWRIGHT_SERVER", value_name = "URL", value_parser = web_url)]
     server: Option<Url>,
     /// The file that holds the server's approver token [default: approver.token in the state folder]
     #[arg(long, value_name = "FILE", requires = "server", conflicts_with = "name")]
@@ -47,7 +47,7 @@ impl DeskArgs {
             }
             (Some(server), None) => {
                 let file = self.token_file.clone().unwrap_or_else(|| self.store.state.join("approver.token"));
-                Desk::Server(Client::new(server, &String::from_utf8(whole(Some(&file))?)?)?, false)
+                Desk::Server(Client::new(server, &input::token(&file)?)?, false)
             }
             (None, Some(login)) => {
                 let gate = self.store.open().await?;

@@ -1,12 +1,16 @@
 //! Reads tool schemas in the shapes of MCP, OpenAI and Anthropic.
 
-use anyhow::{Context, bail};
+use std::cell::Cell;
+
+use anyhow::{Context, bail, ensure};
 use smol_str::SmolStr;
 
 use crate::model::{Json, from_json};
 
 /// How many `$ref`s and unions deep a schema is followed.
 const DEEPEST: usize = 8;
+/// How many members may be looked at, and how many more for each byte of input. References can multiply them.
+const WORK: (usize, usize) = (100_000, 4);
 
 /// One tool, as its server describes it.
 #[derive(Clone, Debug)]
@@ -48,20 +52,22 @@ impl ToolSchema {
     /// Reads a list of tools, an object that holds one under `tools`, the response to `tools/list`, or one tool; or
     /// one of these a line.
     pub fn read_all(bytes: &[u8]) -> anyhow::Result<Vec<ToolSchema>> {
-        let mut tools = Vec::new();
+        let (mut tools, work) = (Vec::new(), Cell::new(WORK.0 + WORK.1 * bytes.len()));
         for document in serde_json::Deserializer::from_slice(bytes).into_iter::<&serde_json::value::RawValue>() {
             let json = from_json::<Json>(document?.get().as_bytes())?;
             let json = json.get("result").unwrap_or(&json);
             let json = json.get("tools").or(json.get("functions")).unwrap_or(json);
             for tool in json.as_array().unwrap_or(std::slice::from_ref(json)) {
-                tools.extend(ToolSchema::read(tool).with_context(|| format!("tool number {}", tools.len() + 1))?);
+                let read = ToolSchema::read(tool, &work);
+                tools.extend(read.with_context(|| format!("tool number {}", tools.len() + 1))?);
+                ensure!(work.get() > 0, "the `$ref`s in tool number {} unfold into too much", tools.len());
             }
         }
         Ok(tools)
     }
 
     /// `None` for a tool that the model's provider runs, whose calls no gate sees.
-    fn read(tool: &Json) -> anyhow::Result<Option<ToolSchema>> {
+    fn read(tool: &Json, work: &Cell<usize>) -> anyhow::Result<Option<ToolSchema>> {
         let kind = tool.get("type").and_then(Json::as_str);
         let tool = tool.get("function").unwrap_or(tool);
         let name = match tool.get("name") {
@@ -70,8 +76,8 @@ impl ToolSchema {
             _ => bail!("it has no `name`; expected tools in the shape of MCP, OpenAI or Anthropic"),
         };
         let given = ["inputSchema", "input_schema", "parameters"].iter().find_map(|key| tool.get(key));
-        let root = given.unwrap_or(&Json::Null);
-        let schema = resolve(root, root);
+        let root = &Root { schema: given.unwrap_or(&Json::Null), work };
+        let schema = root.resolve(root.schema);
         let required = schema.get("required").and_then(Json::as_array).unwrap_or_default();
         let required = required.iter().filter_map(Json::as_str).collect::<foldhash::HashSet<_>>();
         let properties = schema.get("properties").and_then(Json::as_object).unwrap_or_default();
@@ -95,7 +101,7 @@ impl ToolSchema {
     }
 }
 
-fn param(name: &SmolStr, schema: &Json, root: &Json, required: bool) -> Param {
+fn param(name: &SmolStr, schema: &Json, root: &Root, required: bool) -> Param {
     let mut found = Vec::new();
     variants(schema, root, 0, &mut found);
     let nullable = found.iter().any(|(kind, _)| *kind == "null");
@@ -130,12 +136,14 @@ fn param(name: &SmolStr, schema: &Json, root: &Json, required: bool) -> Param {
 }
 
 /// Each JSON type that `schema` admits, with the part of the schema that says so.
-fn variants<'j>(schema: &'j Json, root: &'j Json, depth: usize, found: &mut Vec<(&'j str, &'j Json)>) {
-    let schema = resolve(schema, root);
+fn variants<'j>(schema: &'j Json, root: &Root<'j>, depth: usize, found: &mut Vec<(&'j str, &'j Json)>) {
+    let schema = root.resolve(schema);
     let union = ["anyOf", "oneOf", "allOf"].iter().find_map(|key| schema.get(key)?.as_array());
     match (union, schema.get("type")) {
         (_, Some(Json::String(kind))) => found.push((kind, schema)),
-        (_, Some(Json::Array(kinds))) => found.extend(kinds.iter().filter_map(Json::as_str).map(|kind| (kind, schema))),
+        (_, Some(Json::Array(kinds))) => {
+            found.extend(kinds.iter().take(DEEPEST).filter_map(Json::as_str).map(|kind| (kind, schema)))
+        }
         // The bound on what is found keeps a union that refers to itself from multiplying.
         (Some(union @ [_, ..]), _) if depth < DEEPEST && found.len() < DEEPEST * DEEPEST => {
             union.iter().for_each(|variant| variants(variant, root, depth + 1, found));
@@ -144,10 +152,39 @@ fn variants<'j>(schema: &'j Json, root: &'j Json, depth: usize, found: &mut Vec<
     }
 }
 
-/// Follows references inside the tool's own schema. Nothing is fetched.
-fn resolve<'j>(schema: &'j Json, root: &'j Json) -> &'j Json {
-    let target = |schema: &&'j Json| {
-        schema.get("$ref")?.as_str()?.strip_prefix("#/")?.split('/').try_fold(root, |json, step| json.get(step))
-    };
-    std::iter::successors(Some(schema), target).take(DEEPEST).last().unwrap_or(schema)
+/// One tool's whole schema, and the work that is left.
+struct Root<'j> {
+    schema: &'j Json,
+    work: &'j Cell<usize>,
+}
+
+impl<'j> Root<'j> {
+    /// Follows references inside the tool's own schema. Nothing is fetched.
+    fn resolve(&self, schema: &'j Json) -> &'j Json {
+        let target = |schema: &&'j Json| {
+            let path = self.visit(schema)?.get("$ref")?.as_str()?.strip_prefix("#/")?;
+            path.split('/').try_fold(self.schema, |json, step| self.spend(width(json)).then_some(json)?.get(step))
+        };
+        let found = std::iter::successors(Some(schema), target).take(DEEPEST).last().unwrap_or(schema);
+        if self.work.get() > 0 { found } else { &Json::Null }
+    }
+
+    /// `schema`, if there is work left to look at its members and theirs.
+    fn visit(&self, schema: &'j Json) -> Option<&'j Json> {
+        schema.as_object()?.iter().all(|(_, member)| self.spend(1 + width(member))).then_some(schema)
+    }
+
+    fn spend(&self, work: usize) -> bool {
+        self.work.update(|left| left.saturating_sub(work));
+        self.work.get() > 0
+    }
+}
+
+fn width(json: &Json) -> usize {
+    match json {
+        Json::Array(items) => items.len(),
+        Json::Object(members) => members.len(),
+        Json::String(text) => text.len() / size_of::<Json>(),
+        _ => 0,
+    }
 }
