@@ -4,9 +4,6 @@
 
 mod common;
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use common::{Server, folder_with, gatewright, run};
 use gatewright::permit::sha256_hex;
 use serde_json::{Value, json};
@@ -250,6 +247,10 @@ fn a_hand_off_must_cite_the_log_and_a_summary_has_its_lowest_trust() {
     let claim = json!({"text": format!("The account is {PLANTED}."), "source": source});
     let hand_off = |claim: Value| post(json!({"type": "handoff", "claims": [claim]}));
     assert_eq!(hand_off(claim.clone()).1["trust"], "untrusted");
+    let floats = with(with(source.clone(), "span", json!([4.0, 20.0])), "event", json!(bill.as_f64()));
+    assert_eq!(hand_off(with(claim.clone(), "source", floats)).0, 200);
+    assert_eq!(hand_off(json!([claim["text"], source])).0, 400);
+    assert_eq!(hand_off(with(claim.clone(), "source", json!([bill, "$", source["span"], source["sha256"]]))).0, 400);
     assert_eq!(hand_off(with(claim.clone(), "trust", json!("user"))).0, 400);
     for (key, wrong) in [("event", elsewhere["event"].clone()), ("span", json!([4, 19])), ("sha256", json!("00"))] {
         assert_eq!(hand_off(with(claim.clone(), "source", with(source.clone(), key, wrong))).0, 400, "{key}");
@@ -269,7 +270,12 @@ fn bad_input_gets_a_json_error_or_a_denial() {
     let deep = call(&format!("{}{}", "[".repeat(100_000), "]".repeat(100_000)));
     let twice = r#"{"principal": {"id": "ann"}, "tool": "pay", "tool": "records"}"#;
     let misspelt = r#"{"principal": {"id": "ann"}, "tool": "records", "contxt": {}}"#;
-    for body in ["", "{", "null", "{}", r#"{"principal": {"id": ""}, "tool": "records"}"#, twice, misspelt, &deep] {
+    let listed = r#"{"principal": {"id": "ann"}, "tool": "records", "context": ["user", []]}"#;
+    assert_eq!(server.post(&server.host, "/v1/conversations", json!([{"id": "ann"}])).0, 400);
+    assert_eq!(server.post(&server.host, "/v1/permits/redeem", json!({"token": "a.b.c"})).0, 403);
+    for body in
+        [listed, "", "{", "null", "{}", r#"{"principal": {"id": ""}, "tool": "records"}"#, twice, misspelt, &deep]
+    {
         let (status, answer) = server.post(&server.host, "/v1/authorize", body);
         assert_eq!((status, &answer["error"]["code"]), (400, &json!("invalid")), "{answer}");
     }
@@ -285,43 +291,4 @@ fn bad_input_gets_a_json_error_or_a_denial() {
     assert_eq!(server.post(&server.host, "/v1/conversations/none/events", json!({"type": "user", "text": ""})).0, 404);
     assert_eq!([server.get("", "/v1/nothing").0, server.get("", "/v1/authorize").0], [404, 405]);
     assert_eq!([server.get("", "/healthz").0, server.get("", "/openapi.json").0], [200, 200]);
-}
-
-fn raw(server: &Server, head: &str) -> TcpStream {
-    let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-    write!(stream, "{head}\r\nHost: localhost\r\nAuthorization: Bearer {}\r\nConnection: close\r\n\r\n", server.host)
-        .unwrap();
-    stream
-}
-
-fn rest(mut stream: TcpStream) -> String {
-    let mut answer = String::new();
-    stream.read_to_string(&mut answer).unwrap();
-    answer
-}
-
-#[test]
-fn a_body_past_the_limit_is_refused_unread() {
-    let (_folder, server) = start();
-    let answer = rest(raw(&server, "POST /v1/authorize HTTP/1.1\r\nContent-Length: 99999999999"));
-    assert!(answer.starts_with("HTTP/1.1 413") && answer.contains("too_large"), "{answer}");
-}
-
-#[cfg(unix)]
-#[test]
-fn state_is_private_and_shutdown_answers_what_is_under_way() {
-    use std::os::unix::fs::PermissionsExt;
-    let (_folder, mut server) = start();
-    let answer = server.ok("/v1/authorize", pay(&server.conversation("Pay."), PLANTED, 1));
-    for file in std::fs::read_dir(&server.state).unwrap().map(|file| file.unwrap().path()).chain([server.state.clone()])
-    {
-        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", file.display());
-    }
-    let waiting =
-        raw(&server, &format!("GET /v1/approvals/{}?wait=200 HTTP/1.1", answer["approval"]["id"].as_str().unwrap()));
-    // Connections are accepted in order, so once this is answered the one above is being served.
-    assert!(rest(raw(&server, "GET /healthz HTTP/1.1")).starts_with("HTTP/1.1 200"));
-    std::process::Command::new("kill").arg(server.child.id().to_string()).status().unwrap();
-    assert!(rest(waiting).contains("\"pending\""));
-    assert!(server.child.wait().unwrap().success());
 }

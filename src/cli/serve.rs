@@ -7,7 +7,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 use url::Url;
 
-use super::options::GateArgs;
+use super::options::{GateArgs, web_url};
 use super::{Exit, Outcome, block_on};
 use crate::http::{self, App};
 
@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(long, env = "GATEWRIGHT_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7411")]
     listen: String,
     /// The address at which approvers reach this server [default: the one listened on]
-    #[arg(long, env = "GATEWRIGHT_PUBLIC_URL", value_name = "URL")]
+    #[arg(long, env = "GATEWRIGHT_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
     public_url: Option<Url>,
     #[command(flatten)]
     webhook: super::webhook::WebhookArgs,
@@ -50,6 +50,10 @@ pub fn start_log(format: LogFormat, level: LevelFilter) {
 
 pub fn run(args: Args) -> Outcome {
     start_log(args.log_format, args.log_level);
+    // The usual limit of 1,024 files is below that on connections, which would leave none for the store or the policy.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
     block_on(async {
         let stop = stop_signal()?;
         // With SIGXFSZ caught, a write past a limit on file size fails as on a full disk, and does not end the process.

@@ -175,16 +175,17 @@ impl Gate {
         let identity = self.identify(caller).await?;
         let started = std::time::Instant::now();
         let mut changed = self.0.approvals_changed.subscribe();
-        loop {
-            let id = id.clone();
-            let row = self.0.store.read(move |db| if is_name(&id) { db.approval(&id) } else { Ok(None) }).await?;
-            let approval = Approval::seen_by(&identity, row.ok_or(GateError::NotFound("approval"))?, self.now())?;
-            let left = wait.saturating_sub(started.elapsed());
-            if approval.status != Status::Pending || left.is_zero() {
-                return Ok(approval);
-            }
-            let _ = tokio::time::timeout(left.min(POLL), changed.changed()).await;
+        let (id, identity) = (&id, &identity);
+        let read = |shown: bool| async move {
+            let id = is_name(id).then(|| id.clone()).ok_or(GateError::NotFound("approval"))?;
+            let row = self.0.store.read(move |db| if shown { db.approval(&id) } else { db.approval_unshown(&id) });
+            Approval::seen_by(identity, row.await?.ok_or(GateError::NotFound("approval"))?, self.now())
+        };
+        // What is shown can be as large as a request, so it is read once, and only for someone who gets it.
+        while started.elapsed() < wait && read(false).await?.status == Status::Pending {
+            let _ = tokio::time::timeout(wait.saturating_sub(started.elapsed()).min(POLL), changed.changed()).await;
         }
+        read(!matches!(identity, Identity::Conversation { .. })).await
     }
 
     /// Approves or rejects the request `id`.

@@ -162,7 +162,7 @@ impl Gate {
     pub async fn sign_out(&self, caller: Caller) -> Result<(), GateError> {
         self.transact(caller.clone(), move |tx, _, _| match caller {
             Caller::Session(hash) => Ok(tx.db().remove_session(&hash)?),
-            _ => Err(GateError::Invalid("this is not a session's token".into())),
+            _ => Err(GateError::forbidden("this is not a session's token")),
         })
         .await
     }

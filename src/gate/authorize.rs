@@ -124,7 +124,7 @@ impl Gate {
         self.transact(caller, move |tx, state, identity| {
             identity.require_host()?;
             let claims = opened
-                .map_err(|error| GateError::Invalid(format!("this is not one of this gate's tokens: {error}")))?;
+                .map_err(|error| GateError::Forbidden(format!("this is not one of this gate's tokens: {error}")))?;
             if claims.verdict != Verdict::Allow {
                 return Err(GateError::forbidden("this token is a refusal, not a permit"));
             }

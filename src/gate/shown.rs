@@ -17,6 +17,8 @@ const MOST_MESSAGES: usize = 6;
 const LONGEST_MESSAGE: usize = 8192;
 /// Past this many values the arguments are still shown in full, but with no sources.
 const MOST_SOURCED: usize = 200;
+/// Longer JSON is shown on one line, since indenting can make it sixty times as long.
+const LONGEST_INDENTED: usize = 64 << 10;
 
 /// Content with this label is shown only where the call itself holds it.
 pub(super) const SECRET: &str = "secret";
@@ -61,7 +63,11 @@ impl Argument {
         let argument = |(name, value): &(SmolStr, Json)| {
             let items = value.as_array().filter(|items| !items.is_empty()).unwrap_or(std::slice::from_ref(value));
             let texts = items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>();
-            let json = || vec![serde_json::to_string_pretty(value).unwrap_or_else(|_| value.to_string())];
+            let json = || {
+                let compact = value.to_string();
+                let pretty = (compact.len() <= LONGEST_INDENTED).then(|| serde_json::to_string_pretty(value).ok());
+                vec![pretty.flatten().unwrap_or(compact)]
+            };
             Argument { name: name.clone(), values: texts.unwrap_or_else(json) }
         };
         match args.as_object() {
@@ -168,8 +174,9 @@ impl Shown {
 
     /// Each argument, with the controls inside it.
     pub fn arguments(&self) -> Vec<(Argument, Vec<&ShownControl>)> {
+        let runs = self.runs();
         let with_controls = |argument: Argument| {
-            let controls = self.controls.iter().filter(|control| argument.holds(&control.control)).collect();
+            let controls = runs.iter().filter(|(name, _)| argument.holds(name)).flat_map(|(_, run)| *run).collect();
             (argument, controls)
         };
         Argument::all(&self.args).into_iter().map(with_controls).collect()
@@ -178,10 +185,14 @@ impl Shown {
     /// The controls that are no one argument's: the links inside text.
     pub fn links(&self) -> Vec<&ShownControl> {
         let arguments = Argument::all(&self.args);
-        self.controls
-            .iter()
-            .filter(|control| !arguments.iter().any(|argument| argument.holds(&control.control)))
-            .collect()
+        let loose = self.runs().into_iter().filter(|(name, _)| !arguments.iter().any(|argument| argument.holds(name)));
+        loose.flat_map(|(_, run)| run).collect()
+    }
+
+    /// The controls, by name. A policy has few names, whereas an agent chooses how many values and arguments there are.
+    fn runs(&self) -> Vec<(&str, &[ShownControl])> {
+        let runs = self.controls.chunk_by(|one, next| one.control == next.control);
+        runs.filter_map(|run| Some((run.first()?.control.as_str(), run))).collect()
     }
 }
 

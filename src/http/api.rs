@@ -10,13 +10,16 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
-use super::extract::{BODY_TIME, Id, Posted};
+use super::body::receive;
+use super::extract::{Id, Posted, parse};
+use super::server::MOST_CONNECTIONS;
 use super::{ApiError, App};
 use crate::gate::{
     Answer, Approval, ApprovalList, ApprovalQuery, Caller, GateError, Login, Opened, Receipt, Ruling, SignedIn,
 };
-use crate::model::{Event, Opening, Request, from_json};
+use crate::model::{Event, Opening, Request};
 use crate::permit::{Claims, Jwks};
 
 /// A longer `?wait=` is cut to this.
@@ -24,22 +27,25 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// The most bytes that someone with no token may send.
 const LARGEST_LOGIN: usize = 16 << 10;
 
+/// The requests that are held open. They leave half the connections for whoever would answer them.
+static HELD: Semaphore = Semaphore::const_new(MOST_CONNECTIONS / 2);
+
 type Reply<T> = Result<Json<T>, ApiError>;
 
-pub async fn authorize(State(app): State<App>, Posted(caller, request): Posted<Request>) -> Reply<Answer> {
-    let mut answer = app.gate.authorize(caller, request).await?;
+pub async fn authorize(State(App { gate, public_url, .. }): State<App>, posted: Posted<Request>) -> Reply<Answer> {
+    let mut answer = posted.run(|caller, request| async move { gate.authorize(caller, request).await }).await?;
     if let Some(approval) = &mut answer.approval {
-        approval.url.insert_str(0, &app.public_url);
+        approval.url.insert_str(0, &public_url);
     }
-    Ok(Json(answer))
+    Ok(answer)
 }
 
-pub async fn open_conversation(State(app): State<App>, Posted(caller, opening): Posted<Opening>) -> Reply<Opened> {
-    Ok(Json(app.gate.open_conversation(caller, opening).await?))
+pub async fn open_conversation(State(app): State<App>, posted: Posted<Opening>) -> Reply<Opened> {
+    posted.run(|caller, opening| async move { app.gate.open_conversation(caller, opening).await }).await
 }
 
-pub async fn report(State(app): State<App>, Id(id): Id, Posted(caller, event): Posted<Event>) -> Reply<Receipt> {
-    Ok(Json(app.gate.report(caller, id, event).await?))
+pub async fn report(State(app): State<App>, Id(id): Id, posted: Posted<Event>) -> Reply<Receipt> {
+    posted.run(|caller, event| async move { app.gate.report(caller, id, event).await }).await
 }
 
 #[derive(Deserialize)]
@@ -57,6 +63,8 @@ pub async fn approval(
     let seconds = query.ok().map(|query| query.wait).filter(|seconds| *seconds >= 0.0);
     let seconds = seconds.ok_or_else(|| GateError::Invalid("`wait` is a number of seconds".into()))?;
     let wait = Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64()));
+    let crowded = |_| GateError::TooMany("too many requests are held open; ask again later, or with no `wait`".into());
+    let _place = (!wait.is_zero()).then(|| HELD.try_acquire()).transpose().map_err(crowded)?;
     tokio::select! {
         approval = app.gate.approval(caller.clone(), id.clone(), wait) => return Ok(Json(approval?)),
         true = async { app.stopping.wait_for(|stopping| *stopping).await.is_ok() } => {}
@@ -75,9 +83,8 @@ pub async fn approvals(
 
 pub async fn sign_in(State(app): State<App>, body: Body) -> Reply<SignedIn> {
     // The parser's own message could quote the password.
-    let expected = || GateError::Invalid("expected a login: {\"name\", \"password\", \"tenant\"?}".into());
-    let body = tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, LARGEST_LOGIN)).await;
-    let login: Login = body.ok().and_then(|body| from_json(&body.ok()?).ok()).ok_or_else(expected)?;
+    let expected = |_| GateError::Invalid("expected a login: {\"name\", \"password\", \"tenant\"?}".into());
+    let login: Login = parse(&receive(body, LARGEST_LOGIN).await?.0).map_err(expected)?;
     Ok(Json(app.gate.sign_in(login).await?))
 }
 
@@ -86,8 +93,8 @@ pub async fn sign_out(State(app): State<App>, caller: Caller) -> Reply<Value> {
     Ok(Json(json!({})))
 }
 
-pub async fn settle(State(app): State<App>, Id(id): Id, Posted(caller, ruling): Posted<Ruling>) -> Reply<Approval> {
-    Ok(Json(app.gate.settle(caller, id, ruling).await?))
+pub async fn settle(State(app): State<App>, Id(id): Id, posted: Posted<Ruling>) -> Reply<Approval> {
+    posted.run(|caller, ruling| async move { app.gate.settle(caller, id, ruling).await }).await
 }
 
 #[derive(Deserialize)]
@@ -96,8 +103,8 @@ pub struct Redemption {
     token: String,
 }
 
-pub async fn redeem(State(app): State<App>, Posted(caller, body): Posted<Redemption>) -> Reply<Claims> {
-    Ok(Json(app.gate.redeem(caller, body.token).await?))
+pub async fn redeem(State(app): State<App>, posted: Posted<Redemption>) -> Reply<Claims> {
+    posted.run(|caller, body| async move { app.gate.redeem(caller, body.token).await }).await
 }
 
 pub async fn jwks(State(app): State<App>) -> Reply<Jwks> {

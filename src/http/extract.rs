@@ -1,22 +1,18 @@
-//! Reads credentials, ids and bodies out of requests, within the limits.
+//! Reads credentials, ids and JSON out of requests.
 
-use std::time::Duration;
-
-use axum::body::{Bytes, HttpBody};
+use axum::Json;
+use axum::body::HttpBody;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, header};
 use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
+use super::body::{Room, SMALL, Unreceived, receive};
 use super::{ApiError, App};
 use crate::gate::{Caller, GateError};
 use crate::model::{MAX_MESSAGE_BYTES, from_json, is_name};
-
-/// How long a client may take to send a body.
-pub const BODY_TIME: Duration = Duration::from_secs(30);
-/// A larger body is read only once its sender is known. A smaller one is authenticated with its job, which is faster.
-const UNCHECKED_BYTES: u64 = 64 << 10;
+use crate::store::StoreError;
 
 impl<S: Sync> FromRequestParts<S> for Caller {
     type Rejection = ApiError;
@@ -27,10 +23,13 @@ impl<S: Sync> FromRequestParts<S> for Caller {
 }
 
 fn bearer(headers: &HeaderMap) -> Result<Caller, GateError> {
-    let value = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let token =
-        value.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    token.map(|(_, token)| Caller::bearer(token.trim())).ok_or(GateError::Unauthenticated)
+    bearer_token(headers).map(Caller::bearer).ok_or(GateError::Unauthenticated)
+}
+
+/// The token in the `Authorization` header.
+pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 /// The `{id}` of a path.
@@ -45,8 +44,22 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
     }
 }
 
-/// A caller and their JSON body. One that cannot be read is recorded as an error.
-pub struct Posted<T>(pub Caller, pub T);
+/// A caller, their JSON body, and the room that it takes. A body that cannot be read is recorded as an error.
+pub struct Posted<T>(Caller, T, Room);
+
+impl<T> Posted<T> {
+    /// Has `work` done. A job outlives a client that hangs up, so a large body keeps its room until the job has ended.
+    pub async fn run<R: Send + 'static, F>(self, work: impl FnOnce(Caller, T) -> F) -> Result<Json<R>, ApiError>
+    where
+        F: Future<Output = Result<R, GateError>> + Send + 'static,
+    {
+        let Posted(caller, value, room) = self;
+        let work = work(caller, value);
+        let Some(room) = room else { return Ok(Json(work.await?)) };
+        let done = tokio::spawn(async move { (work.await, room).0 }).await;
+        Ok(Json(done.map_err(|error| GateError::from(StoreError::new(error)))??))
+    }
+}
 
 impl<T: DeserializeOwned + Send + 'static> FromRequest<App> for Posted<T> {
     type Rejection = ApiError;
@@ -54,31 +67,28 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<App> for Posted<T> {
     async fn from_request(request: Request, app: &App) -> Result<Posted<T>, ApiError> {
         let caller = bearer(request.headers())?;
         let body = request.into_body();
-        let size = body.size_hint();
-        let too_large = || GateError::TooLarge(format!("a body has at most {MAX_MESSAGE_BYTES} bytes"));
-        if size.upper().is_none_or(|size| size > UNCHECKED_BYTES) {
+        // A stranger gets no room. A small body is authenticated with its job, which is faster.
+        if body.size_hint().upper().is_none_or(|size| size > SMALL as u64) {
             app.gate.identify(caller.clone()).await?;
         }
-        let read = if size.lower() > MAX_MESSAGE_BYTES as u64 {
-            Err(too_large())
-        } else {
-            let bytes = tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, MAX_MESSAGE_BYTES)).await;
-            let slow = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body did not arrive in time");
-            bytes.map_err(slow)?.map_err(|error| match error.into_inner().is::<http_body_util::LengthLimitError>() {
-                true => too_large(),
-                false => GateError::Invalid("the body was cut short".into()),
-            })
+        let error = match receive(body, MAX_MESSAGE_BYTES).await {
+            Ok((bytes, room)) => match parse(&bytes) {
+                Ok(value) => return Ok(Posted(caller, value, room)),
+                Err(error) => error,
+            },
+            Err(Unreceived::Refused(error)) => error,
+            Err(slow) => return Err(slow.into()),
         };
-        match read.and_then(|bytes| parse(&bytes)) {
-            Ok(value) => Ok(Posted(caller, value)),
-            Err(error) => Err(app.gate.refuse(caller, error).await.into()),
-        }
+        Err(app.gate.refuse(caller, error).await.into())
     }
 }
 
-fn parse<T: DeserializeOwned>(bytes: &Bytes) -> Result<T, GateError> {
-    from_json(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
-        // The parser quotes what it did not expect, at any length.
-        GateError::Invalid(error.to_string().chars().take(400).collect())
-    })
+/// Reads a body, which is always an object: a derived reader would take an array for the fields in order.
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, GateError> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    if bytes.trim_ascii_start().starts_with(b"[") {
+        return Err(GateError::Invalid("the body is one JSON object, not an array".into()));
+    }
+    // The parser quotes what it did not expect, at any length.
+    from_json(bytes).map_err(|error| GateError::Invalid(error.to_string().chars().take(400).collect()))
 }

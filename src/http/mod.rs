@@ -1,6 +1,7 @@
 //! The HTTP door. It translates requests and answers, and decides nothing.
 
 mod api;
+mod body;
 mod client;
 mod error;
 mod extract;
@@ -16,9 +17,11 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 use tokio::sync::watch;
 
+pub(crate) use body::receive;
 pub(crate) use client::client_for;
 pub use client::{Client, ClientError};
 pub use error::ApiError;
+pub(crate) use extract::bearer_token;
 pub use server::serve;
 pub use webhook::Webhook;
 

@@ -10,13 +10,16 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio_io_timeout::TimeoutWriter;
 
 /// The most connections at once; more wait to be accepted.
-const MOST_CONNECTIONS: usize = 4096;
+pub const MOST_CONNECTIONS: usize = 4096;
 /// How long a connection may sit idle, or take over a request's headers.
 const HEADER_TIME: Duration = Duration::from_secs(30);
 /// The most bytes in a request's headers.
 const MOST_HEADER_BYTES: usize = 64 << 10;
+/// How long a client may leave an answer unread. Without this it could keep its connection for ever.
+const STALL_TIME: Duration = Duration::from_secs(30);
 /// How long requests under way get to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -36,6 +39,8 @@ pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Outp
                 }
             };
             let _ = stream.set_nodelay(true);
+            let mut stream = Box::pin(TimeoutWriter::new(stream));
+            stream.as_mut().set_timeout_pinned(Some(STALL_TIME));
             let connection =
                 graceful.watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone())));
             tokio::spawn(async move {

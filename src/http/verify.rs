@@ -20,13 +20,15 @@ pub struct Body {
     email: bool,
 }
 
-pub async fn verify(State(app): State<App>, Posted(caller, body): Posted<Body>) -> Result<Json<Report>, ApiError> {
-    let Body { mut document, email } = body;
-    if email {
-        let unreadable = |error| GateError::Invalid(format!("`text` is not an email: {error}"));
-        document.text = mail_text(document.text.as_bytes()).map_err(unreadable)?;
-    }
-    app.gate.verify(caller, document).await?.map(Json).map_err(|error| match error {
+pub async fn verify(State(app): State<App>, posted: Posted<Body>) -> Result<Json<Report>, ApiError> {
+    let read = posted.run(|caller, Body { mut document, email }| async move {
+        if email {
+            let unreadable = |error| GateError::Invalid(format!("`text` is not an email: {error}"));
+            document.text = mail_text(document.text.as_bytes()).map_err(unreadable)?;
+        }
+        app.gate.verify(caller, document).await
+    });
+    read.await?.0.map(Json).map_err(|error| match error {
         Error::TooLarge { .. } => GateError::TooLarge(error.to_string()).into(),
         _ => ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "unverified", error.to_string()),
     })

@@ -23,6 +23,7 @@ use super::lines::incoming;
 use super::message::{CAPABILITIES, FIRST_MODERN, Fault, Message};
 use super::relay::{Out, Peer, Relay};
 use super::{Proxy, Upstream};
+use crate::http::{ApiError, bearer_token, receive};
 use crate::model::MAX_MESSAGE_BYTES;
 use crate::permit::{random_id, sha256_hex};
 
@@ -30,8 +31,6 @@ use crate::permit::{random_id, sha256_hex};
 const MOST_SESSIONS: usize = 64;
 /// How many messages may wait on one stream.
 const QUEUE: usize = 256;
-/// How long a client may take to send a body.
-const BODY_TIME: Duration = Duration::from_secs(30);
 /// A response that takes longer comes as a stream, since clients give up on a silent connection.
 const FIRST_BYTE: Duration = Duration::from_secs(10);
 
@@ -114,18 +113,17 @@ impl Door {
             return Err(refusal(StatusCode::FORBIDDEN, "this `Origin` or `Host` may not use the proxy"));
         }
         let Access::Token(token) = &self.access else { return Ok(()) };
-        let given = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         // Hashes are compared, so that the time taken says nothing about the token.
-        match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, given)) if sha256_hex(given.trim().as_bytes()) == sha256_hex(token.as_bytes()) => Ok(()),
+        match bearer_token(headers) {
+            Some(given) if sha256_hex(given.as_bytes()) == sha256_hex(token.as_bytes()) => Ok(()),
             _ => Err(refusal(StatusCode::UNAUTHORIZED, "this needs the proxy's bearer token")),
         }
     }
 
     async fn post(&self, headers: &HeaderMap, session: Option<&str>, body: Body) -> Result<Response, Fault> {
-        let body = timeout(BODY_TIME, axum::body::to_bytes(body, MAX_MESSAGE_BYTES)).await;
-        let body = body.map_err(|_| refusal(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"))?;
-        let message = match incoming(&body.map_err(|_| Fault::too_large())?) {
+        let received = receive(body, MAX_MESSAGE_BYTES).await.map_err(ApiError::from);
+        let (body, _room) = received.map_err(|error| refusal(error.status, &error.message))?;
+        let message = match incoming(&body) {
             Ok(message) => message,
             Err(refused) => {
                 if let Some(session) = session.and_then(|id| self.session(id).ok()) {
@@ -159,7 +157,9 @@ impl Door {
         let relay = match session {
             _ if modern => self.sessionless(is_program)?,
             Some(id) => self.session(id)?.relay.clone(),
-            None if is_request && message.is("initialize") => opened.insert(self.open()?).relay.clone(),
+            None if is_request && message.is("initialize") => {
+                self.open(opened.insert(random_id().map_err(Fault::failed)?))?
+            }
             None if is_program => {
                 return Err(Fault::invalid("this needs the `Mcp-Session-Id` that `initialize` gives"));
             }
@@ -173,15 +173,16 @@ impl Door {
         }
         let mut response = match timeout(FIRST_BYTE, queue.recv()).await.ok().flatten() {
             Some(Out { text, last: Some(status) }) => {
-                opened = opened.filter(|_| Message::parse(text.as_bytes()).is_ok_and(|response| !response.is_error));
+                let refused = |_: &mut _| !Message::parse(text.as_bytes()).is_ok_and(|response| !response.is_error);
+                if let Some(id) = opened.take_if(refused) {
+                    self.sessions.lock().remove(&id);
+                }
                 json(status, text)
             }
             first => events(stream::iter(first).chain(stream::poll_fn(move |context| queue.poll_recv(context)))),
         };
-        if let Some(session) = opened {
-            let id = random_id().map_err(Fault::failed)?;
+        if let Some(id) = opened {
             response.headers_mut().insert(SESSION, HeaderValue::from_str(&id).map_err(Fault::failed)?);
-            self.sessions.lock().insert(id, session);
         }
         Ok(response)
     }
@@ -197,7 +198,8 @@ impl Door {
         Ok(session.clone())
     }
 
-    fn open(&self) -> Result<Arc<Session>, Fault> {
+    /// A session counts from now, not from its answer, or clients that came together could start any number of servers.
+    fn open(&self, id: &str) -> Result<Arc<Relay>, Fault> {
         let mut sessions = self.sessions.lock();
         if sessions.len() >= MOST_SESSIONS {
             let idle = sessions.iter().filter(|(_, session)| !session.relay.is_busy());
@@ -209,7 +211,9 @@ impl Door {
         }
         let (sink, others) = mpsc::channel(QUEUE);
         let relay = Relay::open(self.proxy.clone(), Peer::Session(sink))?;
-        Ok(Arc::new(Session { relay, others: Arc::new(others.into()), used: Instant::now().into() }))
+        let session = Session { relay: relay.clone(), others: Arc::new(others.into()), used: Instant::now().into() };
+        sessions.insert(id.to_owned(), Arc::new(session));
+        Ok(relay)
     }
 
     fn sessionless(&self, is_program: bool) -> Result<Arc<Relay>, Fault> {

@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 
 use super::call::{DEFAULT_TENANT, check_name, optional_name};
 use super::json::{Reader, small_string};
-use super::{Json, Principal, Request};
+use super::{Json, Principal, Request, strict};
 
 /// An object with a fixed set of keys.
 trait Object {
@@ -36,7 +36,7 @@ impl Object for Request {
                 map.next_value_seed(Reader::to(self.resource.insert(Json::Null)))?;
                 self.resource.take_if(|resource| matches!(resource, Json::Null));
             }
-            4 => self.context = map.next_value()?,
+            4 => self.context = map.next_value::<Option<strict::Object<_>>>()?.map(|context| context.0),
             5 => self.call_id = map.next_value::<OptionalName>()?.0,
             _ => self.conversation = map.next_value::<OptionalName>()?.0,
         }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::call::{name, optional_name, or_default};
+use super::strict::{integer, integers, object, objects, span};
 use super::{Json, Principal};
 
 /// An event's place in the record.
@@ -74,11 +75,13 @@ pub enum Event {
         /// The summary.
         text: String,
         /// The events that it summarises.
+        #[serde(deserialize_with = "integers")]
         sources: Vec<EventId>,
     },
     /// Claims that one agent passes to another.
     Handoff {
         /// Each cites its source.
+        #[serde(deserialize_with = "objects")]
         claims: Vec<Claim>,
     },
 }
@@ -114,6 +117,7 @@ pub struct Claim {
     /// The agent's words, which vouch for nothing.
     pub text: String,
     /// The excerpt that it rests on.
+    #[serde(deserialize_with = "object")]
     pub source: Citation,
 }
 
@@ -122,11 +126,13 @@ pub struct Claim {
 #[serde(deny_unknown_fields)]
 pub struct Citation {
     /// The event.
+    #[serde(deserialize_with = "integer")]
     pub event: EventId,
     /// The field's path in a structured result; `$` for plain text.
     #[serde(default = "whole")]
     pub field: String,
     /// The first byte and one past the last, in the field's decoded text.
+    #[serde(deserialize_with = "span")]
     pub span: (usize, usize),
     /// Hex SHA-256 of the excerpt.
     pub sha256: String,

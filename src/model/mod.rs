@@ -13,6 +13,7 @@ mod links;
 mod number;
 pub(crate) mod path;
 pub(crate) mod pattern;
+mod strict;
 mod text;
 mod trust;
 mod truth;

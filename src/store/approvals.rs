@@ -101,6 +101,12 @@ impl dyn Db + '_ {
         self.one(&format!("{} WHERE id = ?1", ApprovalRow::SELECT), params![id], ApprovalRow::from_row)
     }
 
+    /// The same, without [`ApprovalRow::shown`].
+    pub fn approval_unshown(&mut self, id: &str) -> Result<Option<ApprovalRow>, StoreError> {
+        let select = ApprovalRow::SELECT.replace(" shown,", " CAST(NULL AS TEXT),");
+        self.one(&format!("{select} WHERE id = ?1"), params![id], ApprovalRow::from_row)
+    }
+
     /// The latest request for one call in one conversation.
     pub fn approval_for(&mut self, digest: &str, conversation: &str) -> Result<Option<ApprovalRow>, StoreError> {
         let sql = format!("{} WHERE digest = ?1 AND conversation = ?2 ORDER BY seq DESC LIMIT 1", ApprovalRow::SELECT);

@@ -198,3 +198,20 @@ fn a_bad_header_is_not_repeated() {
     let ran = run(&mut proxy(folder.path(), &["--url", &url, "--header", "Bearer hush"]), "");
     assert!(ran.status == 2 && ran.err.contains("`Name: value`") && !ran.err.contains("hush"), "{ran:?}");
 }
+
+#[test]
+fn sessions_that_are_still_opening_count_towards_the_limit() {
+    let folder = folder_with(POLICY);
+    let (_listener, url, mock) = listening(folder.path(), &[]);
+    let client = http();
+    let open = || client.post(&url).json(&request(1, "initialize", json!({"capabilities": {}})));
+    let waiting = |_| {
+        let request = open();
+        thread::spawn(|| request.send().ok());
+        let mut server = mock.accept();
+        server.line();
+        server
+    };
+    let _servers = (0..64).map(waiting).collect::<Vec<_>>();
+    assert_eq!(open().send().unwrap().status(), 429);
+}

@@ -15,7 +15,7 @@ use cookie::{Cookie, SameSite};
 use super::text::text;
 use super::{Frame, Problem, Shared, Site, render};
 use crate::gate::{Caller, GateError, Identity};
-use crate::http::extract::BODY_TIME;
+use crate::http::body::BODY_TIME;
 use crate::permit::sha256_hex;
 
 const HEADERS: [(&str, &str); 7] = [
