@@ -24,6 +24,7 @@ pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 /// The first revision with no handshake. Revisions are dates, so they compare as text.
 pub const FIRST_MODERN: &str = "2026-07-28";
 
+const LONGEST_BATCH: usize = 4096;
 const ENVELOPE_KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
 const CALL_KEYS: [&str; 6] = ["name", "arguments", "_meta", "task", "inputResponses", "requestState"];
 
@@ -224,13 +225,14 @@ fn edited(text: &str, path: &[&str], value: Option<&Json>) -> Result<Option<Stri
     Ok(Some(format!("{{{}}}", members.join(","))))
 }
 
-/// The ids of the requests in a batch.
+/// The ids of the first requests in a batch. An answer for each of millions would be far larger than the batch.
 pub fn batch_ids(bytes: &[u8]) -> Vec<Json> {
     let batch = serde_json::from_slice::<Vec<&RawValue>>(bytes).unwrap_or_default();
     batch
         .iter()
         .filter_map(|item| Stray::of(item.get().as_bytes()).filter(|stray| stray.is_request))
         .map(|s| s.id)
+        .take(LONGEST_BATCH)
         .collect()
 }
 

@@ -8,6 +8,7 @@ mod alias;
 mod asking;
 mod calls;
 mod child;
+mod cuts;
 mod draft;
 mod headers;
 mod lease;

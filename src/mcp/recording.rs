@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use smol_str::SmolStr;
 
 use super::calls::Call;
+use super::cuts::Cuts;
 use super::message::{Fault, Message};
 use super::{Proxy, Recent, sources};
-use crate::model::{DESCRIPTIONS, Event, Json, from_json};
+use crate::model::{DESCRIPTIONS, Event, Json};
 use crate::permit::sha256_hex;
 
 /// What begins the names under which a policy declares the sources that are not tools.
@@ -62,7 +62,7 @@ impl Proxy {
                 "the MCP server's answer is withheld, since it holds one of the gate's own tokens",
             ));
         }
-        let mut cuts = HashMap::default();
+        let mut cuts = Cuts::default();
         for (source, content) in self.contents(&message, source, session) {
             self.report(source, content, &mut cuts).await.map_err(|error| {
                 Fault::failed(format_args!(
@@ -74,11 +74,11 @@ impl Proxy {
             return Ok(message);
         }
         let unreadable =
-            |_| Fault::failed("the MCP server's answer is withheld, since a passage in it failed its check");
-        let mut whole = from_json::<Json>(message.text().as_bytes()).map_err(unreadable)?;
+            || Fault::failed("the MCP server's answer is withheld, since a passage in it failed its check");
+        let mut whole = sources::read(message.text()).ok_or_else(unreadable)?;
         if let Json::Object(members) = &mut whole {
             let bodies = members.iter_mut().filter(|(key, _)| ["params", "result", "error"].contains(&key.as_str()));
-            bodies.for_each(|(_, body)| cut(body, &cuts));
+            bodies.for_each(|(_, body)| cuts.apply(body));
         }
         Message::parse(whole.to_string().as_bytes())
     }
@@ -88,7 +88,7 @@ impl Proxy {
             return Vec::new();
         }
         // Clients read deeper nesting and half a surrogate pair, so such a message is recorded as it is spelled.
-        let Ok(mut body) = from_json::<Json>(message.body().as_bytes()) else {
+        let Some(mut body) = sources::read(message.body()) else {
             return vec![(source, sources::unvouched(message.body().into()))];
         };
         let rest = |source, body| Vec::from_iter(sources::other(body).map(|content| (source, content)));
@@ -118,8 +118,8 @@ impl Proxy {
         vec![(source, content)]
     }
 
-    /// Reports one piece of content, and notes each string that a check shortened.
-    async fn report(&self, source: Source, content: Json, cuts: &mut HashMap<SmolStr, SmolStr>) -> anyhow::Result<()> {
+    /// Reports one piece of content, and notes what a check took out of it.
+    async fn report(&self, source: Source, content: Json, cuts: &mut Cuts) -> anyhow::Result<()> {
         let (tool, args, call_id, hash) = match source {
             Source::Call(call) => (call.tool.clone(), None, Some(call.id.clone()), None),
             Source::Server(tool, name) => {
@@ -134,39 +134,10 @@ impl Proxy {
         }
         let event = Event::Result { tool, args, call_id, content: content.clone() };
         match (self.link.report(&self.options.conversation, event).await?.cleaned, hash) {
-            (Some(cleaned), _) => differences(&content, &cleaned, cuts),
+            (Some(cleaned), _) => cuts.note(&content, &cleaned),
             (None, Some(hash)) => self.recorded.0.put(hash, ()),
             (None, None) => {}
         }
         Ok(())
     }
-}
-
-/// `cleaned` has the shape of `content`.
-fn differences(content: &Json, cleaned: &Json, cuts: &mut HashMap<SmolStr, SmolStr>) {
-    match (content, cleaned) {
-        (Json::String(was), Json::String(now)) if was != now => drop(cuts.insert(was.clone(), now.clone())),
-        (Json::Array(was), Json::Array(now)) => was.iter().zip(now).for_each(|(was, now)| differences(was, now, cuts)),
-        (Json::Object(was), Json::Object(now)) => {
-            was.iter().zip(now).for_each(|(was, now)| differences(&was.1, &now.1, cuts));
-        }
-        _ => {}
-    }
-}
-
-fn cut(json: &mut Json, cuts: &HashMap<SmolStr, SmolStr>) {
-    match json {
-        Json::String(text) => *text = cuts.get(text).unwrap_or(text).clone(),
-        Json::Array(items) => items.iter_mut().for_each(|item| cut(item, cuts)),
-        // These name a block's kind, and must outlive a cut of the same word elsewhere.
-        Json::Object(members) => {
-            let said = members.iter_mut().filter(|(key, value)| !(key == "type" && is_kind(value)));
-            said.for_each(|(_, value)| cut(value, cuts));
-        }
-        _ => {}
-    }
-}
-
-fn is_kind(value: &Json) -> bool {
-    matches!(value.as_str(), Some("text" | "image" | "audio" | "resource" | "resource_link"))
 }

@@ -198,3 +198,17 @@ fn observe_mode_lets_a_denied_call_run() {
     let folder = folder_with(POLICY);
     Wire::start(folder.path(), &["--observe"]).runs("wipe", json!({}), text("done"));
 }
+
+#[test]
+fn requests_under_way_are_limited_in_number_and_in_bytes() {
+    let folder = folder_with(POLICY);
+    for (most, bytes) in [(4096, 0), (8, MAX_MESSAGE_BYTES - 1000)] {
+        let mut wire = Wire::start(folder.path(), &[]);
+        let padding = "x".repeat(bytes);
+        for id in 0..=most {
+            wire.client.send(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping","params":{{"a":"{padding}"}}}}"#));
+        }
+        let response = wire.client.json();
+        assert!(response["id"] == most && error(&response).contains("already under way"), "{response}");
+    }
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, StatusCode};
-use tokio::sync::{OwnedRwLockReadGuard, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::{Ending, Out, Peer, Relay, Server, Sink};
 use crate::mcp::alias::Alias;
@@ -22,6 +22,7 @@ pub struct Exchange {
     pub key: Json,
     pub alias: Option<Alias>,
     pub sink: Sink,
+    pub _room: OwnedSemaphorePermit,
 }
 
 /// What is learnt of a request on its way.
@@ -75,11 +76,11 @@ impl Exchange {
             ending = ending => ending.unwrap_or(Ending::Cancelled),
             never = work => never,
         };
-        let (answer, _turn): (_, Option<OwnedRwLockReadGuard<()>>) = match ending {
+        let (answer, _turn) = match ending {
             Ending::Cancelled => return,
             Ending::Failed(fault) => (Err(fault), None),
             Ending::Stopped(text) => (Ok(Out { text, last: Some(StatusCode::OK) }), None),
-            Ending::Answered(response, turn) => (self.deliver(*response, &method, modern, progress).await, Some(turn)),
+            Ending::Answered(response, turn) => (self.deliver(*response, &method, modern, progress).await, turn),
         };
         let out = answer.unwrap_or_else(|fault| Out { text: fault.reply(Some(&self.id)), last: Some(fault.status) });
         let _ = self.sink.send(out).await;

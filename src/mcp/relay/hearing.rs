@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use tokio::process::ChildStdout;
 use tokio::time::timeout;
 
-use super::{Ending, Out, Peer, Pending, Relay, Sink};
+use super::{Ending, Out, Peer, Pending, ROOM, Relay, Sink};
 use crate::mcp::alias::Alias;
 use crate::mcp::lines::{Incoming, Lines};
 use crate::mcp::message::{Fault, Message, SUBSCRIPTION};
@@ -39,10 +39,11 @@ impl Relay {
         };
         if message.method.is_none() {
             let stray = Fault::failed("the MCP server sent a response with an `id` that no request has");
-            let (key, turn) = (message.id.clone().unwrap_or_default(), self.delivering.clone().read_owned().await);
+            let key = message.id.clone().unwrap_or_default();
+            let turn = self.delivering.clone().acquire_many_owned(message.text().len() as u32).await.ok();
             return self.end(&key, Ending::Answered(Box::new(message), turn), stray);
         }
-        drop(timeout(IN_TURN, self.delivering.write()).await);
+        drop(timeout(IN_TURN, self.delivering.acquire_many(ROOM as u32)).await);
         let (id, source) = (message.id.clone(), self.proxy.source_for(&message, self.session));
         let source = if message.is("notifications/tasks") { source } else { Source::messages() };
         match self.proxy.record(message, source, self.session).await {
@@ -66,11 +67,16 @@ impl Relay {
     }
 
     fn doubt(self: &Arc<Self>, fault: Fault) {
-        let waiting = |(key, pending): (&Json, &Pending)| {
-            (pending.sent && !pending.endless).then(|| (key.clone(), pending.number))
+        // Each request is doubted once, so that a server which floods its output costs no memory.
+        let waiting = |(key, pending): (&Json, &mut Pending)| {
+            let newly = pending.sent && !pending.endless && !std::mem::replace(&mut pending.doubted, true);
+            newly.then(|| (key.clone(), pending.number))
         };
-        let (relay, doubted) =
-            (Arc::downgrade(self), self.state.lock().pending.iter().filter_map(waiting).collect::<Vec<_>>());
+        let doubted = self.state.lock().pending.iter_mut().filter_map(waiting).collect::<Vec<_>>();
+        if doubted.is_empty() {
+            return;
+        }
+        let relay = Arc::downgrade(self);
         tokio::spawn(async move {
             tokio::time::sleep(DOUBT).await;
             let Some(relay) = relay.upgrade() else { return };

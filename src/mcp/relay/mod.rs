@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use axum::http::{HeaderMap, StatusCode};
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedRwLockReadGuard, RwLock, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use self::exchange::Exchange;
 use self::hearing::{read_child, read_remote};
@@ -19,10 +19,12 @@ use super::lines::Refused;
 use super::message::{CALL, CANCELLED, Fault, LISTEN, Message};
 use super::remote::Remote;
 use super::{Proxy, Recent, Task, Upstream};
-use crate::model::Json;
+use crate::model::{Json, MAX_MESSAGE_BYTES};
 
 /// The most requests under way for one client.
 const MOST_PENDING: usize = 4096;
+/// The most bytes in those requests, and in the responses on their way to the client.
+const ROOM: usize = 8 * MAX_MESSAGE_BYTES;
 
 static SESSIONS: AtomicU64 = AtomicU64::new(1);
 
@@ -65,8 +67,10 @@ pub struct Relay {
     state: Mutex<State>,
     /// The requests that were given up, which the server may yet answer.
     abandoned: Recent<Json, ()>,
-    /// Read by each response until the client has it.
-    delivering: Arc<RwLock<()>>,
+    /// Each request holds its share of [`ROOM`] until its answer is out, so a client that does not read is held up.
+    requests: Arc<Semaphore>,
+    /// Each response holds its bytes until the client has it. With none left, the server is not read.
+    delivering: Arc<Semaphore>,
 }
 
 #[derive(Default)]
@@ -89,11 +93,13 @@ struct Pending {
     sent: bool,
     /// Whether it is a subscription, which has no end.
     endless: bool,
+    /// Whether output that could not be read may have been its response.
+    doubted: bool,
     end: oneshot::Sender<Ending>,
 }
 
 enum Ending {
-    Answered(Box<Message>, OwnedRwLockReadGuard<()>),
+    Answered(Box<Message>, Option<OwnedSemaphorePermit>),
     /// The gate's own answer to a call.
     Stopped(String),
     Failed(Fault),
@@ -112,8 +118,9 @@ impl Relay {
             }
         };
         let session = if matches!(peer, Peer::Anyone) { 0 } else { SESSIONS.fetch_add(1, Ordering::Relaxed) };
-        let (state, abandoned, delivering) = Default::default();
-        let relay = Arc::new(Relay { proxy, peer, server, session, state, abandoned, delivering });
+        let (state, abandoned) = Default::default();
+        let [requests, delivering] = [ROOM; 2].map(Semaphore::new).map(Arc::new);
+        let relay = Arc::new(Relay { proxy, peer, server, session, state, abandoned, requests, delivering });
         relay.state.lock().reader =
             output.map(|(lines, ended)| Task::spawn(read_child(Arc::downgrade(&relay), lines, ended)));
         Ok(relay)
@@ -154,7 +161,7 @@ impl Relay {
 
     /// Whether any request but a subscription waits for its answer.
     pub fn is_busy(&self) -> bool {
-        self.state.lock().pending.values().any(|pending| !pending.endless) || self.delivering.try_write().is_err()
+        self.state.lock().pending.values().any(|pending| !pending.endless) || self.delivering.available_permits() < ROOM
     }
 
     /// Why the server is gone, if it is.
@@ -188,6 +195,10 @@ impl Relay {
             _ => (request, None),
         };
         let key = request.id.clone().unwrap_or_default();
+        let share = request.text().len().max(ROOM / MOST_PENDING);
+        let room = self.requests.clone().try_acquire_many_owned(share as u32).map_err(|_| {
+            Fault::failed(format_args!("{MOST_PENDING} requests, or {} MiB of them, are already under way", ROOM >> 20))
+        })?;
         let (end, ending) = oneshot::channel();
         {
             let mut state = self.state.lock();
@@ -198,23 +209,19 @@ impl Relay {
             if state.pending.contains_key(&key) || self.abandoned.get(&key).is_some() {
                 return Err(Fault::invalid("this `id` belongs to an earlier request that has had no response"));
             }
-            if state.pending.len() >= MOST_PENDING {
-                return Err(Fault::failed(format_args!("{MOST_PENDING} requests are already under way")));
-            }
             if request.is("initialize") {
                 state.capabilities = request.get("capabilities");
             }
             state.count += 1;
             let (progress_token, endless) = (request.meta("progressToken"), request.is(LISTEN));
             let (number, sink, alias) = (state.count, sink.clone(), alias.clone());
-            state
-                .pending
-                .insert(key.clone(), Pending { number, sink, alias, progress_token, sent: false, endless, end });
+            let pending = Pending { number, sink, alias, progress_token, sent: false, endless, doubted: false, end };
+            state.pending.insert(key.clone(), pending);
         }
         // What follows `initialize` needs its session, and what is not a call keeps its place in the order.
         let (is_call, opens) = (request.is(CALL), request.is("initialize"));
         let (sent, was_sent) = oneshot::channel();
-        let exchange = Exchange { relay: self.clone(), id: id.clone(), key, alias, sink: sink.clone() };
+        let exchange = Exchange { relay: self.clone(), id: id.clone(), key, alias, sink: sink.clone(), _room: room };
         tokio::spawn(exchange.run(request, headers, sent, ending));
         if !is_call && matches!(self.peer, Peer::Parent(_)) && (opens || matches!(self.server, Server::Child(_))) {
             let _ = was_sent.await;
