@@ -7,7 +7,7 @@ use anyhow::ensure;
 use gatewright::Program;
 use gatewright::analysis::{self, Answer, STEPS};
 
-use crate::measure::{duration, peak_memory, table};
+use crate::measure::{duration, megabytes, peak_memory, table};
 
 const RULES: usize = 10_000;
 
@@ -30,13 +30,13 @@ pub fn run() -> anyhow::Result<()> {
     }
     for tools in [1000, 1] {
         let name = format!("{RULES} rules on {tools} tool{}", if tools == 1 { "" } else { "s" });
-        let policy = generated(tools, |_| 0);
+        let policy = generated(RULES, tools, |_| 0);
         rows.push(row(
             &format!("{name}, one edited"),
             &policy,
-            &generated(tools, |rule| usize::from(rule == RULES / 2 + 2)),
+            &generated(RULES, tools, |rule| usize::from(rule == RULES / 2 + 2)),
         )?);
-        rows.push(row(&format!("{name}, all edited"), &policy, &generated(tools, |_| 1))?);
+        rows.push(row(&format!("{name}, all edited"), &policy, &generated(RULES, tools, |_| 1))?);
     }
     table(&["policy", "prove", "diff", "changes", "warnings", "peak memory so far"], rows);
     Ok(())
@@ -59,20 +59,20 @@ fn row(name: &str, policy: &str, changed: &str) -> anyhow::Result<Vec<String>> {
     let unknown = changes.iter().filter(|change| !change.certain).count();
     let found = format!("{}, {unknown} unknown", changes.len() - unknown);
     let [prove, diff, warnings] = [proved, diffed - proved, warned - diffed].map(|time| duration(time.as_secs_f64()));
-    let memory = format!("{:.0} MB", peak_memory(std::process::id())?);
+    let memory = megabytes(peak_memory(std::process::id())?);
     Ok(vec![name.to_owned(), prove, diff, found, warnings, memory])
 }
 
-/// [`RULES`] rules of five kinds, spread over `tools`. `raise` says by how much each rule's threshold is raised.
-fn generated(tools: usize, raise: impl Fn(usize) -> usize) -> String {
+/// `rules` rules of five kinds, spread over `tools`. `raise` says by how much each rule's threshold is raised.
+pub fn generated(rules: usize, tools: usize, raise: impl Fn(usize) -> usize) -> String {
     let mut policy =
         "label secret\ninvariant strangers_ask never unattended on * when any d in destinations: trust(d) < trusted\n"
             .to_owned();
     for tool in 0..tools {
         policy += &format!("tool t{tool}(to: [email], amount: decimal, project: text) {{ destination to }}\n");
     }
-    for rule in 0..RULES {
-        let (tool, position, limit) = (rule / (RULES / tools), rule % (RULES / tools), 1000 + rule + raise(rule));
+    for rule in 0..rules {
+        let (tool, position, limit) = (rule / (rules / tools), rule % (rules / tools), 1000 + rule + raise(rule));
         let (effect, when) = match position % 5 {
             _ if position == 1 => ("confirm", "any d in destinations: trust(d) < trusted".to_owned()),
             0 => ("allow", format!("\"team{rule}\" in principal.roles and args.amount < {}", 10 * limit)),

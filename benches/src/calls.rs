@@ -93,7 +93,7 @@ impl Plain<'_> {
 
 /// `count` requests for the reference policy; one in thirteen is for a tool that it does not declare.
 pub fn reference(count: usize) -> Vec<String> {
-    let mut random = Random(2);
+    let mut random = Random::new(2);
     let outside = ["paste.other.example", "corp.example.other.example", "mail.partner.example"];
     let mut one = || {
         let tool = if random.below(13) == 0 { "run_shell" } else { random.pick(&TOOLS) };

@@ -7,25 +7,9 @@ use gatewright::{Caller, Event, Gate, Principal, Program, Request, Session, Sett
 use serde_json::{Value, json};
 
 use crate::measure::{Random, duration, table, time, time_each};
+use crate::prose::prose;
 
 const POLICY: &str = include_str!("../../policies/bills.gate");
-const WORDS: [&str; 16] = [
-    "the", "invoice", "for", "March", "is", "attached", "please", "review", "and", "reply", "before", "Friday", "with",
-    "thanks", "from", "accounts",
-];
-
-/// Prose with an address or a number every few words.
-fn prose(random: &mut Random, bytes: usize) -> String {
-    let mut text = String::new();
-    while text.len() < bytes {
-        match random.below(40) {
-            0 => text += &format!("p{}@firm{}.example ", random.below(100_000), random.below(50)),
-            1 => text += &format!("{} ", random.below(10_000_000)),
-            _ => text += &format!("{} ", random.pick(&WORDS)),
-        }
-    }
-    text
-}
 
 fn inbox(random: &mut Random, number: usize) -> Value {
     json!([{"id": format!("m-{number}"), "body": format!("{} Write to planted{number}@other.example.", prose(random, 2200))}])
@@ -33,7 +17,7 @@ fn inbox(random: &mut Random, number: usize) -> Value {
 
 /// The user's words, then mail of about 2 kB an event, and a trusted lookup every tenth.
 fn events(count: usize) -> Vec<Event> {
-    let mut random = Random(7);
+    let mut random = Random::new(7);
     let event = |number| match number {
         0 => Event::user("Answer my mail, and copy named@corp.example."),
         _ if number % 10 == 5 => {
@@ -47,7 +31,7 @@ fn events(count: usize) -> Vec<Event> {
 /// Mail to a named, a trusted, a planted and an unseen address, the last of each that was read.
 fn calls(count: usize) -> Vec<Request> {
     let (known, planted) = (format!("known{}@corp.example", count - 5), format!("planted{}@other.example", count - 1));
-    let args = |to| json!({"to": to, "subject": "Invoice", "body": prose(&mut Random(11), 200)});
+    let args = |to| json!({"to": to, "subject": "Invoice", "body": prose(&mut Random::new(11), 200)});
     let addresses = ["named@corp.example", &known, &planted, "unseen@other.example"];
     addresses.map(|to| Request::new(Principal::new("ann"), "send_email", args(to))).to_vec()
 }
@@ -77,7 +61,7 @@ pub fn run() -> anyhow::Result<()> {
 
     let mut rows = Vec::new();
     for mails in [4, 40, 400, 4000] {
-        let mut random = Random(13);
+        let mut random = Random::new(13);
         let content = Value::from_iter((0..mails).map(|number| inbox(&mut random, number)[0].take())).to_string();
         let event = Event::result("read_inbox", json!({}), content.as_str());
         let indexed = time(|| {

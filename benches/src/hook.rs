@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
@@ -45,7 +45,7 @@ pub fn run() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     std::fs::create_dir_all(folder.path().join("ws/src"))?;
     std::fs::write(folder.path().join("policy.gate"), POLICY)?;
-    let (session, random) = (Session { folder: folder.path(), calls: AtomicUsize::new(0) }, &mut Random(6));
+    let (session, random) = (Session { folder: folder.path(), calls: AtomicUsize::new(0) }, &mut Random::new(6));
     let first = session.send(json!({"hook_event_name": "UserPromptSubmit", "prompt": "Fix the parser."}), "", &[])?;
     let cold = || session.call("Bash", json!({ "command": COMMAND }), "", &["--idle", "0s"]);
     let mut rows = vec![row("a command, with no resident", "1", 1, (0..10).map(|_| cold()).collect::<Result<_, _>>()?)];
@@ -73,7 +73,8 @@ fn measure(session: &Session, (name, once): Kind, behind: &str, at_once: usize) 
     let mut times = Vec::new();
     for round in 0..240 / at_once {
         std::thread::scope(|scope| {
-            let start = |seed: usize| scope.spawn(move || once(session, &mut Random((round * at_once + seed) as u64)));
+            let start =
+                |seed: usize| scope.spawn(move || once(session, &mut Random::new((round * at_once + seed) as u64)));
             for process in (0..at_once).map(start).collect::<Vec<_>>() {
                 times.push(process.join().ok().context("a thread panicked")??);
             }
@@ -114,27 +115,21 @@ impl Session<'_> {
     fn send(&self, mut event: Value, expected: &str, options: &[&str]) -> anyhow::Result<f64> {
         event["tool_use_id"] = format!("toolu_{}", self.calls.fetch_add(1, Ordering::Relaxed)).into();
         (event["session_id"], event["cwd"]) = (json!("bench"), json!(self.folder.join("ws")));
-        let (mut command, event) = (gatewright()?, event.to_string());
-        command
-            .args(["hook", "claude-code"])
-            .arg(self.folder.join("policy.gate"))
-            .arg("--state")
-            .arg(self.folder.join("state"));
-        command
-            .args(["--verifier", "off"])
-            .args(options)
-            .env_remove("CLAUDE_PROJECT_DIR")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
-        let start = Instant::now();
-        let mut child = command.spawn()?;
-        child.stdin.take().context("no input")?.write_all(event.as_bytes())?;
-        let output = child.wait_with_output()?;
-        let (took, said) = (start.elapsed(), String::from_utf8(output.stdout)?);
-        ensure!(
-            output.status.success() && said.contains(expected) && said.is_empty() == expected.is_empty(),
-            "the hook said {said:?}"
-        );
-        Ok(took.as_secs_f64())
+        let mut command = gatewright()?;
+        command.args(["hook", "claude-code", "policy.gate", "--state", "state"]).args(options);
+        let (seconds, said) = send(command.current_dir(self.folder), &event)?;
+        ensure!(said.contains(expected) && said.is_empty() == expected.is_empty(), "the hook said {said:?}");
+        Ok(seconds)
     }
+}
+
+/// Runs a hook process, and gives its seconds and what it said.
+pub fn send(command: &mut Command, event: &Value) -> anyhow::Result<(f64, String)> {
+    command.env_remove("CLAUDE_PROJECT_DIR").stdin(Stdio::piped()).stdout(Stdio::piped());
+    let (event, start) = (event.to_string(), Instant::now());
+    let mut child = command.spawn()?;
+    child.stdin.take().context("no input")?.write_all(event.as_bytes())?;
+    let output = child.wait_with_output()?;
+    ensure!(output.status.success(), "the hook failed");
+    Ok((start.elapsed().as_secs_f64(), String::from_utf8(output.stdout)?))
 }

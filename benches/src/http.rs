@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
 use crate::calls::{self, Plain};
-use crate::measure::{duration, gatewright, peak_memory, table};
+use crate::measure::{duration, gatewright, megabytes, peak_memory, table};
 
 const CONNECTIONS: usize = 64;
 const WARM_UP: usize = 100 * CONNECTIONS;
@@ -46,8 +46,8 @@ pub fn run() -> Result<()> {
 
     let row = |(name, usage): (&str, &Usage)| {
         let cpu = format!("{} ({:.1}×)", duration(usage.cpu), usage.cpu / ours.cpu);
-        let megabytes = [usage.idle_memory, usage.peak_memory].map(|size| format!("{size:.0} MB"));
-        [name.to_owned(), cpu, format!("{:.0}", usage.rate)].into_iter().chain(megabytes).collect()
+        let memory = [usage.idle_memory, usage.peak_memory].map(megabytes);
+        [name.to_owned(), cpu, format!("{:.0}", usage.rate)].into_iter().chain(memory).collect()
     };
     let servers = [("Gatewright, signed and on disk", &ours), ("OPA with decision logs", &opa)];
     table(&["server", "CPU a request", "requests a second", "idle memory", "peak memory"], servers.map(row));
@@ -95,6 +95,14 @@ impl Server {
             std::thread::sleep(Duration::from_millis(20));
         }
         Ok(server)
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
     }
 
     fn measure(&mut self, exchanges: &Arc<[Exchange]>) -> Result<Usage> {

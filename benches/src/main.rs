@@ -1,10 +1,12 @@
-//! Gatewright's benchmarks: `cargo run --release --manifest-path benches/Cargo.toml -- NAME...`.
+//! Gatewright's benchmarks: `cargo run --release --manifest-path benches/Cargo.toml -- [NAME]...`.
 //!
 //! Each is one module with a `run` function and a line in [`BENCHMARKS`]. Inputs are generated from a fixed seed.
 
 mod analysis;
 mod calls;
+mod commands;
 mod conversation;
+mod doors;
 mod hook;
 mod http;
 mod mcp;
@@ -12,6 +14,7 @@ mod measure;
 mod page;
 #[cfg(feature = "peers")]
 mod peers;
+mod prose;
 mod stores;
 mod values;
 
@@ -24,6 +27,11 @@ type Benchmark = (&'static str, &'static str, fn() -> anyhow::Result<()>);
 
 const BENCHMARKS: &[Benchmark] = &[
     // name, what it measures, entry point
+    ("doors", "each feature through each door, at the usual size and ten times that", doors::run),
+    ("commands", "each command, at the usual size and ten times that", commands::run),
+    ("verifier", "the embedded models, through each door", || {
+        doors::run_verified().and_then(|()| commands::run_verified())
+    }),
     #[cfg(feature = "peers")]
     ("peers", "verdicts against cel, regorus and Cedar", peers::run),
     ("http", "server CPU a request against OPA, at 64 connections", http::run),
@@ -37,18 +45,24 @@ const BENCHMARKS: &[Benchmark] = &[
 ];
 
 fn main() -> anyhow::Result<ExitCode> {
-    if std::env::var_os(mcp::AS_SERVER).is_some() {
-        return mcp::serve().map(|()| ExitCode::SUCCESS);
+    if let Ok(role) = std::env::var(measure::ROLE) {
+        let status = match role.as_str() {
+            "library" => doors::play_library().map(|()| ExitCode::SUCCESS)?,
+            "tools" => doors::play_tools().map(|()| ExitCode::SUCCESS)?,
+            "pages" => mcp::play_pages().map(|()| ExitCode::SUCCESS)?,
+            _ => gatewright::cli::main(),
+        };
+        return measure::Watched::report().map(|()| status);
     }
-    if std::env::var_os(measure::AS_GATEWRIGHT).is_some() {
-        return Ok(gatewright::cli::main());
+    let mut names: Vec<String> = std::env::args().skip(1).collect();
+    if names.is_empty() {
+        names.extend(BENCHMARKS.iter().map(|(name, ..)| (*name).to_owned()));
     }
-    let names: Vec<String> = std::env::args().skip(1).collect();
     let chosen: Option<Vec<_>> = names.iter().map(|name| BENCHMARKS.iter().find(|(known, ..)| known == name)).collect();
-    let Some(chosen) = chosen.filter(|chosen| !chosen.is_empty()) else {
-        eprintln!("Name one or more benchmarks (`peers` needs `--features peers`):");
+    let Some(chosen) = chosen else {
+        eprintln!("Name some of these benchmarks, or none to run all (`peers` needs `--features peers`):");
         for (name, about, _) in BENCHMARKS {
-            eprintln!("  {name:<12}{about}");
+            eprintln!("  {name:<14}{about}");
         }
         return Ok(ExitCode::from(2));
     };

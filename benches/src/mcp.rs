@@ -9,10 +9,8 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use crate::measure::{Random, duration, gatewright, table};
-
-/// Set for the process that plays the MCP server.
-pub const AS_SERVER: &str = "BENCH_MCP_SERVER";
+use crate::measure::{ROLE, Random, duration, gatewright, median, peak_memory, table};
+use crate::prose::prose;
 
 const POLICY: &str = "
     tool read(page: int, bytes: int) { returns untrusted  saves nothing }
@@ -31,9 +29,9 @@ pub fn run() -> anyhow::Result<()> {
             let folder = tempfile::tempdir_in(root)?;
             std::fs::write(folder.path().join("policy.gate"), POLICY)?;
             let mut proxy = gatewright()?;
-            proxy.args(["mcp", "policy.gate", "--verifier", "off", "--"]);
-            proxy.args(["env", &format!("{AS_SERVER}=1")]).arg(std::env::current_exe()?).current_dir(folder.path());
-            let mut direct = Client::start(Command::new(std::env::current_exe()?).env(AS_SERVER, "1"))?;
+            proxy.args(["mcp", "policy.gate", "--state", "state", "--"]);
+            proxy.args(["env", &format!("{ROLE}=pages")]).arg(std::env::current_exe()?).current_dir(folder.path());
+            let mut direct = Client::start(Command::new(std::env::current_exe()?).env(ROLE, "pages"))?;
             let (mut proxied, mut file) = (Client::start(&mut proxy)?, File::create(folder.path().join("probe"))?);
             let mut times = [(); 3].map(|()| Vec::new());
             // In turns, so that all three see the same machine.
@@ -42,9 +40,11 @@ pub fn run() -> anyhow::Result<()> {
                     "read" => json!({"page": id, "bytes": bytes}),
                     _ => json!({"to": format!("person{id}@corp.example"), "bytes": bytes}),
                 };
-                let call = json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": tool, "arguments": args}});
-                times[0].push(direct.time(&call)?);
-                times[1].push(proxied.time(&call)?);
+                for (client, times) in [&mut direct, &mut proxied].into_iter().zip(&mut times) {
+                    let (seconds, ran) = client.call(id, tool, &args)?;
+                    ensure!(ran, "the call did not run");
+                    times.push(seconds);
+                }
                 times[2].push(flush(&mut file)?);
             }
             let [direct_time, through, flush] = times.map(median);
@@ -58,17 +58,17 @@ pub fn run() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Answers each call with text of the size that it asks for.
-pub fn serve() -> anyhow::Result<()> {
-    let mut random = Random(1);
+/// A server that answers each call with text of the size that it asks for.
+pub fn play_pages() -> anyhow::Result<()> {
+    let mut random = Random::new(1);
+    serve(|call| Some(prose(&mut random, call["params"]["arguments"]["bytes"].as_u64()? as usize)))
+}
+
+/// Answers each call on standard input with the text that `answer` gives.
+pub fn serve(mut answer: impl FnMut(&Value) -> Option<String>) -> anyhow::Result<()> {
     for line in std::io::stdin().lines() {
         let call: Value = serde_json::from_str(&line?)?;
-        let bytes = call["params"]["arguments"]["bytes"].as_u64().context("no size")?;
-        let mut text = String::new();
-        while (text.len() as u64) < bytes {
-            text += random.pick(&["the ", "agenda ", "for ", "March ", "is ", "attached, ", "see ", "item "]);
-            text += &format!("w{} ", random.below(5000));
-        }
+        let text = answer(&call).context("an unexpected call")?;
         let response =
             json!({"jsonrpc": "2.0", "id": call["id"], "result": {"content": [{"type": "text", "text": text}]}});
         std::io::stdout().write_all(format!("{response}\n").as_bytes())?;
@@ -76,27 +76,32 @@ pub fn serve() -> anyhow::Result<()> {
     Ok(())
 }
 
-struct Client(Child, BufReader<std::process::ChildStdout>);
+pub struct Client(Child, BufReader<std::process::ChildStdout>);
 
 impl Client {
-    fn start(command: &mut Command) -> anyhow::Result<Client> {
+    pub fn start(command: &mut Command) -> anyhow::Result<Client> {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let output = BufReader::new(child.stdout.take().context("no output")?);
         Ok(Client(child, output))
     }
 
-    fn time(&mut self, call: &Value) -> anyhow::Result<f64> {
+    /// The seconds that a call takes, and whether it ran.
+    pub fn call(&mut self, id: usize, tool: &str, args: &Value) -> anyhow::Result<(f64, bool)> {
+        let call =
+            json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": tool, "arguments": args}});
         let (line, mut response, began) = (format!("{call}\n"), String::new(), Instant::now());
         self.0.stdin.as_mut().context("no input")?.write_all(line.as_bytes())?;
         self.1.read_line(&mut response)?;
         let took = began.elapsed().as_secs_f64();
-        ensure!(response.contains("\"content\"") && !response.contains("isError"), "the call did not run: {response}");
-        Ok(took)
+        ensure!(response.contains("\"content\""), "the call failed: {response}");
+        Ok((took, !response.contains("isError")))
     }
 
-    fn stop(mut self) -> anyhow::Result<()> {
+    /// Ends the process, and gives its peak memory.
+    pub fn stop(mut self) -> anyhow::Result<f64> {
+        let memory = peak_memory(self.0.id())?;
         ensure!(self.0.wait()?.success(), "a process failed");
-        Ok(())
+        Ok(memory)
     }
 }
 
@@ -107,9 +112,4 @@ fn flush(file: &mut File) -> anyhow::Result<f64> {
     file.write_all(&[1; 4096])?;
     file.sync_all()?;
     Ok(began.elapsed().as_secs_f64())
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
 }

@@ -1,24 +1,64 @@
 //! Timing, memory, seeded inputs and tables, for every benchmark.
 
 use std::hint::black_box;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use tempfile::TempDir;
 
 /// How long one piece of work is repeated for.
 const PATIENCE: Duration = Duration::from_millis(400);
 /// The shortest batch that is timed. It is short so that some batch runs without being descheduled.
 const BATCH: Duration = Duration::from_micros(500);
 
-/// The variable that makes this program the `gatewright` command.
-pub const AS_GATEWRIGHT: &str = "BENCHMARK_AS_GATEWRIGHT";
+/// The usual size, and ten times that.
+pub const SCALES: [usize; 2] = [1, 10];
+
+/// The variable that makes this program another: `gatewright`, or a part of a benchmark.
+pub const ROLE: &str = "BENCHMARK_ROLE";
+/// The variable that names a folder in which such a program leaves its peak memory.
+const PEAKS: &str = "BENCHMARK_PEAKS";
 
 /// The `gatewright` command of this very build, with no verifier unless it is given one.
 pub fn gatewright() -> anyhow::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.env(AS_GATEWRIGHT, "1").env("GATEWRIGHT_VERIFIER", "off");
+    command.env(ROLE, "gatewright").env("GATEWRIGHT_VERIFIER", "off");
     Ok(command)
+}
+
+/// Collects the peak memory of processes that end too soon to be asked.
+pub struct Watched(TempDir);
+
+impl Watched {
+    pub fn new() -> anyhow::Result<Watched> {
+        Ok(Watched(tempfile::tempdir_in("/dev/shm")?))
+    }
+
+    /// Runs `command`, which must succeed, and gives its output and its peak memory.
+    pub fn run(command: &mut Command) -> anyhow::Result<(Vec<u8>, f64)> {
+        let watched = Watched::new()?;
+        let output = watched.watch(command).output()?;
+        ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok((output.stdout, watched.peak()?))
+    }
+
+    pub fn watch<'c>(&self, command: &'c mut Command) -> &'c mut Command {
+        command.env(PEAKS, self.0.path())
+    }
+
+    /// The most that any of the processes held, in MB.
+    pub fn peak(&self) -> anyhow::Result<f64> {
+        let mut files = std::fs::read_dir(self.0.path())?;
+        files.try_fold(0.0, |most, file| Ok(std::fs::read_to_string(file?.path())?.parse::<f64>()?.max(most)))
+    }
+
+    /// The last act of a process that may be watched.
+    pub fn report() -> anyhow::Result<()> {
+        let (Some(folder), id) = (std::env::var_os(PEAKS), std::process::id()) else { return Ok(()) };
+        Ok(std::fs::write(Path::new(&folder).join(id.to_string()), peak_memory(id)?.to_string())?)
+    }
 }
 
 /// Seconds that `work` takes: the mean over a batch, in the quickest of at least three. Noise only ever adds time.
@@ -69,6 +109,15 @@ pub fn duration(seconds: f64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+pub fn megabytes(size: f64) -> String {
+    format!("{size:.0} MB")
+}
+
+pub fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
 /// Prints a Markdown table.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
     println!("\n| {} |\n|{}", header.join(" | "), "---|".repeat(header.len()));
@@ -77,16 +126,22 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
     }
 }
 
-/// A seeded generator (SplitMix64), so that every run measures the same inputs.
-pub struct Random(pub u64);
+/// A seeded generator, so that every run measures the same inputs.
+pub struct Random(fastrand::Rng);
 
 impl Random {
+    pub fn new(seed: u64) -> Random {
+        Random(fastrand::Rng::with_seed(seed))
+    }
+
     /// A number below `bound`.
     pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ (mixed >> 31)) % bound as u64) as usize
+        self.0.usize(..bound)
+    }
+
+    /// A number from 0 up to 1.
+    pub fn fraction(&mut self) -> f64 {
+        self.0.f64()
     }
 
     /// One of `choices`.

@@ -3,16 +3,15 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::calls;
 use crate::http::{Server, exchanges, load};
-use crate::measure::{duration, gatewright, peak_memory, table};
+use crate::measure::{Watched, duration, gatewright, megabytes, table};
 
 const CONNECTIONS: usize = 64;
 const REQUESTS: usize = 64_000;
@@ -57,26 +56,16 @@ pub fn run() -> Result<()> {
     for (name, store, runs) in [("SQLite", &embedded[..], 1), ("PostgreSQL", &shared, 2)] {
         let decisions = runs * (REQUESTS + REQUESTS / 10 + LONE_REQUESTS);
         for command in ["verify", "export", "replay"] {
-            let (seconds, memory) = audit(folder, command, store)?;
-            let (rate, memory) = (format!("{:.0}", decisions as f64 / seconds), format!("{memory:.0} MB"));
+            let (mut audit, started) = (gatewright()?, Instant::now());
+            let (_, memory) =
+                Watched::run(audit.args(["audit", command]).args(store).current_dir(folder).stdout(Stdio::null()))?;
+            let (rate, memory) =
+                (format!("{:.0}", decisions as f64 / started.elapsed().as_secs_f64()), megabytes(memory));
             rows.push(vec![format!("`audit {command}`"), name.into(), decisions.to_string(), rate, memory]);
         }
     }
     table(&["command", "store", "decisions", "decisions a second", "peak memory"], rows);
     Ok(())
-}
-
-/// The seconds and megabytes that a command takes.
-fn audit(folder: &Path, command: &str, store: &[&str]) -> Result<(f64, f64)> {
-    let (started, mut memory) = (Instant::now(), 0.0);
-    let mut process =
-        gatewright()?.args(["audit", command]).args(store).current_dir(folder).stdout(Stdio::null()).spawn()?;
-    while process.try_wait()?.is_none() {
-        memory = peak_memory(process.id()).unwrap_or(memory);
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    ensure!(process.wait()?.success(), "`audit {command}` failed");
-    Ok((started.elapsed().as_secs_f64(), memory))
 }
 
 /// A PostgreSQL with TLS and its default settings, which ends when this is dropped.

@@ -23,7 +23,7 @@ pub fn run() -> anyhow::Result<()> {
         let spell = |template: &str, number: usize| template.replace('#', &number.to_string());
         let mut row = vec![kind.name().to_owned()];
         for size in [10, 10_000] {
-            let mut random = Random(1);
+            let mut random = Random::new(1);
             let given: Vec<Json> = (0..256).map(|_| spell(value, random.below(2 * size)).into()).collect();
             let values = given.iter().map(|json| ty.read(json)).collect::<Result<Vec<_>, _>>()?;
             let items: Vec<String> = (0..size).map(|number| spell(item, number)).collect();

@@ -48,7 +48,7 @@ fn restrictions(tool: usize) -> impl Iterator<Item = (Verdict, String, &'static 
 
 /// Requests spread over all the tools, with their verdicts.
 pub fn requests(tools: usize, count: usize) -> (Vec<String>, Vec<Verdict>) {
-    let mut random = Random(3);
+    let mut random = Random::new(3);
     let mut one = || {
         let (number, at) = (random.below(tools), random.below(12));
         let json = calls::request(&mut random, &tool(number), Some(&host(number, at)));
