@@ -381,8 +381,10 @@ impl Conversation {
             return Truth::False;
         }
         let labelled = |piece: &Piece| self.source_of(piece).is_some_and(|source| source.labels.intersects(labels));
-        let seen_in = |corpus| Needle::new(value, PATIENCE).find(corpus, &labelled, &mut |_| true).is_some();
-        Truth::from(seen_in(&self.untrusted) || seen_in(&self.trusted)).max(Truth::maybe(self.gaps))
+        let needle = Needle::new(value, PATIENCE);
+        let seen_in = |corpus| needle.find(corpus, &labelled, &mut |_| true).is_some();
+        let seen = seen_in(&self.untrusted) || seen_in(&self.trusted);
+        Truth::from(seen).max(Truth::maybe(self.gaps || needle.gave_up.get()))
     }
 
     /// The labels of the content that is found inside `text`: all that are among `wanted`, and perhaps others.

@@ -1,10 +1,12 @@
 //! Append-only text with an index from each word to the places where it stands.
 
-use std::cell::{Cell, RefCell};
-use std::ops::{ControlFlow, Range};
+use std::cell::{Cell, LazyCell, RefCell};
+use std::ops::ControlFlow::{self, Continue};
+use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::sequels::{Sequel, Sequels};
 use super::words::{hash_word, is_word, slice, words};
 
 const END: u32 = u32::MAX;
@@ -12,6 +14,9 @@ const END: u32 = u32::MAX;
 /// Indexing text costs as much as scanning it a few dozen times, so a short corpus is scanned for its first lookups.
 const MOST_SCANS: u32 = 32;
 const MOST_SCANNED: usize = 64 << 10;
+
+/// A word with more places than this has them sorted by what follows, once it is looked up with a sequel.
+const FEW_PLACES: u32 = 16;
 
 /// The letters that prose has most of, commonest first.
 const COMMON: &[u8] = b"etaoinsrhlcdum";
@@ -24,6 +29,9 @@ pub struct Corpus {
     pieces: Vec<Entry>,
     /// Built on demand: most text is never searched.
     index: RefCell<Index>,
+    /// For each common word that was looked up: the last of its postings that is covered, and their sequels.
+    common: RefCell<HashMap<u32, (Option<u32>, Sequels)>>,
+    sequels: Cell<usize>,
     scans: Cell<u32>,
 }
 
@@ -85,7 +93,8 @@ impl Corpus {
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
         let index = self.index.borrow();
-        self.buffer.len() + 16 * self.pieces.len() + 8 * index.postings.len() + 20 * index.chains.len()
+        let indexes = 8 * index.postings.len() + 20 * index.chains.len() + Sequels::BYTES * self.sequels.get();
+        self.buffer.len() + 16 * self.pieces.len() + indexes
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
@@ -120,37 +129,64 @@ impl Corpus {
         index.pieces = self.pieces.len();
     }
 
-    /// The word of `text` that the corpus holds least often, or is likely to.
-    pub fn rarest(&self, text: &str) -> Option<Range<usize>> {
+    /// The word of `text` that leads to the fewest places, or is likely to, when it is looked up with or without its sequel.
+    pub fn rarest(&self, text: &str, with_sequel: bool) -> Option<Range<usize>> {
         if self.is_scanned(text) {
             return words(text).max_by_key(ExactSizeIterator::len);
         }
         self.settle();
         let index = self.index.borrow();
-        words(text).min_by_key(|word| index.chains.get(&key(slice(text, word.clone()))).map_or(0, |chain| chain.length))
+        let mut best = None;
+        for word in words(text) {
+            let places = index.chains.get(&key(slice(text, word.clone()))).map_or(0, |chain| chain.length);
+            // No sequel narrows down the places of the last word.
+            let last = with_sequel && word.end == text.len();
+            let cost = if last && places > FEW_PLACES { places.saturating_mul(16) } else { places };
+            if cost == 0 {
+                return Some(word);
+            }
+            best = best.filter(|(least, _)| *least <= cost).or(Some((cost, word)));
+        }
+        best.map(|(_, word)| word)
     }
 
-    /// Visits each place where `word` may start, oldest first. The visitor compares the text.
+    /// Visits each place where `word` may start with `sequel` after it, oldest first. The visitor compares the text.
     pub fn visit<'c, T>(
         &'c self,
         word: &str,
+        sequel: &str,
         mut visitor: impl FnMut(Piece<'c>, usize) -> ControlFlow<T>,
     ) -> Option<T> {
+        let sequel = LazyCell::new(|| Sequel::of(sequel));
+        let follows = |piece: &Piece, at| sequel.is_empty() || sequel.begins(after_word(piece.text, at));
         if self.is_scanned(word) {
             self.scans.set(self.scans.get() + 1);
-            return self.scan(word, visitor);
+            return self.scan(word, |piece, at| if follows(&piece, at) { visitor(piece, at) } else { Continue(()) });
         }
         self.settle();
-        let index = self.index.borrow();
-        let mut next = index.chains.get(&key(word))?.first;
-        while let Some(posting) = index.postings.get(next as usize) {
-            let entry = self.entry_at(posting.at)?;
-            if let ControlFlow::Break(found) = visitor(self.piece(entry), (posting.at - entry.start) as usize) {
-                return Some(found);
-            }
-            next = posting.next;
+        let (index, key) = (self.index.borrow(), key(word));
+        let chain = *index.chains.get(&key)?;
+        let few = chain.length <= FEW_PLACES;
+        let visit = |at| {
+            let (piece, at) = self.place(at).filter(|(piece, at)| !few || follows(piece, *at))?;
+            visitor(piece, at).break_value()
+        };
+        match (!few && !sequel.is_empty()).then(|| self.narrow(&index, key, chain, *sequel)).flatten() {
+            Some(places) => places.into_iter().find_map(visit),
+            None => index.follow(chain.first).map(|(_, posting)| posting.at).find_map(visit),
         }
-        None
+    }
+
+    fn narrow(&self, index: &Index, key: u32, chain: Chain, sequel: Sequel) -> Option<Vec<u32>> {
+        let mut common = self.common.borrow_mut();
+        let (covered, sequels) = common.entry(key).or_default();
+        for (number, posting) in index.follow(covered.unwrap_or(chain.first)).skip(covered.iter().len()) {
+            let (piece, at) = self.place(posting.at)?;
+            sequels.add(posting.at, after_word(piece.text, at));
+            self.sequels.set(self.sequels.get() + 1);
+            *covered = Some(number);
+        }
+        sequels.before(sequel)
     }
 
     fn is_scanned(&self, wanted: &str) -> bool {
@@ -172,16 +208,17 @@ impl Corpus {
                 .is_some_and(|found| found.eq_ignore_ascii_case(word.as_bytes()))
         });
         starts.find_map(|at| {
-            let entry = self.entry_at(at as u32)?;
-            let (piece, at) = (self.piece(entry), at.checked_sub(entry.start as usize)?);
+            let (piece, at) = self.place(at as u32)?;
             let whole =
                 !piece.text.get(..at)?.ends_with(is_word) && !piece.text.get(at + word.len()..)?.starts_with(is_word);
             whole.then(|| visitor(piece, at))?.break_value()
         })
     }
 
-    fn entry_at(&self, at: u32) -> Option<&Entry> {
-        self.pieces.get(self.pieces.partition_point(|entry| entry.end <= at))
+    /// The piece that holds an offset of the buffer, and the offset in its text.
+    fn place(&self, at: u32) -> Option<(Piece<'_>, usize)> {
+        let entry = self.pieces.get(self.pieces.partition_point(|entry| entry.end <= at))?;
+        Some((self.piece(entry), at.checked_sub(entry.start)? as usize))
     }
 
     fn piece(&self, entry: &Entry) -> Piece<'_> {
@@ -192,6 +229,20 @@ impl Corpus {
             source: entry.source as usize,
         }
     }
+}
+
+impl Index {
+    /// The postings of one chain, from the one numbered `first`.
+    fn follow(&self, first: u32) -> impl Iterator<Item = (u32, &Posting)> {
+        let numbered = |number: u32| Some((number, self.postings.get(number as usize)?));
+        std::iter::successors(numbered(first), move |(_, posting)| numbered(posting.next))
+    }
+}
+
+/// What follows the word that starts at `at`.
+fn after_word(text: &str, at: usize) -> &str {
+    let rest = slice(text, at..text.len());
+    slice(rest, words(rest).next().map_or(0, |word| word.end)..rest.len())
 }
 
 fn key(word: &str) -> u32 {

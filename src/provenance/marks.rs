@@ -200,9 +200,9 @@ pub fn grouped_codes(text: &str, visit: &mut dyn FnMut(&str)) {
 /// Dates and times are everywhere, so they say nothing about where text came from.
 pub fn is_date(text: &str) -> bool {
     let text = text.trim();
-    let shape = words(text).take(3).map(|word| word.len()).collect::<Vec<_>>();
+    let shape = || words(text).take(3).map(|word| word.len()).collect::<Vec<_>>();
     text.bytes().all(|byte| byte.is_ascii_digit() || b"-/:.TZ+ ".contains(&byte))
-        && matches!(shape.as_slice(), [4, 2, 2 | 5] | [1 | 2, 1 | 2, 2 | 4] | [1 | 2, 2])
+        && matches!(shape().as_slice(), [4, 2, 2 | 5] | [1 | 2, 1 | 2, 2 | 4] | [1 | 2, 2])
 }
 
 fn word_hashes(text: &str) -> Vec<u64> {

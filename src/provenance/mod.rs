@@ -12,6 +12,7 @@ mod fields;
 mod marks;
 mod repr;
 mod saved;
+mod sequels;
 mod sight;
 mod structure;
 mod words;

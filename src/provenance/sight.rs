@@ -86,8 +86,8 @@ impl<'v> Needle<'v> {
         wanted: &mut dyn FnMut(&Place<'c>) -> bool,
     ) -> Option<Place<'c>> {
         let mut looked = 0;
-        let mut search = |word: &str, compare: &dyn Fn(&str, usize) -> Option<Range<usize>>| {
-            let found = corpus.visit(word, |piece, at| {
+        let mut search = |(word, sequel): (&str, &str), compare: &dyn Fn(&str, usize) -> Option<Range<usize>>| {
+            let found = corpus.visit(word, sequel, |piece, at| {
                 if !eligible(&piece) {
                     return ControlFlow::Continue(());
                 }
@@ -102,24 +102,26 @@ impl<'v> Needle<'v> {
         match self.value {
             Value::Account(_) => {
                 let compare = |text: &str, at| self.account_at(text, at);
-                let spelled = slice(&self.text, words(&self.text).next()?);
-                oldest(prefixes(spelled).filter_map(|word| search(word, &compare)))
+                let first = words(&self.text).next()?;
+                let cuts = cuts(slice(&self.text, first.start..self.text.len()));
+                oldest(cuts.take_while(|(word, _)| word.len() <= first.len()).filter_map(|cut| search(cut, &compare)))
             }
             Value::Int(_) | Value::Decimal(_) => {
                 let digits = slice(&self.text, words(&self.text).next()?);
                 // With thousands separators, the number's first word is its leading group.
                 let leading = (digits.len() > 3).then(|| slice(digits, 0..(digits.len() - 1) % 3 + 1));
                 let compare = |text: &str, at| self.number_at(text, at);
-                oldest([digits].into_iter().chain(leading).filter_map(|word| search(word, &compare)))
+                oldest([digits].into_iter().chain(leading).filter_map(|word| search((word, ""), &compare)))
             }
             Value::Url(_) | Value::Host(_) | Value::Site(_) => {
                 // An escape may be spelled out in the text, so the words from there on lead nowhere.
                 let plain = self.text.split_once('%').map_or(&*self.text, |(plain, _)| plain.trim_end_matches(is_word));
-                search(slice(plain, corpus.rarest(plain)?), &|text, at| self.link_at(text, at))
+                search((slice(plain, corpus.rarest(plain, false)?), ""), &|text, at| self.link_at(text, at))
             }
             _ => {
-                let word = corpus.rarest(&self.text)?;
-                search(slice(&self.text, word.clone()), &|text, at| self.literal_at(text, at.checked_sub(word.start)?))
+                let word = corpus.rarest(&self.text, true)?;
+                let cut = (slice(&self.text, word.clone()), slice(&self.text, word.end..self.text.len()));
+                search(cut, &|text, at| self.literal_at(text, at.checked_sub(word.start)?))
             }
         }
     }
@@ -129,8 +131,8 @@ impl<'v> Needle<'v> {
         let squashed = squash(self.text.strip_prefix("www.").unwrap_or(&self.text));
         let number = self.value.number().is_some();
         let mut looked = 0;
-        let search = |word| {
-            corpus.visit(word, |piece, at| {
+        let search = |(word, sequel)| {
+            corpus.visit(word, sequel, |piece, at| {
                 let (before, rest) = piece.text.split_at_checked(at).unwrap_or_default();
                 // A few digits are not echoed by being part of a date, a time or an amount.
                 let part = || {
@@ -146,8 +148,9 @@ impl<'v> Needle<'v> {
                 }
             })
         };
-        let long_word = words(&self.text).next().map(|word| slice(&self.text, word));
-        prefixes(&squashed).chain(long_word).filter_map(search).flatten().min()
+        let first = words(&self.text).next().filter(|word| word.len() > LONGEST_FIRST_WORD);
+        let long_word = first.map(|word| (slice(&self.text, word), ""));
+        cuts(&squashed).chain(long_word).filter_map(search).flatten().min()
     }
 
     fn tires(&self, looked: &mut usize) -> bool {
@@ -235,8 +238,9 @@ impl<'v> Needle<'v> {
     }
 }
 
-fn prefixes(word: &str) -> impl Iterator<Item = &str> {
-    word.char_indices().take(LONGEST_FIRST_WORD).map(|(at, c)| slice(word, 0..at + c.len_utf8()))
+/// Each word that `text` could begin with if it were spaced otherwise, and the rest of it.
+fn cuts(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.char_indices().take(LONGEST_FIRST_WORD).map(|(at, c)| text.split_at(at + c.len_utf8()))
 }
 
 fn oldest<'c>(places: impl Iterator<Item = Place<'c>>) -> Option<Place<'c>> {

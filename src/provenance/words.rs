@@ -81,16 +81,27 @@ pub fn hash_word(word: &str) -> u64 {
 
 /// Only the letters and digits, in lower case: what survives respacing and repunctuating.
 pub fn squash(text: &str) -> String {
-    let mut squashed = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            'a'..='z' | '0'..='9' => squashed.push(c),
-            'A'..='Z' => squashed.push(c.to_ascii_lowercase()),
-            _ if !c.is_ascii() && c.is_alphanumeric() => squashed.extend(c.to_lowercase()),
-            _ => {}
-        }
-    }
-    squashed
+    let mut all = String::with_capacity(text.len());
+    squash_into(text, &mut all);
+    all
+}
+
+/// Adds what [`squash`] gives to `all`.
+pub fn squash_into(text: &str, all: &mut String) {
+    squash_while(text, |c| {
+        all.push(c);
+        true
+    });
+}
+
+/// Hands `take` the characters that [`squash`] gives, for as long as it wants more.
+#[inline]
+pub fn squash_while(text: &str, mut take: impl FnMut(char) -> bool) {
+    text.chars().all(|c| match c {
+        'a'..='z' | '0'..='9' => take(c),
+        'A'..='Z' => take(c.to_ascii_lowercase()),
+        _ => c.is_ascii() || !c.is_alphanumeric() || c.to_lowercase().all(&mut take),
+    });
 }
 
 /// Whether `c` cannot be inside an address, identifier or number as people write them in prose.
@@ -108,7 +119,11 @@ pub fn trim_lexeme(lexeme: &str) -> &str {
 
 /// The runs between separators: a word, but also a whole address, path or identifier.
 pub fn lexemes(text: &str) -> impl Iterator<Item = &str> {
-    let separator = |c: char| separates(c) && !c.is_alphanumeric();
+    /// What [`separates`] says of each ASCII character.
+    static ASCII: LazyLock<[bool; 128]> =
+        LazyLock::new(|| std::array::from_fn(|byte| separates(char::from(byte as u8))));
+    let ascii = &*ASCII;
+    let separator = |c: char| ascii.get(c as usize).copied().unwrap_or_else(|| !c.is_alphanumeric());
     text.split(separator).map(trim_lexeme).filter(|lexeme| lexeme.chars().any(char::is_alphanumeric))
 }
 
