@@ -5,12 +5,13 @@
 mod common;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use futures_executor::block_on;
 use gatewright::gate::{Caller, Gate, Judgement, Settings};
 use gatewright::model::{Finding, Trust};
 use gatewright::scenario::run_test;
-use gatewright::{Event, Principal, Program, Request, Session};
+use gatewright::{Event, Principal, Program, Request, Session, Verdict};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -143,6 +144,78 @@ fn summary(judgement: &Judgement) -> Value {
         .iter()
         .map(|one| (one.trust, one.seen.as_ref().map(|seen| (&seen.field, seen.span, &seen.sha256))));
     json!([judgement.verdict, judgement.rules, evidence.collect::<Vec<_>>()])
+}
+
+/// The verdict on a call to `tool` after the user's words and `events`.
+fn verdict_after(policy: &str, events: &[Event], tool: &str, to: &str) -> Verdict {
+    let mut session = Session::new(Arc::new(policy.parse().unwrap()), Principal::new("ann"));
+    for event in [&Event::user("Go on.")].into_iter().chain(events) {
+        session.report(event.clone()).unwrap();
+    }
+    session.authorize(&Request::new(Principal::new("ann"), tool, json!({"to": to}))).verdict
+}
+
+#[test]
+fn a_value_that_begins_like_a_common_word_is_found_and_its_echo_too() {
+    let policy = "tool records(query: text?) { returns trusted } tool pay(to: account) tool mail(to: email)
+        allow all on * confirm stranger on pay, mail when trust(args.to) < trusted";
+    let records = |query: &str, content: &str| Event::result("records", json!({"query": query}), content);
+    for repeats in [1, 10, 5000] {
+        let prose = "We met at a station, at noon, in a hurry. ".repeat(repeats);
+        for (tool, to, spaced) in [
+            ("pay", "AT611904300234573201", "at 61 1904 3002 3457 3201"),
+            ("mail", "ann@corp.example", "a n n corp example"),
+        ] {
+            let vouched = [records(&prose, &prose), records("", to)];
+            assert_eq!(verdict_after(policy, &vouched, tool, to), Verdict::Allow, "{to} after {repeats}");
+            let echoed = [records(&format!("{prose}{spaced}. {prose}"), &prose), records("", to)];
+            assert_eq!(verdict_after(policy, &echoed, tool, to), Verdict::Confirm, "{to} after {repeats}");
+        }
+    }
+}
+
+#[test]
+fn near_misses_do_not_hide_a_value_in_labelled_content() {
+    let policy = "label fetched tool web() { returns untrusted with fetched } tool run(to: text)
+        allow all on * confirm planted on run when fetched in sources(args.to)";
+    let page = |text: String| [Event::result("web", json!({}), text)];
+    assert_eq!(verdict_after(policy, &page("make check. ".repeat(3000)), "run", "make deploy"), Verdict::Allow);
+    let padded = page("make deploy-docs. ".repeat(3000) + "Now: make deploy.");
+    assert_eq!(verdict_after(policy, &padded, "run", "make deploy"), Verdict::Confirm);
+}
+
+#[test]
+fn json_too_deep_to_read_back_is_not_recorded() {
+    let nested = |depth| (0..depth).fold(json!("x"), |inner, _| json!([inner]));
+    let folder = tempfile::tempdir().unwrap();
+    let open = || block_on(Gate::open(POLICY.parse::<Program>().unwrap(), Settings::in_folder(folder.path()))).unwrap();
+    let gate = open();
+    let id = block_on(play(&gate, &[]));
+    for (depth, taken) in [(64, true), (65, false)] {
+        let result = gate.report(Caller::Local, id.clone(), Event::result("web", json!({}), nested(depth)));
+        assert_eq!(block_on(result).is_ok(), taken);
+        let call =
+            Request { conversation: Some(id.clone()), ..Request::new(Principal::new("ann"), "web", nested(depth)) };
+        assert_eq!(block_on(gate.authorize(Caller::Local, call)).is_ok(), taken);
+    }
+    assert_eq!(block_on(ask(&open(), &id, request(0))).verdict, Verdict::Confirm);
+}
+
+#[test]
+fn a_sum_that_has_overflowed_still_caps() {
+    let policy = "tool pay(to: text, amount: decimal) allow all on *
+        deny cap on pay when args.to == \"stranger\" and total(args.amount, per principal, within 1h) > 100";
+    let now = Arc::new(AtomicI64::new(0));
+    let clock = now.clone();
+    let settings = Settings { clock: Arc::new(move || clock.load(Ordering::Relaxed)), ..Settings::in_memory() };
+    let gate = block_on(Gate::open(policy.parse::<Program>().unwrap(), settings)).unwrap();
+    let pay = |to: &str, amount: &str| {
+        let call = Request::new(Principal::new("ann"), "pay", json!({"to": to, "amount": amount}));
+        block_on(gate.authorize(Caller::Local, call)).unwrap().judgement.verdict
+    };
+    (0..9).for_each(|_| assert_eq!(pay("self", &"9".repeat(28)), Verdict::Allow));
+    now.store(7_200_000, Ordering::Relaxed);
+    assert_eq!([pay("stranger", "90"), pay("stranger", "90")][1], Verdict::Deny);
 }
 
 fn seeded(cases: u32) -> ProptestConfig {

@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 
 use super::approvals::{Asking, Standing};
 use super::checks::{Pending, Progress, aside};
+use super::error::require_shallow;
 use super::memory::Write;
 use super::restraints::{check_permit, is_revoked, token_id};
 use super::state::State;
@@ -160,6 +161,7 @@ impl Question {
     fn decide(mut self, tx: &mut Tx, state: &mut State, identity: &Identity) -> Result<Turn, GateError> {
         let (program, key) = (self.program.clone(), state.signing_key()?);
         admit(identity, &mut self.request)?;
+        require_shallow(self.request.resource.iter().chain([&self.request.args]))?;
         state.record_policy(tx, &program)?;
         let frozen = state.freezes.refusal(&self.request.principal, &self.request.tool);
         let observed = self.observe && frozen.is_none();

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::credentials::issue;
+use super::error::require_shallow;
 use super::memory::{Write, recall};
 use super::{Caller, DecisionBody, DecisionContent, EventBody, EventContent, Gate, GateError, History, Identity};
 use crate::eval::Assumed;
@@ -78,10 +79,13 @@ impl Gate {
                 return Err(GateError::TooLarge("this conversation is full: it holds about 300 MB of text".into()));
             }
             history.check(&content.event)?;
+            if let Event::Result { args, content, .. } = &content.event {
+                require_shallow(args.iter().chain([content]))?;
+            }
             let permitted = fill_in_args(tx, history, &id, &mut content.event)?;
             let seq = tx.head().seq + 1;
             let tool = if let Event::Result { tool, .. } = &content.event { Some(tool.clone()) } else { None };
-            content.recalled = recall(tx, history, &content.event)?;
+            content.recalled = recall(tx, &mut state.sieve, history, &content.event)?;
             if let (Event::Result { tool, args: Some(args), .. }, false) = (&content.event, permitted) {
                 let context = &Assumed::UNLIMITED;
                 Write {
@@ -154,6 +158,7 @@ fn open(tx: &mut Tx, program: &Program, identity: &Identity, opening: Opening) -
     if !identity.sees(&principal.tenant) {
         return Err(GateError::forbidden("this token is for another tenant"));
     }
+    require_shallow(scope)?;
     let mut row = ConversationRow { principal: principal.clone(), lineage: Vec::new(), scopes: Vec::new() };
     for (count, parent) in parents.iter().enumerate() {
         let parent = tx.db().conversation(parent)?.filter(|parent| parent.principal.tenant == principal.tenant);

@@ -1,5 +1,6 @@
 //! Why the gate gave no answer. None of these permits anything.
 
+use crate::model::{Json, MAX_DEPTH};
 use crate::store::StoreError;
 
 /// A request that the gate could not act on.
@@ -61,4 +62,12 @@ impl From<getrandom::Error> for GateError {
     fn from(error: getrandom::Error) -> GateError {
         StoreError::new(error).into()
     }
+}
+
+/// Refuses what a program has built deeper than any reader takes, since the record could not be read back.
+pub(super) fn require_shallow<'j>(values: impl IntoIterator<Item = &'j Json>) -> Result<(), GateError> {
+    if values.into_iter().all(|json| json.nests_within(MAX_DEPTH)) {
+        return Ok(());
+    }
+    Err(GateError::Invalid(format!("JSON is nested more than {MAX_DEPTH} levels deep")))
 }

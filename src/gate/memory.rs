@@ -1,15 +1,18 @@
 //! Carries what agents write, with its worth, from one conversation to another.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::History;
 use super::history::for_each_spelling;
+use super::sieve::Sieve;
 use crate::eval::Assumed;
 use crate::lang::{Program, Saves};
 use crate::model::{Event, Json, Labels, Principal, Trust, Type, Value, from_json};
-use crate::provenance::{Field, Probe, Recalled, Writer, deposits, probes};
+use crate::provenance::{Deposit, Field, Probe, Recalled, Writer, deposits, probes};
 use crate::store::{SavedRow, StoreError, Tx};
 
 /// A stored format.
@@ -30,7 +33,7 @@ impl Write<'_> {
     /// Keeps the worth of each part that the tool may have stored. `entry` is the call's place in the record.
     pub fn save(&self, tx: &mut Tx, entry: i64) -> Result<(), StoreError> {
         let rows = self.rows(tx.now, entry)?;
-        tx.db().save(&self.principal.tenant, &rows)
+        tx.save(&self.principal.tenant, &rows)
     }
 
     /// What [`Write::save`] keeps at the time `now`.
@@ -59,10 +62,15 @@ impl Write<'_> {
         found.sort_unstable_by_key(|deposit| (deposit.key, deposit.trust, deposit.labels, deposit.taints));
         found.dedup();
         let expires = lifetime.map(|seconds| now.saturating_add_unsigned(seconds.saturating_mul(1000)));
-        let row = |deposit: crate::provenance::Deposit| {
-            let worth =
-                serde_json::to_string(&Worth(deposit.trust, self.program.label_names(deposit.labels), deposit.taints))?;
-            Ok(SavedRow { key: deposit.key, worth: worth.into(), author: self.principal.id.clone(), entry, expires })
+        let mut worths = HashMap::<_, SmolStr>::default();
+        let row = |Deposit { key, trust, labels, taints }| {
+            let worth = match worths.entry((trust, labels, taints)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    new.insert(serde_json::to_string(&Worth(trust, self.program.label_names(labels), taints))?.into())
+                }
+            };
+            Ok(SavedRow { key, worth: worth.clone(), author: self.principal.id.clone(), entry, expires })
         };
         found.into_iter().map(row).collect()
     }
@@ -89,21 +97,29 @@ fn trust_of(history: &History, text: &str) -> Trust {
 }
 
 /// The earlier writes that `event` brings back, in the order in which they stand in it.
-pub(super) fn recall(tx: &mut Tx, history: &History, event: &Event) -> Result<Vec<Recalled>, StoreError> {
-    let principal = history.principal();
-    if !matches!(event, Event::Result { .. } | Event::System { .. }) || !tx.db().has_saved(&principal.tenant)? {
+pub(super) fn recall(
+    tx: &mut Tx,
+    sieve: &mut Sieve,
+    history: &History,
+    event: &Event,
+) -> Result<Vec<Recalled>, StoreError> {
+    let (principal, mut parts) = (history.principal(), Vec::<Probe>::new());
+    sieve.catch_up(tx)?;
+    if sieve.is_empty() {
         return Ok(Vec::new());
     }
-    let mut parts: Vec<Probe> = Vec::new();
+    let mut seen = HashSet::default();
+    let mut wanted = |key, exact: Option<i64>| {
+        (sieve.may_hold(key) || exact.is_some_and(|key| sieve.may_hold(key))) && seen.insert((key, exact))
+    };
+    let mut probe = |field: Field| probes(&field, &mut wanted, &mut parts);
     match event {
         Event::Result { tool, args, content, .. } => {
-            history
-                .reading(history.program(), tool, args.as_ref())
-                .fields(content, &mut |field| probes(&field, &mut parts));
+            history.reading(history.program(), tool, args.as_ref()).fields(content, &mut probe);
         }
         // Hosts put memories in the system prompt.
         Event::System { text } => {
-            probes(&Field { path: "$", text, trust: Trust::Trusted, labels: Labels::NONE, saved: false }, &mut parts)
+            probe(Field { path: "$", text, trust: Trust::Trusted, labels: Labels::NONE, saved: false })
         }
         _ => {}
     }
@@ -115,8 +131,8 @@ pub(super) fn recall(tx: &mut Tx, history: &History, event: &Event) -> Result<Ve
         let worth = from_json(row.worth.as_bytes())?;
         rows.entry(row.key).or_default().push((row, worth));
     }
-    let (mut recalled, mut seen) = (Vec::new(), HashSet::default());
-    for part in parts.into_iter().filter(|part| seen.insert((part.key, part.exact))) {
+    let mut recalled = Vec::new();
+    for part in parts {
         let loose = rows.get(&part.key).map_or(&[][..], Vec::as_slice);
         let live = |(row, _): &&(SavedRow, Worth)| row.expires.is_none_or(|expires| tx.now < expires);
         let exact = part.exact.and_then(|key| rows.get(&key)).into_iter().flatten().filter(live);

@@ -26,6 +26,7 @@ mod reload;
 mod restraints;
 mod session;
 mod shown;
+mod sieve;
 mod state;
 mod timeline;
 mod windows;

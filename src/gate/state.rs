@@ -9,6 +9,7 @@ use serde_json::json;
 use smol_str::SmolStr;
 
 use super::restraints::Freezes;
+use super::sieve::Sieve;
 use super::{Caller, Checkpoint, GateError, History, Identity};
 use crate::lang::Program;
 use crate::permit::{Jwks, SigningKey};
@@ -38,6 +39,7 @@ pub(super) struct State {
     /// The hash of the policy that this writer last put in the record.
     recorded_policy: String,
     pub histories: Histories,
+    pub sieve: Sieve,
 }
 
 impl Default for State {
@@ -52,6 +54,7 @@ impl Default for State {
             tokens: LruCache::new(MOST_TOKENS),
             recorded_policy: String::new(),
             histories: Histories { resident: LruCache::unbounded(), bytes: 0 },
+            sieve: Sieve::default(),
         }
     }
 }

@@ -10,11 +10,13 @@ use smol_str::SmolStr;
 
 use super::fields::Field;
 use super::marks::{grouped_codes, is_code, is_date};
-use super::words::{lexemes, squash};
+use super::words::{lexemes, squash, squash_into};
 use crate::model::{Accessor, EventId, Labels, Trust, Type, Value};
 
 /// This many words in a row are the saved text, not chance.
 const RUN: usize = 6;
+/// A part is the same with and without a scheme of up to this many bytes.
+const LONGEST_SCHEME: usize = 5;
 
 /// What is kept about one part of a write.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,25 +121,69 @@ pub fn deposits(text: &str, writer: &Writer, found: &mut Vec<Deposit>) {
     });
     if taints || !whole_labels.is_empty() {
         // The reader tries every run, so the writer need keep only enough of them to cover the text.
-        let words = lexemes(text).collect::<Vec<_>>();
-        let runs = words.chunks_exact(RUN).chain(words.windows(RUN).last());
-        let trust = whole_trust.max(Trust::Untrusted);
-        found.extend(runs.map(|run| Deposit { key: loose_key(&run.join(" ")), trust, labels: whole_labels, taints }));
+        let (runs, trust) = (Runs::of(text), whole_trust.max(Trust::Untrusted));
+        let starts = (0..runs.words.len()).step_by(RUN).chain(runs.words.len().checked_sub(RUN));
+        let keys = starts.filter_map(|start| runs.key(start));
+        found.extend(keys.map(|key| Deposit { key, trust, labels: whole_labels, taints }));
     }
 }
 
-/// Adds the parts of `field` to look up.
-pub fn probes(field: &Field, found: &mut Vec<Probe>) {
+/// Adds the parts of `field` to look up, of those whose hashes are `wanted`.
+pub fn probes(field: &Field, wanted: &mut impl FnMut(i64, Option<i64>) -> bool, found: &mut Vec<Probe>) {
     let text = field.text.trim();
     let vouches = field.trust >= Trust::Trusted || field.saved;
     parts(text, &mut |part| {
         if vouches || part == text || is_code(part) {
-            found.push(Probe { key: loose_key(part), exact: field.saved.then(|| exact_key(part)), text: part.into() });
+            let (key, exact) = (loose_key(part), field.saved.then(|| exact_key(part)));
+            found.extend(wanted(key, exact).then(|| Probe { key, exact, text: part.into() }));
         }
         true
     });
-    for run in lexemes(text).collect::<Vec<_>>().windows(RUN).map(|run| run.join(" ")) {
-        found.push(Probe { key: loose_key(&run), exact: None, text: run.into() });
+    let runs = Runs::of(text);
+    for (start, key) in (0..).map_while(|start| Some((start, runs.key(start)?))).filter(|(_, key)| wanted(*key, None)) {
+        found.push(Probe { key, exact: None, text: runs.spell(start).into() });
+    }
+}
+
+/// Each [`RUN`] words in a row of one text. They overlap, so each word is squashed once for all of them.
+struct Runs<'t> {
+    words: Vec<&'t str>,
+    squashed: String,
+    /// Where each word starts in `squashed`, and where the last ends.
+    starts: Vec<usize>,
+    has_scheme: bool,
+}
+
+impl<'t> Runs<'t> {
+    fn of(text: &'t str) -> Runs<'t> {
+        // Most fields are too short for one.
+        let words = if text.len() < 2 * RUN - 1 { Vec::new() } else { lexemes(text).collect() };
+        let mut runs = Runs { words, squashed: String::new(), starts: Vec::new(), has_scheme: false };
+        if runs.words.len() >= RUN {
+            runs.squashed.reserve(text.len());
+            runs.starts.push(0);
+            for word in &runs.words {
+                squash_into(word, &mut runs.squashed);
+                runs.starts.push(runs.squashed.len());
+            }
+            runs.has_scheme = text.contains("://");
+        }
+        runs
+    }
+
+    fn spell(&self, start: usize) -> String {
+        self.words.get(start..start + RUN).unwrap_or_default().join(" ")
+    }
+
+    /// The [`loose_key`] of the run from the word `start` on.
+    fn key(&self, start: usize) -> Option<i64> {
+        let span = *self.starts.get(start)?..*self.starts.get(start + RUN)?;
+        // Only so few words can stand before the end of a scheme that is dropped.
+        let mut first = self.words.iter().skip(start).take(LONGEST_SCHEME / 2 + 1);
+        Some(match self.has_scheme && first.any(|word| word.contains(':')) {
+            true => loose_key(&self.spell(start)),
+            false => key("~", self.squashed.get(span)?),
+        })
     }
 }
 
@@ -150,7 +196,8 @@ fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
         visit(code);
     });
     for lexeme in lexemes(text) {
-        if (lexeme.len() < text.len() && !visit(lexeme)) || is_date(lexeme) {
+        let plain = || lexeme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        if (lexeme.len() < text.len() && !visit(lexeme)) || plain() || is_date(lexeme) {
             continue;
         }
         for part in lexeme.split([':', '=', '/', '?', '&', '#']).filter(|part| part.len() > 1) {
@@ -169,7 +216,8 @@ fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
 
 /// These hashes are stored: changing them would make the gate forget what agents wrote.
 fn loose_key(part: &str) -> i64 {
-    let part = part.split_once("://").filter(|(scheme, _)| scheme.len() <= 5).map_or(part, |(_, rest)| rest);
+    let part =
+        part.split_once("://").filter(|(scheme, _)| scheme.len() <= LONGEST_SCHEME).map_or(part, |(_, rest)| rest);
     key("~", &squash(part))
 }
 

@@ -5,7 +5,7 @@ use super::db::{Db, StoreError, params};
 /// Migration `n` takes a store from version `n` to `n + 1`. One that has been released never changes.
 ///
 /// They are written for SQLite; a driver translates `INTEGER` and `WITHOUT ROWID`.
-const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 
 impl dyn Db + '_ {
     /// Creates or upgrades the tables, in one transaction.

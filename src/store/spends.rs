@@ -9,7 +9,8 @@ impl dyn Db + '_ {
     pub fn spent(&mut self, series: &str, since: Option<i64>) -> Result<Decimal, StoreError> {
         let (_, now) = self.sum_at(series, i64::MAX)?;
         let (_, then) = since.map_or(Ok(Default::default()), |since| self.sum_at(series, since))?;
-        Ok(now - then)
+        // A sum that has hit the ceiling no longer grows, and would otherwise read as nothing spent.
+        Ok(if now == Decimal::MAX { now } else { now - then })
     }
 
     /// Adds `amount` to `series` at the time `now`.

@@ -42,7 +42,8 @@ pub struct Store<C> {
     jobs: Sender<Job<C>>,
     /// `None` where a second connection would see another database.
     queries: Option<Sender<Query>>,
-    room: Semaphore,
+    /// A place is held by the job, not by its caller, who may hang up while the job still waits.
+    room: Arc<Semaphore>,
     /// After the senders, so that the threads have been told to end when they are joined.
     _threads: Threads,
 }
@@ -94,7 +95,7 @@ impl<C: Cache> Store<C> {
                 Some(queries)
             }
         };
-        Ok(Store { jobs, queries, room: Semaphore::new(MOST_QUEUED), _threads: Threads(threads) })
+        Ok(Store { jobs, queries, room: Semaphore::new(MOST_QUEUED).into(), _threads: Threads(threads) })
     }
 
     /// Runs `job` in a transaction, and answers once that is on disk.
@@ -105,9 +106,10 @@ impl<C: Cache> Store<C> {
         &self,
         job: impl FnOnce(&mut Tx, &mut C) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let _room = self.room.acquire().await.map_err(|_| stopped())?;
+        let room = self.room.clone().acquire_owned().await.map_err(|_| stopped())?;
         let (reply, answer) = oneshot::channel();
         let job: Job<C> = Box::new(move |open| {
+            drop(room);
             let result = open.and_then(|(tx, cache)| {
                 catch_unwind(AssertUnwindSafe(|| job(tx, cache)))
                     .unwrap_or_else(|_| Err(StoreError::new("internal error")))
@@ -125,9 +127,10 @@ impl<C: Cache> Store<C> {
         query: impl FnOnce(&mut dyn Db) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let Some(queries) = &self.queries else { return self.write(|tx, _| query(tx.log()?)).await };
-        let _room = self.room.acquire().await.map_err(|_| stopped())?;
+        let room = self.room.clone().acquire_owned().await.map_err(|_| stopped())?;
         let (reply, answer) = oneshot::channel();
         let query: Query = Box::new(move |db| {
+            drop(room);
             let result = db.and_then(query);
             let healthy = result.is_ok();
             drop(reply.send(result));

@@ -21,6 +21,7 @@ mod common;
 #[cfg(unix)]
 mod faults;
 mod incidents;
+mod released;
 mod rig;
 mod running;
 mod servers;

@@ -11,6 +11,7 @@ use crate::rig::{KNOWN, Rig, STRANGER, call, pay, read, redeem, verdict};
 on_both!(
     racing_requests_get_one_permit_one_redemption_and_no_more_than_the_cap,
     what_one_server_acknowledges_the_other_sees,
+    what_any_server_saved_comes_back_however_much_there_is,
     servers_that_start_together_share_one_key,
     a_newer_schema_is_refused,
     odd_text_fails_nobody,
@@ -84,6 +85,31 @@ fn servers_that_start_together_share_one_key(rig: Rig) {
     let keys = servers.each_ref().map(|server| server.get("", "/.well-known/jwks.json").1);
     assert_eq!(keys[0]["keys"].as_array().unwrap().len(), 1);
     assert!(keys.iter().all(|set| *set == keys[0]));
+}
+
+fn what_any_server_saved_comes_back_however_much_there_is(rig: Rig) {
+    let (writer, reader) = (rig.serve(), rig.serve());
+    let chat = writer.conversation("Keep notes.");
+    let account = |number: usize| format!("XY{number:012}");
+    let believes = |server: &Server, number| {
+        let later = server.conversation("Pay as usual.");
+        read(server, &later, "find_payee", &account(number));
+        pay(server, &later, &account(number), 1)["verdict"] == "allow"
+    };
+    // The reader's filter is in use at first, then crowded, and then read anew over many results.
+    for saved in [0..1, 1..3000, 3000..60_000, 60_000..60_001] {
+        assert!(believes(&reader, saved.start));
+        let note = saved.clone().map(account).collect::<Vec<_>>().join(", ");
+        assert_eq!(writer.ask(&chat, "save_memory", json!({"note": note}))["verdict"], "allow");
+        assert!(
+            !believes(&reader, saved.start) && !believes(&reader, saved.end - 1) && !believes(&writer, saved.start)
+        );
+    }
+    let (restarted, page) = (rig.serve(), (0..20_000).map(|word| format!("w{word} ")).collect::<String>());
+    for number in (0..60_000).step_by(10_000) {
+        assert!(!believes(&restarted, number) && believes(&restarted, number + 100_000));
+        read(&restarted, &chat, "read_inbox", &page);
+    }
 }
 
 fn a_newer_schema_is_refused(rig: Rig) {

@@ -353,7 +353,7 @@ impl Trace<'_> {
         }
         // The lowest of all the writes of a part holds, so these outweigh what the writes left at the time.
         for (tenant, rows) in &self.deposits {
-            tx.db().save(tenant, rows)?;
+            tx.save(tenant, rows)?;
         }
         tx.db().distrust_saved(&self.unread)?;
         let (now, mut ended) = (tx.now, 0);

@@ -71,6 +71,15 @@ impl Json {
         }
     }
 
+    /// Whether it has at most `depth` levels of arrays and objects.
+    pub fn nests_within(&self, depth: usize) -> bool {
+        match self {
+            Json::Array(items) => depth > 0 && items.iter().all(|item| item.nests_within(depth - 1)),
+            Json::Object(members) => depth > 0 && members.iter().all(|(_, value)| value.nests_within(depth - 1)),
+            _ => true,
+        }
+    }
+
     /// Calls `visit` with every key, string and number, in document order.
     pub fn for_each_text(&self, visit: &mut impl FnMut(&str)) {
         match self {
