@@ -67,6 +67,7 @@ fn a_fault_in_any_layout_has_its_line_and_loses_no_other_request() {
         (format!("{{\"tool\r{READ}\r"), &["deny", "allow"], "<stdin>:1: EOF"),
         (format!("\n[{READ},\n"), &["allow", "deny"], "<stdin>:2: this array is never closed"),
         (format!("{READ}\n{{\n{READ}\n"), &["allow", "deny", "allow"], "one JSON value a line"),
+        (READ.replace("{}", r#"{"n": NaN}"#), &["deny"], "JSON has no NaN"),
         // A request's own text never becomes a request, whose answer the next one would get.
         (format!("{READ}\n{{\"args\":\r{READ}\r}}\n[{READ}]\n"), &["allow", "deny", "deny"], "<stdin>:3:"),
     ];

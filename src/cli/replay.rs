@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use super::Outcome;
 use super::input::Lines;
 use super::options::PolicyArg;
 use super::output::{self, BOLD};
 use super::verifier::VerifierArgs;
+use super::{Exit, Outcome};
 use crate::gate::{ControlEvidence, Reason};
 use crate::model::{Json, Verdict};
 use crate::scenario::{Replayed, Transcript, replay_checked};
@@ -74,6 +74,9 @@ pub fn run(args: Args) -> Outcome {
             }
             Err(why) => lines.complain(why),
         }
+    }
+    if conversations == 0 && lines.exit == Exit::Done {
+        anstream::eprintln!("warning: the input holds no transcript");
     }
     if !args.json {
         let count = |wanted| verdicts.iter().filter(|verdict| **verdict == wanted).count();

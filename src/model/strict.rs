@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::Json;
 
-/// 2^53: beyond it, a number with a fraction or an exponent may have been rounded.
+/// 2^53: from there on, a number with a fraction or an exponent may have been rounded.
 const EXACT: f64 = 9_007_199_254_740_992.0;
 
 pub fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<T, D::Error> {
@@ -23,7 +23,7 @@ pub fn objects<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Resu
 pub fn integer<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
     match Json::deserialize(input)? {
         Json::Int(number) => Ok(number),
-        Json::Float(number) if number.fract() == 0.0 && number.abs() <= EXACT => Ok(number as i64),
+        Json::Float(number) if number.fract() == 0.0 && number.abs() < EXACT => Ok(number as i64),
         _ => Err(Error::custom("expected an integer")),
     }
 }

@@ -82,7 +82,7 @@ struct Reader {
 
 impl Reader {
     fn message(&mut self, message: Message) -> Result<(), String> {
-        match message.role.to_ascii_lowercase().as_str() {
+        match message.role.trim().to_ascii_lowercase().as_str() {
             "system" | "developer" => self.words(&message.content, |text| Event::System { text }),
             "user" => self.words(&message.content, |text| Event::User { text }),
             "assistant" => {

@@ -212,3 +212,16 @@ fn requests_under_way_are_limited_in_number_and_in_bytes() {
         assert!(response["id"] == most && error(&response).contains("already under way"), "{response}");
     }
 }
+
+#[test]
+fn a_flood_from_the_server_does_not_keep_requests_from_their_errors() {
+    let folder = folder_with(POLICY);
+    let mut wire = Wire::start(folder.path(), &[]);
+    for _ in 0..1000 {
+        wire.request("ping", json!({}));
+        wire.server.line();
+    }
+    let mut server = wire.server.writer();
+    std::thread::spawn(move || while std::io::Write::write_all(&mut server, &b"y\n".repeat(1000)).is_ok() {});
+    assert!(error(&wire.client.json()).contains("not JSON"));
+}

@@ -71,6 +71,11 @@ impl End {
         self.input.recv_timeout(PATIENCE).unwrap()
     }
 
+    /// Another way to write as the server, for another thread.
+    pub fn writer(&self) -> TcpStream {
+        self.socket.as_ref().unwrap().try_clone().unwrap()
+    }
+
     pub fn json(&mut self) -> Value {
         serde_json::from_str(&self.line()).unwrap()
     }

@@ -135,8 +135,14 @@ impl Lines {
             Some((line.parse::<usize>().ok()?.saturating_sub(1), format!("{cause} at {column}")))
         });
         let (below, why) = place.unwrap_or((0, why));
-        let cut = matches!(self.layout, Layout::OneEachLine) && why.starts_with("EOF");
-        let hint = if cut { "; this input is read as one JSON value a line" } else { "" };
+        let holds = |word: &[u8]| memchr::memmem::find(&self.line, word).is_some();
+        let hint = match self.layout {
+            Layout::OneEachLine if why.starts_with("EOF") => "; this input is read as one JSON value a line",
+            _ if why.starts_with("expected value") && (holds(b"NaN") || holds(b"Infinity")) => {
+                "; JSON has no NaN or Infinity"
+            }
+            _ => "",
+        };
         format!("{}:{}: {}{hint}", self.name, self.number + below, why.chars().take(400).collect::<String>())
     }
 }

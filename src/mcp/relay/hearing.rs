@@ -30,6 +30,8 @@ impl Relay {
             Err(refused) => {
                 let fault = refused.fault.by_server();
                 tracing::warn!("{fault}");
+                // Nothing else here waits, so a flood of it would keep the proxy's one thread from its time-outs.
+                tokio::task::yield_now().await;
                 return match &refused.stray {
                     Some(stray) if stray.is_request => drop(self.tell(refused.reply(), HeaderMap::new()).await),
                     Some(stray) => self.end(&stray.id, Ending::Failed(fault.clone()), fault),
