@@ -260,6 +260,7 @@ fn an_item_that_would_silently_match_nothing_is_refused() {
         (Kind::Command, "echo * > x", ".writes"),
         (Kind::Command, "", "program"),
         (Kind::Regex, "(", "unclosed"),
+        (Kind::Regex, "((a{100}){100}){100}", "too large"),
     ];
     assert_rows(rows.map(|(kind, item, hint)| match Pattern::new(kind, &[item, item]) {
         Err(faults) if faults.len() == 2 && faults[1].0 == 1 && faults[1].1.contains(hint) => None,

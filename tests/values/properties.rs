@@ -48,6 +48,20 @@ proptest! {
     }
 
     #[test]
+    fn a_regex_matches_as_its_anchored_form_does(
+        pieces in prop::collection::vec(select(&["a", "b", "ab", "é", "|", "*", "+?", "?", "(a|ab)", ".", r"\b", "$", "^"][..]), 1..6),
+        text in "[abé ]{0,4}",
+    ) {
+        let item = pieces.concat();
+        if let Ok(search) = regex::Regex::new(&item) {
+            let (ours, whole) = (Pattern::new(PatternKind::Regex, &[&item]).unwrap(), format!(r"\A(?:{item})\z"));
+            let expected = Truth::from(regex::Regex::new(&whole).unwrap().is_match(&text));
+            prop_assert_eq!(ours.matches(&value(&Type::Text, &text), Quantity::All), expected);
+            prop_assert_eq!(ours.found_in(&text), search.is_match(&text));
+        }
+    }
+
+    #[test]
     fn a_range_holds_an_address_however_it_is_spelled(bits: u32, length in 0..=32_u32) {
         let [a, b, c, d] = bits.to_be_bytes();
         let range = format!("{}/{length}", Ipv4Addr::from(bits));

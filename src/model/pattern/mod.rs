@@ -155,7 +155,7 @@ impl Pattern {
         match (&self.parsed, value) {
             (_, Value::List(items)) => quantity.over(items.iter().map(|item| self.matches(item, quantity))),
             (Parsed::Text(globs), Value::Text(text)) => text::matches(globs, text).into(),
-            (Parsed::Regex(regexes), Value::Text(text)) => regexes.matches(text),
+            (Parsed::Regex(regexes), Value::Text(text)) => regexes.matches(text).into(),
             (Parsed::Email(items), Value::Email(email)) => email::matches(items, email, quantity).into(),
             (Parsed::Url(items), Value::Url(url)) => url::matches(items, url, quantity),
             (Parsed::Path(paths), Value::Path(path)) => paths.matches(path, quantity),

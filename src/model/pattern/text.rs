@@ -3,12 +3,13 @@
 use std::sync::OnceLock;
 
 use aho_corasick::AhoCorasick;
-use regex::Regex;
+use regex_automata::meta::{BuildError, Regex};
+use regex_automata::nfa::thompson::WhichCaptures;
+use regex_automata::{Anchored, Input, MatchKind};
 use smol_str::SmolStr;
 
 use super::glob::Glob;
 use super::{Faults, Index, parse_all};
-use crate::model::Truth;
 
 /// `*` is any text, and `\*` is a star.
 pub(super) fn compile(items: &[SmolStr]) -> Index<Glob> {
@@ -48,26 +49,28 @@ impl Search {
     }
 }
 
-/// Regular expressions, each with its anchored form, which is compiled when first needed.
+/// Regular expressions. Each reports its longest match, so that one compiled form serves to match and to search.
 #[derive(Clone, Debug)]
-pub(crate) struct Regexes(Vec<(Regex, OnceLock<Option<Regex>>)>);
+pub(crate) struct Regexes(Vec<Regex>);
 
 impl Regexes {
     pub(super) fn compile(items: &[SmolStr]) -> Result<Regexes, Faults> {
-        // The library's message draws the expression over several lines, and ends with the cause.
-        let cause = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-        parse_all(items, |item| Ok((Regex::new(item).map_err(cause)?, OnceLock::new()))).map(Regexes)
+        let cause = |error: BuildError| match error.syntax_error() {
+            // The library's message draws the expression over several lines, and ends with the cause.
+            Some(error) => error.to_string().lines().last().unwrap_or_default().replace("error: ", ""),
+            None => "the expression is too large once its repetitions are spelled out".to_owned(),
+        };
+        let mut builder = Regex::builder();
+        builder.configure(Regex::config().match_kind(MatchKind::All).which_captures(WhichCaptures::Implicit));
+        parse_all(items, |item| builder.build(item).map_err(cause)).map(Regexes)
     }
 
-    /// Unknown only if the anchored form does not compile: it ends in a comment, or is just over the size limit.
-    pub(super) fn matches(&self, text: &str) -> Truth {
-        Truth::any(self.0.iter().map(|(regex, anchored)| {
-            let anchored = anchored.get_or_init(|| Regex::new(&format!(r"\A(?:{regex})\z")).ok());
-            anchored.as_ref().map_or(Truth::Unknown, |anchored| anchored.is_match(text).into())
-        }))
+    pub(super) fn matches(&self, text: &str) -> bool {
+        let input = Input::new(text).anchored(Anchored::Yes);
+        self.0.iter().any(|regex| regex.search_half(&input).is_some_and(|end| end.offset() == text.len()))
     }
 
     pub(super) fn found_in(&self, text: &str) -> bool {
-        self.0.iter().any(|(regex, _)| regex.is_match(text))
+        self.0.iter().any(|regex| regex.is_match(text))
     }
 }
