@@ -237,7 +237,7 @@ fn a_forbidden_program_is_found_however_it_is_spelled() {
             "eval $x",
             "source /dev/stdin",
             "sudo $x",
-            "sudo --user root rm a",
+            "sudo --role admin rm a",
             "env -S 'rm a'",
             "xargs -I % % a",
             "ssh box 'rm a'",

@@ -15,7 +15,7 @@ use smol_str::SmolStr;
 
 use super::{Cause, Path, Truth};
 pub(crate) use word::Word;
-pub(super) use wrappers::Run;
+pub(crate) use wrappers::Run;
 
 /// A POSIX shell command line that parses.
 #[derive(Clone, Debug)]

@@ -10,12 +10,12 @@ use super::{Simple, Word, syntax};
 use crate::model::Cause;
 use crate::model::text::fold;
 
-/// Programs that run their remaining words: the name, its options that take a value, and how many operands come first.
+/// Programs that run their remaining words: the name, its short and long options that take a value, and how many operands come first.
 const WRAPPERS: [(&str, &str, usize); 22] = [
-    ("sudo", "CDghpRrTtUu", 0),
+    ("sudo", "CDghpRrTtUu --user --group --chdir", 0),
     ("doas", "Cu", 0),
     ("pkexec", "", 0),
-    ("env", "aCPu", 0),
+    ("env", "aCPu --argv0 --chdir --unset", 0),
     ("command", "", 0),
     ("builtin", "", 0),
     ("exec", "a", 0),
@@ -25,12 +25,12 @@ const WRAPPERS: [(&str, &str, usize); 22] = [
     ("busybox", "", 0),
     ("caffeinate", "tw", 0),
     ("unbuffer", "", 0),
-    ("time", "fo", 0),
-    ("nice", "n", 0),
+    ("time", "fo --format --output", 0),
+    ("nice", "n --adjustment", 0),
     ("ionice", "cn", 0),
-    ("stdbuf", "eio", 0),
-    ("xargs", "adEIJLnPs", 0),
-    ("timeout", "ks", 1),
+    ("stdbuf", "eio --error --input --output", 0),
+    ("xargs", "adEIJLnPs --arg-file --delimiter --max-args --max-procs --max-chars --process-slot-var", 0),
+    ("timeout", "ks --kill-after --signal", 1),
     ("chroot", "", 1),
     ("chrt", "", 1),
     ("taskset", "", 1),
@@ -39,7 +39,8 @@ const WRAPPERS: [(&str, &str, usize); 22] = [
 const RUNNERS: &str = "ssh su runuser watch flock parallel strace ltrace script nsenter unshare systemd-run fakeroot \
     proxychains tmux screen trap alias npx bunx uvx cmd powershell pwsh wsl";
 /// Programs that do so after one of [`RUNNING_VERBS`].
-const LAUNCHERS: &str = "docker podman kubectl uv poetry pipenv pipx conda npm pnpm yarn bundle mise direnv nix git";
+const LAUNCHERS: &str =
+    "docker podman kubectl uv poetry pipenv pipx conda npm pnpm yarn bun bundle hatch pdm mise direnv nix git";
 const RUNNING_VERBS: [&str; 7] = ["run", "exec", "dlx", "foreach", "--exec", "-x", "--command"];
 const SHELLS: &str = "sh bash zsh dash ksh ash fish csh tcsh";
 /// Programs whose inline code may start anything that it names.
@@ -105,7 +106,8 @@ struct Search {
     runs: Vec<Run>,
 }
 
-fn among(names: &str, name: &str) -> bool {
+/// Whether `name` is one of the words of `names`.
+pub(crate) fn among(names: &str, name: &str) -> bool {
     names.split(' ').any(|known| known == name)
 }
 
@@ -176,6 +178,7 @@ impl Search {
         input: &[Word],
         budget: &mut Budget,
     ) -> Result<(), Cause> {
+        let (valued, long_valued) = valued.split_once(' ').unwrap_or((valued, ""));
         let mut rest = args;
         let mut placeholder = None;
         while let Some((word, mut after)) = rest.split_first() {
@@ -192,7 +195,8 @@ impl Search {
             if let Some(letters) = text.strip_prefix('-') {
                 let value = letters.find(|c| valued.contains(c)).filter(|_| !letters.starts_with('-'));
                 let mut value = value.and_then(|at| letters.get(at + 1..));
-                if value == Some("") {
+                // A long option may be cut short.
+                if value == Some("") || (long && long_valued.split(' ').any(|option| option.starts_with(text))) {
                     value = after.first().map(Word::prefix);
                     after = after.get(1..).unwrap_or_default();
                 }
