@@ -15,7 +15,7 @@ fn verdict(event: &[u8]) -> Option<Verdict> {
         state: "/nowhere/state".into(),
         policy: "/nowhere/state/coding.gate".into(),
         own_files: Vec::new(),
-        token_file: None,
+        token_files: Vec::new(),
         principal: Principal::new("ann"),
         conversation: None,
     };

@@ -119,7 +119,7 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let outcome = match hook::event_args().map_or_else(|| Cli::parse().command, Command::Hook) {
         Command::Demo(args) => demo::run(args),
         Command::Policy(args) => shipped::run(args),
         Command::Init(args) => init::run(args),

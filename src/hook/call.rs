@@ -5,11 +5,12 @@ use std::path::Path;
 use anyhow::Context;
 use smol_str::{SmolStr, format_smolstr};
 
+use super::disclosure::Reader;
 use super::input::Input;
-use super::places::{Access, Files, Places};
+use super::places::{Access, Files, Places, alternatives};
 use super::{Setup, Surroundings, shell};
 use crate::lang::{Program, Tool};
-use crate::model::{Json, Principal, Record, Request, Type};
+use crate::model::{Event, Json, Principal, Record, Request, Type};
 use crate::permit::{digest, sha256_hex};
 
 /// Claude Code's file tools: the name, the argument that holds the path, and what is done to it.
@@ -86,17 +87,35 @@ impl<'a> Call<'a> {
     /// What the call touches, as far as the tool's declaration asks.
     pub fn resource(&self) -> Option<Json> {
         let declared = self.declared?.resource.as_ref()?;
+        let (files, mut facts) = self.survey();
+        facts.extend(files.into_facts());
+        facts.push(("workspace", self.places.workspace.to_string_lossy().as_ref().into()));
+        Some(declared_part(declared, object(facts)))
+    }
+
+    /// What a command or a search has shown of labelled files, as results of `Read`.
+    pub fn disclosed(&self, program: &Program, principal: &Principal, output: &Json) -> Vec<Event> {
+        let reader = Reader::of(program, principal).filter(|_| self.is_shell() || self.name == "Grep");
+        reader.map(|reader| reader.results(&self.survey().0, output)).unwrap_or_default()
+    }
+
+    /// Its files, and the other fields of a command's `resource`.
+    fn survey(&self) -> (Files<'_>, Vec<(&'static str, Json)>) {
         let (mut files, mut facts) = (Files::new(&self.places), Vec::new());
         let text = |key| self.args.get(key).and_then(Json::as_str);
         let cwd = Some(self.places.cwd.as_path());
         if let Some((_, key, access)) = self.file_tool() {
             let path = text(key).unwrap_or(".");
             files.add(cwd, path, *access);
-            let filter = text("glob").filter(|glob| self.name == "Grep" && !glob.starts_with('!'));
-            for name in filter.iter().flat_map(|glob| alternatives(glob)) {
-                files.add_matching(cwd, &Path::new(path).join(name).to_string_lossy(), Access::Read);
+            // A tool may drop the blanks around a path.
+            if path.trim() != path {
+                files.add(cwd, path.trim(), *access);
             }
-        } else if matches!(self.name.as_str(), "Bash" | "Monitor") {
+            let filter = text("glob").filter(|_| self.name == "Grep");
+            for name in filter.iter().flat_map(|glob| alternatives(glob)) {
+                files.add_below(cwd, if path.is_empty() { "." } else { path }, Some(&name), Access::Read);
+            }
+        } else if self.is_shell() {
             facts = shell::survey(text("command").unwrap_or_default(), &mut files);
         } else {
             // Nothing says what another tool does with a path, so it may change it.
@@ -106,9 +125,11 @@ impl<'a> Call<'a> {
                 }
             });
         }
-        facts.extend(files.into_facts());
-        facts.push(("workspace", self.places.workspace.to_string_lossy().as_ref().into()));
-        Some(declared_part(declared, object(facts)))
+        (files, facts)
+    }
+
+    fn is_shell(&self) -> bool {
+        matches!(self.name.as_str(), "Bash" | "Monitor")
     }
 
     /// A result less what the model does not read as text: the whole file behind an edit, and the bytes of an image.
@@ -154,25 +175,4 @@ fn declared_part(record: &Record, json: Json) -> Json {
         Some((name, part(&field.ty, value)))
     };
     Json::Object(fields.into_iter().filter_map(declared).collect())
-}
-
-/// The globs that a search's filter stands for. A class, or braces too many to spell out, may match anything.
-fn alternatives(filter: &str) -> Vec<String> {
-    const MOST: usize = 256;
-    let (mut open, mut done) = (vec![filter.to_owned()], Vec::new());
-    while let Some(glob) = open.pop() {
-        if open.len() + done.len() > MOST || glob.len() > 4 * MOST {
-            return vec!["*".into(), ".*".into()];
-        }
-        match glob.split_once('}').and_then(|(head, tail)| Some((head.rsplit_once('{')?, tail))) {
-            Some(((start, choices), tail)) => {
-                open.extend(choices.split(',').map(|choice| [start, choice, tail].concat()))
-            }
-            None => done.extend(glob.split([' ', ',']).filter(|name| !name.is_empty()).map(|name| {
-                let class = name.split_once('[').zip(name.rsplit_once(']'));
-                class.map_or_else(|| name.to_owned(), |((start, _), (_, end))| [start, "*", end].concat())
-            })),
-        }
-    }
-    done
 }

@@ -4,15 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use reqwest::StatusCode;
 use smol_str::SmolStr;
 
 use super::call::{self, Call};
 use super::input::{Input, Moment};
-use super::session::{Asked, Past, Session, past};
+use super::session::{Asked, Past, Session, past, prune};
 use super::{Reply, Surroundings};
-use crate::gate::{Answer, Caller, GateError, Ruling};
+use crate::gate::{Answer, Approval, Caller, GateError, Ruling};
+use crate::http::{Client, ClientError};
 use crate::lang::Program;
 use crate::link::Link;
 use crate::model::{Event, Json, Opening, Principal, Request, Verdict};
@@ -31,8 +34,8 @@ pub struct Setup {
     pub policy: PathBuf,
     /// The other files that make the hook run, such as its binary.
     pub own_files: Vec<PathBuf>,
-    /// The file that holds a server's token, if it is not in the state folder.
-    pub token_file: Option<PathBuf>,
+    /// The files that hold a server's tokens, if they are not in the state folder.
+    pub token_files: Vec<PathBuf>,
     /// Whom the agent acts for.
     pub principal: Principal,
     /// The conversation to feed, in place of one for each session.
@@ -42,6 +45,8 @@ pub struct Setup {
 /// Answers Claude Code's events from a gate.
 pub struct Hook {
     link: Link,
+    /// Records the person's yes on a shared server, which a host's token cannot.
+    approver: Option<Client>,
     /// Says which tools and which fields of `resource` are declared.
     program: Arc<Program>,
     setup: Setup,
@@ -61,7 +66,12 @@ struct Turn<'a> {
 impl Hook {
     /// `program` is the policy that the gate behind `link` runs.
     pub fn new(link: Link, program: Arc<Program>, setup: Setup) -> Hook {
-        Hook { link, program, setup, joined: Mutex::default() }
+        Hook { link, approver: None, program, setup, joined: Mutex::default() }
+    }
+
+    /// Records a yes in Claude Code's prompt on the shared server, through a client with an approver's token.
+    pub fn approving_through(self, approver: Option<Client>) -> Hook {
+        Hook { approver, ..self }
     }
 
     /// Answers one event. An error must block.
@@ -88,6 +98,7 @@ impl Hook {
             Moment::SessionEnd => {
                 turn.withdraw_questions().await?;
                 self.joined.lock().remove(&turn.input.session_id);
+                prune(&self.setup.state);
             }
             Moment::SessionStart | Moment::Other => {}
         }
@@ -122,6 +133,7 @@ impl Hook {
         }
         let id = self.link.open_conversation(opening).await?;
         session.update(|notes| notes.workspace = notes.workspace.take().or(input.cwd.clone()))?;
+        session.touch()?;
         self.joined.lock().insert(input.session_id.clone(), (id.clone(), Instant::now()));
         Ok(id)
     }
@@ -131,15 +143,28 @@ impl Hook {
         Opening { key: Some(key), ..self.setup.principal.clone().into() }
     }
 
-    /// Settles or withdraws a request. A host's token can do neither, so on a shared server it lapses by itself.
-    async fn close(&self, approval: SmolStr, approved_digest: Option<&str>) -> Result<(), GateError> {
-        let Link::Embedded(gate) = &self.link else { return Ok(()) };
-        let Some(digest) = approved_digest else { return gate.withdraw(approval).await };
+    /// Withdraws a request. On a shared server it lapses by itself.
+    async fn withdraw(&self, approval: SmolStr) -> Result<(), GateError> {
+        if let Link::Embedded(gate) = &self.link { gate.withdraw(approval).await } else { Ok(()) }
+    }
+
+    fn can_approve(&self) -> bool {
+        matches!(self.link, Link::Embedded(_)) || self.approver.is_some()
+    }
+
+    /// Records a yes, if it can. It is no error if the request has lapsed, or was settled elsewhere.
+    async fn approve(&self, approval: SmolStr, digest: &str) -> anyhow::Result<()> {
         let ruling = Ruling { digest: digest.to_owned(), approve: true, note: Some("In Claude Code's prompt.".into()) };
-        match gate.settle(Caller::Local, approval, ruling).await {
-            // It has lapsed, or was settled elsewhere.
-            Ok(_) | Err(GateError::Conflict(_) | GateError::NotFound(_)) => Ok(()),
-            Err(error) => Err(error),
+        match (&self.link, &self.approver) {
+            (Link::Embedded(gate), _) => match gate.settle(Caller::Local, approval, ruling).await {
+                Ok(_) | Err(GateError::Conflict(_) | GateError::NotFound(_)) => Ok(()),
+                Err(error) => Err(error.into()),
+            },
+            (_, Some(approver)) => match approver.post::<Approval>(&["v1", "approvals", &approval], &ruling).await {
+                Err(ClientError::Refused { status: StatusCode::CONFLICT | StatusCode::NOT_FOUND, .. }) => Ok(()),
+                settled => settled.map(drop).context("the approver's token cannot record a yes"),
+            },
+            _ => Ok(()),
         }
     }
 }
@@ -163,6 +188,7 @@ impl Turn<'_> {
         let call = self.call()?;
         let request = Request { resource: call.resource(), ..self.request(&call) };
         let (call_id, resource) = (request.call_id.clone(), request.resource.clone());
+        let counted = self.hook.program.tool(&request.tool).is_some_and(|tool| !tool.measures.is_empty());
         let answer = self.hook.link.authorize(request).await?;
         if answer.may_run() {
             return Ok(Reply::Silent);
@@ -172,19 +198,28 @@ impl Turn<'_> {
             return Ok(Reply::deny(message));
         };
         let approval = self.hook.link.approval(&waiting.id, Duration::ZERO).await?;
+        let elsewhere = |who: &str| Ok(Reply::deny(&format!("{message} {who} must approve it, at {}", waiting.url)));
         // Whoever sits at Claude Code is the principal, and has shown no role.
         if approval.not_principal || !approval.roles.is_empty() {
-            return Ok(Reply::deny(&format!("{message} Another person must approve it, at {}", waiting.url)));
+            return elsewhere("Another person");
+        }
+        // A yes that is not recorded would let the call run outside its totals.
+        if counted && !(self.hook.can_approve() && call_id.is_some()) {
+            return elsewhere("It counts towards a total, so a person");
+        }
+        if self.hook.approver.is_some() {
+            // No call has this digest, so this settles nothing. It shows a bad token while the call can still be stopped.
+            self.hook.approve(approval.id.clone(), &"0".repeat(answer.digest.len())).await?;
         }
         let reply = Reply::ask(&answer, approval.shown.as_ref(), resource.as_ref());
-        let Some(call_id) = call_id else { return Ok(self.hook.close(approval.id, None).await.map(|()| reply)?) };
+        let Some(call_id) = call_id else { return Ok(self.hook.withdraw(approval.id).await.map(|()| reply)?) };
         let asked = Asked { call_id, resource, rules: asking(&answer).collect(), approval: Some(approval.id) };
         let oldest = self.session.update(|notes| {
             notes.asked.push(asked);
             (notes.asked.len() > MOST_ASKED).then(|| notes.asked.remove(0))
         })?;
         if let Some(approval) = oldest.and_then(|asked| asked.approval) {
-            self.hook.close(approval, None).await?;
+            self.hook.withdraw(approval).await?;
         }
         Ok(reply)
     }
@@ -197,12 +232,17 @@ impl Turn<'_> {
             Some(notes.asked.remove(at))
         })?;
         match asked {
-            Some(asked) if self.input.ran() => self.record_approval(request.clone(), asked).await?,
-            Some(Asked { approval: Some(approval), .. }) => self.hook.close(approval, None).await?,
+            Some(asked) if self.input.ran() && self.hook.can_approve() => {
+                self.record_approval(request.clone(), asked).await?
+            }
+            Some(Asked { approval: Some(approval), .. }) => self.hook.withdraw(approval).await?,
             _ => {}
         }
         let succeeded = self.input.hook_event_name == Moment::PostToolUse;
         let content = if succeeded { call.as_read(self.input.outcome()) } else { as_error(self.input.outcome()) };
+        for read in call.disclosed(&self.hook.program, &request.principal, &content) {
+            self.hook.link.report(&self.conversation, read).await?;
+        }
         let verified = self.hook.program.tool(&request.tool).is_some_and(|tool| tool.verify.is_some());
         let sent = (verified && succeeded).then(|| content.clone());
         let result = Event::Result { tool: request.tool, args: Some(request.args), call_id: request.call_id, content };
@@ -217,16 +257,16 @@ impl Turn<'_> {
     async fn record_approval(&self, request: Request, asked: Asked) -> anyhow::Result<()> {
         let request = Request { resource: asked.resource, ..request };
         if let Some(approval) = asked.approval {
-            self.hook.close(approval, Some(&call::digest_of(&request))).await?;
+            self.hook.approve(approval, &call::digest_of(&request)).await?;
         }
         let answer = self.hook.link.authorize(request.clone()).await?;
         // The first request may have lapsed while the person thought. Their yes covers only the rules that they saw.
         if let Some(again) = answer.approval.as_ref().filter(|again| again.status == Status::Pending) {
-            let seen = asking(&answer).all(|rule| asked.rules.contains(&rule));
-            self.hook.close(again.id.clone(), Some(answer.digest.as_str()).filter(|_| seen)).await?;
-            if seen && matches!(self.hook.link, Link::Embedded(_)) {
-                self.hook.link.authorize(request).await?;
+            if !asking(&answer).all(|rule| asked.rules.contains(&rule)) {
+                return Ok(self.hook.withdraw(again.id.clone()).await?);
             }
+            self.hook.approve(again.id.clone(), &answer.digest).await?;
+            self.hook.link.authorize(request).await?;
         }
         Ok(())
     }
@@ -236,7 +276,7 @@ impl Turn<'_> {
         let open: Vec<_> =
             self.session.update(|notes| notes.asked.iter_mut().filter_map(|asked| asked.approval.take()).collect())?;
         for approval in open {
-            self.hook.close(approval, None).await?;
+            self.hook.withdraw(approval).await?;
         }
         Ok(())
     }

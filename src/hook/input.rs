@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
-use crate::model::{Event, Json, from_json, is_name};
+use crate::model::{Event, Json, is_name, read_storable};
 
 /// Claude Code puts these around text in a prompt that the user did not type.
 const MACHINE_TAGS: [&str; 10] = [
@@ -74,15 +74,14 @@ impl Input<'_> {
     pub fn call(&self) -> anyhow::Result<(&SmolStr, Json)> {
         let tool = self.tool_name.as_ref().filter(|name| is_name(name)).context("the event has no `tool_name`")?;
         let args = self.tool_input.context("the event has no `tool_input`")?;
-        let args: Json = from_json(args.get().as_bytes()).context("`tool_input` cannot be read")?;
+        let args = read_storable(args.get()).context("`tool_input` is nested too deeply, or holds half a character")?;
         ensure!(args.as_object().is_some(), "`tool_input` is not an object");
         Ok((tool, args))
     }
 
     /// What the tool returned, or its error. The model reads it even if it is too deep or half a character is missing.
     pub fn outcome(&self) -> Json {
-        let read =
-            |raw: &RawValue| from_json(raw.get().as_bytes()).unwrap_or_else(|_| raw.get().replace("\\n", "\n").into());
+        let read = |raw: &RawValue| read_storable(raw.get()).unwrap_or_else(|| raw.get().replace("\\n", "\n").into());
         self.tool_response.or(self.error).map_or_else(|| "".into(), read)
     }
 

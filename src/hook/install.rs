@@ -38,7 +38,8 @@ impl SettingsFile {
             ensure!(twice.is_none(), "the key `{}` appears twice", twice.unwrap_or_default());
             Ok(serde_json::from_str(text)?)
         };
-        let settings = read().with_context(|| format!("cannot read {}, so it is left as it is", path.display()))?;
+        let settings =
+            read().with_context(|| format!("cannot read {} as JSON, so it is left as it is", path.display()))?;
         // A file kept elsewhere behind a link stays there.
         Ok(SettingsFile {
             path: resolve(path).context("the settings file is a loop of links")?,

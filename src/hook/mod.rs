@@ -1,6 +1,7 @@
 //! The Claude Code hook: translates the host's events for the gate, and the gate's answers for the host.
 
 mod call;
+mod disclosure;
 mod handler;
 mod input;
 pub mod install;

@@ -15,6 +15,11 @@ use crate::model::{Json, Type};
 const MOST_LINKS: usize = 40;
 /// Past this many files in one call, the rest are not looked at, and count as unknown.
 const MOST_FILES: usize = 4096;
+/// Likewise for the entries of folders that one call's wildcards are tried on.
+const MOST_ENTRIES: usize = 100_000;
+/// Likewise for a path with more bytes than a system call takes.
+pub const LONGEST_PATH: usize = 4096;
+const UNKNOWN: (&str, &str) = ("/?", "unknown");
 const SETTINGS: [&str; 2] = ["settings.json", "settings.local.json"];
 const MANAGED: [&str; 3] =
     ["/etc/claude-code", "/Library/Application Support/ClaudeCode", r"C:\Program Files\ClaudeCode"];
@@ -47,6 +52,8 @@ pub enum Access {
     List,
     Read,
     Write,
+    /// Removes, moves or replaces it, as one of many that a search finds.
+    Remove,
     /// Removes, moves or replaces it, with all that is below it.
     Replace,
 }
@@ -74,7 +81,7 @@ impl Places {
             workspace: real(workspace),
             cwd: real(cwd),
             home: around.home.as_deref().map(real),
-            state: [&setup.state].into_iter().chain(&setup.token_file).map(|path| real(path)).collect(),
+            state: [&setup.state].into_iter().chain(&setup.token_files).map(|path| real(path)).collect(),
             setup: settings
                 .chain(managed)
                 .chain([&setup.policy].into_iter().chain(&setup.own_files).cloned())
@@ -87,16 +94,17 @@ impl Places {
         resolve(&tidy(&self.absolute(Some(&self.cwd), path)?))
     }
 
-    /// `path` from `cwd`, if it is known where it starts.
+    /// `path` from `cwd`, if it is known where it starts and it is not too long.
     pub fn absolute(&self, cwd: Option<&Path>, path: &str) -> Option<PathBuf> {
-        match path.strip_prefix('~') {
+        let (base, rest) = match path.strip_prefix('~') {
             Some(rest) if rest.is_empty() || rest.starts_with('/') => {
-                Some(self.home.as_ref()?.join(rest.trim_start_matches('/')))
+                (self.home.as_deref()?, rest.trim_start_matches('/'))
             }
-            Some(_) => None,
-            None if Path::new(path).is_absolute() => Some(path.into()),
-            None => Some(cwd?.join(path)),
-        }
+            Some(_) => return None,
+            None if Path::new(path).is_absolute() => (Path::new(""), path),
+            None => (cwd?, path),
+        };
+        (base.as_os_str().len() + rest.len() <= LONGEST_PATH).then(|| base.join(rest))
     }
 }
 
@@ -107,12 +115,43 @@ pub struct Files<'a> {
     setup: std::cell::OnceCell<Vec<PathBuf>>,
     reads: BTreeSet<(String, &'static str)>,
     writes: BTreeSet<(String, &'static str)>,
+    /// Those of `writes` that may be removed, moved or replaced.
+    removed: BTreeSet<String>,
+    /// The folders that files were looked for in.
+    roots: BTreeSet<PathBuf>,
     looked_at: usize,
+    entries: usize,
 }
 
 impl<'a> Files<'a> {
     pub fn new(places: &'a Places) -> Files<'a> {
-        Files { places, setup: Default::default(), reads: BTreeSet::new(), writes: BTreeSet::new(), looked_at: 0 }
+        let (setup, reads, writes, removed, roots) = Default::default();
+        Files { places, setup, reads, writes, removed, roots, looked_at: 0, entries: 0 }
+    }
+
+    /// Whether any further file counts as unknown.
+    pub fn is_full(&self) -> bool {
+        self.looked_at > MOST_FILES
+    }
+
+    pub fn read(&self) -> impl Iterator<Item = &Path> {
+        self.reads.iter().map(|(path, _)| Path::new(path))
+    }
+
+    pub fn written(&self) -> impl Iterator<Item = &Path> {
+        self.writes.iter().map(|(path, _)| Path::new(path))
+    }
+
+    pub fn reads_unknown(&self) -> bool {
+        self.reads.iter().any(|(_, place)| *place == UNKNOWN.1)
+    }
+
+    /// The outermost of the folders that are read.
+    pub fn searched(&self) -> Vec<PathBuf> {
+        let named = self.read().filter(|path| path.is_dir()).map(Path::to_owned);
+        let mut folders = Vec::from_iter(named.chain(self.roots.iter().cloned()).collect::<BTreeSet<_>>());
+        folders.dedup_by(|inner, outer| inner.starts_with(outer));
+        folders
     }
 
     /// Notes `path` under each name that it goes by: its own, and that of what it leads to.
@@ -121,7 +160,7 @@ impl<'a> Files<'a> {
             return;
         }
         self.looked_at += 1;
-        let Some(path) = self.places.absolute(cwd, path).filter(|_| self.looked_at <= MOST_FILES) else {
+        let Some(path) = self.places.absolute(cwd, path).filter(|_| !self.is_full()) else {
             return self.add_unknown(access);
         };
         let climbs = path.components().any(|part| part == Component::ParentDir);
@@ -142,22 +181,24 @@ impl<'a> Files<'a> {
     /// Notes a shell pattern, and the files that match it now.
     pub fn add_matching(&mut self, cwd: Option<&Path>, pattern: &str, access: Access) {
         self.add(cwd, pattern, access);
-        if access == Access::List || !pattern.contains(['*', '?']) {
+        if access == Access::List || !pattern.contains(['*', '?']) || self.is_full() {
             return;
         }
         let Some(path) = self.places.absolute(cwd, pattern) else { return };
         let mut found = vec![PathBuf::new()];
         for part in path.components() {
             let name = part.as_os_str().to_string_lossy();
+            self.entries += found.len();
             if !name.contains(['*', '?']) {
                 found.iter_mut().for_each(|path| path.push(part));
-                continue;
+            } else if !found.is_empty() {
+                let entries = found.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+                let entries = entries.take(MOST_ENTRIES.saturating_sub(self.entries)).inspect(|_| self.entries += 1);
+                let matches = wildcard(&name, true);
+                let matching = entries.filter(|entry| matches(&entry.file_name().to_string_lossy()));
+                found = matching.map(|entry| entry.path()).take(MOST_FILES + 1).collect();
             }
-            let entries = found.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
-            let matches = wildcard(&name, true);
-            let matching = entries.filter(|entry| matches(&entry.file_name().to_string_lossy()));
-            found = matching.map(|entry| entry.path()).take(MOST_FILES + 1).collect();
-            if found.len() > MOST_FILES {
+            if found.len() > MOST_FILES || self.entries >= MOST_ENTRIES {
                 return self.add_unknown(access);
             }
         }
@@ -168,6 +209,9 @@ impl<'a> Files<'a> {
 
     /// Notes the files below `root` that have a name like `name`, without walking the tree.
     pub fn add_below(&mut self, cwd: Option<&Path>, root: &str, name: Option<&str>, access: Access) {
+        if access == Access::List {
+            return;
+        }
         if name.is_none() && access == Access::Replace {
             self.add_unknown(access);
         }
@@ -176,14 +220,23 @@ impl<'a> Files<'a> {
         if name.starts_with('*') && name != "*" {
             self.add_below(cwd, root, Some(&format!(".{name}")), access);
         }
-        self.add_matching(
-            cwd,
-            &format!("{root}/{name}"),
-            if access == Access::Replace { Access::Write } else { access },
-        );
-        let Some(root) = self.places.absolute(cwd, root).and_then(|root| resolve(&root)) else { return };
-        if !root.starts_with(&self.places.workspace) && access == Access::Read {
-            self.note(&root, self.place(&root, access), access, true);
+        let each = if access == Access::Replace { Access::Remove } else { access };
+        self.add_matching(cwd, &format!("{root}/{name}"), each);
+        if let Some((_, last)) = name.rsplit_once('/') {
+            // `**/` may stand for no folder at all.
+            self.add_below(cwd, root, Some(last).filter(|last| !last.is_empty()), access);
+        } else if access == Access::Read && name.contains('*') {
+            // Deeper down, `.env*` finds a `.env`.
+            self.add(cwd, &format!("{root}/{}", name.trim_end_matches('*').trim_end_matches('.')), access);
+        }
+        let root = self.places.absolute(cwd, root).filter(|_| !self.is_full());
+        let Some(root) = root.and_then(|root| resolve(&root)) else { return };
+        if access == Access::Read {
+            if !root.starts_with(&self.places.workspace) {
+                self.note(&root, self.place(&root, access), access, true);
+            }
+            self.roots.insert(root);
+            return;
         }
         let matches = wildcard(name, false);
         let reached = |own: &PathBuf| {
@@ -191,36 +244,39 @@ impl<'a> Files<'a> {
             own.exists()
                 && (names.any(|name| matches(&name.to_string_lossy())) || (own.is_dir() && own.starts_with(&root)))
         };
-        if matches!(access, Access::Write | Access::Replace)
-            && self.setup().iter().chain(&self.places.state).any(reached)
-        {
+        if self.setup().iter().chain(&self.places.state).any(reached) {
             self.add_unknown(access);
         }
     }
 
     /// Notes a file whose name is only made when the call runs.
     pub fn add_unknown(&mut self, access: Access) {
-        self.note(Path::new("/?"), "unknown", access, access != Access::List);
+        self.note(Path::new(UNKNOWN.0), UNKNOWN.1, access, access != Access::List);
     }
 
     pub fn into_facts(self) -> [(&'static str, Json); 2] {
         let file = |(path, place): (String, &str)| {
+            let stays = (!self.removed.contains(&path)).then(|| ("stays", true.into()));
             let inner = Path::new(&path).strip_prefix(&self.places.workspace).ok().filter(|_| place == "workspace");
             let inner = inner.map(|inner| ("inner", inner.to_string_lossy().replace('\\', "/").into()));
-            object([("path", path.into()), ("place", place.into())].into_iter().chain(inner))
+            object([("path", path.into()), ("place", place.into())].into_iter().chain(inner).chain(stays))
         };
         [("reads", self.reads), ("writes", self.writes)]
             .map(|(name, files)| (name, Json::Array(files.into_iter().map(file).collect())))
     }
 
     fn note(&mut self, path: &Path, place: &'static str, access: Access, wanted: bool) {
+        if !wanted {
+            return;
+        }
         // A word need not be a path at all, and one that the `path` type refuses would have the whole call denied.
         let odd = |c: char| c.is_control() || (c == '\\' && cfg!(unix));
-        let text: String = path.to_string_lossy().replace(odd, "?").chars().take(1000).collect();
-        let file = if Type::Path.parse(&text).is_ok() { (text, place) } else { ("/?".to_owned(), "unknown") };
-        if wanted {
-            if access == Access::Read { &mut self.reads } else { &mut self.writes }.insert(file);
+        let text = path.to_string_lossy().replace(odd, "?");
+        let file = if Type::Path.parse(&text).is_ok() { (text, place) } else { (UNKNOWN.0.to_owned(), UNKNOWN.1) };
+        if matches!(access, Access::Remove | Access::Replace) {
+            self.removed.insert(file.0.clone());
         }
+        if access == Access::Read { &mut self.reads } else { &mut self.writes }.insert(file);
     }
 
     /// Whether the two differ only above the workspace, as `/tmp` and `/private/tmp` do.
@@ -276,6 +332,29 @@ fn wildcard(pattern: &str, hides_dots: bool) -> impl Fn(&str) -> bool + use<> {
     move |name| pattern.as_ref().map_or(true, |pattern| pattern.matches_with(name, options))
 }
 
+/// The globs that a search's filter stands for. A class, or braces too many to spell out, may match anything.
+pub fn alternatives(filter: &str) -> Vec<String> {
+    const MOST: usize = 256;
+    let (mut open, mut done) = (vec![filter.to_owned()], Vec::new());
+    while let Some(glob) = open.pop() {
+        if open.len() + done.len() > MOST || glob.len() > 4 * MOST {
+            return vec!["*".into(), ".*".into()];
+        }
+        match glob.split_once('}').and_then(|(head, tail)| Some((head.rsplit_once('{')?, tail))) {
+            Some(((start, choices), tail)) => {
+                open.extend(choices.split(',').map(|choice| [start, choice, tail].concat()))
+            }
+            None => done.extend(glob.split([' ', ',']).filter(|name| !name.is_empty() && !name.starts_with('!')).map(
+                |name| {
+                    let class = name.split_once('[').zip(name.rsplit_once(']'));
+                    class.map_or_else(|| name.to_owned(), |((start, _), (_, end))| [start, "*", end].concat())
+                },
+            )),
+        }
+    }
+    done
+}
+
 /// `path` with its folder resolved, but not its last name.
 fn own_name(path: &Path) -> Option<PathBuf> {
     Some(resolve(path.parent()?)?.join(path.file_name()?))
@@ -294,28 +373,47 @@ pub fn tidy(path: &Path) -> PathBuf {
 
 /// Follows the links of an absolute path, dangling ones too, as far as it exists. `None` for a loop.
 pub fn resolve(path: &Path) -> Option<PathBuf> {
-    fn follow(path: &Path, real: &mut PathBuf, links: &mut usize) -> Option<()> {
+    /// `missing` is how many of the last names of `real` do not exist.
+    fn follow(path: &Path, real: &mut PathBuf, links: &mut usize, missing: &mut usize) -> Option<()> {
         for part in path.components() {
             match part {
-                Component::CurDir => {}
-                Component::ParentDir => drop(real.pop()),
+                Component::CurDir => continue,
+                // That folder is a link into `/proc`.
+                Component::ParentDir if real.starts_with("/dev/fd") => return None,
+                Component::ParentDir => {
+                    real.pop();
+                    *missing = missing.saturating_sub(1);
+                    continue;
+                }
                 _ => real.push(part),
+            }
+            if *missing > 0 {
+                *missing += 1;
+                continue;
             }
             // The links there speak of this process, not of the agent's.
             let ours = ["/proc", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"]
                 .iter()
                 .any(|ours| real.starts_with(ours));
-            if ours && (real.ends_with("root") || real.ends_with("cwd")) {
+            // Another process's open files may be any, the gate's store among them.
+            let theirs = ["fd", "map_files"].iter().any(|name| real.ends_with(name))
+                && real.starts_with("/proc")
+                && !real.starts_with("/proc/self");
+            if theirs || (ours && (real.ends_with("root") || real.ends_with("cwd"))) {
                 return None;
             }
-            if let (false, Component::Normal(_), Ok(target)) = (ours, part, real.read_link()) {
-                *links = links.checked_sub(1)?;
-                real.pop();
-                follow(dunce::simplified(&target), real, links)?;
+            match (!ours && matches!(part, Component::Normal(_))).then(|| real.read_link()) {
+                Some(Ok(target)) => {
+                    *links = links.checked_sub(1)?;
+                    real.pop();
+                    follow(dunce::simplified(&target), real, links, missing)?;
+                }
+                Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound => *missing = 1,
+                _ => {}
             }
         }
         Some(())
     }
     let mut real = PathBuf::new();
-    follow(path, &mut real, &mut { MOST_LINKS }).map(|()| real)
+    follow(path, &mut real, &mut { MOST_LINKS }, &mut 0).map(|()| real)
 }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use memchr::memmem;
@@ -17,6 +18,9 @@ use crate::permit::sha256_hex;
 /// More of a transcript than this is not searched for where it came from.
 const LONGEST_TRANSCRIPT: u64 = 64 << 20;
 const MOST_PARENTS: usize = 8;
+/// Three times as long as Claude Code keeps a transcript by default.
+const KEPT: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+const FOLDER: &str = "sessions";
 
 /// The files of one session.
 pub struct Session(PathBuf);
@@ -52,7 +56,7 @@ pub enum Past {
 
 impl Session {
     pub fn new(state: &Path, id: &str) -> Session {
-        Session(state.join("sessions").join(sha256_hex(id.as_bytes())))
+        Session(state.join(FOLDER).join(sha256_hex(id.as_bytes())))
     }
 
     pub fn is_known(&self) -> bool {
@@ -78,6 +82,11 @@ impl Session {
         update().with_context(|| format!("cannot keep the session's notes in {}", self.0.display()))
     }
 
+    /// Notes that the session, which has notes, is still in use.
+    pub fn touch(&self) -> io::Result<()> {
+        File::options().write(true).open(&self.0)?.set_modified(SystemTime::now())
+    }
+
     /// Notes that the model has read something that the record lacks.
     pub fn mark_loss(&self) -> io::Result<()> {
         self.create("loss").map(drop)
@@ -98,6 +107,19 @@ impl Session {
     }
 }
 
+/// Removes the files of the sessions that are long over. One that comes back all the same has an unknown past.
+pub fn prune(state: &Path) {
+    let is_recent = |file: &Path| {
+        file.metadata().and_then(|file| file.modified()).is_ok_and(|time| !time.elapsed().is_ok_and(|age| age > KEPT))
+    };
+    for file in state.join(FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if !is_recent(&file.with_extension("")) && !is_recent(&file) {
+            // What stays is tried again when the next session ends.
+            let _ = fs::remove_file(file);
+        }
+    }
+}
+
 /// After a failure on `event`: Claude Code cannot hold back a result, so the session's next event assumes the worst.
 pub fn note_loss(state: &Path, event: &[u8]) {
     let read_anyway = |input: &Input| {
@@ -105,10 +127,27 @@ pub fn note_loss(state: &Path, event: &[u8]) {
         matches!(input.hook_event_name, Moment::PostToolUse | Moment::PostToolUseFailure)
             || (resumed && !Session::new(state, &input.session_id).is_known())
     };
-    if let Some(input) = Input::read(event).ok().filter(read_anyway) {
+    let session = match Input::read(event) {
+        Ok(input) => Some(input).filter(read_anyway).map(|input| input.session_id),
+        // An event that is too large is cut short, but these fields come early in it.
+        Err(_) => strings_of("session_id", event)
+            .next()
+            .filter(|_| strings_of("hook_event_name", event).take(1).any(|name| name.starts_with("PostToolUse"))),
+    };
+    if let Some(session) = session {
         // If even this fails, so does every later call.
-        let _ = Session::new(state, &input.session_id).mark_loss();
+        let _ = Session::new(state, &session).mark_loss();
     }
+}
+
+/// Each plain string that follows `key` in compact JSON, which need not be whole.
+fn strings_of<'j>(key: &str, json: &'j [u8]) -> impl Iterator<Item = SmolStr> + use<'j> {
+    let lead = format!(r#""{key}":""#);
+    let skipped = lead.len();
+    memmem::find_iter(json, &lead).into_owned().map(move |at| {
+        let text = json.get(at + skipped..).and_then(|rest| rest.split(|byte| *byte == b'"').next());
+        String::from_utf8_lossy(text.unwrap_or_default()).into()
+    })
 }
 
 fn continues(input: &Input) -> bool {
@@ -125,11 +164,8 @@ pub fn past(state: &Path, input: &Input) -> Past {
             return Past::Unknown;
         }
     }
-    let key = br#""sessionId":""#;
     let mut others: Vec<SmolStr> = Vec::new();
-    for at in memmem::find_iter(&transcript, key) {
-        let id = transcript.get(at + key.len()..).and_then(|rest| rest.split(|byte| *byte == b'"').next());
-        let id = SmolStr::from(String::from_utf8_lossy(id.unwrap_or_default()));
+    for id in strings_of("sessionId", &transcript) {
         if id != input.session_id && !others.contains(&id) && others.len() <= MOST_PARENTS {
             others.push(id);
         }

@@ -192,6 +192,84 @@ fn a_shared_server_decides_and_its_absence_blocks() {
 }
 
 #[test]
+fn on_a_shared_server_no_call_escapes_its_totals() {
+    let mut host = Host::new(POLICY);
+    let server = Server::start(&host.root, &[]);
+    let with_token = |host: &mut Host, file: &str| {
+        host.options = ["--server", &server.url, "--approver-token-file", &host.path(file)].map(String::from).into();
+    };
+    let pay = |host: &Host, amount: u32| host.ask("mcp__bank__pay", json!({ "amount": amount }));
+    host.options = vec!["--server".into(), server.url.clone()];
+    host.prompt("Pay.");
+    let refused = pay(&host, 400);
+    let id = refused.is("deny", "counts towards a total").reason.rsplit('/').next().unwrap();
+    let path = format!("/v1/approvals/{id}");
+    let ruling = json!({"digest": server.get(&server.approver, &path).1["digest"], "decision": "approve"});
+    assert_eq!(server.post(&server.approver, &path, ruling).0, 200);
+    pay(&host, 400).is("silent", "");
+
+    with_token(&mut host, "state/host.token");
+    let ran = host.send("PreToolUse", json!({"tool_name": "WebFetch", "tool_input": {"url": "https://a.example"}}));
+    assert!(ran.status == 2 && ran.err.contains("cannot record a yes"), "{ran:?}");
+
+    with_token(&mut host, "state/approver.token");
+    pay(&host, 499).is("ask", "payment");
+    host.ran(pay(&host, 450).is("ask", "payment"), json!("paid"));
+    pay(&host, 150).is("ask", "payment");
+    pay(&host, 151).is("deny", "cap");
+    host.ran(host.fetch("https://b.example/1").is("ask", "stranger"), json!("page"));
+    host.fetch("https://b.example/2").is("silent", "");
+}
+
+#[test]
+fn the_notes_of_sessions_long_over_are_removed() {
+    let mut host = Host::new(POLICY);
+    host.options = vec!["--idle".into(), "0s".into()];
+    let files = |host: &Host| -> Vec<_> {
+        std::fs::read_dir(host.path("state/sessions")).unwrap().map(|entry| entry.unwrap().path()).collect()
+    };
+    for session in ["old", "resumed"] {
+        host.session = session.into();
+        host.prompt("Go.");
+    }
+    for file in files(&host) {
+        std::fs::File::open(file).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    assert_eq!(files(&host).len(), 4);
+    host.tell("SessionStart", json!({"source": "resume"}));
+    host.tell("SessionEnd", json!({}));
+    assert_eq!(files(&host).len(), 2);
+    host.ask("WebSearch", json!({})).is("silent", "");
+    host.session = "old".into();
+    host.tell("SessionStart", json!({"source": "resume"}));
+    host.ask("WebSearch", json!({})).is("deny", "in_view");
+}
+
+#[test]
+fn deep_json_never_spoils_the_record() {
+    let mut host = Host::new(POLICY);
+    host.options = vec!["--idle".into(), "0s".into()];
+    host.prompt("See a.example");
+    for depth in [59, 60, 63, 64] {
+        let deep = (0..depth).fold(json!("x"), |inner, _| json!([inner]));
+        let ran = host.send("PreToolUse", json!({"tool_name": "mcp__docs__a", "tool_input": { "q": deep }}));
+        assert_eq!(ran.status, if depth < 60 { 0 } else { 2 }, "{ran:?}");
+        host.tell("PostToolUseFailure", json!({"tool_name": "WebSearch", "tool_input": {}, "error": deep}));
+        host.fetch("https://a.example").is("silent", "");
+    }
+}
+
+#[test]
+fn a_result_too_large_to_read_counts_as_the_worst() {
+    let host = Host::new(POLICY);
+    host.prompt("Go.");
+    let start = host.event("PostToolUse", json!({"tool_name": "Read", "tool_input": {}})).to_string();
+    let event = format!(r#"{},"tool_response":"{}"}}"#, start.strip_suffix('}').unwrap(), "a".repeat(65 << 20));
+    assert_eq!(crate::common::run(&mut host.command(), event).status, 2);
+    host.ask("WebSearch", json!({})).is("deny", "in_view");
+}
+
+#[test]
 fn the_model_reads_a_verified_tools_cleaned_result() {
     let mock = crate::mock::Mock::start(crate::mock::sensible);
     let mut host = Host::new("tool WebFetch(..) { returns untrusted verify }\nallow web on WebFetch");

@@ -86,6 +86,9 @@ pub fn install(args: InstallArgs) -> Outcome {
         path.display()
     )?;
     writeln!(out, "Checked: it records a prompt, decides a call, and blocks on unreadable input.")?;
+    if args.policy.is_none() && std::fs::read(policy)? != shipped::text("coding")?.as_bytes() {
+        writeln!(out, "The saved policy differs from the shipped one, which `gatewright policy coding` prints.")?;
+    }
     if !guards_itself {
         writeln!(out, "Warning: as it is set up, the hook lets the agent rewrite these settings without asking.")?;
     }

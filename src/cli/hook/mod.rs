@@ -11,8 +11,9 @@ use anyhow::{Context, ensure};
 use smol_str::SmolStr;
 
 use super::options::{LinkArgs, default_state, duration, name};
-use super::{Exit, Outcome};
+use super::{Exit, Outcome, input};
 use crate::hook::{Hook, Reply, Setup, Surroundings, note_loss};
+use crate::http::Client;
 use crate::link::Link;
 
 /// An edit's result holds its whole file, and an image's its bytes.
@@ -21,7 +22,7 @@ const LARGEST_EVENT: u64 = 64 << 20;
 #[cfg(unix)]
 const RESIDENT: &str = "GATEWRIGHT_HOOK_RESIDENT";
 
-#[derive(clap::Args)]
+#[derive(clap::Parser)]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -42,6 +43,9 @@ enum Command {
 struct HookArgs {
     #[command(flatten)]
     link: LinkArgs,
+    /// With --server: the file that holds an approver's token, to record a yes in Claude Code's prompt
+    #[arg(long, env = "GATEWRIGHT_APPROVER_TOKEN_FILE", value_name = "FILE", requires = "server")]
+    approver_token_file: Option<PathBuf>,
     /// Feed the conversation of this name, in place of one for each session
     #[arg(long, env = "GATEWRIGHT_CONVERSATION", value_name = "NAME", value_parser = name)]
     conversation: Option<SmolStr>,
@@ -54,6 +58,13 @@ struct HookArgs {
     /// How long the gate stays in memory after an event; 0s starts no background process
     #[arg(long, env = "GATEWRIGHT_HOOK_IDLE", value_name = "TIME", default_value = "30m", value_parser = duration)]
     idle: Duration,
+}
+
+/// The arguments, if this process is to answer an event. It runs for every call, so it describes no other command.
+pub fn event_args() -> Option<Args> {
+    let words = || std::env::args_os().skip(1);
+    let parse = || clap::Parser::parse_from(["gatewright hook".into()].into_iter().chain(words().skip(1)));
+    words().take(2).eq(["hook", "claude-code"]).then(parse)
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -105,11 +116,12 @@ fn read_event(event: &OnceLock<Vec<u8>>) -> anyhow::Result<&[u8]> {
 impl HookArgs {
     fn setup(&self) -> anyhow::Result<Setup> {
         let own_files = self.guard.iter().map(absolute).chain([std::env::current_exe()]);
+        let token_files = self.link.token_file.iter().chain(&self.approver_token_file);
         Ok(Setup {
             state: absolute(&self.link.gate.store.state)?,
             policy: absolute(&self.link.gate.policy.policy)?,
             own_files: own_files.collect::<Result<_, _>>()?,
-            token_file: self.link.token_file.as_ref().map(absolute).transpose()?,
+            token_files: token_files.map(absolute).collect::<Result<_, _>>()?,
             principal: self.link.principal(),
             conversation: self.conversation.clone(),
         })
@@ -121,7 +133,11 @@ impl HookArgs {
             Link::Embedded(gate) => gate.program(),
             Link::Remote(_) => self.link.gate.policy.load()?,
         };
-        Ok(Hook::new(link, program, setup))
+        let approver = match self.link.server.as_ref().zip(self.approver_token_file.as_ref()) {
+            Some((server, file)) => Some(Client::new(server.clone(), &String::from_utf8(input::whole(Some(file))?)?)?),
+            None => None,
+        };
+        Ok(Hook::new(link, program, setup).approving_through(approver))
     }
 
     fn answer(&self, setup: Setup, event: &[u8]) -> anyhow::Result<Reply> {
@@ -130,7 +146,8 @@ impl HookArgs {
         if !self.idle.is_zero() {
             let (binary, words) = (std::env::current_exe()?, std::env::args_os().skip(1).collect::<Vec<_>>());
             let ours = std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GATEWRIGHT_"));
-            let options = format!("{words:?} {:?} {:?}", setup.policy, ours.collect::<std::collections::BTreeSet<_>>());
+            let paths = (&setup.policy, &setup.own_files, &setup.token_files);
+            let options = format!("{words:?} {paths:?} {:?}", ours.collect::<std::collections::BTreeSet<_>>());
             if let Some(socket) = crate::hook::resident::Socket::new(&setup.state, &binary, &options)? {
                 let resident = || {
                     let mut command = std::process::Command::new(&binary);

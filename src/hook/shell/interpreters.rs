@@ -28,15 +28,16 @@ impl Usage {
     pub(super) fn interpret(&mut self, name: &str, args: &[Word], input: &[Word]) {
         let inline = match name {
             "python" => "-c",
-            "php" => "-r",
-            "node" => "-e -p --eval --print",
+            "php" => "-r -R -B -E",
+            "node" | "tsx" | "ts-node" => "-e -p --eval --print",
             _ => "-e -E",
         };
         // What follows a script or a module is that script's own.
         let valued = match name {
             "python" => "-W -X",
             "php" => "-d -c",
-            _ => "-r -I --require --import --loader",
+            "perl" => "-I -M -m",
+            _ => "-r -I -C --require --import --loader --input-type --conditions",
         };
         let follows_option =
             |at: usize| at.checked_sub(1).and_then(|at| args.get(at)).is_some_and(|arg| among(valued, arg.prefix()));
@@ -44,11 +45,16 @@ impl Usage {
         let start = start.map_or(args.len(), |at| at + 1);
         let (own, later) = args.split_at(start);
         let options = Options::read(own, &format!("{inline} {valued} -m"));
-        if let Some(module) = options.values("-m").next() {
+        if let Some(module) = options.values("-m").next().filter(|_| name == "python") {
             self.shown = [&[Word::plain(name), Word::plain("-m"), module.clone()], later].concat();
             return self.anything(later);
         }
-        let code: Vec<&Word> = options.values(inline).collect();
+        let mut code: Vec<&Word> = options.values(inline).collect();
+        if !code.is_empty() {
+            // The word after `-pe` is the code, and that after `-e1` a file. Perl's `-M` takes code too.
+            self.anything(&options.positional);
+            code.extend(options.positional.iter().chain(options.values("-M")));
+        }
         let from_input =
             code.is_empty() && (options.positional.first().is_none_or(|script| script.literal() == Some("-")));
         if code.is_empty() && (!from_input || options.has("--test")) {

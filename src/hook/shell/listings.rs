@@ -35,10 +35,7 @@ pub fn below(args: &[Word]) -> Vec<Operand> {
     if names.is_empty() {
         names.push(None);
     }
-    roots
-        .iter()
-        .flat_map(|root| names.iter().map(|name| Operand { below: Some(name.clone()), ..Operand::new(root, List) }))
-        .collect()
+    Operand::below(&roots, &names, List)
 }
 
 /// The files that `words` hand to an `-exec`, if they are a `find`.

@@ -9,18 +9,23 @@ mod variables;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use self::programs::{Operand, Usage};
 use super::call::object;
 use super::places::{Access, Files, resolve, tidy};
-use crate::model::command::{Simple, Word};
+use crate::model::command::{Run, Simple, Word};
 use crate::model::{Command, Json};
 
 /// Past these, what is left counts as unknown.
 const MOST_FOLDERS: usize = 32;
 const MOST_DEPTH: usize = 4;
 const MOST_PARTS: usize = 2048;
+/// A part's text counts once for each program that it runs, folder that it may run in, and value of its variables.
+const MOST_BYTES: usize = 4 << 20;
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
+/// Where installers put programs, below the home folder.
+const USER_FOLDERS: [&str; 2] = [".cargo/bin", ".local/bin"];
 
 /// The folders that a part may run in. `None` is one that cannot be known.
 type Folders = BTreeSet<Option<PathBuf>>;
@@ -35,13 +40,14 @@ struct Survey<'a, 'p> {
     made: BTreeSet<PathBuf>,
     depth: usize,
     parts: usize,
+    bytes: usize,
 }
 
 /// Notes the command's files in `files`, and gives the other fields of its `resource`.
 pub fn survey(command: &str, files: &mut Files) -> Vec<(&'static str, Json)> {
     let start = Folders::from([Some(files.places.cwd.clone())]);
     let (runs, sets, uses, urls, made) = Default::default();
-    let mut survey = Survey { files, runs, sets, uses, urls, made, depth: 0, parts: 0 };
+    let mut survey = Survey { files, runs, sets, uses, urls, made, depth: 0, parts: 0, bytes: 0 };
     survey.script(command, &start);
     let texts = |texts: BTreeSet<String>| Json::Array(texts.into_iter().map(Json::from).collect());
 
@@ -61,8 +67,10 @@ impl Survey<'_, '_> {
         self.depth += 1;
         let parts: Vec<&Simple> = command.simple_commands().collect();
         let words = parts.iter().flat_map(|part| [&*part.words, &part.input, &part.reads, &part.writes]).flatten();
-        if words.chain(parts.iter().flat_map(|part| &part.flow.loops).flat_map(|over| &over.1)).any(Word::has_expansion)
-        {
+        let mut loops: Vec<_> = parts.iter().flat_map(|part| &part.flow.loops).collect();
+        loops.sort_unstable_by_key(|over| Arc::as_ptr(over));
+        loops.dedup_by_key(|over| Arc::as_ptr(over));
+        if words.chain(loops.into_iter().flat_map(|over| &over.1)).any(Word::has_expansion) {
             self.uses.extend(variables::used(text).map(str::to_owned));
         }
         let scope = variables::Scope::new(&parts, self.files.places, self.depth == 1);
@@ -70,20 +78,24 @@ impl Survey<'_, '_> {
         let mut moves: Vec<(usize, Folders)> = Vec::new();
         for (at, part) in parts.iter().enumerate() {
             let mut before = std::iter::successors(part.flow.after, |at| parts.get(*at)?.flow.after);
-            let sure = before.find_map(|at| moves.iter().rposition(|(moved, _)| *moved == at));
+            let sure = before.find_map(|at| moves.binary_search_by_key(&at, |(moved, _)| *moved).ok());
             let since = moves.iter().skip(sure.unwrap_or(0)).flat_map(|(_, folders)| folders);
-            let mut folders: Folders = since.chain(start.iter().filter(|_| sure.is_none())).cloned().collect();
-            if folders.len() > MOST_FOLDERS {
+            let mut since = since.chain(start.iter().filter(|_| sure.is_none()));
+            let mut folders: Folders = since.by_ref().take(8 * MOST_FOLDERS).cloned().collect();
+            if folders.len() > MOST_FOLDERS || since.next().is_some() {
                 folders = Folders::from([None]);
             }
             let spellings = scope.spellings(part);
             let versions: Vec<&Simple> =
                 spellings.iter().filter_map(|command| command.simple_commands().next()).collect();
-            let listed = listings::listed(&parts, part);
+            let listed = (part.runs().len() > 1).then(|| listings::listed(&parts, part)).flatten();
             let mut reached = Folders::new();
             for version in if versions.is_empty() { vec![*part] } else { versions } {
                 self.parts += 1;
-                if self.parts > MOST_PARTS {
+                let input: usize = part.input.iter().flat_map(Word::pieces).map(str::len).sum();
+                let runs = version.runs().iter().filter(|run| is_judged(run)).count();
+                self.bytes += (version.text.len().max(part.text.len()) + input) * runs.max(1) * folders.len();
+                if self.parts > MOST_PARTS || self.bytes > MOST_BYTES {
                     self.depth -= 1;
                     return self.anything();
                 }
@@ -99,14 +111,16 @@ impl Survey<'_, '_> {
 
     /// Where `words` leave the shell; nowhere if they do not move it.
     fn move_to(&mut self, words: &[Word], from: &Folders, repeats: bool) -> Folders {
-        let mut words = words.iter().skip_while(|word| matches!(word.literal(), Some("builtin" | "command")));
+        let mut words =
+            words.iter().skip_while(|word| matches!(word.literal(), Some("builtin" | "command" | "-p" | "--")));
         let Some(program @ ("cd" | "pushd" | "popd")) = words.next().and_then(Word::literal) else {
             return Folders::new();
         };
         let target = words.find(|word| !matches!(word.literal(), Some("-P" | "-L" | "--")));
         let target = target
             .map_or(Some("~").filter(|_| program == "cd"), Word::literal)
-            .filter(|text| !text.starts_with(['-', '+']));
+            // With a further word, one shell stays where it is and another edits the path.
+            .filter(|text| !text.starts_with(['-', '+']) && words.next().is_none());
         let Some(target) = target else { return Folders::from([None]) };
         if repeats && target.contains("..") {
             // The next round starts elsewhere, and its earlier parts have been looked at only once.
@@ -117,12 +131,17 @@ impl Survey<'_, '_> {
             let named = self.files.places.absolute(folder.as_deref(), target);
             let real = named.as_deref().and_then(resolve);
             // A `cd` that fails leaves the shell where it was.
-            if !real.as_ref().is_some_and(|real| real.is_dir() || self.made.iter().any(|made| made.starts_with(real))) {
+            if !real.as_ref().is_some_and(|real| real.is_dir() || self.will_exist(real)) {
                 reached.insert(folder.clone());
             }
             reached.extend([real, named.and_then(|named| resolve(&tidy(&named)))]);
         }
         reached
+    }
+
+    /// What is below a folder sorts right after it.
+    fn will_exist(&self, folder: &Path) -> bool {
+        self.made.range(folder.to_owned()..).next().is_some_and(|made| made.starts_with(folder))
     }
 
     /// `part` is `written` with the values of its variables filled in.
@@ -144,7 +163,7 @@ impl Survey<'_, '_> {
         let found = listings::found(part.invocation());
         let handed = found.as_deref().or(listed).filter(|_| !part.words.iter().any(Word::has_expansion));
         let sure = part.runs().iter().filter(|run| run.sure).count();
-        for (at, run) in part.runs().iter().enumerate().filter(|(_, run)| run.sure || run.words() == [Word::UNKNOWN]) {
+        for (at, run) in part.runs().iter().enumerate().filter(|(_, run)| is_judged(run)) {
             let Some((program, args)) = run.words().split_first() else { continue };
             let name = self.program_name(program, folders);
             let mut usage = programs::usage(&name, args, &written.input);
@@ -173,7 +192,8 @@ impl Survey<'_, '_> {
             folders = self.move_to(&[Word::plain("cd"), folder.clone()], &folders, false);
         }
         for operand in &usage.operands {
-            match handed.filter(|_| operand.word.spelled().trim_end_matches(".bak") == "${_}") {
+            match handed.filter(|_| !self.files.is_full() && operand.word.spelled().trim_end_matches(".bak") == "${_}")
+            {
                 Some(handed) => handed
                     .iter()
                     .for_each(|file| self.operand(&Operand { access: operand.access, ..file.clone() }, &folders)),
@@ -188,7 +208,7 @@ impl Survey<'_, '_> {
                 None if usage.acts => self.files.add_unknown(Access::Write),
                 _ => {}
             }
-            if usage.shown.first().and_then(Word::literal) == Some("mkdir") {
+            if usage.shown.first().and_then(Word::literal) == Some("mkdir") && !self.files.is_full() {
                 let named = usage
                     .operands
                     .iter()
@@ -216,7 +236,7 @@ impl Survey<'_, '_> {
     }
 
     fn operand(&mut self, operand: &Operand, folders: &Folders) {
-        if operand.word.has_expansion() {
+        if operand.word.has_expansion() || self.files.is_full() {
             return self.files.add_unknown(operand.access);
         }
         let path = operand.word.spelled();
@@ -237,7 +257,10 @@ impl Survey<'_, '_> {
             let (parent, name) = (resolve(path.parent()?)?, path.file_name()?.to_str()?);
             let inner = parent.strip_prefix(&places.workspace);
             let packaged = parent.ends_with("node_modules/.bin") || parent.to_string_lossy().ends_with("venv/bin");
-            if (inner.is_ok() && packaged) || SYSTEM_FOLDERS.iter().any(|system| parent == Path::new(system)) {
+            let installed = places.home.iter().any(|home| USER_FOLDERS.iter().any(|user| parent == home.join(user)));
+            if (if inner.is_ok() { packaged } else { installed })
+                || SYSTEM_FOLDERS.iter().any(|system| parent == Path::new(system))
+            {
                 return Some(name.to_owned());
             }
             let real = resolve(&path)?;
@@ -263,6 +286,11 @@ impl Survey<'_, '_> {
             ("open", true.into()),
         ]));
     }
+}
+
+/// A guess at what a wrapper runs counts only if it may be any program.
+fn is_judged(run: &Run) -> bool {
+    run.sure || run.words().first().is_some_and(Word::splits)
 }
 
 /// Words as a command line.

@@ -1,6 +1,7 @@
 //! A program's arguments, read as `getopt` would.
 
 use crate::model::command::Word;
+pub(super) use crate::model::command::wrappers::among;
 
 /// Arguments, sorted into options and the rest.
 #[derive(Default)]
@@ -8,11 +9,6 @@ pub struct Options {
     /// Each as `-x` or `--name`, with its value if it has one.
     pub given: Vec<(String, Option<Word>)>,
     pub positional: Vec<Word>,
-}
-
-/// Whether `name` is one of the words of `names`.
-pub fn among(names: &str, name: &str) -> bool {
-    names.split(' ').any(|known| known == name)
 }
 
 impl Options {

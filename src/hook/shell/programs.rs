@@ -4,6 +4,7 @@ use super::listings::below;
 use super::options::{Options, among};
 use super::{line, transfers};
 use crate::hook::places::Access::{self, List, Read, Replace, Write};
+use crate::hook::places::{LONGEST_PATH, alternatives};
 use crate::model::command::Word;
 
 /// They open no file, or show only names, sizes and hashes. What a wrapper runs is looked at on its own.
@@ -14,7 +15,7 @@ const SHOW_NO_CONTENT: &str = "echo printf true false : test [ [[ pwd which type
 const READERS: &str =
     "cat bat head tail less more nl tac rev diff cmp comm od hexdump strings column paste join fold zcat cloc tokei";
 const SHELLS: &str = "sh bash zsh dash";
-const INTERPRETERS: &str = "python node ruby perl php";
+const INTERPRETERS: &str = "python node tsx ts-node ruby perl php";
 /// Each runs the rest of its words in the project's environment.
 const LAUNCHERS: [[&str; 2]; 7] = [
     ["uv", "run"],
@@ -38,17 +39,18 @@ const TEXT_OPTIONS: &str = "-k -m -run -bench --grep --filter --message --testNa
 const TAKES_SHORT_TEXT: &str = "pytest py.test python tox nox go gh";
 /// Programs, the short options (as `getopt` spells them) and long ones that [`usage`] understands, and what the
 /// program could do to any word if it is given another.
-const UNDERSTOOD: [(&str, &str, &str, Access); 7] = [
+const UNDERSTOOD: [(&str, &str, &str, Access); 8] = [
     ("cp mv", "rRafivnpPLHuTslt:S:", "recursive archive force verbose no-clobber parents target-directory", Write),
     ("sort", "bdfghnrsuzVo:t:k:", "output reverse unique numeric-sort", Write),
     ("base64 tree", "adfhswDFILo:", "decode output dirsfirst noreport gitignore", Write),
     ("uniq xxd", "cdiuprf:s:w:l:g:", "count", Write),
+    ("awk gawk", "F:v:e:f:", "", Write),
     ("sed", "nErszui:I:e:f:", "quiet silent expression file in-place regexp-extended", Write),
     (
         "grep egrep fgrep ag",
         "abchilnoqrsvwxzEFGHILPRZe:f:m:A:B:C:d:D:",
         "regexp file include exclude exclude-dir max-count context recursive color line-number ignore-case count \
-         files-with-matches invert-match only-matching extended-regexp fixed-strings line-buffered quiet",
+         files-with-matches invert-match only-matching extended-regexp fixed-strings line-buffered quiet no-messages",
         Read,
     ),
     (
@@ -72,6 +74,16 @@ pub struct Operand {
 impl Operand {
     pub fn new(word: &Word, access: Access) -> Operand {
         Operand { word: word.clone(), access, below: None }
+    }
+
+    /// The files with each of `names` below each of `folders`; any file, if the pairs are too many.
+    pub fn below(folders: &[Word], names: &[Option<String>], access: Access) -> Vec<Operand> {
+        const MOST: usize = 1024;
+        if folders.len() * names.len() > MOST || names.iter().flatten().any(|name| name.len() > LONGEST_PATH) {
+            return vec![Operand::new(&Word::UNKNOWN, access)];
+        }
+        let pairs = folders.iter().flat_map(|folder| names.iter().map(move |name| (folder, name)));
+        pairs.map(|(folder, name)| Operand { below: Some(name.clone()), ..Operand::new(folder, access) }).collect()
     }
 }
 
@@ -142,6 +154,13 @@ pub fn usage(program: &Word, args: &[Word], input: &[Word]) -> Usage {
         "eval" => usage.script = Some("${_}".into()),
         _ if among(SHELLS, name) => usage.shell(args, input),
         _ if among(INTERPRETERS, name) => usage.interpret(name, args, input),
+        "npx" if among("tsx ts-node", first) => return self::usage(&Word::plain(first), rest(args), input),
+        _ if LAUNCHERS.contains(&[name, first])
+            && args.get(1).and_then(Word::literal).is_some_and(|name| among("python python3", name))
+            && !input.is_empty() =>
+        {
+            return self::usage(&Word::plain("python"), rest(rest(args)), input);
+        }
         _ if LAUNCHERS.contains(&[name, first])
             && input.is_empty()
             && args.get(1).is_some_and(|arg| !arg.prefix().starts_with('-')) =>
@@ -151,7 +170,7 @@ pub fn usage(program: &Word, args: &[Word], input: &[Word]) -> Usage {
         }
         _ => usage.anything(args),
     }
-    // An option that is not understood may take a file, or change which word is one.
+    // An option that is not understood may take a file or a script, or change which word is one.
     if let Some((_, letters, names, access)) = UNDERSTOOD.iter().find(|(programs, ..)| among(programs, name)) {
         let understood = |arg: &str| match arg.strip_prefix("--") {
             Some(long) => among(names, long.split('=').next().unwrap_or_default()),
@@ -164,6 +183,7 @@ pub fn usage(program: &Word, args: &[Word], input: &[Word]) -> Usage {
         };
         if !args.iter().map(Word::prefix).all(|arg| arg == "--" || understood(arg)) {
             usage.add(&args.iter().flat_map(Word::operands).collect::<Vec<_>>(), *access);
+            usage.code = None;
         }
     }
     usage
@@ -174,7 +194,12 @@ fn without_preamble(name: &str, args: &[Word]) -> Vec<Word> {
     let (kept, flags, valued) = match (name, args.first().map(Word::prefix)) {
         ("cargo", _) => (0, "-q -v --quiet --verbose --locked --offline --frozen", "--color"),
         ("npx", _) => (0, "-y --yes --no-install --no", ""),
-        ("uv", Some("run")) => (1, "-q --frozen --locked --no-sync --all-extras --dev", "--extra --group"),
+        ("npm", _) => (0, "-s --silent", ""),
+        ("uv", Some("run")) => (
+            1,
+            "-q --quiet --frozen --locked --offline --no-sync --no-project --all-extras --all-groups --all-packages --dev",
+            "--extra --group --package",
+        ),
         _ => return args.to_vec(),
     };
     let (kept, mut later) = args.split_at(kept);
@@ -234,11 +259,11 @@ impl Usage {
         let recursive = matches!(name, "rg" | "ag") || options.has("-r -R -d --recursive --dereference-recursive");
         let files = if files.is_empty() && recursive { &here } else { files };
         self.add(files.iter().chain(options.values("-f --file")), Read);
-        for name in options.values("--include -g --glob --iglob").filter(|name| !name.prefix().starts_with('!')) {
-            let below = Some(Some(name.spelled().into_owned()));
-            self.operands
-                .extend(files.iter().map(|folder| Operand { below: below.clone(), ..Operand::new(folder, Read) }));
-        }
+        // An unquoted expansion may bring files along with the pattern.
+        self.add(options.positional.first().filter(|pattern| pattern.splits()), Read);
+        let filters = options.values("--include -g --glob --iglob");
+        let names: Vec<_> = filters.flat_map(|filter| alternatives(&filter.spelled())).map(Some).collect();
+        self.operands.extend(Operand::below(files, &names, Read));
     }
 
     /// A program whose first operand is a script for the files that follow.
@@ -266,6 +291,7 @@ impl Usage {
         if !options.has("-f --file") {
             self.code = Some(inline.iter().map(|word| word.spelled()).collect::<Vec<_>>().join("\n"));
         }
+        self.add(options.values("-f --file"), Read);
         self.add(files, if in_place { Write } else { Read });
     }
 
@@ -279,7 +305,7 @@ impl Usage {
         // It may be a folder to put them in, or the new name.
         let folder = target.literal().is_some_and(|text| text.ends_with(['/', '.'])) && !options.has("-T");
         self.add([target], if folder { Write } else { access });
-        if !target.has_expansion() {
+        if !target.has_expansion() && target.spelled().len() <= LONGEST_PATH {
             for source in sources {
                 let name = source.spelled().trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();
                 let inside = Word::plain(&format!("{}/{name}", target.spelled()));
@@ -331,6 +357,8 @@ impl Usage {
         self.add(options.values("--output -o"), Write);
         self.add(options.values("-F --file"), Read);
         let files = if verb == "grep" && !options.has("-e") { rest(&options.positional) } else { &options.positional };
+        let here = [Word::plain(".")];
+        let files = if verb == "grep" && files.is_empty() { &here } else { files };
         let access = match verb {
             "rm" if options.has("--cached") => List,
             "rm" | "mv" => Replace,

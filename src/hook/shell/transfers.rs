@@ -2,7 +2,7 @@
 
 use super::options::{Options, among};
 use super::programs::{Operand, Usage};
-use crate::hook::places::Access;
+use crate::hook::places::{Access, LONGEST_PATH};
 use crate::model::Type;
 use crate::model::command::Word;
 
@@ -34,10 +34,10 @@ pub fn read(program: &str, args: &[Word], usage: &mut Usage) {
     let manual = if program == "curl" { CURL } else { WGET };
     let valued = [manual.harmless, manual.sent, manual.written].join(" ");
     let options = Options::read(args, &valued);
-    usage.operands.extend(options.values(manual.written).map(|file| Operand::new(file, Access::Write)));
+    usage.add(options.values(manual.written), Access::Write);
     let attached = options.values(manual.sent).filter(|value| value.prefix().contains(['@', '<']));
     let sent = attached.chain(options.values("-T -b --upload-file --cookie")).flat_map(Word::operands);
-    usage.operands.extend(sent.map(|file| Operand::new(&file, Access::Read)));
+    usage.add(&sent.collect::<Vec<_>>(), Access::Read);
     let url = |word: &Word| {
         let text = word.spelled();
         // `curl` expands `{a,b}` and `[1-9]` itself.
@@ -49,13 +49,21 @@ pub fn read(program: &str, args: &[Word], usage: &mut Usage) {
     let saves =
         if program == "curl" { options.has("-O --remote-name") } else { !options.has("-O --output-document --spider") };
     let folder = options.values("-P --directory-prefix").last().map_or(".".into(), Word::spelled);
+    // A variable's value, or a folder too long to be one, says nothing of where the files go.
+    if saves && (folder.contains("${_}") || folder.len() > LONGEST_PATH) {
+        return usage.add([&Word::UNKNOWN], Access::Write);
+    }
     for url in usage.urls.iter().filter(|_| saves) {
         let name = url.split(['?', '#']).next().and_then(|url| url.rsplit('/').next()).filter(|name| !name.is_empty());
         let name = percent_encoding::percent_decode_str(name.unwrap_or("index.html")).decode_utf8_lossy();
         usage.operands.push(Operand::new(&Word::plain(&format!("{folder}/{name}")), Access::Write));
     }
     let known = options.given.iter().all(|(name, _)| among(manual.flags, name) || among(&valued, name));
-    if known && usage.urls.len() == options.positional.len() {
+    // A format can come from a file, and name one to write.
+    let files = |format: &Word| {
+        format.has_expansion() || format.prefix().starts_with('@') || format.spelled().contains("%output")
+    };
+    if known && !options.values("-w --write-out").any(files) && usage.urls.len() == options.positional.len() {
         usage.transfer = Some(if options.has(manual.sent) { "upload" } else { "download" });
     }
 }

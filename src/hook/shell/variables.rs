@@ -1,5 +1,6 @@
 //! The variables whose values a command's own text gives away.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
@@ -11,6 +12,10 @@ use crate::model::command::{Simple, Word};
 
 /// A part with more combinations of values than this keeps its variables.
 const MOST_SPELLINGS: usize = 64;
+/// So does a longer part, one that its values would make this much longer, and any after this many variables.
+const LONGEST_PART: usize = 16 << 10;
+const MOST_GROWTH: usize = 64 << 10;
+const MOST_LOOKUPS: usize = 512;
 const EXPORTERS: [&str; 6] = ["export", "env", "declare", "local", "readonly", "typeset"];
 /// These set variables that their text does not show as `name=`.
 const SETTERS: [&str; 7] = ["read", "mapfile", "readarray", "getopts", "unset", "eval", "let"];
@@ -71,6 +76,7 @@ pub struct Scope<'a> {
     assignments: HashMap<String, usize>,
     /// Whether any may change unseen.
     volatile: bool,
+    lookups: Cell<usize>,
 }
 
 impl<'a> Scope<'a> {
@@ -87,22 +93,30 @@ impl<'a> Scope<'a> {
             *assignments.entry(name).or_default() += 1;
         }
         let volatile = parts.iter().flat_map(|part| part.runs()).any(|run| sets_unseen(run.words()));
-        Scope { parts, places, outermost, assignments, volatile }
+        Scope { parts, places, outermost, assignments, volatile, lookups: Cell::new(0) }
     }
 
     /// `part` with each combination of its known variables' values filled in; none if it has no such variable.
     pub fn spellings(&self, part: &Simple) -> Vec<Command> {
         let mut texts = vec![part.text.clone()];
-        if !part.text.contains('$') {
+        if !part.text.contains('$') || part.text.len() > LONGEST_PART {
             return Vec::new();
         }
         let names: std::collections::BTreeSet<&str> =
             EXPANSION.captures_iter(&part.text).map(|found| name(&found)).collect();
         for wanted in names {
-            let Some(values) = self.values(part, wanted).filter(|values| values.len() * texts.len() <= MOST_SPELLINGS)
-            else {
-                continue;
+            self.lookups.update(|lookups| lookups + 1);
+            if self.lookups.get() > MOST_LOOKUPS {
+                break;
+            }
+            let uses = |text: &str| EXPANSION.captures_iter(text).filter(|found| name(found) == wanted).count();
+            // Between single quotes it is text to this shell, and may be another variable to the next.
+            let quoted = part.words.iter().flat_map(Word::pieces).any(|piece| uses(piece) > 0);
+            let few = |values: &Vec<String>| {
+                let growth = values.iter().map(String::len).sum::<usize>() * uses(&part.text) * texts.len();
+                values.len() * texts.len() <= MOST_SPELLINGS && growth <= MOST_GROWTH
             };
+            let Some(values) = self.values(part, wanted).filter(|values| !quoted && few(values)) else { continue };
             let fill = |text: &String, value: &str| {
                 let replace = |found: &Captures| {
                     if name(found) == wanted { value } else { found.get_match().as_str() }.to_owned()
@@ -123,13 +137,24 @@ impl<'a> Scope<'a> {
             ("(nproc)", ..) => return Some(vec!["1".into()]),
             _ if self.volatile => return None,
             ("(pwd)" | "PWD", 0, None) => {
-                // `$PWD-old` is a folder beside this one.
-                let mut rests = EXPANSION.find_iter(&part.text).filter_map(|found| part.text.get(found.end()..));
-                let whole =
-                    rests.all(|rest| rest.trim_start_matches('"').chars().next().is_none_or(|c| "/ :".contains(c)));
+                // `$PWD-old` is a folder beside this one, and `/$PWD` is not `/.`.
+                let whole = EXPANSION
+                    .find_iter(&part.text)
+                    .filter(|found| found.as_str().to_lowercase().contains("pwd"))
+                    .all(|found| {
+                        let (before, rest) = (part.text.get(..found.start()), part.text.get(found.end()..));
+                        let before = before.unwrap_or_default().trim_end_matches('"');
+                        (before.is_empty() || [" ", "=", ":", " -I", " -L"].iter().any(|lead| before.ends_with(lead)))
+                            && rest
+                                .unwrap_or_default()
+                                .trim_start_matches('"')
+                                .chars()
+                                .next()
+                                .is_none_or(|c| "/ :".contains(c))
+                    });
                 return whole.then(|| vec![".".into()]);
             }
-            ("HOME", 0, None) => return self.places.home.as_ref().map(|_| vec!["~".into()]),
+            ("HOME", 0, None) => vec![Word::plain(self.places.home.as_ref()?.to_str()?)],
             // Only at the very start is the working folder sure to be the call's own.
             ("(git rev-parse --show-toplevel)", ..)
                 if self.parts.first().is_some_and(|first| std::ptr::eq(*first, part)) && self.outermost =>
