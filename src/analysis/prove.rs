@@ -105,9 +105,9 @@ fn extended(program: &Program, text: String) -> Result<Arc<Program>, lang::Diagn
 /// Gives `report` the answer for each invariant on each of its tools, for as long as it wants more about that invariant.
 fn check(program: &Arc<Program>, steps: u64, report: &mut dyn FnMut(usize, usize, Answer) -> bool) {
     let policies = Policies::new(program, None, Work::new(steps));
-    let claims: Vec<Claim> =
-        program.invariants.iter().map(|invariant| Claim { program, invariant, witnessing: OnceCell::new() }).collect();
-    let mut wanted = vec![true; claims.len()];
+    // A claim can hold a copy of the whole policy, so only the last is kept.
+    let mut last: Option<Claim> = None;
+    let mut wanted = vec![true; program.invariants.len()];
     let mut by_tool: Vec<Vec<(usize, &Formula)>> = vec![Vec::new(); program.tools.len()];
     for (position, invariant) in program.invariants.iter().enumerate() {
         for (tool, when) in &invariant.tools {
@@ -120,9 +120,12 @@ fn check(program: &Arc<Program>, steps: u64, report: &mut dyn FnMut(usize, usize
         let (mut problem, [Some(reader), _]) = policies.calls(&tool.name, Memory::Empty) else { continue };
         let judged = reader.judge(&mut problem);
         for (invariant, when) in conditions {
-            let (Some(claim), Some(wanted @ true)) = (claims.get(invariant), wanted.get_mut(invariant)) else {
+            let (Some(stated), Some(wanted @ true)) = (program.invariants.get(invariant), wanted.get_mut(invariant))
+            else {
                 continue;
             };
+            last.take_if(|claim| claim.invariant.name != stated.name);
+            let claim = &*last.get_or_insert_with(|| Claim { program, invariant: stated, witnessing: OnceCell::new() });
             let holds = reader.formula(&mut problem, when);
             // As with a `deny`, a condition that is unknown has to ask at least.
             let unattended = problem.circuit.all([holds.maybe, judged.allows]);
@@ -190,7 +193,7 @@ impl Claim<'_> {
                 && run_test(program, &Test { name: String::new(), steps, span: Span::default() }).failure.is_none()
         };
         let witnessed = |verdict: &Verdict| {
-            self.witnessing().is_some_and(|program| passes(program, steps(*verdict, vec![WITNESS.into()])))
+            self.witnessing(work).is_some_and(|program| passes(program, steps(*verdict, vec![WITNESS.into()])))
         };
         if !(passes(self.program, steps(verdict, Vec::new())) && enough.iter().any(witnessed)) {
             untold.get_or_insert(example);
@@ -200,10 +203,11 @@ impl Claim<'_> {
         Some(Counterexample { example, verdict, test })
     }
 
-    fn witnessing(&self) -> Option<&Arc<Program>> {
+    fn witnessing(&self, work: &Work) -> Option<&Arc<Program>> {
         static HEAD: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r"\A(?:#.*\n|[^#])*?\bnever(?:\s|#.*)+(?:unattended|permitted)\b").ok());
         let compile = || {
+            work.spend(self.program.files.iter().map(|file| file.text.len()).sum());
             let rule = HEAD.as_ref()?.replace(self.program.text(self.invariant.span), format!("deny {WITNESS}"));
             extended(self.program, rule.into_owned()).ok()
         };

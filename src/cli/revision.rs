@@ -1,7 +1,8 @@
 //! Reads a policy as it stands in a git revision.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
 
@@ -59,7 +60,7 @@ impl Repository<'_> {
             match details.as_slice() {
                 _ if path.split('/').any(|part| part.starts_with('.')) => {}
                 // What a link or a submodule leads to could hold a `deny`.
-                ["120000" | "160000", ..] if is_policy != Some(false) => {
+                ["120000" | "160000", ..] if is_policy == Some(true) || !self.leads_to_a_file(name, path)? => {
                     bail!("{path} is a link or a submodule; check the revision out")
                 }
                 [_, "blob", object, size] if is_policy == Some(true) => {
@@ -72,8 +73,21 @@ impl Repository<'_> {
         Ok(files)
     }
 
+    /// Whether `path`, below the tree called `name`, is a link to a file of the same revision.
+    fn leads_to_a_file(&self, name: &str, path: &str) -> anyhow::Result<bool> {
+        let (question, mut asking) = std::io::pipe()?;
+        writeln!(asking, "{name}{}{path}", if name.ends_with([':', '/']) { "" } else { "/" })?;
+        drop(asking);
+        Ok(self.git_on(question.into(), &["cat-file", "--batch-check=%(objecttype)", "--follow-symlinks"])? == "blob\n")
+    }
+
     fn git(&self, args: &[&str]) -> anyhow::Result<String> {
-        let output = Command::new("git").current_dir(self.0).args(args).output().context("cannot run git")?;
+        self.git_on(Stdio::null(), args)
+    }
+
+    fn git_on(&self, input: Stdio, args: &[&str]) -> anyhow::Result<String> {
+        let output = Command::new("git").current_dir(self.0).args(args).stdin(input).output();
+        let output = output.context("cannot run git")?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
         String::from_utf8(output.stdout).context("it is not UTF-8 text")
     }

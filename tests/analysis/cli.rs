@@ -85,12 +85,46 @@ fn markdown_keeps_a_policys_text_as_text() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn diff_reads_git_revisions() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     fs::create_dir_all(folder.join("rules/.old")).unwrap();
     fs::write(folder.join("rules/main.gate"), POLICY).unwrap();
     fs::write(folder.join("rules/.old/broken.gate"), "not a policy").unwrap();
+    commit(folder);
+    fs::write(folder.join("rules/main.gate"), lax()).unwrap();
+    for [old, new] in
+        [["HEAD", "rules"], ["HEAD", "rules/main.gate"], ["HEAD:rules", "rules"], ["HEAD:rules/main.gate", "rules"]]
+    {
+        assert_eq!(command(folder, &["diff", old, new]).status, 1, "{old} {new}");
+        assert_eq!(command(folder, &["diff", new, old]).status, 0, "{new} {old}");
+    }
+    assert_eq!(command(folder, &["diff", "HEAD", "HEAD:rules"]).out, "no change in meaning\n");
+    let missing = command(folder, &["diff", "nowhere", "rules"]);
+    assert!(missing.status == 2 && missing.err.contains("nowhere is no file or folder"), "{missing:?}");
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs git"]
+fn diff_does_not_skip_a_linked_folder_in_a_revision() {
+    let folder = folder_with(POLICY);
+    let folder = folder.path();
+    fs::create_dir_all(folder.join(".more")).unwrap();
+    fs::write(folder.join(".more/deny.gate"), "deny everything on *").unwrap();
+    std::os::unix::fs::symlink("policy.gate", folder.join("copy.txt")).unwrap();
+    commit(folder);
+    assert_eq!(command(folder, &["diff", "HEAD", "."]).status, 0);
+
+    std::os::unix::fs::symlink(".more", folder.join("rules.d")).unwrap();
+    commit(folder);
+    fs::remove_file(folder.join("rules.d")).unwrap();
+    let ran = command(folder, &["diff", "HEAD", "."]);
+    assert!(ran.status == 2 && ran.err.contains("rules.d is a link"), "{ran:?}");
+}
+
+fn commit(folder: &std::path::Path) {
     for args in [
         &["init", "-q"][..],
         &["add", "."],
@@ -107,16 +141,6 @@ fn diff_reads_git_revisions() {
                 .success()
         );
     }
-    fs::write(folder.join("rules/main.gate"), lax()).unwrap();
-    for [old, new] in
-        [["HEAD", "rules"], ["HEAD", "rules/main.gate"], ["HEAD:rules", "rules"], ["HEAD:rules/main.gate", "rules"]]
-    {
-        assert_eq!(command(folder, &["diff", old, new]).status, 1, "{old} {new}");
-        assert_eq!(command(folder, &["diff", new, old]).status, 0, "{new} {old}");
-    }
-    assert_eq!(command(folder, &["diff", "HEAD", "HEAD:rules"]).out, "no change in meaning\n");
-    let missing = command(folder, &["diff", "nowhere", "rules"]);
-    assert!(missing.status == 2 && missing.err.contains("nowhere is no file or folder"), "{missing:?}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use gatewright::analysis::Subject;
 
-use crate::{changes, directions, edit};
+use crate::{changes, compile, directions, edit};
 
 const POLICY: &str = r#"
 label secret
@@ -212,4 +212,57 @@ fn a_shallower_untrusted_path_or_other_facts_may_permit_more() {
     let shallow = policy(r#"returns untrusted at "$.note" returns untrusted at "$.*.note""#);
     assert_eq!(directions(&changes(&deep, &shallow))[0], Some(true));
     assert_eq!(directions(&changes(&deep, &format!("facts \"Anything.\"\n{deep}")))[0], None);
+}
+
+#[test]
+fn undeclared_arguments_are_saved_too() {
+    let policy = |clause: &str| format!("tool note(..) {{ {clause} }}\nallow a on *\n");
+    assert_eq!(directions(&changes(&policy(""), &policy("saves nothing"))), [Some(true), Some(false)]);
+}
+
+#[test]
+fn a_looser_bound_is_reported_even_with_no_example() {
+    let policy = |bound: &str| format!("tool read() {{ returns trusted at \"$.a\" {bound} }}\nallow a on *\n");
+    for (tight, loose) in [
+        ("as { id: int }", "as { id: int, .. }"),
+        ("as { id: int }", "as { id: int, note: text? }"),
+        ("as url max 5", "as url max 8"),
+        ("max 2000000", ""),
+    ] {
+        let (tight, loose) = (policy(tight), policy(loose));
+        assert_ne!(directions(&changes(&tight, &loose))[0], Some(false), "{loose}");
+        assert_eq!(directions(&changes(&loose, &tight))[0], Some(false), "{tight}");
+    }
+    assert!(changes(&policy("as { a: int, b: text }"), &policy("as { b: text, a: int }")).is_empty());
+}
+
+#[test]
+fn a_label_that_an_allow_looks_for_among_sources_permits_more() {
+    let policy = "label seen tool read() { returns untrusted } tool use(a: text)
+        allow a on read allow b on use when seen in sources(args.a)";
+    assert_eq!(directions(&changes(policy, &edit(policy, "untrusted", "untrusted with seen")))[0], Some(true));
+}
+
+#[test]
+fn no_work_limit_hides_a_widening() {
+    let policy = |most: u32| {
+        let when = format!("any n in args.l: any m in args.l: n < m and m < {most}");
+        compile(&format!("tool read(l: [int]) {{ returns trusted when {when} }} allow a on *"))
+    };
+    for steps in (1..1500).step_by(7) {
+        assert_ne!(directions(&gatewright::analysis::diff(&policy(5), &policy(6), steps))[0], Some(false), "{steps}");
+    }
+}
+
+#[test]
+fn a_far_list_position_is_paid_for_before_it_is_made() {
+    let policy = |at: u64| format!("tool read() {{ returns trusted at \"$[{at}][{at}]\" }} allow a on *");
+    assert_eq!(directions(&changes(&policy(1 << 40), &policy(1 << 41)))[0], None);
+}
+
+#[test]
+fn many_rules_that_remember_are_compared_within_the_limit() {
+    let rules: String = (0..500).map(|n| format!("confirm c{n} on t when args.a > {n} remember args.s\n")).collect();
+    let [old, new] = ["a", "b"].map(|name| compile(&format!("tool t(a: int, s: text) allow {name} on t {rules}")));
+    assert!(gatewright::analysis::diff(&old, &new, 1_000_000).is_empty());
 }

@@ -1,8 +1,8 @@
 //! On generated policies, `prove` and `diff` say what evaluating every call says.
 
+use fastrand::Rng;
 use gatewright::analysis::{self, Answer, STEPS};
 
-use crate::oracle::Random;
 use crate::themes::{self, Theme};
 use crate::{assert_reproduces, compile, directions};
 
@@ -30,21 +30,22 @@ impl Tally {
 fn compare(theme: &Theme, seeds: std::ops::Range<u64>, complete: bool) -> Tally {
     let mut tally = Tally::default();
     for seed in seeds {
-        let random = &mut Random(seed);
-        let rule = |random: &mut Random, number: usize| {
-            let effect = if number == 0 { "allow" } else { *random.pick(&["allow", "confirm", "confirm", "deny"]) };
-            let depth = random.below(3);
+        let random = &mut Rng::with_seed(seed);
+        let rule = |random: &mut Rng, number: usize| {
+            let effect =
+                if number == 0 { "allow" } else { random.choice(["allow", "confirm", "confirm", "deny"]).unwrap() };
+            let depth = random.usize(..3);
             format!("{effect} r{number} on t when {}\n", theme.condition(random, depth, false))
         };
-        let mut rules: Vec<String> = (0..2 + random.below(3)).map(|number| rule(random, number)).collect();
+        let mut rules: Vec<String> = (0..2 + random.usize(..3)).map(|number| rule(random, number)).collect();
         let old = format!("{}\n{}", theme.declarations, rules.concat());
-        let changed = random.below(rules.len());
+        let changed = random.usize(..rules.len());
         rules[changed] = rule(random, changed);
         let new = format!("{}\n{}", theme.declarations, rules.concat());
 
         let claim = format!(
             "{old}invariant i never {} on t when {}",
-            random.pick(&["unattended", "permitted"]),
+            random.choice(["unattended", "permitted"]).unwrap(),
             theme.condition(random, 2, false)
         );
         let program = compile(&claim);

@@ -188,3 +188,27 @@ fn a_value_may_equal_a_part_of_itself() {
         invariant i never permitted on open when trust(args.repo) < user";
     holds_until(policy, &[("allow a on open when trust(args.repo.name) == user and", "allow a on open when")]);
 }
+
+#[test]
+fn what_is_asked_of_a_name_is_not_asked_of_the_whole_text() {
+    let policy = r#"pattern keys: regex = ["[a-c]{3}/[a-z]+"]
+        tool read(key: text)
+        allow a on read when args.key.name != "root"
+        invariant i never permitted on read when args.key matches keys and args.key.name == "root""#;
+    holds_until(policy, &[(r#"!= "root""#, r#"!= "admin""#)]);
+}
+
+#[test]
+fn quantifiers_over_written_lists_stop_at_the_work_limit() {
+    let binders: String = (0..40).map(|n| format!("any v{n} in [1, 2, 3]: v{n} != args.a and ")).collect();
+    let policy = format!("tool t(a: int) allow a on t when {binders}true invariant i never permitted on t");
+    let [proof] = analysis::prove(&compile(&policy), 10_000).try_into().unwrap();
+    assert!(matches!(&proof.answer, Answer::Unknown { cause } if cause.contains("work limit")), "{proof:?}");
+}
+
+#[test]
+fn values_that_equal_one_literal_are_equal() {
+    let policy = r#"tool t(a: text, b: text) allow a on t when args.a != args.b
+        invariant i never permitted on t when args.a == "x" and args.b == "x""#;
+    holds_until(policy, &[(r#"b == "x""#, r#"b == "y""#)]);
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use fastrand::Rng;
 use gatewright::analysis::{self, Answer, STEPS};
 use gatewright::lang::TestStep;
 use gatewright::model::{Json, Trust};
@@ -10,7 +11,7 @@ use gatewright::scenario::run_test;
 use gatewright::{Principal, Program, Request};
 use regex::Regex;
 
-use crate::oracle::{Case, Random};
+use crate::oracle::Case;
 use crate::{common, compile, directions};
 
 fn shipped() -> BTreeMap<String, String> {
@@ -122,23 +123,24 @@ fn cases(program: &Program) -> Vec<Case> {
             _ => {}
         }
     }
-    let random = &mut Random(7);
+    let random = &mut Rng::with_seed(7);
     let mut case = || {
-        let (tool, args, resource) = *random.pick(&calls);
-        let (mut args, other) = (args.to_vec(), random.pick(&calls).1);
-        if let (false, false, 0) = (args.is_empty(), other.is_empty(), random.below(2)) {
-            let position = random.below(args.len());
-            args[position].1 = random.pick(other).1.clone();
+        let (tool, args, resource) = *random.choice(&calls).unwrap();
+        let (mut args, other) = (args.to_vec(), random.choice(&calls).unwrap().1);
+        if let (false, false, 0) = (args.is_empty(), other.is_empty(), random.usize(..2)) {
+            let position = random.usize(..args.len());
+            args[position].1 = random.choice(other).unwrap().1.clone();
         }
         let request = Request {
             resource: resource.clone(),
-            ..Request::new(random.pick(&principals).clone(), tool.clone(), Json::Object(args))
+            ..Request::new(random.choice(&principals).unwrap().clone(), tool.clone(), Json::Object(args))
         };
-        let labels: Vec<_> = program.labels.iter().filter(|_| random.below(3) == 0).cloned().collect();
-        let carried = labels.iter().filter(|_| random.below(2) == 0).cloned().collect();
-        let past = *random.pick(&[0, 0, 0, 5, 50, 500, 5000, 50_000]);
-        let (trust, tainted, remembered) = (*random.pick(&Trust::ALL), random.below(2) == 0, random.below(4) == 0);
-        Case { request, trust, tainted, labels, carried, remembered, past: [past * random.below(2) as u32, past] }
+        let labels: Vec<_> = program.labels.iter().filter(|_| random.usize(..3) == 0).cloned().collect();
+        let carried = labels.iter().filter(|_| random.usize(..2) == 0).cloned().collect();
+        let past = random.choice([0, 0, 0, 5, 50, 500, 5000, 50_000]).unwrap();
+        let (trust, tainted, remembered) =
+            (random.choice(Trust::ALL).unwrap(), random.usize(..2) == 0, random.usize(..4) == 0);
+        Case { request, trust, tainted, labels, carried, remembered, past: [past * random.usize(..2) as u32, past] }
     };
     (0..1000).map(|_| case()).collect()
 }

@@ -1,10 +1,11 @@
 //! Families of small policies, each with the calls that it is checked against.
 
+use fastrand::Rng;
 use gatewright::model::Trust;
 use gatewright::{Principal, Request};
 use serde_json::{Value, json};
 
-use crate::oracle::{Case, Random};
+use crate::oracle::Case;
 
 pub struct Theme {
     pub declarations: String,
@@ -16,13 +17,17 @@ pub struct Theme {
 }
 
 impl Theme {
-    pub fn condition(&self, random: &mut Random, depth: usize, item: bool) -> String {
-        match random.below(if depth == 0 { 1 } else { 6 }) {
-            _ if !item && !self.item_atoms.is_empty() && random.below(3) == 0 => {
-                format!("({} d in args.to: {})", random.pick(&["any", "all"]), self.condition(random, 1, true))
+    pub fn condition(&self, random: &mut Rng, depth: usize, item: bool) -> String {
+        match random.usize(..if depth == 0 { 1 } else { 6 }) {
+            _ if !item && !self.item_atoms.is_empty() && random.usize(..3) == 0 => {
+                format!(
+                    "({} d in args.to: {})",
+                    random.choice(["any", "all"]).unwrap(),
+                    self.condition(random, 1, true)
+                )
             }
-            0 | 1 if item => (*random.pick(self.item_atoms)).to_owned(),
-            0 | 1 => random.pick(&self.atoms).clone(),
+            0 | 1 if item => (*random.choice(self.item_atoms).unwrap()).to_owned(),
+            0 | 1 => random.choice(&self.atoms).unwrap().clone(),
             2 => format!("not ({})", self.condition(random, depth - 1, item)),
             joint => {
                 let [left, right] = [(); 2].map(|()| self.condition(random, depth - 1, item));

@@ -1,5 +1,7 @@
 //! Changes to `verify` and `saves`, which alter later evidence and no rule.
 
+use std::collections::BTreeSet;
+
 use super::{Change, Direction, Line, Subject};
 use crate::analysis::encode::Reader;
 use crate::analysis::example::duration;
@@ -19,8 +21,11 @@ enum Kept {
 pub(super) fn changes(readers: [&Reader; 2]) -> Vec<Change> {
     let [old, new] = readers.map(|reader| reader.tool);
     let mut found: Vec<(Direction, Subject, String)> = verify(old, new).into_iter().collect();
-    for field in new.args.fields.iter().filter(|field| old.args.position(&field.name).is_some()) {
-        let name = &field.name;
+    let declared = old.args.fields.iter().chain(&new.args.fields).map(|field| Some(field.name.as_str()));
+    let takes = |tool: &Tool, name| tool.args.open || position(tool, name).is_some();
+    // `None` stands for the arguments that only `..` lets through.
+    let names: BTreeSet<_> = declared.chain([None]).filter(|name| takes(old, *name) && takes(new, *name)).collect();
+    for name in names {
         let (direction, what) = match (kept(old, name), kept(new, name)) {
             (before, after) if before == after => continue,
             (_, Kept::Nothing) => (Direction::Permitted, "is no longer followed when it is read back".to_owned()),
@@ -38,7 +43,8 @@ pub(super) fn changes(readers: [&Reader; 2]) -> Vec<Change> {
             }
             (_, _) => (Direction::Permitted, "can come back trusted in another conversation".to_owned()),
         };
-        found.push((direction, Subject::Saves, format!("`{name}` {what}")));
+        let name = name.map_or_else(|| "an undeclared argument".to_owned(), |name| format!("`{name}`"));
+        found.push((direction, Subject::Saves, format!("{name} {what}")));
     }
     let lines = || {
         [Side::Old, Side::New]
@@ -66,10 +72,14 @@ fn verify(old: &Tool, new: &Tool) -> Option<(Direction, Subject, String)> {
         .then(|| (direction, Subject::Verify, format!("the check on reading removes {is}, where it removed {was}")))
 }
 
-fn kept(tool: &Tool, name: &str) -> Kept {
+fn position(tool: &Tool, name: Option<&str>) -> Option<usize> {
+    tool.args.position(name?)
+}
+
+fn kept(tool: &Tool, name: Option<&str>) -> Kept {
     match &tool.saves {
         Saves::Unknown => Kept::Distrust,
-        Saves::Args { args, lifetime } if tool.args.position(name).is_some_and(|position| args.contains(&position)) => {
+        Saves::Args { args, lifetime } if position(tool, name).is_some_and(|position| args.contains(&position)) => {
             Kept::Worth(lifetime.unwrap_or(u64::MAX))
         }
         Saves::Args { .. } | Saves::Nothing => Kept::Nothing,

@@ -35,6 +35,9 @@ impl Heirs {
             (named.collect::<BTreeMap<_, _>>(), judged.permits)
         });
         for (name, fired) in &old {
+            if !problem.work.spend(new.len() / 8) {
+                return;
+            }
             self.conditions.entry((*name).clone()).or_default().push((tool.clone(), *fired));
             // A rule that keeps its condition, or else its name, is its own heir.
             let same = new
@@ -44,9 +47,15 @@ impl Heirs {
                 .map(|(heir, _)| *heir);
             let kept = same.or(new.contains_key(name).then_some(*name));
             for (heir, fires) in new.iter().filter(|(heir, _)| kept.is_none_or(|kept| kept == **heir)) {
-                let others = new.values().filter(|other| *other != fires).map(|other| !*other);
-                let alone = problem.circuit.all(others.chain([*fired, *fires, permits]));
-                if kept.is_some() || !problem.is_impossible(alone) {
+                if problem.work.is_spent() {
+                    return;
+                }
+                let mut asks_alone = || {
+                    let others = new.values().filter(|other| *other != fires).map(|other| !*other);
+                    let alone = problem.circuit.all(others.chain([*fired, *fires, permits]));
+                    !problem.is_impossible(alone)
+                };
+                if kept.is_some() || asks_alone() {
                     self.legacies
                         .entry((*heir).clone())
                         .or_default()

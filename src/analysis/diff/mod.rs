@@ -2,6 +2,7 @@
 
 mod calls;
 mod declarations;
+mod documents;
 mod impact;
 mod lines;
 mod memories;
@@ -113,6 +114,7 @@ pub fn diff(old: &Program, new: &Program, steps: u64) -> Vec<Change> {
     let mut changes = Vec::new();
     for name in names {
         let (mut problem, readers) = policies.calls(name, Memory::ByValue);
+        let first = changes.len();
         let of_calls = calls::changes(&mut problem, &policies, name, &readers);
         // The results of a tool that is new, or gone, need no entry beside the one that says so.
         if readers.iter().all(Option::is_some) || of_calls.is_empty() {
@@ -134,6 +136,11 @@ pub fn diff(old: &Program, new: &Program, steps: u64) -> Vec<Change> {
         if let [Some(old), Some(new)] = &readers {
             changes.extend(declarations::changes([old, new]));
             heirs.note(&mut problem, [old, new]);
+        }
+        // Past the limit conditions are no longer read, so those that differ can look alike.
+        let permitted = |change: &Change| change.direction == Direction::Permitted;
+        if problem.work.is_spent() && !changes.get(first..).unwrap_or_default().iter().any(permitted) {
+            changes.push(Change::unknown(name, Direction::Permitted, Subject::Verdict, &Doubt::Work(steps)));
         }
     }
     changes.extend(heirs.changes(&policies));

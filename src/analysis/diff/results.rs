@@ -7,17 +7,14 @@ use std::collections::BTreeSet;
 
 use smol_str::SmolStr;
 
+use super::documents::Documents;
 use super::{Change, Direction, Line, Subject};
 use crate::analysis::encode::Reader;
 use crate::analysis::example::{Example, evaluate};
-use crate::analysis::solver::{Doubt, Lit, Outcome, Problem, Rails, Side, Work, World, sample};
-use crate::lang::{Atom, Formula, Program, Returns, Step};
-use crate::model::{Json, Trust, Truth, Type, Verdict};
+use crate::analysis::solver::{Doubt, Lit, Outcome, Problem, Rails, Side, World};
+use crate::lang::{Atom, Formula, Program, Returns};
+use crate::model::{Field, Json, Trust, Truth, Type, Verdict};
 use crate::provenance::{Clause, ODD_FIELD, Reading};
-
-/// What reading one document costs in steps.
-const DOCUMENT_STEPS: usize = 100;
-const LONGEST_FIELD: usize = 1 << 20;
 
 /// The evidence of which a policy's rules permit more the *worse* it is.
 #[derive(Default)]
@@ -49,6 +46,11 @@ impl Contrary {
                 Some(Atom::Label(labels) | Atom::Carried(labels)) if permits => {
                     self.labels.extend(program.label_names(*labels))
                 }
+                Some(Atom::Source(_, sources)) if permits => {
+                    self.distrust |= sources.iter().any(|source| source == Trust::Untrusted.as_str());
+                    let labels = sources.iter().filter_map(|source| source.strip_prefix(Atom::LABELLED));
+                    self.labels.extend(labels.map(SmolStr::new));
+                }
                 _ => {}
             },
         }
@@ -75,6 +77,10 @@ pub(super) fn changes<'p>(
             .map(|(reader, clause)| (meaning(reader.program, clause), reader.formula(problem, &clause.when), clause))
             .collect::<Vec<_>>()
     });
+    // Each clause is compared with each of the other policy.
+    if !problem.work.spend(clauses.iter().map(Vec::len).product()) {
+        return Vec::new();
+    }
     let lacking = |side: Side| {
         let theirs = side.other().of(clauses.each_ref());
         side.of(clauses.each_ref())
@@ -93,7 +99,7 @@ pub(super) fn changes<'p>(
     let all: Vec<&Returns> = clauses.iter().flatten().map(|(.., clause)| *clause).collect();
     let conditions: Vec<Lit> =
         clauses.iter().flatten().flat_map(|(_, Rails { surely, maybe }, _)| [*surely, *maybe]).collect();
-    let documents = documents(&all, &problem.work);
+    let documents = Documents::new(&all, &problem.work);
     let conditional = all.iter().any(|clause| clause.when != Formula::Const(true));
 
     let mut changes: Vec<Change> = Vec::new();
@@ -113,7 +119,8 @@ pub(super) fn changes<'p>(
         let seen = problem.circuit.all(conditions.iter().zip(held).map(|(lit, holds)| lit.apply_sign(holds)));
         unseen.push(!seen);
         met.push(truths.clone());
-        for document in documents.iter().map(Some).chain([None]).take_while(|_| problem.work.spend(DOCUMENT_STEPS)) {
+        for document in documents.iter(&problem.work).map(Some).chain([None]) {
+            let document = document.as_ref();
             let [old, new] = [Side::Old, Side::New].map(|side| {
                 read(side.of(readers.each_ref()).as_ref(), side.of(truths.each_ref()).as_slice(), document)
             });
@@ -136,7 +143,38 @@ pub(super) fn changes<'p>(
             }
         }
     }
+    let loosened = lacking(Side::Old).any(|(.., old)| lacking(Side::New).any(|(.., new)| may_loosen(old, new)));
+    if loosened && !changes.iter().any(|change| change.direction == Direction::Permitted) {
+        let summary = "an `as` or `max` may take more than it did, and no result that was tried shows it".to_owned();
+        let change = Change::new(tool, Direction::Permitted, Subject::Result, summary);
+        changes.push(Change { certain: false, lines, ..change });
+    }
     changes
+}
+
+/// Whether `new` stands in for `old`, and may take a field that `old` finds odd. No set of documents rules that out.
+fn may_loosen(old: &Returns, new: &Returns) -> bool {
+    let [was, is] = [old, new].map(|clause| clause.kind.as_ref().unwrap_or(&Type::Json));
+    (&old.at, old.trust, old.saved) == (&new.at, new.trust, new.saved)
+        && (new.max.unwrap_or(usize::MAX) > old.max.unwrap_or(usize::MAX) || !is_within(is, was))
+}
+
+/// Whether all that is of the type `narrow` is surely of the type `wide` too.
+fn is_within(narrow: &Type, wide: &Type) -> bool {
+    match (narrow, wide) {
+        (_, Type::Json) | (Type::Int, Type::Decimal) => true,
+        (Type::Email | Type::Host | Type::Url | Type::Path | Type::Command, Type::Text) => true,
+        (Type::List(narrow), Type::List(wide)) if **wide != Type::Text => is_within(narrow, wide),
+        (Type::Record(narrow), Type::Record(wide)) => {
+            let fits = |field: &Field| match narrow.fields.iter().find(|same| same.name == field.name) {
+                Some(same) => same.optional <= field.optional && is_within(&same.ty, &field.ty),
+                None => field.optional && !narrow.open,
+            };
+            let declared = || !narrow.open && narrow.fields.iter().all(|field| wide.position(&field.name).is_some());
+            wide.fields.iter().all(fits) && (wide.open || declared())
+        }
+        _ => narrow == wide,
+    }
 }
 
 /// All that a clause says, but for its condition.
@@ -208,93 +246,6 @@ fn differences(before: &Worth, after: &Worth, contrary: &Contrary) -> Vec<(Direc
     let added =
         added.map(|label| (tighter(contrary.labels.contains(label)), format!("a result gains the label `{label}`")));
     trust.into_iter().chain(dropped).chain(added).collect()
-}
-
-/// Documents with one field each: at, above and below every place that one clause names, or two name together.
-fn documents(clauses: &[&Returns], work: &Work) -> Vec<Json> {
-    let mut leaves: Vec<Json> = vec!["text".into(), "two words".into(), Json::Int(7), Json::Float(1.5)];
-    leaves.extend(clauses.iter().filter_map(|clause| clause.kind.as_ref()).map(sample));
-    let lengths = clauses
-        .iter()
-        .filter_map(|clause| clause.max)
-        .filter(|most| *most < LONGEST_FIELD)
-        .flat_map(|most| [most, most + 1]);
-    let kinds: BTreeSet<(&str, &str)> = clauses.iter().map(|clause| padding(clause.kind.as_ref())).collect();
-    leaves.extend(lengths.flat_map(|length| {
-        kinds.iter().map(move |(start, end)| Json::from(format!("{start:1<0$}{end}", length.saturating_sub(end.len()))))
-    }));
-
-    let unnamed = |step: &Step| !clauses.iter().any(|clause| clause.at.contains(step));
-    let key = (1..).map(|length| Step::Key("x".repeat(length).into())).find(unnamed);
-    let index = (0..).map(Step::Index).find(unnamed);
-    let wildcards: Vec<Step> = [index, key].into_iter().flatten().collect();
-    let mut paths: Vec<Vec<Step>> = vec![Vec::new()];
-    let mut known = foldhash::HashSet::default();
-    for (ours, theirs) in clauses.iter().flat_map(|ours| clauses.iter().map(move |theirs| (&ours.at, &theirs.at))) {
-        for path in [ours.clone(), [ours.clone(), theirs.clone()].concat()]
-            .iter()
-            .flat_map(|path| instances(path, theirs, &wildcards))
-        {
-            let starts = (0..=path.len()).filter_map(|end| path.get(..end));
-            let around = starts.flat_map(|start| {
-                [start.to_vec()]
-                    .into_iter()
-                    .chain(wildcards.iter().map(move |step| [start, std::slice::from_ref(step)].concat()))
-            });
-            paths.extend(around.filter(|path| work.spend(path.len()) && known.insert(path.clone())));
-        }
-    }
-    // `..` also reaches deeper than any other clause does.
-    let deepest = clauses.iter().map(|clause| clause.at.len()).max().unwrap_or(0) + 1;
-    for clause in clauses.iter().filter(|clause| clause.at.contains(&Step::Below)) {
-        for (depth, filler) in (2..=deepest).flat_map(|depth| wildcards.iter().map(move |filler| (depth, filler))) {
-            let fill =
-                |step: &Step| if *step == Step::Below { vec![filler.clone(); depth] } else { vec![step.clone()] };
-            let deep = instances(&clause.at.iter().flat_map(fill).collect::<Vec<_>>(), &[], &wildcards);
-            paths.extend(deep.into_iter().filter(|path| work.spend(path.len()) && known.insert(path.clone())));
-        }
-    }
-    paths.sort_by_key(Vec::len);
-    let each = paths.iter().flat_map(|path| leaves.iter().map(move |leaf| path.iter().rev().fold(leaf.clone(), wrap)));
-    each.take_while(|_| work.spend(DOCUMENT_STEPS)).collect()
-}
-
-/// What stands around a run of digits in a value of this kind.
-fn padding(kind: Option<&Type>) -> (&'static str, &'static str) {
-    match kind {
-        Some(Type::Email) => ("", "@a.example"),
-        Some(Type::Host) => ("", ".example"),
-        Some(Type::Url) => ("a.example/", ""),
-        _ => ("", ""),
-    }
-}
-
-/// `path` with its wildcards filled in: by an unnamed step, or by what `other` has in the same place.
-fn instances(path: &[Step], other: &[Step], wildcards: &[Step]) -> Vec<Vec<Step>> {
-    const MOST: usize = 64;
-    let named = |step: &&Step| matches!(step, Step::Key(_) | Step::Index(_));
-    path.iter().fold(vec![Vec::new()], |starts, step| {
-        let longer = |start: &Vec<Step>| {
-            let fillers = other.get(start.len()).filter(named).into_iter().chain(wildcards);
-            let endings: Vec<Option<&Step>> = match step {
-                Step::Each => fillers.map(Some).collect(),
-                Step::Below => [None].into_iter().chain(fillers.map(Some)).collect(),
-                _ => vec![Some(step)],
-            };
-            endings.into_iter().map(|ending| start.iter().chain(ending).cloned().collect()).collect::<Vec<_>>()
-        };
-        starts.iter().flat_map(longer).take(MOST).collect()
-    })
-}
-
-fn wrap(inner: Json, step: &Step) -> Json {
-    match step {
-        Step::Key(key) => Json::Object(vec![(key.clone(), inner)]),
-        Step::Index(index) => {
-            Json::Array(std::iter::repeat_n(Json::Null, (*index).min(LONGEST_FIELD)).chain([inner]).collect())
-        }
-        Step::Each | Step::Below => inner,
-    }
 }
 
 fn shorten(document: &Json) -> String {

@@ -13,6 +13,10 @@ use crate::model::{Accessor, Labels, PatternKind, Quantity, Trust, Truth, Type, 
 impl<'p> Reader<'p> {
     /// Whether `formula` holds.
     pub fn formula(&self, problem: &mut Problem<'p>, formula: &'p Formula) -> Rails {
+        // Quantifiers over written lists multiply too. Past the limit nothing is solved, so any answer does.
+        if !problem.work.spend(1) {
+            return problem.known(Truth::False);
+        }
         match formula {
             Formula::Const(holds) => problem.known(Truth::from(*holds)),
             Formula::Atom(atom) => match self.program.atoms.get(*atom) {

@@ -9,6 +9,9 @@ use crate::analysis::solver::{Body, Content, Fact, Input, Lit, Node, Origin, Poi
 use crate::lang::{Control, Term};
 use crate::model::{Accessor, Decimal, Field, Truth, Type, Value};
 
+/// What reading one field of a record costs in steps.
+const FIELD_STEPS: usize = 20;
+
 /// A body that any item satisfies.
 pub(super) fn anything<'p>() -> Body<'p> {
     Rc::new(|problem, _| problem.known(Truth::True))
@@ -129,6 +132,10 @@ impl<'p> Reader<'p> {
         fields: &[Field],
         body: impl Fn(&mut Problem<'p>, Node) -> Rails,
     ) -> Rails {
+        // Each field is looked up among the others.
+        if !problem.work.spend(fields.len() * (FIELD_STEPS + fields.len() / 8)) {
+            return problem.known(Truth::False);
+        }
         let one = |field: &Field| {
             let value = self.field(problem, record, field);
             let parts = [has(problem, record, field).into(), body(problem, value)];

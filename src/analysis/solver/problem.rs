@@ -2,7 +2,7 @@
 //!
 //! Every clause stated here is true of every real call, so an unsatisfiable goal is a proof.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -37,7 +37,7 @@ pub struct Problem<'p> {
     pub(super) lists: Lists<'p>,
     pub(super) meanings: HashMap<Lit, Fact>,
     /// Literals that every example must get right, whether or not the goal needs them.
-    pub(super) watched: Vec<Lit>,
+    pub(super) watched: BTreeSet<Lit>,
     /// For each [`Distraction`], an assumption that rules it out.
     pub(super) plain: [Lit; 2],
     /// For each node, the literals that it is compared with.
@@ -57,7 +57,7 @@ impl Problem<'_> {
             work,
             lists: Lists::default(),
             meanings: HashMap::default(),
-            watched: Vec::new(),
+            watched: BTreeSet::new(),
             literals: HashMap::default(),
             facts: HashMap::default(),
             bounds: HashMap::default(),
@@ -85,9 +85,7 @@ impl Problem<'_> {
 
     /// Makes every example agree with the model about `lit`. Says whether that is new.
     pub fn watch(&mut self, lit: Lit) -> bool {
-        let new = !self.watched.contains(&lit);
-        self.watched.extend(new.then_some(lit));
-        new
+        self.watched.insert(lit)
     }
 
     /// Looks first for examples in which `lit` is false.

@@ -23,31 +23,27 @@ const LONGEST_BOUND: usize = 256;
 const STEPS_PER_BYTE: usize = 40;
 const ANYTHING: &str = "(?s:.*)";
 
-/// What the walk shows.
-pub enum Language {
-    /// The shortest text that passes.
-    Holds(String),
-    /// These answers contradict each other.
-    Empty(Vec<Lit>),
-    /// Neither.
-    Unsure,
+/// The shortest text that gives these answers, and has this `.name`. A [`Test::Below`] is about its length.
+pub fn shortest(tests: &[&Stated<Test>], name: Option<&str>, work: &Work) -> Option<String> {
+    let [(mut wanted, _), (barred, _)] = [true, false].map(|holds| expressed(tests, holds));
+    wanted.extend(name.map(|name| format!("(?:{ANYTHING}/)?{}", regex::escape(name))));
+    walk(&wanted, &barred, work)?
 }
 
-/// Searches for a text that gives these answers. A [`Test::Below`] is about its length.
-pub fn search(tests: &[&Stated<Test>], work: &Work) -> Language {
-    let expressed = tests.iter().filter_map(|test| Some((*test, expression(&test.fact)?)));
-    let (wanted, barred): (Vec<_>, Vec<_>) = expressed.partition(|(test, _)| test.holds);
-    let lits = |tests: &[(&Stated<Test>, String)]| tests.iter().map(|(test, _)| test.lit).collect::<Vec<_>>();
-    let texts = |tests: &[(&Stated<Test>, String)]| tests.iter().map(|(_, text)| text.clone()).collect::<Vec<_>>();
+/// Those of these answers that no text gives together, if that can be shown.
+pub fn conflict(tests: &[&Stated<Test>], work: &Work) -> Option<Vec<Lit>> {
+    let [(wanted, held), (barred, lacked)] = [true, false].map(|holds| expressed(tests, holds));
     // The fewer answers a law names, the more models it rules out.
-    match walk(&texts(&wanted), &[], work) {
-        Some(None) => Language::Empty(lits(&wanted)),
-        _ => match walk(&texts(&wanted), &texts(&barred), work) {
-            Some(Some(text)) => Language::Holds(text),
-            Some(None) => Language::Empty([lits(&wanted), lits(&barred)].concat()),
-            None => Language::Unsure,
-        },
+    if walk(&wanted, &[], work) == Some(None) {
+        return Some(held);
     }
+    (walk(&wanted, &barred, work) == Some(None)).then(|| [held, lacked].concat())
+}
+
+/// The expression and the literal of each test with this answer that has an expression.
+fn expressed(tests: &[&Stated<Test>], holds: bool) -> (Vec<String>, Vec<Lit>) {
+    let answered = tests.iter().filter(|test| test.holds == holds);
+    answered.filter_map(|test| Some((expression(&test.fact)?, test.lit))).unzip()
 }
 
 fn expression(test: &Test) -> Option<String> {

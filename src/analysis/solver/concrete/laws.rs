@@ -34,9 +34,22 @@ pub fn refute(problem: &mut Problem, asked: &Asked) -> bool {
         }
     }
     conflicts.extend(asked.classes.iter().filter_map(|class| in_class(problem, asked, class)));
+    conflicts.extend(asked.equal.iter().filter_map(|stated| apart_yet_alike(&problem.nodes, asked, stated)));
     let found = !conflicts.is_empty();
     conflicts.into_iter().for_each(|lits| problem.circuit.clause(lits.into_iter().map(|lit| !lit)));
     found
+}
+
+/// Two values are to differ, though both equal one literal.
+fn apart_yet_alike(nodes: &Nodes, asked: &Asked, stated: &Stated<(Node, Node, Rail)>) -> Option<Vec<Lit>> {
+    let (left, right, _) = stated.fact;
+    if stated.holds || !matches!(nodes.shape(left), Type::Text | Type::Email | Type::Account) {
+        return None;
+    }
+    let literal =
+        |node| asked.tests_of(node).iter().find(|test| test.holds && matches!(test.fact, Test::Is(_, Rail::Surely)));
+    let (ours, theirs) = (literal(left)?, literal(right)?);
+    (ours.fact == theirs.fact).then(|| vec![stated.lit, ours.lit, theirs.lit])
 }
 
 fn properties(nodes: &Nodes, asked: &Asked, node: Node) -> Vec<Property> {

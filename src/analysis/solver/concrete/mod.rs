@@ -110,6 +110,7 @@ fn build(
     let scope = filled(input(Input::Scope, record())?);
     let resource = filled(input(Input::Resource, record())?);
     let args = input(Input::Args, record())?.unwrap_or(Json::Object(Vec::new()));
+    work.spend([&args].into_iter().chain(&resource).chain(&scope).map(|json| json.to_string().len()).sum());
 
     let mut marks = BTreeMap::<String, (Value, Vec<&Stated<_>>)>::new();
     for (node, value) in builder.values.iter().filter(|(node, _)| asked.marks.contains_key(node)) {
@@ -133,7 +134,8 @@ fn numbers(problem: &Problem, asked: &Asked) -> Result<BTreeMap<Node, Decimal>, 
         asked.pieces.keys().copied().filter(|node| nodes.is_number(*node) && nodes.value(*node).is_none()).collect();
     // Sums are fixed last, so that they take what the amounts leave.
     numbers.sort_by_key(|node| matches!(nodes.origin(*node), Origin::Sum(_)));
-    let position = |node: Node| numbers.iter().position(|number| *number == node);
+    let positions: BTreeMap<Node, usize> = numbers.iter().copied().zip(0..).collect();
+    let position = |node: Node| positions.get(&node).copied();
     let mut system = System::default();
     for (number, node) in numbers.iter().enumerate() {
         let least = nodes.least(*node);
@@ -234,7 +236,11 @@ impl Builder<'_> {
         let mut items: Vec<Json> = items.into_iter().map(|item| self.json(item, None)).collect::<Result<_, _>>()?;
         // Repeating an item changes no quantifier.
         if let Some(first) = items.first().cloned() {
-            items.resize(self.length(list).clamp(count, LONGEST_LIST.max(count)), first);
+            let length = self.length(list).clamp(count, LONGEST_LIST.max(count));
+            if !self.work.spend((length - count) * first.to_string().len()) {
+                return Err(Obstacle::Stuck(Vec::new(), Doubt::Work(self.work.limit)));
+            }
+            items.resize(length, first);
         }
         Ok(items)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::automata::{self, Language};
+use super::automata;
 use super::candidates::{Seeds, Spellings, quoted};
 use super::overlap::{Item, items};
 use super::{Builder, Obstacle, Twin};
@@ -88,7 +88,7 @@ impl Builder<'_> {
                 }
                 Test::Contains(group) => seeds.inside.extend(items(group).first().and_then(|item| match item {
                     Item::Text(glob) => Some(glob.pieces().concat()),
-                    _ => self.shortest(&[test]),
+                    _ => automata::shortest(&[test], None, self.work),
                 })),
                 Test::Blank => known.push(String::new()),
                 Test::Below(_) => {}
@@ -128,7 +128,10 @@ impl Builder<'_> {
             known.extend(["https", "http", "ftp", ""].map(str::to_owned));
         }
         let is_text = *self.nodes.shape(node) == Type::Text;
-        let walked = std::iter::once_with(move || is_text.then(|| self.shortest(&self.text_tests(node))).flatten());
+        let names = seeds.parts.iter().filter(|(accessor, _)| *accessor == Accessor::Name);
+        let names: Vec<String> = names.map(|(_, name)| name.clone()).collect();
+        let walked = names.into_iter().map(Some).chain([None]).filter(move |_| is_text);
+        let walked = walked.map(move |name| automata::shortest(&self.text_tests(node), name.as_deref(), self.work));
         let all = known.into_iter().chain(seeds.spellings(self.nodes.shape(node))).chain(walked.flatten());
         let length = length.filter(|length| *length <= LONGEST_TEXT).map(|length| length.saturating_sub(room));
         Box::new(all.flat_map(move |text| {
@@ -137,14 +140,11 @@ impl Builder<'_> {
         }))
     }
 
-    fn shortest(&self, tests: &[&Stated<Test>]) -> Option<String> {
-        if let Language::Holds(text) = automata::search(tests, self.work) { Some(text) } else { None }
-    }
-
     /// The tests on a text, on those that equal it, and on their lengths.
     fn text_tests(&self, node: Node) -> Vec<&Stated<Test>> {
         let texts = self.asked.equals_of(node);
-        let lengths = texts.iter().flat_map(|text| self.asked.parts_of(self.nodes, *text)).map(|(_, length)| length);
+        let parts = texts.iter().flat_map(|text| self.asked.parts_of(self.nodes, *text));
+        let lengths = parts.filter(|(accessor, _)| *accessor == Accessor::Length).map(|(_, length)| length);
         texts.iter().copied().chain(lengths).flat_map(|node| self.asked.tests_of(node)).collect()
     }
 
@@ -228,7 +228,7 @@ impl Builder<'_> {
             .iter()
             .filter(|stated| involved.contains(&stated.fact.0) || involved.contains(&stated.fact.1));
         for text in involved.iter().filter(|node| *self.nodes.shape(**node) == Type::Text) {
-            if let Language::Empty(lits) = automata::search(&self.text_tests(*text), self.work) {
+            if let Some(lits) = automata::conflict(&self.text_tests(*text), self.work) {
                 let class = self.asked.classes.iter().find(|class| class.members.contains(text));
                 return Obstacle::Conflict(
                     [lits, class.map(|class| class.causes.clone()).unwrap_or_default()].concat(),
