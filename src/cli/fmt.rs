@@ -1,6 +1,5 @@
 //! `gatewright fmt`.
 
-use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -82,10 +81,10 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     if permissions.readonly() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let draft = path.with_extension(format!("{}.tmp", std::process::id()));
-    let mut file = File::create_new(&draft)?;
-    let written =
-        file.set_permissions(permissions).and_then(|()| file.write_all(text.as_bytes())).and_then(|()| file.sync_all());
-    drop(file);
-    written.and_then(|()| fs::rename(&draft, &path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().set_permissions(permissions)?;
+    draft.as_file().sync_all()?;
+    draft.persist(&path)?;
+    Ok(())
 }

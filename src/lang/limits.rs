@@ -10,11 +10,15 @@ pub const MAX_NESTING: usize = 48;
 pub const MAX_EXPANDED_NESTING: usize = 128;
 /// Arguments of one tool, or fields of one record.
 pub const MAX_FIELDS: usize = 1_000;
-/// Fields in one type, with its named records written out.
+/// Fields in one type, or in the arguments of one tool, with its named records written out.
 pub const MAX_EXPANDED_FIELDS: usize = 10_000;
 /// Comparisons and connectives that named conditions add to one condition.
 pub const MAX_EXPANSION: usize = 10_000;
 /// Parts of the compiled policy: each rule counts once, and each of its words once, for every tool that it is on.
 pub const MAX_COMPILED_SIZE: usize = 4_000_000;
+/// Bytes of a comparison that count as one more part, since a long literal is read again for every tool.
+pub const BYTES_PER_PART: usize = 128;
+/// Bytes in the automata of all `regex` items. Twenty characters can make megabytes.
+pub const MAX_REGEX_BYTES: usize = 256 << 20;
 /// Errors reported in one run.
 pub const MAX_ERRORS: usize = 1_000;

@@ -90,3 +90,20 @@ fn long_runs_do_not_recurse() {
         program(&format!("deny a on pay when {} false", lines(5_000, |index| format!("args.amount == {index} or"))));
     assert_eq!(program.atoms.len(), 5_000);
 }
+
+#[test]
+fn long_literals_and_wide_records_count_for_what_they_cost() {
+    let tools = lines(3_000, |index| format!("tool t{index}()"));
+    refused(&format!("{tools}deny a on * when principal.id == \"{}\"", "x".repeat(200_000)));
+    let record = format!("record R {{ {} }}", lines(MAX_FIELDS, |index| format!("a{index}: int,")));
+    let wide = |count| format!("{record} tool wide({})", lines(count, |index| format!("r{index}: R,")));
+    program(&wide(9));
+    refused(&wide(10));
+}
+
+#[test]
+fn regular_expressions_share_one_limit() {
+    let pattern = |count, item: &str| format!("pattern p: regex = [{}]", format!("\"{item}\",").repeat(count));
+    program(&pattern(100, "k-[0-9a-f]{12}"));
+    refused(&pattern(100_000, ""));
+}

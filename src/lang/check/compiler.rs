@@ -6,7 +6,7 @@ use super::evidence::Windows;
 use super::names::{Names, is_reserved};
 use super::pool::Pool;
 use super::terms::Typed;
-use crate::lang::limits::{MAX_EXPANDED_NESTING, MAX_EXPANSION};
+use crate::lang::limits::{BYTES_PER_PART, MAX_EXPANDED_NESTING, MAX_EXPANSION};
 use crate::lang::report::{Report, quote};
 use crate::lang::syntax::ast::{Cond, CondKind, ConditionDecl, Expr, ExprKind, Quantified};
 use crate::lang::{Atom, Diagnostic, Formula, Span, Term, Tool};
@@ -103,7 +103,9 @@ impl<'a> Compiler<'a> {
     }
 
     fn condition(&mut self, condition: &'a Cond) -> Option<Narrowed> {
-        self.grow(1, condition.span)?;
+        let is_leaf = matches!(condition.kind, CondKind::Has(_) | CondKind::Compare(..) | CondKind::Value(_));
+        let bytes = if is_leaf { condition.span.end - condition.span.start + self.tool.name.len() } else { 0 };
+        self.grow(1 + bytes / BYTES_PER_PART, condition.span)?;
         if let Some(&(_, used)) = self.state.expanding.first() {
             self.state.expansion += 1;
             if self.state.expansion > MAX_EXPANSION || self.state.depth > MAX_EXPANDED_NESTING {

@@ -6,6 +6,7 @@ use smol_str::{SmolStr, format_smolstr};
 use super::compare::is_number;
 use super::compiler::{Compiler, Place};
 use super::terms::Typed;
+use crate::lang::limits::BYTES_PER_PART;
 use crate::lang::report::quote;
 use crate::lang::syntax::ast::{Expr, ExprKind, Order};
 use crate::lang::{Atom, Diagnostic, Formula, Measure, Per, Span, Term, Window};
@@ -115,7 +116,8 @@ impl Compiler<'_> {
 
     pub fn window(&mut self, amount: Option<&Expr>, per: Per, within: Option<u64>, span: Span) -> Option<Typed> {
         self.beyond_arguments(span)?;
-        self.grow(self.peers.len(), span)?;
+        let parts = self.peers.iter().map(|peer| 1 + (peer.name.len() + span.end - span.start) / BYTES_PER_PART);
+        self.grow(parts.sum(), span)?;
         if per == Per::Destination && !self.tool.controls.iter().any(|control| control.destination) {
             let message = format!("{} has no destination to sum by", quote(&self.tool.name));
             return self.fail(span, message, "mark one with `destination`, or sum per something else");

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use regex_automata::nfa::thompson::NFA;
 use smol_str::SmolStr;
 
 use super::names::Names;
-use crate::lang::limits::MAX_COMPILED_SIZE;
+use crate::lang::limits::{MAX_COMPILED_SIZE, MAX_REGEX_BYTES};
 use crate::lang::report::{Report, one_of, quote};
 use crate::lang::syntax::ast::PatternDecl;
 use crate::lang::{Atom, Diagnostic, Formula, NamedPattern, Span, Term};
@@ -60,9 +61,10 @@ impl Reads {
 impl Pool {
     pub fn new(names: &Names<'_>, report: &mut Report) -> Pool {
         let mut pool = Pool::default();
+        let affordable = regexes_fit(names, report).is_some();
         for written in names.patterns.iter() {
-            let position =
-                declared(written, report).map(|pattern| pool.push(written.name.text.clone(), pattern, written.span));
+            let pattern = if affordable { declared(written, report) } else { None };
+            let position = pattern.map(|pattern| pool.push(written.name.text.clone(), pattern, written.span));
             pool.declared.push(position);
         }
         pool
@@ -181,6 +183,33 @@ impl Pool {
         atoms.sort_unstable_by_key(|(_, position)| *position);
         (self.patterns, atoms.into_iter().map(|(atom, _)| atom).collect())
     }
+}
+
+/// Fails at the item with which the automata of a policy's regular expressions pass their limit.
+fn regexes_fit(names: &Names<'_>, report: &mut Report) -> Option<()> {
+    /// The size at which the `regex` crate refuses one expression, and about what it keeps beside the smallest.
+    const LARGEST: usize = 10 << 20;
+    const OVERHEAD: usize = 4 << 10;
+    let patterns = || names.patterns.iter().filter(|pattern| pattern.kind.text == PatternKind::Regex.name());
+    let items = || patterns().flat_map(|pattern| &pattern.items);
+    // Measuring compiles each once more, which a policy with only a few is spared.
+    if items().count() <= MAX_REGEX_BYTES / (LARGEST + OVERHEAD) {
+        return Some(());
+    }
+    let mut compiler = NFA::compiler();
+    compiler.configure(NFA::config().nfa_size_limit(Some(LARGEST)));
+    let mut bytes = 0;
+    let Some(last) = items().find(|item| {
+        let size = compiler.build(&item.text).map(|automaton| automaton.memory_usage());
+        bytes += OVERHEAD + size.unwrap_or_else(|error| error.size_limit().unwrap_or(0));
+        bytes > MAX_REGEX_BYTES
+    }) else {
+        return Some(());
+    };
+    let message = format!("compiled, the regular expressions take more than {} MiB", MAX_REGEX_BYTES >> 20);
+    let hint =
+        r"`\w` and `\d` cover all of Unicode, and `[0-9A-Za-z_]` is far smaller; list literals in a `text` pattern";
+    report.fail(Diagnostic::error("limit", last.span, message).hint(hint))
 }
 
 fn declared(written: &PatternDecl, report: &mut Report) -> Option<Pattern> {

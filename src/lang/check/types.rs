@@ -138,9 +138,7 @@ impl<'a> Types<'a> {
             return report.fail(too_deep(written.span)).unwrap_or(BROKEN);
         }
         if fields > MAX_EXPANDED_FIELDS {
-            let message = format!("with its records written out, this type has more than {MAX_EXPANDED_FIELDS} fields");
-            let error = Diagnostic::error("limit", written.span, message);
-            return report.fail(error.hint("declare what no rule reads as `json`")).unwrap_or(BROKEN);
+            return BROKEN;
         }
         Measured { ty: Type::Record(Arc::new(record)), fields, depth }
     }
@@ -163,6 +161,10 @@ impl<'a> Types<'a> {
             count += 1 + measured.fields;
             depth = depth.max(measured.depth);
             record.fields.push(Field { name: field.name.text.clone(), ty: measured.ty, optional: field.optional });
+        }
+        if count > MAX_EXPANDED_FIELDS {
+            let message = format!("with its records written out, this has more than {MAX_EXPANDED_FIELDS} fields");
+            report.add(Diagnostic::error("limit", written.span, message).hint("declare what no rule reads as `json`"));
         }
         (record, count, depth + 1)
     }

@@ -12,11 +12,12 @@ use crate::model::{Json, Trust, from_json};
 impl Reader<'_> {
     pub(super) fn test(&mut self, node: Node<'_>, mentions: &mut Mentions) -> Option<Test> {
         let title = self.name(node.nth(1)?)?;
-        let name = title.text.to_string();
-        mentions.titles.push(title);
         let steps = self.each(node.child(Kind::test_body)?.all(Kind::step), |reader, step| {
             Some((reader.step(step.nth(0)?, mentions)?, step.span()))
         })?;
+        let name = title.text.to_string();
+        // Only now, since the outline pairs titles with the tests that could be read.
+        mentions.titles.push(title);
         Some(Test { name, steps, span: node.span() })
     }
 
