@@ -241,3 +241,18 @@ fn bad_requests_get_errors_and_the_exit_status_follows_the_protocol() {
     assert_eq!(abrupt.child.wait().unwrap().code(), Some(1));
     assert_eq!(common::run(common::gatewright().arg("lsp"), "not a message\n").status, 2);
 }
+
+#[test]
+fn a_message_past_the_limit_is_refused_before_it_is_read() {
+    for start in ["Content-Length: 99999999999999\r\n\r\n".to_owned(), "A: b\r\n".repeat(2_000)] {
+        let ran = common::run(common::gatewright().arg("lsp"), start);
+        assert!(ran.status == 2 && ran.err.contains("at most 64 MiB"), "{ran:?}");
+    }
+}
+
+#[test]
+fn the_outline_skips_a_test_that_cannot_be_read() {
+    let mut editor = Editor::start(&[], json!(null));
+    let outline = editor.at("documentSymbol", "untitled:one", "test \"a\" { wait 0s }\ntest \"b\" {}|");
+    assert_eq!((&outline[0]["name"], &outline[0]["range"]), (&json!("b"), &range(1, 0, 11)));
+}

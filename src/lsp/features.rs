@@ -1,5 +1,7 @@
 //! Answers an editor's questions about a document. `None` is the protocol's `null`.
 
+use std::cell::Cell;
+
 use serde_json::{Value, json};
 
 use super::workspace::Workspace;
@@ -17,6 +19,8 @@ pub struct Query<'w> {
     lines: Vec<Lines>,
     file: usize,
     offset: Option<usize>,
+    /// The file and start of the last range. Counting on from there keeps many names on one line cheap.
+    last: Cell<(usize, Position)>,
 }
 
 impl<'w> Query<'w> {
@@ -28,12 +32,14 @@ impl<'w> Query<'w> {
         let lines: Vec<Lines> = files.iter().map(|file| Lines::new(&file.text)).collect();
         let (text, index) = (&files.get(file)?.text, lines.get(file)?);
         let offset = cursor.map(|cursor| index.offset(text, cursor.line, cursor.character));
-        Some(Query { workspace, files, lines, file, offset })
+        Some(Query { workspace, files, lines, file, offset, last: Cell::default() })
     }
 
     fn range(&self, span: Span) -> Option<Value> {
         let (text, lines) = (&self.files.get(span.file)?.text, self.lines.get(span.file)?);
-        let start = lines.position(text, span.start, Position::default());
+        let (file, known) = self.last.get();
+        let start = lines.position(text, span.start, if file == span.file { known } else { Position::default() });
+        self.last.set((span.file, start));
         Some(range(start, lines.position(text, span.end, start)))
     }
 

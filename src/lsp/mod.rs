@@ -1,40 +1,61 @@
 //! A language server for `.gate` files. It translates between an editor and [`crate::lang`].
 
 mod features;
+mod incoming;
 mod workspace;
 
-use lsp_server::{Connection, ErrorCode, Message, Notification, Request, Response};
+use std::io;
+
+use lsp_server::{ErrorCode, Message, Notification, Request, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use workspace::Workspace;
 
-/// Why the server stopped, other than by being asked to.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The editor broke the protocol.
-    #[error(transparent)]
-    Protocol(#[from] lsp_server::ProtocolError),
-    /// A message could not be read or written.
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-}
-
 /// Serves one editor on standard input and output. Says whether it asked for `shutdown` before it left.
-pub fn serve() -> Result<bool, Error> {
-    let (connection, threads) = Connection::stdio();
-    let outcome = converse(&connection);
-    drop(connection);
-    // After a breach of the protocol the reader may still be waiting for input, so it is not waited for.
-    if outcome.as_ref().err().is_none_or(lsp_server::ProtocolError::channel_is_disconnected) {
-        threads.join()?;
+pub fn serve() -> io::Result<bool> {
+    let messages = incoming::messages()?;
+    let send = |message: Message| message.write(&mut io::stdout().lock());
+    let mut workspace: Option<Workspace> = None;
+    let (mut stale, mut shut_down) = (false, false);
+    loop {
+        let waiting = messages.try_recv().ok();
+        // Checking waits for a pause, so that a burst of keystrokes is checked once.
+        if waiting.is_none() && std::mem::take(&mut stale) {
+            for params in workspace.iter_mut().flat_map(Workspace::diagnostics) {
+                send(Notification::new("textDocument/publishDiagnostics".into(), params).into())?;
+            }
+        }
+        let Some(message) = waiting.or_else(|| messages.recv().ok()) else { return Ok(shut_down) };
+        match (message?, &mut workspace) {
+            (Message::Notification(note), _) if note.method == "exit" => return Ok(shut_down),
+            (Message::Notification(note), Some(workspace)) if !shut_down => stale |= notice(workspace, note),
+            (Message::Notification(_) | Message::Response(_), _) => {}
+            (Message::Request(request), workspace) => {
+                let refuse =
+                    |code: ErrorCode, why: &str| Response::new_err(request.id.clone(), code as i32, why.into());
+                let response = match (request.method.as_str(), workspace.as_ref()) {
+                    _ if shut_down => refuse(ErrorCode::InvalidRequest, "the server is shut down"),
+                    ("initialize", None) => {
+                        *workspace = Some(Workspace::new(&request.params));
+                        Response::new_ok(request.id, about())
+                    }
+                    (_, None) => refuse(ErrorCode::ServerNotInitialized, "`initialize` comes first"),
+                    ("shutdown", _) => {
+                        (shut_down, stale) = (true, false);
+                        Response::new_ok(request.id, ())
+                    }
+                    (_, Some(workspace)) => answer(workspace, request),
+                };
+                send(response.into())?;
+            }
+        }
     }
-    Ok(outcome?)
 }
 
-fn converse(connection: &Connection) -> Result<bool, lsp_server::ProtocolError> {
-    let (id, start) = connection.initialize_start()?;
-    let about = json!({
+/// The answer to `initialize`.
+fn about() -> Value {
+    json!({
         "serverInfo": { "name": "gatewright", "version": env!("CARGO_PKG_VERSION") },
         "capabilities": {
             "positionEncoding": "utf-16",
@@ -45,42 +66,7 @@ fn converse(connection: &Connection) -> Result<bool, lsp_server::ProtocolError> 
             "documentFormattingProvider": true,
             "documentSymbolProvider": true,
         },
-    });
-    connection.initialize_finish(id, about)?;
-
-    let mut workspace = Workspace::new(&start);
-    let (mut stale, mut shut_down) = (false, false);
-    // A failed send means that the editor is gone, which ends the loop by itself.
-    let send = |message: Message| drop(connection.sender.send(message));
-    loop {
-        // Checking waits for a pause, so that a burst of keystrokes is checked once.
-        let Ok(message) = connection.receiver.try_recv().or_else(|_| {
-            if std::mem::take(&mut stale) {
-                for params in workspace.diagnostics() {
-                    send(Notification::new("textDocument/publishDiagnostics".into(), params).into());
-                }
-            }
-            connection.receiver.recv()
-        }) else {
-            return Ok(shut_down);
-        };
-        match message {
-            Message::Notification(note) if note.method == "exit" => return Ok(shut_down),
-            Message::Request(request) if shut_down => {
-                send(
-                    Response::new_err(request.id, ErrorCode::InvalidRequest as i32, "the server is shut down".into())
-                        .into(),
-                );
-            }
-            Message::Request(request) if request.method == "shutdown" => {
-                (shut_down, stale) = (true, false);
-                send(Response::new_ok(request.id, ()).into());
-            }
-            Message::Request(request) => send(answer(&workspace, request).into()),
-            Message::Notification(note) if !shut_down => stale |= notice(&mut workspace, note),
-            Message::Notification(_) | Message::Response(_) => {}
-        }
-    }
+    })
 }
 
 /// The parts of a message about a document that this server reads.
