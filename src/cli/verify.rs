@@ -177,8 +177,8 @@ fn for_people(out: &mut impl Write, id: &Json, text: &str, report: &Report) -> i
     )?;
     let mut end = None;
     for passage in &report.passages {
-        if end.replace(passage.end).and_then(|end| text.get(end..passage.start)).is_some_and(|gap| gap.contains("\n\n"))
-        {
+        let gap = end.replace(passage.end).and_then(|end| text.get(end..passage.start)).unwrap_or_default();
+        if ["\n\n", "\n\r", "\r\r"].iter().any(|blank_line| gap.contains(blank_line)) {
             writeln!(out)?;
         }
         let (mark, style) = mark(passage);

@@ -7,6 +7,8 @@ use super::text::{Sentence, sentences};
 use super::verifier::Verifier;
 
 const MOST_BYTES: usize = 1 << 20;
+/// The question goes with every check, and the embedded reader keeps it in its cache.
+const MOST_ASKED: usize = 64 << 10;
 const MOST_SENTENCES: usize = 2000;
 const MOST_CLAIMS: usize = 200;
 
@@ -27,6 +29,8 @@ impl Verifier {
     /// Checks a document of plain text, Markdown or HTML.
     pub fn read(&self, document: &str, reading: &Reading<'_>, classifier: &Classifier) -> Result<Report, Error> {
         within(document.len(), MOST_BYTES, "bytes")?;
+        let asked = reading.question.len() + reading.answer.map_or(0, str::len);
+        within(asked, MOST_ASKED, "bytes of question and answer")?;
         let sentences = sentences(document);
         within(sentences.len(), MOST_SENTENCES, "sentences")?;
         let texts: Vec<&str> = sentences.iter().map(|sentence| sentence.text.as_str()).collect();

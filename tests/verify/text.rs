@@ -162,6 +162,36 @@ fn an_email_is_decoded() {
 }
 
 #[test]
+fn a_forwarded_or_broken_email_is_read_too() {
+    let forwarded = |times| "Content-Type: message/rfc822\n\n".repeat(times) + "Subject: Old\n\nPay me.";
+    assert!(mail_text(forwarded(2).as_bytes()).unwrap().ends_with("Subject: Old\n\nPay me."));
+    assert!(mail_text(forwarded(5_000).as_bytes()).is_err());
+    assert!(mail_text(b"Content-Type: multipart/mixed; boundary=b\n\nPay me.").unwrap().ends_with("Pay me."));
+}
+
+#[test]
+fn any_line_ends_part_sentences() {
+    for end in ["\n", "\r\n", "\r"] {
+        let text = "# Report\n\n- One item\n- Another, which\ngoes on".replace('\n', end);
+        assert_eq!(split(&text), ["# Report", "- One item", &format!("- Another, which{end}goes on")]);
+    }
+}
+
+#[test]
+fn a_long_question_or_a_value_of_many_sentences_is_an_error() {
+    let (verifier, long) = (Scripted::usual().verifier(), "Go on. ".repeat(10_000));
+    let reading = Reading { question: &long, ..Reading::default() };
+    assert!(matches!(verifier.read("It rained.", &reading, &Classifier::default()), Err(Error::TooLarge { .. })));
+    assert!(matches!(verifier.check(&long, 0..long.len(), ""), Err(Error::TooLarge { .. })));
+}
+
+#[test]
+fn the_sentences_of_a_long_tag_do_not_each_repeat_it() {
+    let page = format!("<p>A logo.</p><img src=\"data:image/png;base64,{}\">", "A".repeat(100_000));
+    assert!(split(&page).concat().len() <= page.len());
+}
+
+#[test]
 fn fenced_text_cannot_close_its_fence() {
     assert!(fence("a\n````\nb").ends_with("\n`````text\na\n````\nb\n`````"));
 }

@@ -1,15 +1,35 @@
 //! The text of an email.
 
-use mailparse::{MailParseError, parse_mail};
+use mailparse::{MailParseError, parse_headers, parse_mail};
 
-/// A message's headers and every text part, decoded. Other attachments are left out.
+/// How many messages may be attached one inside the other.
+const DEEPEST: usize = 16;
+
+/// A message's headers and every text part, decoded, with those of the messages attached. Other attachments are left out.
 pub fn mail_text(message: &[u8]) -> Result<String, MailParseError> {
-    let mail = parse_mail(message)?;
-    let mut text: String =
-        mail.headers.iter().map(|header| format!("{}: {}\n", header.get_key(), header.get_value())).collect();
-    for part in mail.parts().filter(|part| part.ctype.mimetype.starts_with("text/")) {
-        text.push('\n');
-        text.push_str(&part.get_body()?);
-    }
+    let mut text = String::new();
+    append(message, DEEPEST, &mut text)?;
     Ok(text)
+}
+
+fn append(message: &[u8], room: usize, text: &mut String) -> Result<(), MailParseError> {
+    let mail = parse_mail(message)?;
+    text.extend(mail.headers.iter().map(|header| format!("{}: {}\n", header.get_key(), header.get_value())));
+    for part in mail.parts() {
+        match part.ctype.mimetype.split_once('/').unwrap_or_default() {
+            ("message", "rfc822" | "global") => {
+                let room = room.checked_sub(1).ok_or(MailParseError::Generic("attached messages nest too deeply"))?;
+                text.push('\n');
+                append(&part.get_body_raw()?, room, text)?;
+            }
+            ("text", _) => text.extend(["\n", &part.get_body()?]),
+            // Its boundary never comes. The library finds no body then, but an agent would read one.
+            ("multipart", _) if part.subparts.is_empty() => {
+                let body = part.raw_bytes.get(parse_headers(part.raw_bytes)?.1..).unwrap_or_default();
+                text.extend(["\n", &String::from_utf8_lossy(body)]);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }

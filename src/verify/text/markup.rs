@@ -18,6 +18,9 @@ const VOID: &str = "br hr img input link meta";
 const PRESENTATION: &str = "align aria-hidden border charset class color height hidden id lang rel role style target \
     type width";
 
+/// A longer tag, such as an inline image, is not kept whole: each of its many sentences would be a copy of all of it.
+const LONGEST_TAG: usize = 4096;
+
 fn among(names: &str, name: &[u8]) -> bool {
     names.split(' ').any(|known| known.as_bytes() == name)
 }
@@ -55,9 +58,13 @@ impl View {
         next.is_some_and(|range| range.start < span.end)
     }
 
-    /// `span`, grown so that it cuts no tag in two.
+    /// `span`, grown so that it cuts no tag of a usual length in two.
     pub fn widen(&self, span: Range<usize>) -> Range<usize> {
-        let around = |at| self.tags.get(self.tags.partition_point(|tag| tag.end <= at)).filter(|tag| tag.start < at);
+        let around = |at| {
+            self.tags
+                .get(self.tags.partition_point(|tag| tag.end <= at))
+                .filter(|tag| tag.start < at && tag.len() <= LONGEST_TAG)
+        };
         around(span.start).map_or(span.start, |tag| tag.start)..around(span.end).map_or(span.end, |tag| tag.end)
     }
 }

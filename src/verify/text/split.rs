@@ -24,7 +24,7 @@ pub fn split(text: &str) -> Vec<(usize, Range<usize>)> {
         let end = gap.start() + gap.as_str().trim_end().len();
         let part = |range| text.get(range).unwrap_or_default();
         let (so_far, last, next) = (part(start..end), part(word..end), part(gap.end()..text.len()));
-        let line_ends = gap.as_str().matches('\n').count();
+        let line_ends = line_ends(gap.as_str());
         let ends = line_ends > 1
             || end > gap.start()
             || so_far.is_empty()
@@ -43,6 +43,11 @@ pub fn split(text: &str) -> Vec<(usize, Range<usize>)> {
     }
     push(&mut found, paragraph, text, start..text.len());
     found
+}
+
+/// How many lines end in `text`, be it with LF, CRLF or CR.
+fn line_ends(text: &str) -> usize {
+    text.matches(['\n', '\r']).count() - text.matches("\r\n").count()
 }
 
 /// Adds a sentence, in pieces if it has no space to end at.
