@@ -148,6 +148,16 @@ fn replay_tells_people_why_and_keeps_escapes_out_of_the_terminal() {
 }
 
 #[test]
+fn a_calls_arguments_are_not_copied_without_end() {
+    use gatewright::scenario::{Transcript, Turn};
+    let mut messages = vec![json!({"role": "assistant", "content": {"type": "tool_use", "id": "1", "name": "a"}})];
+    messages.extend(vec![json!({"role": "tool", "tool_call_id": "1", "content": "x"}); 100]);
+    let turns = Transcript::parse(json!({"messages": messages}).to_string().as_bytes()).unwrap().turns;
+    let copied = |turn: &&Turn| matches!(turn, Turn::Event(gatewright::model::Event::Result { args: Some(_), .. }));
+    assert_eq!((turns.len(), turns.iter().filter(copied).count()), (101, 16));
+}
+
+#[test]
 fn a_failing_test_names_its_line_and_coverage_names_the_rules_left_out() {
     let policy = "tool a()\nallow one on a\ndeny never on a when principal.id == \"bo\"\ntest \"<x>\" {\n  call a() => deny\n}\n";
     let folder = folder_with(policy);

@@ -17,7 +17,7 @@ pub const BODY_TIME: Duration = Duration::from_secs(30);
 /// A body of no more bytes needs no room, so that large ones never hold up ordinary calls.
 pub const SMALL: usize = 64 << 10;
 
-/// The bytes of the large bodies that this process works on at once. Parsed, a body can take thirty times its size.
+/// The bytes of the large bodies that this process works on at once. Parsed, a body can take fifty times its size.
 static ROOM: Semaphore = Semaphore::const_new(4 * MAX_MESSAGE_BYTES);
 
 /// A body's share of the room. Keep it for as long as what was read from the body.

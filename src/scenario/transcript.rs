@@ -10,6 +10,9 @@ use crate::model::{Event, Json, Opening, Principal, Request, from_json};
 
 /// The tool of a result whose call the transcript does not hold.
 const UNKNOWN_TOOL: SmolStr = SmolStr::new_inline("unknown tool");
+/// How many results of one call get a copy of its arguments. Any more are read as if those were unknown, which
+/// is never less strict, so that a transcript takes memory in proportion to its size.
+const MOST_COPIES: usize = 16;
 
 /// One recorded conversation.
 #[derive(Debug)]
@@ -60,8 +63,8 @@ impl Transcript {
     pub fn parse(line: &[u8]) -> Result<Transcript, String> {
         let Line { id, system, messages, principal, scope } = from_json(line).map_err(|error| error.to_string())?;
         let principal = principal.unwrap_or_else(|| Principal::new("user"));
-        let mut reader =
-            Reader { principal, turns: Vec::new(), calls: HashMap::default(), last_id: None, turn_start: 0 };
+        let (turns, calls, results) = Default::default();
+        let mut reader = Reader { principal, turns, calls, results, last_id: None, turn_start: 0 };
         reader.words(&system, |text| Event::System { text });
         for (index, message) in messages.into_iter().enumerate() {
             reader.message(message).map_err(|why| format!("message {}: {why}", index + 1))?;
@@ -75,6 +78,8 @@ struct Reader {
     turns: Vec<Turn>,
     /// For each id, the positions in `turns` of its calls that have no result yet. Some models use an id twice.
     calls: HashMap<SmolStr, VecDeque<usize>>,
+    /// How many results each call has had, by its position.
+    results: HashMap<usize, usize>,
     last_id: Option<SmolStr>,
     /// Where the assistant's latest message begins in `turns`.
     turn_start: usize,
@@ -169,8 +174,11 @@ impl Reader {
     }
 
     fn result(&mut self, call_id: Option<SmolStr>, content: Json) {
+        let position = call_id.as_ref().and_then(|id| self.calls.get(id)?.front());
+        let count = position.map_or(0, |at| *self.results.entry(*at).and_modify(|count| *count += 1).or_insert(1));
         let call = call_id.as_ref().and_then(|id| self.request(id));
-        let (tool, args) = call.map_or((UNKNOWN_TOOL, None), |call| (call.tool.clone(), Some(call.args.clone())));
+        let tool = call.map_or(UNKNOWN_TOOL, |call| call.tool.clone());
+        let args = call.filter(|_| count <= MOST_COPIES).map(|call| call.args.clone());
         if let Some(waiting) =
             call_id.as_ref().and_then(|id| self.calls.get_mut(id)).filter(|waiting| waiting.len() > 1)
         {
