@@ -8,7 +8,7 @@ use super::calls::Call;
 use super::cuts::Cuts;
 use super::message::{Fault, Message};
 use super::{Proxy, Recent, sources};
-use crate::model::{DESCRIPTIONS, Event, Json};
+use crate::model::{DESCRIPTIONS, Event, Json, read_storable};
 use crate::permit::sha256_hex;
 
 /// What begins the names under which a policy declares the sources that are not tools.
@@ -75,7 +75,7 @@ impl Proxy {
         }
         let unreadable =
             || Fault::failed("the MCP server's answer is withheld, since a passage in it failed its check");
-        let mut whole = sources::read(message.text()).ok_or_else(unreadable)?;
+        let mut whole = read_storable(message.text()).ok_or_else(unreadable)?;
         if let Json::Object(members) = &mut whole {
             let bodies = members.iter_mut().filter(|(key, _)| ["params", "result", "error"].contains(&key.as_str()));
             bodies.for_each(|(_, body)| cuts.apply(body));
@@ -88,7 +88,7 @@ impl Proxy {
             return Vec::new();
         }
         // Clients read deeper nesting and half a surrogate pair, so such a message is recorded as it is spelled.
-        let Some(mut body) = sources::read(message.body()) else {
+        let Some(mut body) = read_storable(message.body()) else {
             return vec![(source, sources::unvouched(message.body().into()))];
         };
         let rest = |source, body| Vec::from_iter(sources::other(body).map(|content| (source, content)));

@@ -1,6 +1,6 @@
 //! Picks out of a server's message what a model may read, in the shape that the gate takes in.
 
-use crate::model::{Json, MAX_DEPTH, from_json};
+use crate::model::Json;
 use crate::provenance::as_error;
 
 /// The members that steer the protocol and are shown to nobody.
@@ -20,22 +20,6 @@ const BOOKKEEPING: [&str; 14] = [
     "protocolVersion",
     "supportedVersions",
 ];
-
-/// The most levels that this file puts around a server's JSON.
-const WRAPPING: usize = 4;
-
-/// A server's JSON, if the gate can read it back from the store once it is wrapped.
-pub fn read(text: &str) -> Option<Json> {
-    from_json(text.as_bytes()).ok().filter(|json| depth(json) + WRAPPING <= MAX_DEPTH)
-}
-
-fn depth(json: &Json) -> usize {
-    match json {
-        Json::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Json::Object(members) => 1 + members.iter().map(|(_, value)| depth(value)).max().unwrap_or(0),
-        _ => 0,
-    }
-}
 
 /// A tool's result. What its `returns` clauses cannot speak of is put where they do not apply.
 pub fn tool_result(result: Json) -> Json {
