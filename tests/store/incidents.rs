@@ -173,6 +173,6 @@ fn the_record_verifies_across_new_keys(rig: Rig) {
     assert_ne!(header(&permit()), header(&first));
     assert_eq!((published(), redeem(&server, &first)), (2, 200));
     rig.ok(&["key", "rotate", "--retire"]);
-    assert_eq!((published(), redeem(&server, &second), redeem(&server, &permit())), (1, 400, 200));
+    assert_eq!((published(), redeem(&server, &second), redeem(&server, &permit())), (1, 403, 200));
     rig.ok(&["audit", "verify", "--checkpoint", &checkpoint]);
 }
