@@ -111,6 +111,10 @@ impl Step {
 
 /// Whether `steps` match all of `items`. Going back only to the latest run keeps it within steps × items.
 pub(crate) fn match_steps<T>(steps: &[Step], items: &[T], fits: impl Fn(&Glob, &T) -> bool) -> bool {
+    // Most items, such as `**/*.pem`, fail at their end, which the search would reach last.
+    if steps.last().and_then(Step::glob).is_some_and(|glob| !items.last().is_some_and(|last| fits(glob, last))) {
+        return false;
+    }
     let (mut step, mut item) = (0, 0);
     let mut retry = None;
     loop {
