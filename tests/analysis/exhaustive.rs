@@ -105,3 +105,10 @@ fn patterns_of_every_kind() {
         assert!(tally.unknown * 4 < tally.yes + tally.no, "{tally:?}");
     }
 }
+
+#[test]
+fn parts_of_values() {
+    for theme in themes::accessors() {
+        compare(&theme, seeds(10), false);
+    }
+}

@@ -187,3 +187,49 @@ pub fn patterns() -> Vec<Theme> {
     themes.push(theme("command", "any p in args.v.paths: p", items, words.collect()));
     themes
 }
+
+/// Two values of one type, asked about whole, by their parts, and against each other. `_` stands for either.
+pub fn accessors() -> Vec<Theme> {
+    let kinds = [
+        (
+            "text",
+            r#"_.name == "a" | _.name matches "*b" | _ contains "/x/" | _ matches "x*/*" | _ == "a" | _.length < 4
+            | _.name.length > 1 | args.v.name == args.w | args.v.name == args.w.name"#,
+            "a | b | ab | x/a | x/b | /x/a | /x/ab | x/x/a | x/x/ | yy/a | x/",
+        ),
+        (
+            "url",
+            r#"_.host == "a.example" | _.site == "a.example" | _.host matches "*.a.example" | _.scheme == "https"
+            | _.path == "/x" | _.path.name == "x" | _.query contains "k" | _ matches "a.example/x" | _ == "a.example/x"
+            | _ matches "https://*.a.example" | args.v.host == args.w.host | args.v.path == args.w.path"#,
+            "https://a.example/x | http://a.example/x | a.example/x | https://a.example/%78 | https://a.example/y/../x \
+             | https://a.example:8443/x | ftp://a.example/x | https://b.a.example/x?k | https://b.example/ | file:///x \
+             | https://a.example/x? | https://a.example/x#k",
+        ),
+        (
+            "path",
+            r#"_.name == "a" | _.name matches "*A" | _ == "/x/a" | _ == "C:/x/a" | _ matches "/x/*" | _ matches "**/a"
+            | args.v.name == args.w.name"#,
+            "/x/a | /x/A | /x/b | /y/a | a | x/a | ~/a | C:/x/a | c:/X/A | C:/x/a. | /x/a/",
+        ),
+        (
+            "host",
+            r#"_.site == "a.example" | _ == "a.example" | _ == "8.0.0.1" | _.site == "8.0.0.1" | _ matches "*.a.example"
+            | _.site matches "8.0.0.0/8" | _ matches "10.0.0.0/8" | args.v.site == args.w | args.v.site == args.w.site"#,
+            "a.example | b.a.example | A.example:80 | b.example | 8.0.0.1 | 010.0.0.1 | 10.0.0.1 | ::ffff:8.0.0.1",
+        ),
+    ];
+    let theme = |(ty, atoms, values): (&str, &str, &str)| {
+        let atoms = atoms.split('|').map(str::trim).chain(["args.v == args.w"]);
+        let values = || values.split('|').map(str::trim);
+        Theme {
+            declarations: format!("tool t(v: {ty}, w: {ty})"),
+            atoms: atoms
+                .flat_map(|atom| ["args.v", "args.v", "args.w"].map(|value| atom.replace('_', value)))
+                .collect(),
+            item_atoms: &[],
+            cases: values().flat_map(|v| values().map(move |w| case(json!({ "v": v, "w": w })))).collect(),
+        }
+    };
+    kinds.map(theme).into()
+}
