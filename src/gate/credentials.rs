@@ -106,8 +106,13 @@ impl Gate {
     /// Makes the token files that are missing. A token that the store already knows stays as it is there.
     pub(super) async fn register_token_files(&self) -> Result<(), GateError> {
         let (folder, program) = (self.settings().folder.clone(), self.program());
+        let in_memory = matches!(self.settings().location, Location::Memory);
         // Inside the transaction, so that processes which start together do not race for the files.
         self.transact(Caller::Local, move |tx, state, _| {
+            // No audit can open such a store, and each test of a policy would copy all the others into its own.
+            if in_memory {
+                state.recorded_policy.clone_from(&program.hash);
+            }
             let Some(folder) = folder else { return Ok(()) };
             let approver = Identity::Approver { name: None, tenant: None, roles: Vec::new() };
             for (name, identity) in [("host.token", Identity::Host { tenant: None }), ("approver.token", approver)] {

@@ -37,7 +37,7 @@ pub(super) struct State {
     unsealed: Option<Instant>,
     tokens: LruCache<String, (Arc<Identity>, Option<i64>)>,
     /// The hash of the policy that this writer last put in the record.
-    recorded_policy: String,
+    pub recorded_policy: String,
     pub histories: Histories,
     pub sieve: Sieve,
 }
