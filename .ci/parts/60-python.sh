@@ -6,6 +6,7 @@ env=target/venv-client
 [ -x "$env/bin/uv" ] || { python3 -m venv "$env" && "$env/bin/pip" install --quiet uv; }
 uv() { UV_SYSTEM_CERTS=1 "$env/bin/uv" --quiet "$@"; }
 
+rm -rf target/wheel
 uv build --wheel --python "$env/bin/python" --out-dir target/wheel clients/python
 wheel=$(ls target/wheel/*.whl)
 uv venv --clear --python "$env/bin/python" target/venv-empty
