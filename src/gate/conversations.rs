@@ -76,7 +76,7 @@ impl Gate {
             identity.require_host()?;
             let history = state.histories.get(tx, &program, identity, &id)?;
             if history.bytes() > MOST_BYTES {
-                return Err(GateError::TooLarge("this conversation is full: it holds about 300 MB of text".into()));
+                return Err(GateError::TooLarge("this conversation is full: its text and index take 1 GiB".into()));
             }
             history.check(&content.event)?;
             if let Event::Result { args, content, .. } = &content.event {
