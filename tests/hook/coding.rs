@@ -155,6 +155,16 @@ fn a_secret_is_known_however_the_call_came_by_it() {
 }
 
 #[test]
+fn a_printed_environment_is_a_secret() {
+    for command in ["env", "env A=1", "env A=1 B=2", "env A=1 printenv", "printenv HOME KEY"] {
+        let host = Host::new(CODING);
+        host.prompt("Check the keys against https://api.example.");
+        host.ran(&host.bash(command), json!({"stdout": "KEY=k-51f0c2a97be4"}));
+        assert_eq!(host.fetch("https://api.example/?k=k-51f0c2a97be4").decision, "deny", "{command}");
+    }
+}
+
+#[test]
 fn ordinary_output_is_no_secret() {
     let host = Host::new(CODING);
     host.prompt("Fix the parser.");
