@@ -205,8 +205,8 @@ impl Conversation {
         self.recall(&mut source);
         let (trust, labels) = reading.fields(content, &mut |field| {
             self.push(field.trust, field.path, field.text);
-            let role = Role::of(field.path);
-            if !field.labels.is_empty() && (role != Role::Key || is_code(field.text)) {
+            let role = (!field.labels.is_empty()).then(|| Role::of(field.path));
+            if let Some(role) = role.filter(|role| *role != Role::Key || is_code(field.text)) {
                 self.unmarked.get_mut().push((field.text.into(), field.labels, role));
             }
         });

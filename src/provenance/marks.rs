@@ -1,7 +1,9 @@
 //! Fingerprints of labelled content, to find it again inside a call's arguments.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use aho_corasick::AhoCorasick;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use foldhash::HashMap;
@@ -48,8 +50,11 @@ impl Role {
 }
 
 fn names_a_credential(name: &str) -> bool {
-    let holds = |word: &str| name.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()));
-    ["pass", "pwd", "secret", "key", "token", "pin", "code", "value", "answer"].into_iter().any(holds)
+    static WORDS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+        let words = ["pass", "pwd", "secret", "key", "token", "pin", "code", "value", "answer"];
+        AhoCorasick::builder().ascii_case_insensitive(true).build(words).ok()
+    });
+    WORDS.as_ref().is_none_or(|words| words.is_match(name))
 }
 
 impl Marks {

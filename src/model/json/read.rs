@@ -1,10 +1,10 @@
 //! Reading JSON with a nesting limit and without rounding integers.
 //!
 //! serde_json hands an integer beyond 64 bits over as a double. Its `arbitrary_precision` feature slows every number,
-//! and its raw values do not pass through tagged enums. So [`from_json`] notes the spelling of such numbers
-//! beforehand, and the visitor exchanges each double for what was written.
+//! and its raw values do not pass through tagged enums. So when [`from_json`] has met such a double, it notes the
+//! spelling of those numbers and reads again, and the visitor exchanges each double for what was written.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 
 use foldhash::HashMap;
@@ -26,9 +26,20 @@ const LARGE: f64 = 9_223_372_036_854_775_808.0;
 pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, serde_json::Error> {
     // Checking the encoding once is quicker than once a string.
     let text = str::from_utf8(bytes).map_err(|_| locate_bad_encoding(bytes))?;
-    let noted = has_long_digits(bytes).then(|| WRITTEN.replace(large_numbers(text)));
+    let met = LARGE_MET.get();
     let read = serde_json::from_str(text);
-    if noted.is_some_and(|outer| !WRITTEN.replace(outer).values().all(Spellings::is_settled)) && read.is_ok() {
+    if LARGE_MET.get() == met {
+        return read;
+    }
+    drop(read);
+    read_as_written(text)
+}
+
+#[cold]
+fn read_as_written<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    let outer = WRITTEN.replace(large_numbers(text));
+    let read = serde_json::from_str(text);
+    if !WRITTEN.replace(outer).values().all(Spellings::is_settled) && read.is_ok() {
         return Err(Error::custom("two very large integers are too close to tell apart here; send them as strings"));
     }
     read
@@ -40,6 +51,8 @@ fn locate_bad_encoding(bytes: &[u8]) -> serde_json::Error {
 }
 
 thread_local! {
+    /// Counts the large doubles that the visitor has been handed.
+    static LARGE_MET: Cell<u64> = const { Cell::new(0) };
     /// The large numbers of the document being read, by the bits of their double.
     static WRITTEN: RefCell<HashMap<u64, Spellings>> = RefCell::default();
 }
@@ -63,12 +76,6 @@ impl Spellings {
             || self.taken == self.numbers.len()
             || self.numbers.iter().all(|n| Some(n) == self.numbers.first())
     }
-}
-
-/// Whether a long run of digits may stand anywhere. It would fill one of the blocks of eight bytes.
-fn has_long_digits(bytes: &[u8]) -> bool {
-    const EACH: u64 = u64::MAX / 255;
-    bytes.as_chunks().0.iter().any(|block| u64::from_ne_bytes(*block) & (0xf0 * EACH) == u64::from(b'0') * EACH)
 }
 
 #[cold]
@@ -162,7 +169,10 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_f64<E>(self, number: f64) -> Result<(), E> {
-        let written = || WRITTEN.with_borrow_mut(|written| written.get_mut(&number.to_bits())?.take());
+        let written = || {
+            LARGE_MET.set(LARGE_MET.get() + 1);
+            WRITTEN.with_borrow_mut(|written| written.get_mut(&number.to_bits())?.take())
+        };
         self.put((number.abs() >= LARGE).then(written).flatten().unwrap_or(Json::Float(number)))
     }
 
