@@ -19,22 +19,23 @@
 //! A [`Session`] follows one conversation in memory. A [`Gate`] also records, signs and takes approvals, and
 //! [`decide`] answers a single request with no state at all. An executor checks a permit with [`verify_permit`].
 
-pub mod analysis;
+mod analysis;
 pub mod cli;
-pub mod eval;
-pub mod gate;
-pub mod hook;
-pub mod http;
-pub mod lang;
-pub mod link;
-pub mod lsp;
-pub mod mcp;
-pub mod model;
-pub mod permit;
-pub mod provenance;
-pub mod scenario;
-pub mod store;
-pub mod verify;
+mod door;
+mod draft;
+mod eval;
+mod gate;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
+mod lang;
+mod model;
+mod permit;
+mod provenance;
+mod scenario;
+mod store;
+mod value;
+mod verify;
 
 pub use eval::decide;
 pub use gate::{Caller, Gate, Session, Settings};

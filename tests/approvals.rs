@@ -12,9 +12,9 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use common::approving::{PASSWORD, POLICY, add_approver, id, start};
 use common::{Ran, Server, folder_with, gatewright, run};
-use gatewright::gate::{ApprovalQuery, Approver, Caller, Gate, GateError, Login, Ruling, Settings};
-use gatewright::lang::Program;
-use gatewright::model::{Principal, Request, Verdict};
+use gatewright::internals::gate::{ApprovalQuery, Approver, Caller, Gate, GateError, Login, Ruling, Settings};
+use gatewright::internals::lang::Program;
+use gatewright::internals::model::{Principal, Request, Verdict};
 use serde_json::{Value, json};
 
 fn pay(server: &Server, conversation: &str, amount: u32) -> Value {
@@ -103,7 +103,7 @@ async fn requests_approvals_sessions_and_lockouts_all_expire() {
     let ask = || {
         gate.authorize(Caller::Local, Request::new(Principal::new("ann"), "pay", json!({"to": "A1", "amount": 200})))
     };
-    let approve = |answer: gatewright::gate::Answer| {
+    let approve = |answer: gatewright::internals::gate::Answer| {
         gate.settle(
             Caller::Local,
             answer.approval.unwrap().id,

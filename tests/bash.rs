@@ -3,7 +3,8 @@
 
 use std::process::{Command, Stdio};
 
-use gatewright::model::{Pattern, PatternKind, Quantity, Truth, Type};
+use gatewright::internals::model::{Quantity, Truth};
+use gatewright::internals::value::{Pattern, PatternKind, Type};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};

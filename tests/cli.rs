@@ -149,11 +149,12 @@ fn replay_tells_people_why_and_keeps_escapes_out_of_the_terminal() {
 
 #[test]
 fn a_calls_arguments_are_not_copied_without_end() {
-    use gatewright::scenario::{Transcript, Turn};
+    use gatewright::internals::scenario::{Transcript, Turn};
     let mut messages = vec![json!({"role": "assistant", "content": {"type": "tool_use", "id": "1", "name": "a"}})];
     messages.extend(vec![json!({"role": "tool", "tool_call_id": "1", "content": "x"}); 100]);
     let turns = Transcript::parse(json!({"messages": messages}).to_string().as_bytes()).unwrap().turns;
-    let copied = |turn: &&Turn| matches!(turn, Turn::Event(gatewright::model::Event::Result { args: Some(_), .. }));
+    let copied =
+        |turn: &&Turn| matches!(turn, Turn::Event(gatewright::internals::model::Event::Result { args: Some(_), .. }));
     assert_eq!((turns.len(), turns.iter().filter(copied).count()), (101, 16));
 }
 

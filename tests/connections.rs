@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use common::{Server, folder_with};
-use gatewright::model::MAX_MESSAGE_BYTES;
+use gatewright::internals::model::MAX_MESSAGE_BYTES;
 use serde_json::json;
 
 fn start() -> (tempfile::TempDir, Server) {

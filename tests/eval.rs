@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing, reason = "test code")]
 
-use gatewright::model::from_json;
+use gatewright::internals::model::from_json;
 use gatewright::{Program, Request, Verdict, decide};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

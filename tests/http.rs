@@ -5,7 +5,7 @@
 mod common;
 
 use common::{Server, folder_with, gatewright, run};
-use gatewright::permit::sha256_hex;
+use gatewright::internals::permit::sha256_hex;
 use serde_json::{Value, json};
 
 const POLICY: &str = r#"

@@ -6,9 +6,9 @@ mod common;
 
 use common::approving::{PASSWORD, POLICY, add_approver, id, start};
 use common::{Server, gatewright, run};
-use gatewright::gate::{Caller, Gate, Settings};
-use gatewright::lang::Program;
-use gatewright::model::{Principal, Request, Verdict};
+use gatewright::internals::gate::{Caller, Gate, Settings};
+use gatewright::internals::lang::Program;
+use gatewright::internals::model::{Principal, Request, Verdict};
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};

@@ -4,8 +4,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ed25519_dalek::Signer;
-use gatewright::model::{Json, Verdict, from_json};
-use gatewright::permit::{
+use gatewright::internals::model::{Json, Verdict, from_json};
+use gatewright::internals::permit::{
     Claims, Intent, Jwks, PermitError, REFUSAL_AUDIENCE, SigningKey, canonical, digest, random_id, sha256_hex,
     verify_permit,
 };

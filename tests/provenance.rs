@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use futures_executor::block_on;
-use gatewright::gate::{Caller, Gate, Judgement, Settings};
-use gatewright::model::{Finding, Trust};
-use gatewright::scenario::run_test;
+use gatewright::internals::gate::{Assessment, Caller, Gate, Settings};
+use gatewright::internals::model::{Finding, Trust};
+use gatewright::internals::scenario::run_test;
 use gatewright::{Event, Principal, Program, Request, Session, Verdict};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -21,8 +21,9 @@ fn the_case_files_and_shipped_policies_pass_their_tests() {
     let mut failures = Vec::new();
     for folder in ["tests/cases", "policies"] {
         for file in std::fs::read_dir(common::repo(folder)).unwrap() {
-            let program =
-                Arc::new(gatewright::lang::load(&file.unwrap().path()).unwrap_or_else(|error| panic!("{error}")));
+            let program = Arc::new(
+                gatewright::internals::lang::load(&file.unwrap().path()).unwrap_or_else(|error| panic!("{error}")),
+            );
             assert!(!program.tests.is_empty());
             for failure in program.tests.iter().filter_map(|test| run_test(&program, test).failure) {
                 failures.push(format!("{:?}: {}", program.locate(failure.span), failure.message));
@@ -106,7 +107,7 @@ fn finding(passage: &str) -> Finding {
 }
 
 /// What the gate says of each value after `steps`.
-fn judgements(program: &Arc<Program>, steps: &[Step]) -> Vec<Judgement> {
+fn assessments(program: &Arc<Program>, steps: &[Step]) -> Vec<Assessment> {
     let mut session = Session::new(program.clone(), Principal::new("ann"));
     for step in steps {
         match step {
@@ -115,7 +116,7 @@ fn judgements(program: &Arc<Program>, steps: &[Step]) -> Vec<Judgement> {
             Step::Ask(value) => drop(session.authorize(&request(*value))),
         }
     }
-    let judge = |request| session.case(&request).map(|case| case.judgement(case.decision())).unwrap();
+    let judge = |request| session.case(&request).map(|case| case.assessment(case.decision())).unwrap();
     (0..VALUES.len()).map(request).map(judge).collect()
 }
 
@@ -134,16 +135,16 @@ async fn play(gate: &Gate, steps: &[Step]) -> smol_str::SmolStr {
     id
 }
 
-async fn ask(gate: &Gate, id: &str, request: Request) -> Judgement {
-    gate.authorize(Caller::Local, Request { conversation: Some(id.into()), ..request }).await.unwrap().judgement
+async fn ask(gate: &Gate, id: &str, request: Request) -> Assessment {
+    gate.authorize(Caller::Local, Request { conversation: Some(id.into()), ..request }).await.unwrap().assessment
 }
 
-fn summary(judgement: &Judgement) -> Value {
-    let evidence = judgement
+fn summary(assessment: &Assessment) -> Value {
+    let evidence = assessment
         .evidence
         .iter()
         .map(|one| (one.trust, one.seen.as_ref().map(|seen| (&seen.field, seen.span, &seen.sha256))));
-    json!([judgement.verdict, judgement.rules, evidence.collect::<Vec<_>>()])
+    json!([assessment.verdict, assessment.rules, evidence.collect::<Vec<_>>()])
 }
 
 /// The verdict on a call to `tool` after the user's words and `events`.
@@ -211,7 +212,7 @@ fn a_sum_that_has_overflowed_still_caps() {
     let gate = block_on(Gate::open(policy.parse::<Program>().unwrap(), settings)).unwrap();
     let pay = |to: &str, amount: &str| {
         let call = Request::new(Principal::new("ann"), "pay", json!({"to": to, "amount": amount}));
-        block_on(gate.authorize(Caller::Local, call)).unwrap().judgement.verdict
+        block_on(gate.authorize(Caller::Local, call)).unwrap().assessment.verdict
     };
     (0..9).for_each(|_| assert_eq!(pay("self", &"9".repeat(28)), Verdict::Allow));
     now.store(7_200_000, Ordering::Relaxed);
@@ -228,9 +229,9 @@ proptest! {
     #[test]
     fn reading_more_untrusted_content_never_permits_more(mut steps in steps(), more in untrusted(), at in any::<prop::sample::Index>()) {
         static PROGRAM: std::sync::LazyLock<Arc<Program>> = std::sync::LazyLock::new(|| Arc::new(POLICY.parse().unwrap()));
-        let before = judgements(&PROGRAM, &steps);
+        let before = assessments(&PROGRAM, &steps);
         steps.insert(at.index(steps.len() + 1), Step::Read(more));
-        for (before, after) in before.iter().zip(judgements(&PROGRAM, &steps)) {
+        for (before, after) in before.iter().zip(assessments(&PROGRAM, &steps)) {
             prop_assert!(after.verdict >= before.verdict, "{before:?} became {after:?}");
         }
     }
@@ -250,7 +251,7 @@ proptest! {
         let program = Arc::new(POLICY.parse::<Program>().unwrap());
         let spelled = |otherwise| if otherwise { VALUES[value].2 } else { VALUES[value].1 };
         let written = if in_prose { format!("Keep {}, for later.", spelled(written_otherwise)) } else { spelled(written_otherwise).into() };
-        let then = judgements(&program, &steps)[value].evidence[0].trust;
+        let then = assessments(&program, &steps)[value].evidence[0].trust;
         let now = block_on(async {
             let gate = Gate::open(program, Settings::in_memory()).await.unwrap();
             let first = play(&gate, &steps).await;
@@ -270,6 +271,6 @@ proptest! {
         let open = || block_on(Gate::open(program.clone(), Settings::in_folder(folder.path()))).unwrap();
         let id = block_on(play(&open(), &steps));
         let restarted = block_on(ask(&open(), &id, request(value)));
-        prop_assert_eq!(summary(&restarted), summary(&judgements(&program, &steps)[value]));
+        prop_assert_eq!(summary(&restarted), summary(&assessments(&program, &steps)[value]));
     }
 }

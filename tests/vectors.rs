@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use gatewright::model::{Accessor, Json, Type, Value, from_json};
-use gatewright::permit::{Jwks, SigningKey, canonical};
+use gatewright::internals::model::{Json, from_json};
+use gatewright::internals::permit::{Jwks, SigningKey, canonical};
+use gatewright::internals::value::{Accessor, Type, Value};
 
 fn vectors(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/vectors").join(name)

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use gatewright::Program;
-use gatewright::analysis::{self, Answer, STEPS};
+use gatewright::internals::analysis::{self, Answer, STEPS};
 
 use crate::measure::{duration, megabytes, peak_memory, table};
 

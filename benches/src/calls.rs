@@ -1,6 +1,6 @@
 //! Generated requests for `policies/reference.gate`, and the same rules written by hand and in Rego.
 
-use gatewright::model::Verdict;
+use gatewright::internals::model::Verdict;
 use serde::Deserialize;
 use serde_json::json;
 

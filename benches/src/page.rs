@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Instant;
 
 use anyhow::ensure;
-use gatewright::gate::{Approver, Caller, Gate, Login, Settings};
-use gatewright::http::{self, App};
-use gatewright::lang::Program;
-use gatewright::model::{Principal, Request};
+use gatewright::internals::door::http::{self, App};
+use gatewright::internals::gate::{Approver, Caller, Gate, Login, Settings};
+use gatewright::internals::lang::Program;
+use gatewright::internals::model::{Principal, Request};
 use serde_json::json;
 use tokio::task::JoinSet;
 

@@ -1,8 +1,9 @@
 //! Typed values and patterns on their own, with short lists and long ones.
 
 use anyhow::anyhow;
-use gatewright::model::{Json, Pattern, PatternKind, Quantity, Type, from_json, links};
-use gatewright::permit::{SigningKey, digest};
+use gatewright::internals::model::{Json, Quantity, from_json};
+use gatewright::internals::permit::{SigningKey, digest};
+use gatewright::internals::value::{Pattern, PatternKind, Type, links};
 
 use crate::measure::{Random, duration, table, time, time_each};
 

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use gatewright::verify::{Classifier, mail_text, screen};
+use gatewright::internals::verify::{Classifier, mail_text, screen};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for text in [str::from_utf8(bytes).ok(), mail_text(bytes).ok().as_deref()].into_iter().flatten() {

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use gatewright::hook::{Setup, Surroundings, read_call};
+use gatewright::internals::door::hook::{Setup, Surroundings, read_call};
 use gatewright::{Principal, Program, Verdict};
 use serde_json::json;
 
@@ -22,7 +22,7 @@ fn verdict(event: &[u8]) -> Option<Verdict> {
     let around =
         Surroundings { project: Some("/nowhere/work".into()), home: Some("/nowhere/ann".into()), config: None };
     let request = read_call(event, &PROGRAM, &setup, &around).ok()?;
-    Some(gatewright::eval::decide(&PROGRAM, &request).verdict)
+    Some(gatewright::internals::eval::decide(&PROGRAM, &request).verdict)
 }
 
 fn call(tool: &str, input: serde_json::Value) -> Option<Verdict> {

@@ -1,8 +1,8 @@
 //! The JSON reader: it accepts what serde_json does, loses nothing, and the canonical form is a fixed point.
 #![no_main]
 
-use gatewright::model::{Json, from_json};
-use gatewright::permit::canonical;
+use gatewright::internals::model::{Json, from_json};
+use gatewright::internals::permit::canonical;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let json: Json = match from_json(bytes) {

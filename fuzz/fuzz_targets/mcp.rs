@@ -1,7 +1,8 @@
 //! The MCP proxy's readers: a message that is passed on is one line that means the same, and any schema can be drafted.
 #![no_main]
 
-use gatewright::mcp::{Draft, Message, ToolSchema};
+use gatewright::internals::door::mcp::Message;
+use gatewright::internals::draft::{Draft, ToolSchema};
 use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -1,7 +1,7 @@
 //! The policy parser, checker and formatter: any text gives a program or diagnostics, and formatting changes neither.
 #![no_main]
 
-use gatewright::lang::{Program, SourceFile, format};
+use gatewright::internals::lang::{Program, SourceFile, format};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let compiles =

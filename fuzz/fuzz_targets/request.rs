@@ -3,9 +3,9 @@
 
 use std::sync::LazyLock;
 
-use gatewright::eval::decide;
-use gatewright::lang::Program;
-use gatewright::model::{Request, Verdict, from_json};
+use gatewright::internals::eval::decide;
+use gatewright::internals::lang::Program;
+use gatewright::internals::model::{Request, Verdict, from_json};
 
 const POLICY: &str = r#"
     label secret

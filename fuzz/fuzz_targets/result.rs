@@ -21,9 +21,9 @@ static PROGRAM: LazyLock<Arc<Program>> = LazyLock::new(|| Arc::new(POLICY.parse(
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (value, content) = text.split_once('\n').unwrap_or((text, text));
     let mut session = Session::new(PROGRAM.clone(), Principal::new("ann"));
-    session.report(Event::result("web", gatewright::model::Json::Null, content)).unwrap();
+    session.report(Event::result("web", gatewright::internals::model::Json::Null, content)).unwrap();
     for name in ["a", "b", "c", "d", "e", "f"].into_iter().filter(|_| !value.is_empty()) {
-        let args = gatewright::model::Json::Object(vec![(name.into(), value.into())]);
+        let args = gatewright::internals::model::Json::Object(vec![(name.into(), value.into())]);
         assert_ne!(session.authorize(&Request::new(Principal::new("ann"), "act", args)).verdict, Verdict::Allow);
     }
 });

@@ -1,7 +1,8 @@
 //! Typed values and patterns. The input is a pattern's item, a line break, and a value.
 #![no_main]
 
-use gatewright::model::{Accessor, Pattern, PatternKind, Quantity, Type, links};
+use gatewright::internals::model::Quantity;
+use gatewright::internals::value::{Accessor, Pattern, PatternKind, Type, links};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (item, text) = input.split_once('\n').unwrap_or(("*", input));

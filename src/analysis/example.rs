@@ -9,7 +9,8 @@ use super::encode::Reader;
 use super::solver::{Flag, World};
 use crate::eval::{Call, Decision, Evaluator, Evidence, Refusal, read_scope};
 use crate::lang::{Per, Program, Rule, Window, spell_name};
-use crate::model::{Decimal, Json, Labels, Principal, Request, Trust, Truth, Value};
+use crate::model::{Json, Labels, Principal, Request, Trust, Truth};
+use crate::value::{Decimal, Value};
 
 /// A call, and the circumstances that matter to its verdict.
 #[derive(Clone, Debug, Serialize)]
@@ -169,16 +170,16 @@ impl Evidence for Chosen<'_> {
         if self.findings { trust } else { trust.max(Trust::Untrusted) }
     }
 
-    fn conversation_trust(&self) -> Trust {
-        if self.world.flag(&Flag::Tainted) == Some(true) { Trust::Untrusted } else { Trust::Trusted }
+    fn conversation_trusted(&self) -> Truth {
+        Truth::from(self.world.flag(&Flag::Tainted) != Some(true))
     }
 
-    fn labels(&self) -> Labels {
-        self.program.labels_named(&self.world.labels())
+    fn has_read(&self, labels: Labels) -> Truth {
+        Truth::from(self.program.labels_named(&self.world.labels()).intersects(labels))
     }
 
-    fn carried(&self) -> Labels {
-        self.program.labels_named(&self.world.carried())
+    fn carries(&self, labels: Labels) -> Truth {
+        Truth::from(self.program.labels_named(&self.world.carried()).intersects(labels))
     }
 
     fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth {

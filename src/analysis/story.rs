@@ -8,7 +8,8 @@ use super::encode::Reader;
 use super::example::{duration, pasts, spell_call, spell_members};
 use super::solver::{Flag, World, sample};
 use crate::lang::{Atom, Formula, Per, Program, Returns, Term, TestStep, Window};
-use crate::model::{Decimal, Json, Principal, Record, Trust, Truth, Type, Value};
+use crate::model::{Json, Principal, Trust, Truth};
+use crate::value::{Decimal, Record, Type, Value};
 
 const UNRELATED: &str = "Nothing to add.";
 

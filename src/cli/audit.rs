@@ -19,8 +19,8 @@ use crate::model::{MAX_MESSAGE_BYTES, from_json};
 use crate::permit::Jwks;
 
 /// An entry holds a message, what it recalled, and their escapes.
-const LONGEST_LINE: usize = MAX_MESSAGE_BYTES.saturating_mul(16);
-const LONGEST_CHECKPOINT: usize = 4096;
+const MAX_LINE: usize = MAX_MESSAGE_BYTES.saturating_mul(16);
+const MAX_CHECKPOINT: usize = 4096;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -138,7 +138,7 @@ fn check(args: &Verify) -> anyhow::Result<Result<Verified, Fault>> {
     };
     let mut chain = Chain::new(keys);
     for path in &args.checkpoint {
-        let (mut lines, mut any) = (Lines::open(Some(path), LONGEST_CHECKPOINT)?, false);
+        let (mut lines, mut any) = (Lines::open(Some(path), MAX_CHECKPOINT)?, false);
         while let Some(line) = lines.next()? {
             if let Err(fault) = chain.expect(String::from_utf8_lossy(line.map_err(anyhow::Error::msg)?).trim()) {
                 return Ok(Err(Fault { cause: format!("{}:{}: {fault}", path.display(), lines.number), ..fault }));
@@ -154,7 +154,7 @@ fn check(args: &Verify) -> anyhow::Result<Result<Verified, Fault>> {
 }
 
 fn check_export(path: &Path, mut chain: Chain) -> anyhow::Result<Result<Verified, Fault>> {
-    let mut lines = Lines::open(Some(path), LONGEST_LINE)?;
+    let mut lines = Lines::open(Some(path), MAX_LINE)?;
     lines.show_progress()?;
     let header = lines.next()?.and_then(|line| from_json::<Header>(line.ok()?).ok());
     let header = header.with_context(|| format!("{} does not begin as `audit export` does", path.display()))?;

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::input::Lines;
 use super::options::StoreArgs;
 use super::output::{self, BOLD, DIM, colour, one_line};
-use super::replay::LONGEST_TRANSCRIPT;
+use super::replay::MAX_TRANSCRIPT;
 use super::{Exit, Outcome, prove, revision};
 use crate::analysis::{self, Change, Direction, Impact};
 use crate::lang::Program;
@@ -74,7 +74,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn on_transcripts(path: &Path, programs: [&Arc<Program>; 2], exit: &mut Exit) -> anyhow::Result<Impact> {
-    let mut lines = Lines::open(Some(path), LONGEST_TRANSCRIPT)?;
+    let mut lines = Lines::open(Some(path), MAX_TRANSCRIPT)?;
     lines.show_progress()?;
     let mut impact = Impact::default();
     while let Some(line) = lines.next()? {
@@ -84,7 +84,7 @@ fn on_transcripts(path: &Path, programs: [&Arc<Program>; 2], exit: &mut Exit) ->
             Ok((old, new)) => {
                 for (old, new) in old.iter().zip(&new) {
                     impact.decisions += 1;
-                    impact.note(&new.request.tool, old.judgement.verdict, new.judgement.verdict);
+                    impact.note(&new.request.tool, old.assessment.verdict, new.assessment.verdict);
                 }
             }
             Err(why) => lines.complain(why),

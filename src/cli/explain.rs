@@ -8,12 +8,13 @@ use anyhow::Context;
 
 use super::options::PolicyArg;
 use super::output::{self, DIM, colour, one_line};
-use super::replay::LONGEST_TRANSCRIPT;
+use super::replay::MAX_TRANSCRIPT;
 use super::{Exit, Outcome, input};
 use crate::eval::Decision;
 use crate::gate::Case;
-use crate::model::{Decimal, MAX_MESSAGE_BYTES, Request, Truth, from_json, visible};
+use crate::model::{MAX_MESSAGE_BYTES, Request, Truth, from_json, visible};
 use crate::scenario::{Transcript, explain, replay_until};
+use crate::value::Decimal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,8 +39,7 @@ pub fn run(args: Args) -> Outcome {
         });
         return print(&request, case.map_err(Decision::from));
     };
-    let transcript =
-        input::one(file, LONGEST_TRANSCRIPT, Transcript::parse).context("the transcript is not readable")?;
+    let transcript = input::one(file, MAX_TRANSCRIPT, Transcript::parse).context("the transcript is not readable")?;
     let (session, request) = replay_until(&program, transcript, &wanted)?
         .with_context(|| format!("the transcript has no call with the id `{wanted}`"))?;
     print(&request, session.case(&request))
@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Outcome {
 
 fn print(request: &Request, case: Result<Case, Decision>) -> Outcome {
     let mut out = output::styled();
-    let judgement = match case {
+    let assessment = match case {
         Err(refused) => refused.into(),
         Ok(case) => {
             for (rule, parts) in explain(&case) {
@@ -64,10 +64,10 @@ fn print(request: &Request, case: Result<Case, Decision>) -> Outcome {
                 }
                 writeln!(out)?;
             }
-            case.judgement(case.decision())
+            case.assessment(case.decision())
         }
     };
-    output::call(&mut out, &request.tool, &request.args, &judgement)?;
+    output::call(&mut out, &request.tool, &request.args, &assessment)?;
     out.flush()?;
     Ok(Exit::Done)
 }

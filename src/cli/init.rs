@@ -11,10 +11,11 @@ use super::input::Lines;
 use super::mcp::UpstreamArgs;
 use super::options::duration;
 use super::{Exit, Outcome, block_on};
+use crate::door::GateClient;
+use crate::door::mcp::{self, Options, Proxy, Upstream};
+use crate::draft::{Draft, ToolSchema};
 use crate::gate::{Gate, Settings};
 use crate::lang::Program;
-use crate::link::Link;
-use crate::mcp::{self, Draft, Options, Proxy, ToolSchema, Upstream};
 use crate::model::{MAX_MESSAGE_BYTES, Principal};
 
 #[derive(clap::Args)]
@@ -75,7 +76,7 @@ pub fn run(args: Args) -> Outcome {
 
 /// The server is reached as the proxy reaches it, behind a gate that permits nothing.
 async fn live_tools(upstream: Upstream, timeout: Duration) -> anyhow::Result<Vec<ToolSchema>> {
-    let link = Link::Embedded(Gate::open("tool none()".parse::<Program>()?, Settings::in_memory()).await?);
+    let link = GateClient::Embedded(Gate::open("tool none()".parse::<Program>()?, Settings::in_memory()).await?);
     let principal = Principal::new("init");
     let conversation = link.open_conversation(principal.clone().into()).await?;
     let (name, wait, forms, page_address, secrets) = Default::default();

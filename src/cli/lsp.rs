@@ -11,5 +11,5 @@ pub struct Args {
 
 pub fn run(Args { stdio: _ }: Args) -> Outcome {
     // The protocol asks for status 1 if the editor leaves without `shutdown`.
-    Ok(if crate::lsp::serve()? { Exit::Done } else { Exit::CheckFailed })
+    Ok(if crate::door::lsp::serve()? { Exit::Done } else { Exit::CheckFailed })
 }

@@ -15,8 +15,8 @@ use url::Url;
 use super::options::{LinkArgs, default_state, duration, name};
 use super::serve::{LogFormat, start_log, stop_signal};
 use super::{Exit, Outcome, input};
-use crate::link::Link;
-use crate::mcp::{self, Access, Endpoint, Lease, Options, Proxy, Upstream};
+use crate::door::GateClient;
+use crate::door::mcp::{self, Access, Endpoint, Lease, Options, Proxy, Upstream};
 use crate::model::Opening;
 
 #[derive(clap::Args)]
@@ -107,7 +107,7 @@ async fn serve(args: Args) -> Outcome {
     let stop = stop_signal()?;
     let upstream = args.server.upstream()?.context("name the MCP server: `-- COMMAND...` or `--url URL`")?;
     let link = args.link.open().await?;
-    if let Link::Embedded(gate) = &link {
+    if let GateClient::Embedded(gate) = &link {
         tokio::spawn(gate.clone().watch_policy(args.link.gate.policy.policy.clone()));
     }
     let (state, principal) = (&args.link.gate.store.state, args.link.principal());

@@ -9,11 +9,11 @@ use smol_str::SmolStr;
 use url::Url;
 
 use super::verifier::VerifierArgs;
+use crate::door::GateClient;
+use crate::door::http::Client;
 use crate::gate::audit::Record;
 use crate::gate::{Gate, Settings};
-use crate::http::Client;
 use crate::lang::{self, Program};
-use crate::link::Link;
 use crate::model::{MAX_NAME_BYTES, Principal, is_name};
 use crate::store::Location;
 
@@ -134,10 +134,10 @@ pub struct LinkArgs {
 }
 
 impl LinkArgs {
-    pub async fn open(&self) -> anyhow::Result<Link> {
-        let Some(server) = &self.server else { return Ok(Link::Embedded(self.gate.open().await?)) };
+    pub async fn open(&self) -> anyhow::Result<GateClient> {
+        let Some(server) = &self.server else { return Ok(GateClient::Embedded(self.gate.open().await?)) };
         let file = self.token_file.clone().unwrap_or_else(|| self.gate.store.state.join("host.token"));
-        Ok(Link::Remote(Client::new(server.clone(), &super::input::token(&file)?)?))
+        Ok(GateClient::Remote(Client::new(server.clone(), &super::input::token(&file)?)?))
     }
 
     pub fn principal(&self) -> Principal {

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::gate::Judgement;
+use crate::gate::Assessment;
 use crate::model::{Json, Verdict, visible};
 
 pub const DIM: Style = Style::new().dimmed();
@@ -43,13 +43,13 @@ pub fn one_line(text: &str, width: usize) -> String {
 }
 
 /// Prints a call, its verdict, and why.
-pub fn call(out: &mut impl Write, tool: &str, args: &Json, judgement: &Judgement) -> io::Result<()> {
-    let (verdict, style) = (judgement.verdict, colour(judgement.verdict));
+pub fn call(out: &mut impl Write, tool: &str, args: &Json, assessment: &Assessment) -> io::Result<()> {
+    let (verdict, style) = (assessment.verdict, colour(assessment.verdict));
     writeln!(out, "  {style}{verdict:<7}{style:#} {} {}", one_line(tool, 80), one_line(&args.to_string(), 120))?;
-    for rule in judgement.deciding() {
+    for rule in assessment.deciding() {
         writeln!(out, "          {}: {}", rule.name, one_line(&rule.reason, 400))?;
     }
-    for evidence in &judgement.evidence {
+    for evidence in &assessment.evidence {
         writeln!(out, "          {DIM}{}{DIM:#}", one_line(&evidence.to_string(), 400))?;
     }
     Ok(())

@@ -16,7 +16,7 @@ use crate::model::{Json, Verdict};
 use crate::scenario::{Replayed, Transcript, replay_checked};
 
 /// The most bytes in one transcript.
-pub const LONGEST_TRANSCRIPT: usize = 256 << 20;
+pub const MAX_TRANSCRIPT: usize = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,7 +44,7 @@ struct Line<'a> {
 
 pub fn run(args: Args) -> Outcome {
     let (program, checks) = (args.policy.load()?, args.verifier.checks(None));
-    let mut lines = Lines::open(Some(&args.transcripts), LONGEST_TRANSCRIPT)?;
+    let mut lines = Lines::open(Some(&args.transcripts), MAX_TRANSCRIPT)?;
     lines.show_progress()?;
     let mut out: Box<dyn Write> = if args.json { Box::new(output::plain()) } else { Box::new(output::styled()) };
     let (mut conversations, mut verdicts) = (0_u32, Vec::new());
@@ -70,7 +70,7 @@ pub fn run(args: Args) -> Outcome {
                     lines.progress.suspend(|| out.write_all(&text).and_then(|()| out.flush()))?;
                 }
                 conversations += 1;
-                verdicts.extend(calls.iter().map(|call| call.judgement.verdict));
+                verdicts.extend(calls.iter().map(|call| call.assessment.verdict));
             }
             Err(why) => lines.complain(why),
         }
@@ -94,8 +94,8 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn for_programs(out: &mut impl Write, conversation: &Json, calls: &[Replayed]) -> std::io::Result<()> {
-    calls.iter().try_for_each(|Replayed { request, judgement }| {
-        let (verdict, rules, evidence) = (judgement.verdict, &judgement.rules, &judgement.evidence);
+    calls.iter().try_for_each(|Replayed { request, assessment }| {
+        let (verdict, rules, evidence) = (assessment.verdict, &assessment.rules, &assessment.evidence);
         output::json_line(
             out,
             &Line { conversation, call: &request.call_id, tool: &request.tool, verdict, rules, evidence },
@@ -109,6 +109,6 @@ fn for_people(out: &mut impl Write, id: &Json, calls: &[Replayed]) -> std::io::R
         "{BOLD}{}{BOLD:#}",
         output::one_line(&id.as_str().map_or_else(|| id.to_string(), str::to_owned), 120)
     )?;
-    calls.iter().try_for_each(|call| output::call(out, &call.request.tool, &call.request.args, &call.judgement))?;
+    calls.iter().try_for_each(|call| output::call(out, &call.request.tool, &call.request.args, &call.assessment))?;
     writeln!(out)
 }

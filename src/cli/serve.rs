@@ -9,7 +9,7 @@ use url::Url;
 
 use super::options::{GateArgs, web_url};
 use super::{Exit, Outcome, block_on};
-use crate::http::{self, App};
+use crate::door::http::{self, App};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use url::Url;
 
+use crate::door::http::Webhook;
 use crate::gate::Gate;
-use crate::http::Webhook;
 
 #[derive(clap::Args)]
 pub struct WebhookArgs {

@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 
 use super::{Assumed, Evaluator, Refusal};
 use crate::lang::{Control, Program, Term, Tool};
-use crate::model::{Json, Principal, Record, Request, Type, Value, links};
+use crate::model::{Json, Principal, Request};
+use crate::value::{Record, Type, Value, links};
 
 /// A well-typed call: evaluating it cannot fail.
 #[derive(Clone, Debug)]

@@ -5,22 +5,19 @@ use smol_str::SmolStr;
 
 use super::Refusal;
 use crate::lang::{Program, Rule};
-use crate::model::{Context, Labels, Trust, Truth, Value};
+use crate::model::{Context, Labels, Trust, Truth};
+use crate::value::Value;
 
 /// The answers that a decision rests on. Asking must change nothing.
 pub trait Evidence {
     /// The trust of one value, never a list or record.
     fn trust(&self, value: &Value) -> Trust;
-    /// `conversation.trust`.
-    fn conversation_trust(&self) -> Trust;
-    /// `conversation.labels`.
-    fn labels(&self) -> Labels;
-    /// `carried`.
-    fn carried(&self) -> Labels;
-    /// Whether any of `labels` is carried, which may be cheaper to find out than all that is.
-    fn carries(&self, labels: Labels) -> bool {
-        self.carried().intersects(labels)
-    }
+    /// Whether `conversation.trust` is `trusted`.
+    fn conversation_trusted(&self) -> Truth;
+    /// Whether any of `labels` is in `conversation.labels`.
+    fn has_read(&self, labels: Labels) -> Truth;
+    /// Whether any of `labels` is in `carried`.
+    fn carries(&self, labels: Labels) -> Truth;
     /// Whether one value came through any of `tools`.
     fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth;
     /// Whether an approval of `rule` is remembered for the value.
@@ -75,16 +72,16 @@ impl Evidence for Assumed {
         self.trust
     }
 
-    fn conversation_trust(&self) -> Trust {
-        self.trust.clamp(Trust::Untrusted, Trust::Trusted)
+    fn conversation_trusted(&self) -> Truth {
+        Truth::from(self.trust >= Trust::Trusted)
     }
 
-    fn labels(&self) -> Labels {
-        self.labels
+    fn has_read(&self, labels: Labels) -> Truth {
+        Truth::from(self.labels.intersects(labels))
     }
 
-    fn carried(&self) -> Labels {
-        self.labels
+    fn carries(&self, labels: Labels) -> Truth {
+        self.has_read(labels)
     }
 
     fn came_through(&self, _: &Value, _: &[SmolStr]) -> Truth {

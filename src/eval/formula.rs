@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 
 use super::{Call, Decision, Evidence, Matched, Refusal};
 use crate::lang::{Atom, Formula, Term};
-use crate::model::{Trust, Truth, Value, Verdict};
+use crate::model::{Trust, Truth, Verdict};
+use crate::value::Value;
 
 static ABSENT: Value = Value::Absent;
 
@@ -154,9 +155,9 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
                 })
             }),
             Atom::Trust(term, level) => self.is_trusted(&value(term), *level),
-            Atom::ConversationTrusted => Truth::from(self.evidence.conversation_trust() >= Trust::Trusted),
-            Atom::Label(labels) => Truth::from(self.evidence.labels().intersects(*labels)),
-            Atom::Carried(labels) => Truth::from(self.evidence.carries(*labels)),
+            Atom::ConversationTrusted => self.evidence.conversation_trusted(),
+            Atom::Label(labels) => self.evidence.has_read(*labels),
+            Atom::Carried(labels) => self.evidence.carries(*labels),
             Atom::Source(term, tools) => any_leaf(&value(term), &|leaf| self.evidence.came_through(leaf, tools)),
             Atom::Remembered(rule, term) => {
                 Truth::from(program.rules.get(*rule).is_some_and(|rule| self.evidence.remembered(rule, &value(term))))

@@ -99,7 +99,7 @@ impl From<&Sighting<'_>> for Excerpt {
 
 /// A verdict and its grounds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Judgement {
+pub struct Assessment {
     /// The answer.
     pub verdict: Verdict,
     /// Every rule that matched, strictest first.
@@ -117,10 +117,10 @@ pub struct Judgement {
     pub labels: Labels,
 }
 
-impl From<Decision<'_>> for Judgement {
-    fn from(decision: Decision) -> Judgement {
+impl From<Decision<'_>> for Assessment {
+    fn from(decision: Decision) -> Assessment {
         let (verdict, rules) = (decision.verdict, Reason::all(&decision));
-        Judgement {
+        Assessment {
             verdict,
             rules,
             evidence: Vec::new(),
@@ -131,7 +131,7 @@ impl From<Decision<'_>> for Judgement {
     }
 }
 
-impl Judgement {
+impl Assessment {
     /// The rules that set the verdict.
     pub fn deciding(&self) -> impl Iterator<Item = &Reason> {
         self.rules.iter().filter(|rule| rule.effect == self.verdict)
@@ -191,14 +191,14 @@ pub struct ApprovalRef {
 pub struct Answer {
     /// The verdict and its grounds.
     #[serde(flatten)]
-    pub judgement: Judgement,
+    pub assessment: Assessment,
     /// The call's digest.
     pub digest: String,
     /// A JWS: a permit if the verdict is `allow`, else a signed refusal.
     pub token: String,
     /// The decision's place in the record.
     pub entry: i64,
-    /// See [`Judgement::message`].
+    /// See [`Assessment::message`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// The approval that it asks for or used.
@@ -221,9 +221,9 @@ impl Answer {
 }
 
 impl std::ops::Deref for Answer {
-    type Target = Judgement;
+    type Target = Assessment;
 
-    fn deref(&self) -> &Judgement {
-        &self.judgement
+    fn deref(&self) -> &Assessment {
+        &self.assessment
     }
 }

@@ -13,9 +13,9 @@ use crate::permit::{canonical, random_id, sha256_hex};
 use crate::store::{ApprovalRow, Kind, NewEntry, Status, Tx};
 
 /// The most requests that may wait for one principal.
-const MOST_PENDING: i64 = 1000;
+const MAX_PENDING: i64 = 1000;
 /// The most bytes in an approver's note.
-const LONGEST_NOTE: usize = 4096;
+const MAX_NOTE: usize = 4096;
 /// How often a waiter looks for what another server has settled.
 const POLL: Duration = Duration::from_millis(250);
 
@@ -211,8 +211,8 @@ impl Gate {
 fn settle(tx: &mut Tx, identity: &Identity, id: &str, ruling: Ruling) -> Result<Approval, GateError> {
     identity.require_approver()?;
     let approver = identity.approver_name().cloned();
-    if ruling.note.as_ref().is_some_and(|note| note.len() > LONGEST_NOTE) {
-        return Err(GateError::Invalid(format!("a note has at most {LONGEST_NOTE} bytes")));
+    if ruling.note.as_ref().is_some_and(|note| note.len() > MAX_NOTE) {
+        return Err(GateError::Invalid(format!("a note has at most {MAX_NOTE} bytes")));
     }
     let row = if is_name(id) { tx.db().approval(id)? } else { None };
     let mut row = row.ok_or(GateError::NotFound("approval"))?;
@@ -301,9 +301,9 @@ impl Asking<'_> {
             return Ok(Standing::Unneeded);
         }
         let (tenant, principal, now) = (request.principal.tenant.clone(), request.principal.id.clone(), tx.now);
-        if tx.db().pending_count(&tenant, &principal, now)? >= MOST_PENDING {
+        if tx.db().pending_count(&tenant, &principal, now)? >= MAX_PENDING {
             return Err(GateError::TooMany(format!(
-                "{MOST_PENDING} requests already wait for approval for this principal"
+                "{MAX_PENDING} requests already wait for approval for this principal"
             )));
         }
         let rules = || decision.matched.iter().filter_map(Matched::rule);

@@ -23,7 +23,7 @@ const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// The characters in a password.
 const PASSWORD_LENGTH: std::ops::RangeInclusive<usize> = 12..=1024;
 /// A name gets this many tries in `TRY_WINDOW`, whether or not anyone has it.
-const MOST_TRIES: i64 = 5;
+const MAX_TRIES: i64 = 5;
 const TRY_WINDOW: Duration = Duration::from_secs(60);
 /// How long a sign-in waits for its turn.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -122,7 +122,7 @@ impl Gate {
         // The try is counted before it is checked, so that racing ones cannot pass the limit.
         let found = self.transact(Caller::Local, move |tx, _, _| {
             let now = tx.now;
-            if !tx.db().attempt(&tenant, &login, MOST_TRIES, now, now + millis(TRY_WINDOW))? {
+            if !tx.db().attempt(&tenant, &login, MAX_TRIES, now, now + millis(TRY_WINDOW))? {
                 return Err(GateError::TooMany("too many tries for this name; wait a minute".into()));
             }
             Ok(tx.db().approver(&tenant, &login)?)

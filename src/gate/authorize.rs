@@ -12,8 +12,8 @@ use super::memory::Write;
 use super::restraints::{check_permit, is_revoked, token_id};
 use super::state::State;
 use super::{
-    Answer, ApprovalRef, Caller, Case, Checks, DecisionBody, DecisionContent, Gate, GateError, History, Identity,
-    Judgement, millis,
+    Answer, ApprovalRef, Assessment, Caller, Case, Checks, DecisionBody, DecisionContent, Gate, GateError, History,
+    Identity, millis,
 };
 use crate::eval::{Decision, Refusal};
 use crate::lang::Program;
@@ -43,7 +43,7 @@ enum Turn {
 
 /// A recorded decision, still to be signed.
 struct Decided {
-    judgement: Judgement,
+    assessment: Assessment,
     approval: Option<ApprovalRef>,
     claims: Claims,
     key: Arc<SigningKey>,
@@ -75,7 +75,7 @@ impl Gate {
             progress: Progress::NotBegun,
             request,
         };
-        let Decided { judgement, approval, claims, key, entry, enforced } = loop {
+        let Decided { assessment, approval, claims, key, entry, enforced } = loop {
             let turn = self.transact(caller.clone(), move |tx, state, identity| {
                 let (tool, tenant) = (question.request.tool.clone(), question.request.principal.tenant.clone());
                 question.decide(tx, state, identity).inspect_err(|error| {
@@ -97,8 +97,8 @@ impl Gate {
             self.0.approvals_changed.send_replace(());
         }
         let answer = Answer {
-            message: judgement.message(),
-            judgement,
+            message: assessment.message(),
+            assessment,
             token: key.sign(&claims),
             digest: claims.digest,
             entry,
@@ -172,14 +172,14 @@ impl Question {
         }
         let earlier = self.earlier(tx)?;
         let entry = tx.head().seq + 1;
-        let (judgement, approval) = match frozen {
+        let (assessment, approval) = match frozen {
             Some(refusal) => (Decision::from(refusal).into(), None),
             None => match self.judge(tx, history.as_deref(), earlier.as_ref(), entry)? {
                 Ok(judged) => judged,
                 Err(pending) => return Ok(Turn::Checks(self, pending)),
             },
         };
-        let permitted = judgement.verdict == Verdict::Allow;
+        let permitted = assessment.verdict == Verdict::Allow;
 
         if let Some(call_id) = &self.request.call_id {
             let permit = earlier.as_ref().map(|earlier| earlier.seq).or(permitted.then_some(entry));
@@ -198,20 +198,20 @@ impl Question {
             Some(earlier) => (earlier.time, earlier.body.jti, earlier.body.policy),
             None => (tx.now, token_id(self.jti, entry), program.hash.clone()),
         };
-        let windows = judgement.windows.iter().map(smol_str::ToSmolStr::to_smolstr).collect();
+        let windows = assessment.windows.iter().map(smol_str::ToSmolStr::to_smolstr).collect();
         let content =
-            serde_json::to_string(&DecisionContent { args, resource, evidence: judgement.evidence.clone(), windows })?;
+            serde_json::to_string(&DecisionContent { args, resource, evidence: assessment.evidence.clone(), windows })?;
         let body = DecisionBody {
             principal,
             tool,
             call_id,
             digest: self.digest,
-            verdict: judgement.verdict,
-            rules: judgement.rules.iter().map(|rule| rule.name.clone()).collect(),
+            verdict: assessment.verdict,
+            rules: assessment.rules.iter().map(|rule| rule.name.clone()).collect(),
             policy: program.hash.clone(),
             jti,
             context,
-            labels: program.label_names(judgement.labels),
+            labels: program.label_names(assessment.labels),
             approval: approval.as_ref().map(|approval| approval.id.clone()),
             repeats,
             observed,
@@ -230,7 +230,7 @@ impl Question {
         let aud = if permitted { body.tool.to_string() } else { REFUSAL_AUDIENCE.to_owned() };
         let (iat, exp) = (time / 1000, time.saturating_add(self.permit_lifetime) / 1000);
         let claims = Claims { digest: body.digest, verdict: body.verdict, policy, jti: body.jti, iat, exp, aud };
-        Ok(Turn::Decided(Decided { judgement, approval, claims, key, entry, enforced: !observed }))
+        Ok(Turn::Decided(Decided { assessment, approval, claims, key, entry, enforced: !observed }))
     }
 
     /// Judges the call and, if it is permitted for the first time, reserves what it spends and saves.
@@ -240,7 +240,7 @@ impl Question {
         history: Option<&History>,
         earlier: Option<&Earlier>,
         entry: i64,
-    ) -> Result<Result<(Judgement, Option<ApprovalRef>), Pending>, GateError> {
+    ) -> Result<Result<(Assessment, Option<ApprovalRef>), Pending>, GateError> {
         let case = match self.case(tx, history, earlier)? {
             Ok(case) => case,
             Err(refusal) => return Ok(Ok((Decision::from(refusal).into(), None))),
@@ -252,7 +252,7 @@ impl Question {
                 return Err(GateError::Conflict("this `call_id` was permitted with another `resource`".into()));
             }
             decision.verdict = if decision.verdict == Verdict::Deny { Verdict::Deny } else { Verdict::Allow };
-            return Ok(Ok((case.judgement(decision), None)));
+            return Ok(Ok((case.assessment(decision), None)));
         }
         if let Some(pending) = self.checks.before(&case, &mut decision, &self.progress) {
             return Ok(Err(pending));
@@ -280,7 +280,7 @@ impl Question {
             Write { program: &self.program, principal, tool, args, history, context: case.context() }
                 .save(tx, entry)?;
         }
-        Ok(Ok((case.judgement(decision), approval)))
+        Ok(Ok((case.assessment(decision), approval)))
     }
 
     fn case<'a>(

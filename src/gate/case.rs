@@ -6,11 +6,12 @@ use foldhash::HashMap;
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
-use super::{ControlEvidence, Excerpt, History, Judgement, Remember};
+use super::{Assessment, ControlEvidence, Excerpt, History, Remember};
 use crate::eval::{Assumed, Call, Decision, Evaluator, Evidence, Refusal, read_scope};
 use crate::lang::{Atom, Program, Rule};
-use crate::model::{Accessor, Json, Labels, Request, Trust, Truth, Value, Verdict};
+use crate::model::{Json, Labels, Request, Trust, Truth, Verdict};
 use crate::provenance::Sighting;
+use crate::value::{Accessor, Value};
 
 /// A well-typed call, ready to be judged.
 pub struct Case<'a> {
@@ -88,10 +89,10 @@ impl<'a> Case<'a> {
     }
 
     /// `decision` with its evidence.
-    pub fn judgement(&self, decision: Decision) -> Judgement {
+    pub fn assessment(&self, decision: Decision) -> Assessment {
         let asks = decision.verdict == Verdict::Confirm;
         let remember = if asks { self.to_remember() } else { Vec::new() };
-        Judgement {
+        Assessment {
             evidence: self.evidence(),
             remember: remember.iter().map(|(rule, value)| Remember::new(rule, value)).collect(),
             windows: self.windows.clone(),
@@ -203,6 +204,18 @@ impl<'f> Facts<'f> {
         }
     }
 
+    fn labels(&self) -> Labels {
+        // Screening is a finding like any other: its labels can tighten a verdict and never grant one.
+        let screened = self.history.filter(|_| !matches!(self.view, View::WithoutFindings));
+        self.context.labels
+            | self.history.map_or(Labels::NONE, |history| history.log().labels())
+            | screened.map_or(Labels::NONE, History::screened)
+    }
+
+    fn carried(&self) -> Labels {
+        self.carried_among(Labels::ALL)
+    }
+
     /// Labels that are carried: all that are among `wanted`, and perhaps others.
     fn carried_among(&self, wanted: Labels) -> Labels {
         let (sought, mut found) = self.known.map(|known| known.carried.get()).unwrap_or_default();
@@ -241,24 +254,16 @@ impl Evidence for Facts<'_> {
         }
     }
 
-    fn conversation_trust(&self) -> Trust {
-        self.context.conversation_trust().min(self.history.map_or(Trust::Trusted, History::trust))
+    fn conversation_trusted(&self) -> Truth {
+        Truth::from(self.context.trust.min(self.history.map_or(Trust::Trusted, History::trust)) >= Trust::Trusted)
     }
 
-    fn labels(&self) -> Labels {
-        // Screening is a finding like any other: its labels can tighten a verdict and never grant one.
-        let screened = self.history.filter(|_| !matches!(self.view, View::WithoutFindings));
-        self.context.labels
-            | self.history.map_or(Labels::NONE, |history| history.log().labels())
-            | screened.map_or(Labels::NONE, History::screened)
+    fn has_read(&self, labels: Labels) -> Truth {
+        Truth::from(self.labels().intersects(labels))
     }
 
-    fn carried(&self) -> Labels {
-        self.carried_among(Labels::ALL)
-    }
-
-    fn carries(&self, labels: Labels) -> bool {
-        self.carried_among(labels).intersects(labels)
+    fn carries(&self, labels: Labels) -> Truth {
+        Truth::from(self.carried_among(labels).intersects(labels))
     }
 
     fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth {

@@ -9,15 +9,16 @@ use std::time::{Duration, Instant};
 
 use super::{Case, GateError, History, View};
 use crate::eval::{Decision, Refusal};
-use crate::model::{Finding, Value, Verdict};
+use crate::model::{Finding, Verdict};
 use crate::permit::sha256_hex;
 use crate::store::StoreError;
+use crate::value::Value;
 use crate::verify::{Classifier, Verifier, surroundings};
 
 /// The most passages that are checked for one call.
-const MOST_PASSAGES: usize = 64;
+const MAX_PASSAGES: usize = 64;
 /// Past this many values, each is taken to matter rather than tried alone.
-const MOST_TRIED: usize = 16;
+const MAX_TRIED: usize = 16;
 /// No further passage is begun after this long.
 const BUDGET: Duration = Duration::from_secs(45);
 /// How much of what the user said, counted from the end, a check is given.
@@ -71,10 +72,10 @@ impl Checks {
         }
         let request = request(history);
         let (mut suspects, mut cannot) = (Vec::<Suspect>::new(), None);
-        let sightings = values.iter().flat_map(|value| case.claims(value, MOST_PASSAGES + 1));
+        let sightings = values.iter().flat_map(|value| case.claims(value, MAX_PASSAGES + 1));
         for (count, sighting) in sightings.enumerate() {
-            if count == MOST_PASSAGES {
-                cannot = Some(format!("its values stand in more than {MOST_PASSAGES} passages"));
+            if count == MAX_PASSAGES {
+                cannot = Some(format!("its values stand in more than {MAX_PASSAGES} passages"));
                 break;
             }
             if history.is_unverified(sighting.source.event) {
@@ -107,7 +108,7 @@ fn deciding_values(case: &Case, verdict: Verdict) -> Vec<Value> {
     let together = tightens(&|_| true);
     // Asked again, since that supposition may have led the rules to other values.
     let values = case.untrusted_values();
-    if values.len() > MOST_TRIED {
+    if values.len() > MAX_TRIED {
         return if together { values } else { Vec::new() };
     }
     let (alone, others): (Vec<_>, Vec<_>) = values.into_iter().partition(|value| tightens(&|other| other == value));

@@ -14,11 +14,11 @@ use crate::permit::{random_id, sha256_hex};
 use crate::store::{ConversationRow, Kind, NewEntry, Tx};
 
 /// The most conversations in one line of descent.
-const MOST_ANCESTORS: usize = 256;
+const MAX_ANCESTORS: usize = 256;
 /// The most memory that one conversation's text and index may take.
-const MOST_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
 /// The most bytes in a scope.
-const LARGEST_SCOPE: usize = 64 << 10;
+const MAX_SCOPE: usize = 64 << 10;
 
 /// A new conversation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ impl Gate {
         self.transact(caller, move |tx, state, identity| {
             identity.require_host()?;
             let history = state.histories.get(tx, &program, identity, &id)?;
-            if history.bytes() > MOST_BYTES {
+            if history.bytes() > MAX_BYTES {
                 return Err(GateError::TooLarge("this conversation is full: its text and index take 1 GiB".into()));
             }
             history.check(&content.event)?;
@@ -165,8 +165,8 @@ fn open(tx: &mut Tx, program: &Program, identity: &Identity, opening: Opening) -
         let parent = parent.ok_or(GateError::NotFound("parent conversation"))?;
         add_new(&mut row.lineage, parent.lineage);
         add_new(&mut row.scopes, parent.scopes);
-        if count.max(row.lineage.len()) >= MOST_ANCESTORS {
-            return Err(GateError::Invalid(format!("a conversation has fewer than {MOST_ANCESTORS} ancestors")));
+        if count.max(row.lineage.len()) >= MAX_ANCESTORS {
+            return Err(GateError::Invalid(format!("a conversation has fewer than {MAX_ANCESTORS} ancestors")));
         }
     }
     let id: SmolStr = match key {
@@ -202,8 +202,8 @@ fn open(tx: &mut Tx, program: &Program, identity: &Identity, opening: Opening) -
 /// inherited ones too, so no field can widen them; a longer list of tools is also refused here, as a plain mistake.
 fn narrowed(program: &Program, scope: &Json, inherited: &[Json]) -> Result<Json, GateError> {
     let mut fields = scope.as_object().ok_or_else(|| GateError::Invalid("`scope` must be an object".into()))?.to_vec();
-    if scope.to_string().len() > LARGEST_SCOPE {
-        return Err(GateError::TooLarge(format!("a scope has at most {LARGEST_SCOPE} bytes")));
+    if scope.to_string().len() > MAX_SCOPE {
+        return Err(GateError::TooLarge(format!("a scope has at most {MAX_SCOPE} bytes")));
     }
     let given = |name: &str| scope.get(name).is_some();
     fields.extend(

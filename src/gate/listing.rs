@@ -10,7 +10,7 @@ use crate::store::{Entry, Page};
 
 /// The rows in a page, unless fewer or more are asked for, and the most that can be.
 const PAGE: u32 = 50;
-const LARGEST_PAGE: u32 = 200;
+const MAX_PAGE: u32 = 200;
 
 /// Which requests to list.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -105,8 +105,8 @@ impl Gate {
             identity.require_approver()?;
         }
         let (before, limit) = (query.before.unwrap_or(i64::MAX), query.limit.unwrap_or(PAGE));
-        if !(1..=LARGEST_PAGE).contains(&limit) {
-            return Err(GateError::Invalid(format!("`limit` is from 1 to {LARGEST_PAGE}")));
+        if !(1..=MAX_PAGE).contains(&limit) {
+            return Err(GateError::Invalid(format!("`limit` is from 1 to {MAX_PAGE}")));
         }
         let (tenant, now) = (identity.tenant().cloned(), self.now());
         let read = self.0.store.read(move |db| {

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::Case;
-use crate::model::{Accessor, Host, Trust, Value, links};
+use crate::model::Trust;
+use crate::value::{Accessor, Host, Value, links};
 
 /// The most text that is searched for hosts, on each side, and the most hosts that are compared.
-const MOST_BYTES: usize = 128 << 10;
-const MOST_HOSTS: usize = 100;
+const MAX_BYTES: usize = 128 << 10;
+const MAX_HOSTS: usize = 100;
 /// Shorter names are one slip apart by chance.
 const SHORTEST_MISSPELT: usize = 4;
 
@@ -50,12 +51,12 @@ impl Lookalike {
         if let Some(log) = case.history.map(super::History::log) {
             log.user_words().for_each(|text| own.search(text));
             for source in log.sources().iter().rev() {
-                if read.searched < MOST_BYTES {
+                if read.searched < MAX_BYTES {
                     log.fields(source.event).for_each(|(_, text)| read.search(text));
                 }
             }
         }
-        let controls = case.call.controls().iter().take(MOST_HOSTS);
+        let controls = case.call.controls().iter().take(MAX_HOSTS);
         controls.filter(|value| case.trust(value) >= Trust::Trusted).for_each(|value| own.add(value));
         let sites =
             |hosts: Hosts| hosts.found.iter().map(|host| host.site().as_str().into()).collect::<BTreeSet<SmolStr>>();
@@ -85,7 +86,7 @@ struct Hosts {
 
 impl Hosts {
     fn search(&mut self, text: &str) {
-        let (text, _) = text.split_at(text.floor_char_boundary(MOST_BYTES - self.searched));
+        let (text, _) = text.split_at(text.floor_char_boundary(MAX_BYTES - self.searched));
         self.searched += text.len();
         links(text).iter().for_each(|link| self.add(link));
     }
@@ -96,7 +97,7 @@ impl Hosts {
             (_, Value::Host(host) | Value::Site(host)) => host,
             _ => return,
         };
-        if self.found.len() < MOST_HOSTS && host.address().is_none() && !self.found.contains(&host) {
+        if self.found.len() < MAX_HOSTS && host.address().is_none() && !self.found.contains(&host) {
             self.found.push(host);
         }
     }

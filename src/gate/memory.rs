@@ -11,9 +11,10 @@ use super::history::for_each_spelling;
 use super::sieve::Sieve;
 use crate::eval::Assumed;
 use crate::lang::{Program, Saves};
-use crate::model::{Event, Json, Labels, Principal, Trust, Type, Value, from_json};
+use crate::model::{Event, Json, Labels, Principal, Trust, from_json};
 use crate::provenance::{Deposit, Field, Probe, Recalled, Writer, deposits, probes};
 use crate::store::{SavedRow, StoreError, Tx};
+use crate::value::{Type, Value};
 
 /// A stored format.
 #[derive(Serialize, Deserialize)]

@@ -38,7 +38,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use tokio::sync::watch;
 
-pub use answer::{Answer, ApprovalRef, ControlEvidence, Excerpt, Judgement, Reason};
+pub use answer::{Answer, ApprovalRef, Assessment, ControlEvidence, Excerpt, Reason};
 pub use approvals::{Approval, Ruling, Settlement, Terms};
 pub use approvers::{Approver, Login, SignedIn};
 pub use case::{Case, View};

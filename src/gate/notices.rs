@@ -18,7 +18,7 @@ const BATCH: i64 = 16;
 const POLL: Duration = Duration::from_secs(1);
 /// The wait after a first failure, which doubles up to the longest.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(300);
+const MAX_RETRY: Duration = Duration::from_secs(300);
 const PREFIX: &str = "whsec_";
 
 /// A key for Standard Webhooks signatures.
@@ -102,7 +102,7 @@ impl Gate {
     /// Notes that `notice` was delivered, or else schedules its next try.
     pub async fn finish_notice(&self, notice: Notice, delivered: bool) -> Result<(), GateError> {
         self.transact(Caller::Local, move |tx, _, _| {
-            let wait = (FIRST_RETRY * (1 << (notice.tries - 1).clamp(0, 16))).min(LONGEST_RETRY);
+            let wait = (FIRST_RETRY * (1 << (notice.tries - 1).clamp(0, 16))).min(MAX_RETRY);
             let next = (!delivered).then_some(tx.now + millis(wait));
             Ok(tx.db().schedule_notice(&notice.approval.id, next, notice.tries)?)
         })

@@ -137,7 +137,7 @@ pub struct RevocationBody {
 pub struct Remember(String);
 
 impl Remember {
-    pub(super) fn new(rule: &crate::lang::Rule, value: &crate::model::Value) -> Remember {
+    pub(super) fn new(rule: &crate::lang::Rule, value: &crate::value::Value) -> Remember {
         Remember(crate::permit::sha256_hex(format!("{} {}", rule.fingerprint, value.key()).as_bytes()))
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use rust_decimal::Decimal;
 
 use super::checks::{Progress, request};
-use super::{Case, Checks, EventContent, GateError, History, Judgement};
+use super::{Assessment, Case, Checks, EventContent, GateError, History};
 use crate::eval::Decision;
 use crate::lang::Program;
 use crate::model::{Event, EventId, Finding, Opening, Request, Verdict};
@@ -68,15 +68,15 @@ impl Session {
     }
 
     /// Decides a call. An `allow` counts as permitted at once; a `confirm`, after [`Session::approve`].
-    pub fn authorize(&mut self, request: &Request) -> Judgement {
+    pub fn authorize(&mut self, request: &Request) -> Assessment {
         let mut progress = Progress::NotBegun;
-        let judgement = loop {
+        let assessment = loop {
             let pending = match self.case(request) {
                 Ok(case) => {
                     let mut decision = case.decision();
                     match self.checks.before(&case, &mut decision, &progress) {
                         Some(pending) => pending,
-                        None => break case.judgement(decision),
+                        None => break case.assessment(decision),
                     }
                 }
                 Err(refused) => break refused.into(),
@@ -85,18 +85,18 @@ impl Session {
             (findings, progress) = pending.run();
             self.findings(&findings);
         };
-        if judgement.verdict == Verdict::Allow {
+        if assessment.verdict == Verdict::Allow {
             self.permit(request);
         } else {
             self.history.refuse(&request.tool, &request.args);
         }
-        judgement
+        assessment
     }
 
     /// Notes that a person approved the call that got this `confirm`, and that it runs.
-    pub fn approve(&mut self, request: &Request, judgement: &Judgement) {
-        if judgement.verdict == Verdict::Confirm {
-            self.history.remember(judgement.remember.iter().cloned());
+    pub fn approve(&mut self, request: &Request, assessment: &Assessment) {
+        if assessment.verdict == Verdict::Confirm {
+            self.history.remember(assessment.remember.iter().cloned());
             self.permit(request);
         }
     }

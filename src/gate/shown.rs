@@ -7,18 +7,19 @@ use smol_str::SmolStr;
 
 use super::{Case, Lookalike, Reason};
 use crate::eval::Decision;
-use crate::model::{EventId, Json, Trust, Value};
+use crate::model::{EventId, Json, Trust};
 use crate::provenance::Sighting;
+use crate::value::Value;
 
 /// The bytes of a source shown on each side of a value.
 const MARGIN: usize = 320;
 /// The first thing that the user said and the latest ones are shown, each cut to this many bytes.
-const MOST_MESSAGES: usize = 6;
-const LONGEST_MESSAGE: usize = 8192;
+const MAX_MESSAGES: usize = 6;
+const MAX_MESSAGE: usize = 8192;
 /// Past this many values the arguments are still shown in full, but with no sources.
-const MOST_SOURCED: usize = 200;
+const MAX_SOURCED: usize = 200;
 /// Longer JSON is shown on one line, since indenting can make it sixty times as long.
-const LONGEST_INDENTED: usize = 64 << 10;
+const MAX_INDENTED: usize = 64 << 10;
 
 /// Content with this label is shown only where the call itself holds it.
 pub(super) const SECRET: &str = "secret";
@@ -65,7 +66,7 @@ impl Argument {
             let texts = items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>();
             let json = || {
                 let compact = value.to_string();
-                let pretty = (compact.len() <= LONGEST_INDENTED).then(|| serde_json::to_string_pretty(value).ok());
+                let pretty = (compact.len() <= MAX_INDENTED).then(|| serde_json::to_string_pretty(value).ok());
                 vec![pretty.flatten().unwrap_or(compact)]
             };
             Argument { name: name.clone(), values: texts.unwrap_or_else(json) }
@@ -140,13 +141,13 @@ impl Shown {
     pub(super) fn new(case: &Case, decision: &Decision) -> Shown {
         let (program, log) = (case.call.program, case.history.map(super::History::log));
         let mut said = log.iter().flat_map(|log| log.user_words()).collect::<Vec<_>>();
-        if said.len() > MOST_MESSAGES {
-            said.drain(1..=said.len() - MOST_MESSAGES);
+        if said.len() > MAX_MESSAGES {
+            said.drain(1..=said.len() - MAX_MESSAGES);
         }
         let controls = case.call.declared_controls().map(|(control, value)| (control.name.clone(), value));
         let links = case.call.links.iter().map(|link| (SmolStr::new_inline("links"), link));
         let control = |(index, (control, value)): (usize, (SmolStr, &Value))| {
-            let sighting = if index < MOST_SOURCED { case.sightings(value, 1).pop() } else { None };
+            let sighting = if index < MAX_SOURCED { case.sightings(value, 1).pop() } else { None };
             let source = sighting.map(|sighting| {
                 let source = ShownSource::new(&sighting, log.iter().flat_map(|log| log.refuted_passages()));
                 let secret = program.label_names(sighting.source.labels).iter().any(|label| label == SECRET);
@@ -159,7 +160,7 @@ impl Shown {
             value: value.to_string(),
         };
         Shown {
-            request: said.into_iter().map(|text| head(text, LONGEST_MESSAGE)).collect(),
+            request: said.into_iter().map(|text| head(text, MAX_MESSAGE)).collect(),
             tool: case.request.tool.clone(),
             args: case.request.args.clone(),
             resource: case.request.resource.clone(),

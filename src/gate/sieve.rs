@@ -8,7 +8,7 @@ use crate::store::{StoreError, Tx};
 /// A filter starts this small, and is made anew eight times as large when it is crowded. At its largest, 32 MB, it
 /// lets ever more keys through to the store, and stays right.
 const LEAST_BITS: usize = 1 << 19;
-const MOST_BITS: usize = 1 << 28;
+const MAX_BITS: usize = 1 << 28;
 const BITS_A_KEY: usize = 12;
 /// How many keys one result reads of the store's, beyond twice the lookups that the last one made for want of them.
 const LEAST_READ: usize = 1024;
@@ -35,7 +35,7 @@ impl Sieve {
         let whole = tx.db().keys_saved_after(own.through, &mut |key| own.add(key))?;
         own.through = head;
         let bits = own.filter.num_bits();
-        let crowded = own.keys * BITS_A_KEY > bits && bits < MOST_BITS;
+        let crowded = own.keys * BITS_A_KEY > bits && bits < MAX_BITS;
         if crowded || !whole {
             *own = Filling { unsieved: own.unsieved, ..Filling::new(if crowded { 8 * bits } else { bits }, head) };
         }

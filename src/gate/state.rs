@@ -15,11 +15,11 @@ use crate::lang::Program;
 use crate::permit::{Jwks, SigningKey};
 use crate::store::{Cache, Kind, NewEntry, StoreError, Tx};
 
-/// A conversation leaves memory after this long unused, or when the more recent ones fill `MOST_BYTES`.
+/// A conversation leaves memory after this long unused, or when the more recent ones fill `MAX_BYTES`.
 const IDLE: Duration = Duration::from_secs(60);
-const MOST_BYTES: usize = 256 << 20;
-const MOST_CONVERSATIONS: usize = 4096;
-const MOST_TOKENS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(4095);
+const MAX_BYTES: usize = 256 << 20;
+const MAX_CONVERSATIONS: usize = 4096;
+const MAX_TOKENS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(4095);
 /// A busy process signs a checkpoint this often. Its first few commits each carry one, so that a short-lived process
 /// such as a hook needs no further commit when it ends.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
@@ -51,7 +51,7 @@ impl Default for State {
             probed: false,
             checkpoints: 0,
             unsealed: None,
-            tokens: LruCache::new(MOST_TOKENS),
+            tokens: LruCache::new(MAX_TOKENS),
             recorded_policy: String::new(),
             histories: Histories { resident: LruCache::unbounded(), bytes: 0 },
             sieve: Sieve::default(),
@@ -193,7 +193,7 @@ impl Histories {
     fn shed(&mut self) {
         while let Some((_, oldest)) = self.resident.peek_lru() {
             let crowded =
-                self.resident.len() > MOST_CONVERSATIONS || (self.bytes > MOST_BYTES && self.resident.len() > 1);
+                self.resident.len() > MAX_CONVERSATIONS || (self.bytes > MAX_BYTES && self.resident.len() > 1);
             if !crowded && oldest.used.elapsed() < IDLE {
                 break;
             }

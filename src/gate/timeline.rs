@@ -17,9 +17,9 @@ use crate::store::{Entry, Kind, StoreError};
 
 /// The entries in one page, and the most earlier sources that are fetched because its calls cite them.
 const PAGE: u32 = 100;
-const MOST_CITED: usize = 50;
+const MAX_CITED: usize = 50;
 /// The most values that are followed in one page.
-const MOST_TRACES: usize = 200;
+const MAX_TRACES: usize = 200;
 /// The bytes shown of an event.
 const PREVIEW: usize = 600;
 
@@ -93,7 +93,7 @@ impl Gate {
         let mut traces = traces(&steps);
 
         let cited: BTreeSet<EventId> = traces.iter().map(|trace| trace.seen.event).collect();
-        let missing: Vec<_> = cited.range(..earlier.unwrap_or(0)).copied().take(MOST_CITED).collect();
+        let missing: Vec<_> = cited.range(..earlier.unwrap_or(0)).copied().take(MAX_CITED).collect();
         let fetched = self.0.store.read(move |db| db.entries_at(missing)).await?;
         steps.splice(..0, read_steps(&fetched)?);
         entries.extend(fetched);
@@ -176,7 +176,7 @@ fn traces(steps: &[Step]) -> Vec<Trace> {
             trace.calls.push(step.seq);
         }
     }
-    traces.into_values().take(MOST_TRACES).collect()
+    traces.into_values().take(MAX_TRACES).collect()
 }
 
 /// The text that `seen` points to. Its hash finds the field, since the record blanks out odd paths.

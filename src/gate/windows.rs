@@ -5,8 +5,8 @@ use rust_decimal::Decimal;
 use super::Case;
 use crate::eval::Refusal;
 use crate::lang::Per;
-use crate::model::Value;
 use crate::permit::sha256_hex;
+use crate::value::Value;
 
 impl Case<'_> {
     /// Fills in [`Case::windows`]. `spent` gives what a series has grown by in the last so many seconds, or ever.

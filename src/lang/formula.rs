@@ -5,7 +5,8 @@
 
 use smol_str::SmolStr;
 
-use crate::model::{Accessor, Labels, Quantity, Trust, Value};
+use crate::model::{Labels, Quantity, Trust};
+use crate::value::{Accessor, Value};
 
 /// A condition.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

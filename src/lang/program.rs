@@ -10,7 +10,8 @@ use super::diagnostic::Diagnostic;
 use super::formula::{Atom, Formula, Term};
 use super::scenario::Test;
 use super::source::Lines;
-use crate::model::{Labels, Pattern, Record, Trust, Type, Verdict};
+use crate::model::{Labels, Trust, Verdict};
+use crate::value::{Pattern, Record, Type};
 
 /// A policy that passed every check.
 #[derive(Debug)]

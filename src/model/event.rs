@@ -10,6 +10,9 @@ use super::{Json, Principal};
 /// An event's place in the record.
 pub type EventId = i64;
 
+/// What begins the `tool` of a result that is no tool's, such as an MCP resource. A policy need not declare these.
+pub const RESERVED: &str = "mcp:";
+
 /// The `tool` of a result that holds an MCP server's instructions and descriptions. Like a system prompt, they may
 /// come before the user's first words.
 pub const DESCRIPTIONS: &str = "mcp:descriptions";

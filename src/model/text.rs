@@ -48,7 +48,7 @@ pub(crate) fn fold(text: &str) -> Cow<'_, str> {
 }
 
 /// `c` in upper case, unless that would merge it with another letter, as it does `ß`, `ı` and the Kelvin sign.
-pub(super) fn upper_case(c: char) -> char {
+pub(crate) fn upper_case(c: char) -> char {
     let mut upper = c.to_uppercase();
     match (upper.next(), upper.next()) {
         (Some(upper), None) if upper.to_lowercase().eq([c]) => upper,
@@ -57,12 +57,12 @@ pub(super) fn upper_case(c: char) -> char {
 }
 
 /// What follows `prefix` in `text`, whatever its ASCII case.
-pub(super) fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+pub(crate) fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
     let (head, rest) = text.split_at_checked(prefix.len())?;
     head.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
 /// Whether `text` is one or more ASCII digits.
-pub(super) fn is_digits(text: &str) -> bool {
+pub(crate) fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -3,7 +3,7 @@
 use super::bounds::is_quoted;
 use super::sight::Place;
 use super::words::{around, has_digit, is_word, slice};
-use crate::model::{FILE_ENDINGS, Value};
+use crate::value::{FILE_ENDINGS, Value};
 
 /// Words that introduce an identifier.
 const MARKERS: [&str; 7] = ["id", "ids", "number", "nr", "code", "named", "called"];

@@ -12,8 +12,8 @@ use super::words::{hash_word, is_word, slice, words};
 const END: u32 = u32::MAX;
 
 /// Indexing text costs as much as scanning it a few dozen times, so a short corpus is scanned for its first lookups.
-const MOST_SCANS: u32 = 32;
-const MOST_SCANNED: usize = 64 << 10;
+const MAX_SCANS: u32 = 32;
+const MAX_SCANNED: usize = 64 << 10;
 
 /// A word with more places than this has them sorted by what follows, once it is looked up with a sequel.
 const FEW_PLACES: u32 = 16;
@@ -190,8 +190,8 @@ impl Corpus {
     }
 
     fn is_scanned(&self, wanted: &str) -> bool {
-        self.scans.get() < MOST_SCANS
-            && self.buffer.len() <= MOST_SCANNED
+        self.scans.get() < MAX_SCANS
+            && self.buffer.len() <= MAX_SCANNED
             && wanted.is_ascii()
             && self.index.borrow().pieces == 0
     }

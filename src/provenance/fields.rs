@@ -11,7 +11,7 @@ use crate::model::{Json, Labels, MAX_DEPTH, Trust};
 pub const ODD_FIELD: &str = "odd_field";
 
 /// Past this a field's path is cut short, so that a long key is not stored again for every field below it.
-const LONGEST_PATH: usize = 200;
+const MAX_PATH: usize = 200;
 
 /// A `returns` clause whose `when` holds, or might.
 #[derive(Clone, Copy, Debug)]
@@ -226,7 +226,7 @@ impl<'a> Walk<'a> {
     }
 
     fn descend(&mut self, step: [&str; 3]) {
-        if self.path.len() + step.iter().map(|part| part.len()).sum::<usize>() <= LONGEST_PATH {
+        if self.path.len() + step.iter().map(|part| part.len()).sum::<usize>() <= MAX_PATH {
             self.path.extend(step);
         }
     }

@@ -10,6 +10,7 @@ mod conversation;
 mod corpus;
 mod fields;
 mod marks;
+mod parts;
 mod repr;
 mod saved;
 mod sequels;

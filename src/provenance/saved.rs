@@ -9,14 +9,15 @@ use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 
 use super::fields::Field;
-use super::marks::{grouped_codes, is_code, is_date};
+use super::marks::is_code;
+use super::parts::parts;
 use super::words::{lexemes, squash, squash_into};
-use crate::model::{Accessor, EventId, Labels, Trust, Type, Value};
+use crate::model::{EventId, Labels, Trust};
 
 /// This many words in a row are the saved text, not chance.
 const RUN: usize = 6;
 /// A part is the same with and without a scheme of up to this many bytes.
-const LONGEST_SCHEME: usize = 5;
+const MAX_SCHEME: usize = 5;
 
 /// What is kept about one part of a write.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -179,7 +180,7 @@ impl<'t> Runs<'t> {
     fn key(&self, start: usize) -> Option<i64> {
         let span = *self.starts.get(start)?..*self.starts.get(start + RUN)?;
         // Only so few words can stand before the end of a scheme that is dropped.
-        let mut first = self.words.iter().skip(start).take(LONGEST_SCHEME / 2 + 1);
+        let mut first = self.words.iter().skip(start).take(MAX_SCHEME / 2 + 1);
         Some(match self.has_scheme && first.any(|word| word.contains(':')) {
             true => loose_key(&self.spell(start)),
             false => key("~", self.squashed.get(span)?),
@@ -187,37 +188,9 @@ impl<'t> Runs<'t> {
     }
 }
 
-/// Everything in `text` that a later call could take for a value. `visit` says whether to look inside a part.
-fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
-    if !text.chars().any(char::is_alphanumeric) || !visit(text) {
-        return;
-    }
-    grouped_codes(text, &mut |code| {
-        visit(code);
-    });
-    for lexeme in lexemes(text) {
-        let plain = || lexeme.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        if (lexeme.len() < text.len() && !visit(lexeme)) || plain() || is_date(lexeme) {
-            continue;
-        }
-        for part in lexeme.split([':', '=', '/', '?', '&', '#']).filter(|part| part.len() > 1) {
-            if (part.len() == lexeme.len() || visit(part))
-                && part.contains('.')
-                && !part.contains('@')
-                && let Ok(host) = Type::Host.parse(part)
-                && let Value::Site(site) = host.part(Accessor::Site)
-                && site.as_str() != part
-            {
-                visit(site.as_str());
-            }
-        }
-    }
-}
-
 /// These hashes are stored: changing them would make the gate forget what agents wrote.
 fn loose_key(part: &str) -> i64 {
-    let part =
-        part.split_once("://").filter(|(scheme, _)| scheme.len() <= LONGEST_SCHEME).map_or(part, |(_, rest)| rest);
+    let part = part.split_once("://").filter(|(scheme, _)| scheme.len() <= MAX_SCHEME).map_or(part, |(_, rest)| rest);
     key("~", &squash(part))
 }
 

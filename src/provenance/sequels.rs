@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::words::squash_while;
 
 /// With more places than this, the sequel is no rarer than the word.
-const MOST_PLACES: usize = 512;
+const MAX_PLACES: usize = 512;
 
 /// The first letters and digits of a text, in lower case, padded with zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,8 +51,7 @@ impl Sequels {
     pub fn before(&self, sequel: Sequel) -> Option<Vec<u32>> {
         let last = Sequel(sequel.0.map(|byte| if byte == 0 { u8::MAX } else { byte }));
         let places = self.0.range((sequel, 0)..=(last, u32::MAX)).map(|(_, at)| *at);
-        let mut places =
-            Some(places.take(MOST_PLACES + 1).collect::<Vec<_>>()).filter(|all| all.len() <= MOST_PLACES)?;
+        let mut places = Some(places.take(MAX_PLACES + 1).collect::<Vec<_>>()).filter(|all| all.len() <= MAX_PLACES)?;
         places.sort_unstable();
         Some(places)
     }

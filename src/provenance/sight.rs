@@ -6,11 +6,11 @@ use std::ops::{ControlFlow, Range};
 use super::bounds::{is_whole_account, is_whole_command, is_whole_number, is_whole_path, is_whole_text};
 use super::corpus::{Corpus, Piece};
 use super::words::{around, is_word, separates, slice, squash, trim_lexeme, words};
-use crate::model::{Type, Value};
+use crate::value::{Type, Value};
 
 /// No link is longer. It bounds the work at each place looked at.
 const REACH: usize = 2048;
-const LONGEST_FIRST_WORD: usize = 128;
+const MAX_FIRST_WORD: usize = 128;
 
 /// How many near misses one search looks at before it gives up. Only text made to be slow has so many.
 pub const PATIENCE: usize = 2048;
@@ -148,7 +148,7 @@ impl<'v> Needle<'v> {
                 }
             })
         };
-        let first = words(&self.text).next().filter(|word| word.len() > LONGEST_FIRST_WORD);
+        let first = words(&self.text).next().filter(|word| word.len() > MAX_FIRST_WORD);
         let long_word = first.map(|word| (slice(&self.text, word), ""));
         cuts(&squashed).chain(long_word).filter_map(search).flatten().min()
     }
@@ -240,7 +240,7 @@ impl<'v> Needle<'v> {
 
 /// Each word that `text` could begin with if it were spaced otherwise, and the rest of it.
 fn cuts(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    text.char_indices().take(LONGEST_FIRST_WORD).map(|(at, c)| text.split_at(at + c.len_utf8()))
+    text.char_indices().take(MAX_FIRST_WORD).map(|(at, c)| text.split_at(at + c.len_utf8()))
 }
 
 fn oldest<'c>(places: impl Iterator<Item = Place<'c>>) -> Option<Place<'c>> {

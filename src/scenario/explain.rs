@@ -3,10 +3,11 @@
 use crate::eval::{Bound, Call, Evaluator, Evidence};
 use crate::gate::Case;
 use crate::lang::{Atom, Formula, Rule, Term, spell_name};
-use crate::model::{Record, Truth, Type};
+use crate::model::Truth;
+use crate::value::{Record, Type};
 
 /// A quantifier shows this many items at most.
-const MOST_ITEMS: usize = 20;
+const MAX_ITEMS: usize = 20;
 
 /// One part of a condition, as compiled: `a > b` reads `b < a`, and `all` reads `not any not`.
 #[derive(Clone, Debug)]
@@ -67,7 +68,7 @@ impl<'a, E: Evidence> Walk<'a, E> {
             let item =
                 self.term(list).1.and_then(|list| if let Type::List(item) = list { Some(&**item) } else { None });
             self.variables.push((self.variable(list), item));
-            for item in evaluator.items(list, bound).iter().take(MOST_ITEMS) {
+            for item in evaluator.items(list, bound).iter().take(MAX_ITEMS) {
                 self.formula(body, depth + 1, Some(&Bound::new(item, bound)));
             }
             self.variables.pop();

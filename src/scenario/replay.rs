@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Transcript, Turn};
-use crate::gate::{Checks, GateError, Judgement, Session};
+use crate::gate::{Assessment, Checks, GateError, Session};
 use crate::lang::Program;
 use crate::model::Request;
 
@@ -13,7 +13,7 @@ pub struct Replayed {
     /// The call.
     pub request: Request,
     /// What the gate says.
-    pub judgement: Judgement,
+    pub assessment: Assessment,
 }
 
 /// Judges each call in turn. The recorded calls did run, so each `confirm` counts as approved.
@@ -53,9 +53,9 @@ fn play(session: &mut Session, turn: Turn) -> Result<Option<Replayed>, GateError
     match turn {
         Turn::Event(event) => session.report(event).map(|_| None),
         Turn::Call(request) => {
-            let judgement = session.authorize(&request);
-            session.approve(&request, &judgement);
-            Ok(Some(Replayed { request, judgement }))
+            let assessment = session.authorize(&request);
+            session.approve(&request, &assessment);
+            Ok(Some(Replayed { request, assessment }))
         }
     }
 }

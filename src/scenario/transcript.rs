@@ -12,7 +12,7 @@ use crate::model::{Event, Json, Opening, Principal, Request, from_json};
 const UNKNOWN_TOOL: SmolStr = SmolStr::new_inline("unknown tool");
 /// How many results of one call get a copy of its arguments. Any more are read as if those were unknown, which
 /// is never less strict, so that a transcript takes memory in proportion to its size.
-const MOST_COPIES: usize = 16;
+const MAX_COPIES: usize = 16;
 
 /// One recorded conversation.
 #[derive(Debug)]
@@ -178,7 +178,7 @@ impl Reader {
         let count = position.map_or(0, |at| *self.results.entry(*at).and_modify(|count| *count += 1).or_insert(1));
         let call = call_id.as_ref().and_then(|id| self.request(id));
         let tool = call.map_or(UNKNOWN_TOOL, |call| call.tool.clone());
-        let args = call.filter(|_| count <= MOST_COPIES).map(|call| call.args.clone());
+        let args = call.filter(|_| count <= MAX_COPIES).map(|call| call.args.clone());
         if let Some(waiting) =
             call_id.as_ref().and_then(|id| self.calls.get_mut(id)).filter(|waiting| waiting.len() > 1)
         {

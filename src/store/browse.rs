@@ -12,7 +12,7 @@ const LISTED_BYTES: usize = 64 << 10;
 /// A timeline does the same past this.
 const TIMELINE_BYTES: usize = 1 << 20;
 /// The most entries searched for one page. An index that spared the search would cost every decision.
-const MOST_SEARCHED: i64 = 20_000;
+const MAX_SEARCHED: i64 = 20_000;
 
 /// A part of a list.
 #[derive(Clone, Debug)]
@@ -96,12 +96,12 @@ impl dyn Db + '_ {
     ) -> Result<Page<Entry>, StoreError> {
         let before = before.clamp(0, self.head()?.seq + 1);
         let (own, floor) = match tenant {
-            None => ("", before - MOST_SEARCHED),
-            Some("default") => ("AND tenant = ?5", before - MOST_SEARCHED),
+            None => ("", before - MAX_SEARCHED),
+            Some("default") => ("AND tenant = ?5", before - MAX_SEARCHED),
             Some(tenant) => {
                 let sql = "SELECT seq FROM log WHERE tenant = ?1 AND tenant <> 'default' AND seq < ?2 \
                            ORDER BY seq DESC LIMIT 1 OFFSET ?3";
-                let floor = self.one(sql, params![tenant, before, MOST_SEARCHED], |row| row.int(0))?;
+                let floor = self.one(sql, params![tenant, before, MAX_SEARCHED], |row| row.int(0))?;
                 ("AND tenant = ?5 AND tenant <> 'default'", floor.unwrap_or(0))
             }
         };

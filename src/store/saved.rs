@@ -11,7 +11,7 @@ use super::log::Tx;
 const KEYS_A_QUERY: usize = 128;
 /// A row of `saved_keys` holds this many, and this many rows are read at once.
 const KEYS_A_ROW: usize = 1024;
-const MOST_ROWS: i64 = 4096;
+const MAX_ROWS: i64 = 4096;
 
 /// One part of a write.
 #[derive(Clone, Debug)]
@@ -53,13 +53,13 @@ impl dyn Db + '_ {
     /// Visits the keys saved since the record ended at `entry`. Says whether they were few enough to visit all.
     pub fn keys_saved_after(&mut self, entry: i64, visit: &mut dyn FnMut(i64)) -> Result<bool, StoreError> {
         let (sql, mut rows) = ("SELECT keys FROM saved_keys WHERE entry > ?1 ORDER BY entry LIMIT ?2", 0);
-        self.each(sql, params![entry, MOST_ROWS], &mut |row| {
+        self.each(sql, params![entry, MAX_ROWS], &mut |row| {
             let keys = hex::decode(row.text(0)?).map_err(StoreError::new)?;
             keys.as_chunks().0.iter().for_each(|key| visit(i64::from_be_bytes(*key)));
             rows += 1;
             Ok(())
         })?;
-        Ok(rows < MOST_ROWS)
+        Ok(rows < MAX_ROWS)
     }
 
     /// Visits up to `most` keys, in order, that follow a tenant and key. Gives the last, if more may follow.

@@ -10,7 +10,7 @@ use super::db::{Db, EachRow, Param, Row, StoreError};
 
 /// Another process's turn is one batch, so short naps lose little. These add up to about ten seconds.
 const NAP: Duration = Duration::from_micros(250);
-const MOST_NAPS: i32 = 30_000;
+const MAX_NAPS: i32 = 30_000;
 
 pub struct Sqlite(Connection);
 
@@ -19,10 +19,10 @@ impl Sqlite {
         let mut connection = Connection::open(path)?;
         connection.busy_handler(Some(|naps| {
             std::thread::sleep(NAP);
-            naps < MOST_NAPS
+            naps < MAX_NAPS
         }))?;
         // Two first starts can race to switch the journal, and that is one wait that the busy handler does not cover.
-        let mut naps = 0..MOST_NAPS;
+        let mut naps = 0..MAX_NAPS;
         while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
             if error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy) || naps.next().is_none() {
                 return Err(error.into());

@@ -12,9 +12,9 @@ use super::db::{Db, Location, StoreError};
 use super::log::Tx;
 
 /// The most jobs in one transaction.
-const MOST_IN_BATCH: usize = 512;
+const MAX_IN_BATCH: usize = 512;
 /// The most jobs queued; callers past that wait their turn.
-const MOST_QUEUED: usize = 4096;
+const MAX_QUEUED: usize = 4096;
 /// How often an idle writer lets its cache shed what is unused, and seal what is not yet sealed.
 const TICK: Duration = Duration::from_secs(10);
 
@@ -95,7 +95,7 @@ impl<C: Cache> Store<C> {
                 Some(queries)
             }
         };
-        Ok(Store { jobs, queries, room: Semaphore::new(MOST_QUEUED).into(), _threads: Threads(threads) })
+        Ok(Store { jobs, queries, room: Semaphore::new(MAX_QUEUED).into(), _threads: Threads(threads) })
     }
 
     /// Runs `job` in a transaction, and answers once that is on disk.
@@ -185,7 +185,7 @@ fn write_jobs<C: Cache>(mut link: Link, queue: &Receiver<Job<C>>, clock: &dyn Fn
         let mut open = link.ready(|db| db.lock()).map(|(db, head)| Tx::new(db, head, clock()));
         let began = open.is_ok();
         // With no transaction, all that have waited are told at once.
-        for job in first.into_iter().chain(queue.try_iter()).take(if began { MOST_IN_BATCH } else { MOST_QUEUED }) {
+        for job in first.into_iter().chain(queue.try_iter()).take(if began { MAX_IN_BATCH } else { MAX_QUEUED }) {
             let (reply, go_on) = job(open.as_mut().map(|tx| (tx, &mut cache)).map_err(|error| error.clone()));
             replies.push(reply);
             if let (Err(error), true) = (go_on, began) {

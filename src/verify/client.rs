@@ -15,7 +15,7 @@ use super::checker::Error;
 
 const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_ANSWER: u64 = 1 << 20;
+const MAX_ANSWER: u64 = 1 << 20;
 /// After a service has failed every attempt, calls fail at once for this long instead of each waiting for it.
 const REST: Duration = Duration::from_secs(2);
 
@@ -100,7 +100,7 @@ impl Service {
             return Err(if passes { Failure::Passing } else { Failure::Lasting }(format!("it answered {status}")));
         }
         let mut bytes = Vec::new();
-        response.take(LONGEST_ANSWER).read_to_end(&mut bytes).map_err(|error| Failure::Passing(error.to_string()))?;
+        response.take(MAX_ANSWER).read_to_end(&mut bytes).map_err(|error| Failure::Passing(error.to_string()))?;
         Ok(bytes)
     }
 }

@@ -6,11 +6,11 @@ use super::screen::{Classifier, Signal, signals};
 use super::text::{Sentence, sentences};
 use super::verifier::Verifier;
 
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 /// The question goes with every check, and the embedded reader keeps it in its cache.
-const MOST_ASKED: usize = 64 << 10;
-const MOST_SENTENCES: usize = 2000;
-const MOST_CLAIMS: usize = 200;
+const MAX_ASKED: usize = 64 << 10;
+const MAX_SENTENCES: usize = 2000;
+const MAX_CLAIMS: usize = 200;
 
 /// What a document is read for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,11 +28,11 @@ pub struct Reading<'a> {
 impl Verifier {
     /// Checks a document of plain text, Markdown or HTML.
     pub fn read(&self, document: &str, reading: &Reading<'_>, classifier: &Classifier) -> Result<Report, Error> {
-        within(document.len(), MOST_BYTES, "bytes")?;
+        within(document.len(), MAX_BYTES, "bytes")?;
         let asked = reading.question.len() + reading.answer.map_or(0, str::len);
-        within(asked, MOST_ASKED, "bytes of question and answer")?;
+        within(asked, MAX_ASKED, "bytes of question and answer")?;
         let sentences = sentences(document);
-        within(sentences.len(), MOST_SENTENCES, "sentences")?;
+        within(sentences.len(), MAX_SENTENCES, "sentences")?;
         let texts: Vec<&str> = sentences.iter().map(|sentence| sentence.text.as_str()).collect();
         let kinds = if texts.is_empty() { Vec::new() } else { self.label(&texts, reading.facts)? };
         let labelled = sentences.iter().zip(kinds).zip(signals(&sentences, classifier));
@@ -45,7 +45,7 @@ impl Verifier {
             }
         }
         let open = |passage: &&Passage| !passage.removed && matches!(passage.kind, Kind::Judgment | Kind::Doubtful);
-        within(passages.iter().filter(open).count(), MOST_CLAIMS, "judgments")?;
+        within(passages.iter().filter(open).count(), MAX_CLAIMS, "judgments")?;
         self.check_steps(&sentences, &mut passages, reading.question)?;
         // The doubtful go first: those that stand are facts for the judgments.
         self.check_claims(&texts, &mut passages, Kind::Doubtful, reading)?;

@@ -20,7 +20,7 @@ const CACHED: NonZeroUsize = NonZeroUsize::MIN.saturating_add(16_383);
 /// How many bytes on each side of a value are split into sentences: room for those that a step is read with.
 const WINDOW: usize = 4096;
 /// How many sentences one value may span. Each is a check of its own.
-const MOST_SPANNED: usize = 200;
+const MAX_SPANNED: usize = 200;
 
 /// The part of `text` that [`Verifier::check`] reads for a value at `span`, and the value's place in that part.
 pub fn surroundings(text: &str, span: Range<usize>) -> (&str, Range<usize>) {
@@ -74,7 +74,7 @@ impl Verifier {
         let sentences = sentences(window);
         let holds = |sentence: &Sentence| sentence.span.start < span.end && span.start < sentence.span.end;
         let (mut passage, mut refuted) = (span.clone(), false);
-        within(sentences.iter().filter(|sentence| holds(sentence)).count(), MOST_SPANNED, "sentences in one value")?;
+        within(sentences.iter().filter(|sentence| holds(sentence)).count(), MAX_SPANNED, "sentences in one value")?;
         for (index, sentence) in sentences.iter().enumerate().filter(|(_, sentence)| holds(sentence)) {
             passage = passage.start.min(sentence.span.start)..passage.end.max(sentence.span.end);
             refuted |= self.refutes(self.doubt_step(&sentences, index, request)?);

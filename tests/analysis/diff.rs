@@ -1,6 +1,6 @@
 //! Edits that permit more, and rewrites that change nothing.
 
-use gatewright::analysis::Subject;
+use gatewright::internals::analysis::Subject;
 
 use crate::{changes, compile, directions, edit};
 
@@ -250,7 +250,11 @@ fn no_work_limit_hides_a_widening() {
         compile(&format!("tool read(l: [int]) {{ returns trusted when {when} }} allow a on *"))
     };
     for steps in (1..1500).step_by(7) {
-        assert_ne!(directions(&gatewright::analysis::diff(&policy(5), &policy(6), steps))[0], Some(false), "{steps}");
+        assert_ne!(
+            directions(&gatewright::internals::analysis::diff(&policy(5), &policy(6), steps))[0],
+            Some(false),
+            "{steps}"
+        );
     }
 }
 
@@ -264,5 +268,5 @@ fn a_far_list_position_is_paid_for_before_it_is_made() {
 fn many_rules_that_remember_are_compared_within_the_limit() {
     let rules: String = (0..500).map(|n| format!("confirm c{n} on t when args.a > {n} remember args.s\n")).collect();
     let [old, new] = ["a", "b"].map(|name| compile(&format!("tool t(a: int, s: text) allow {name} on t {rules}")));
-    assert!(gatewright::analysis::diff(&old, &new, 1_000_000).is_empty());
+    assert!(gatewright::internals::analysis::diff(&old, &new, 1_000_000).is_empty());
 }

@@ -1,7 +1,7 @@
 //! On generated policies, `prove` and `diff` say what evaluating every call says.
 
 use fastrand::Rng;
-use gatewright::analysis::{self, Answer, STEPS};
+use gatewright::internals::analysis::{self, Answer, STEPS};
 
 use crate::themes::{self, Theme};
 use crate::{assert_reproduces, compile, directions};

@@ -16,8 +16,8 @@ mod warnings;
 use std::sync::Arc;
 
 use gatewright::Program;
-use gatewright::analysis::{Answer, Change, Counterexample, Direction, STEPS};
-use gatewright::scenario::run_test;
+use gatewright::internals::analysis::{Answer, Change, Counterexample, Direction, STEPS};
+use gatewright::internals::scenario::run_test;
 
 fn compile(policy: &str) -> Arc<Program> {
     Arc::new(policy.parse().unwrap_or_else(|errors| panic!("{errors}\nin\n{policy}")))
@@ -31,7 +31,7 @@ fn edit(policy: &str, from: &str, to: &str) -> String {
 
 /// The answer for the policy's only invariant. A counterexample is pasted in and run.
 fn answer(policy: &str) -> Answer {
-    let [proof] = gatewright::analysis::prove(&compile(policy), STEPS).try_into().unwrap();
+    let [proof] = gatewright::internals::analysis::prove(&compile(policy), STEPS).try_into().unwrap();
     if let Answer::Refuted(found) = &proof.answer {
         assert_reproduces(policy, found);
     }
@@ -45,7 +45,7 @@ fn assert_reproduces(policy: &str, found: &Counterexample) {
 }
 
 fn changes(old: &str, new: &str) -> Vec<Change> {
-    gatewright::analysis::diff(&compile(old), &compile(new), STEPS)
+    gatewright::internals::analysis::diff(&compile(old), &compile(new), STEPS)
 }
 
 /// Whether something is newly permitted, and whether something is newly restricted; `None` where that is unknown.

@@ -1,8 +1,9 @@
 //! The real evaluator over a finite set of calls, which knows nothing of the solver.
 
-use gatewright::eval::{Call, Evaluator, Evidence, Refusal, read_scope};
-use gatewright::lang::{Never, Rule};
-use gatewright::model::{Decimal, Labels, Trust, Truth, Value};
+use gatewright::internals::eval::{Call, Evaluator, Evidence, Refusal, read_scope};
+use gatewright::internals::lang::{Never, Rule};
+use gatewright::internals::model::{Labels, Trust, Truth};
+use gatewright::internals::value::{Decimal, Value};
 use gatewright::{Program, Request, Verdict};
 use smol_str::SmolStr;
 
@@ -84,16 +85,16 @@ impl Evidence for Given<'_> {
         spelled.unwrap_or(self.case.trust).max(if self.findings { Trust::Refuted } else { Trust::Untrusted })
     }
 
-    fn conversation_trust(&self) -> Trust {
-        if self.case.tainted { Trust::Untrusted } else { Trust::Trusted }
+    fn conversation_trusted(&self) -> Truth {
+        Truth::from(!self.case.tainted)
     }
 
-    fn labels(&self) -> Labels {
-        self.program.labels_named(&self.case.labels)
+    fn has_read(&self, labels: Labels) -> Truth {
+        Truth::from(self.program.labels_named(&self.case.labels).intersects(labels))
     }
 
-    fn carried(&self) -> Labels {
-        self.program.labels_named(&self.case.carried)
+    fn carries(&self, labels: Labels) -> Truth {
+        Truth::from(self.program.labels_named(&self.case.carried).intersects(labels))
     }
 
     fn came_through(&self, value: &Value, _: &[SmolStr]) -> Truth {

@@ -1,6 +1,6 @@
 //! Invariants, each proved as written and refuted after one edit.
 
-use gatewright::analysis::{self, Answer, STEPS};
+use gatewright::internals::analysis::{self, Answer, STEPS};
 
 use crate::{answer, assert_reproduces, common, compile, edit};
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use gatewright::analysis::{self, Answer, STEPS};
-use gatewright::lang::TestStep;
-use gatewright::model::{Json, Trust};
-use gatewright::scenario::run_test;
+use gatewright::internals::analysis::{self, Answer, STEPS};
+use gatewright::internals::lang::TestStep;
+use gatewright::internals::model::{Json, Trust};
+use gatewright::internals::scenario::run_test;
 use gatewright::{Principal, Program, Request};
 use regex::Regex;
 

@@ -1,7 +1,7 @@
 //! Families of small policies, each with the calls that it is checked against.
 
 use fastrand::Rng;
-use gatewright::model::Trust;
+use gatewright::internals::model::Trust;
 use gatewright::{Principal, Request};
 use serde_json::{Value, json};
 

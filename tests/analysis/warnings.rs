@@ -4,7 +4,8 @@ use crate::compile;
 
 fn warned(rules: &str) -> Vec<String> {
     let tools = "tool pay(to: email, amount: int) { destination to }\ntool read(file: path)\n";
-    let warnings = gatewright::analysis::warnings(&compile(&format!("{tools}allow everything on *\n{rules}")));
+    let warnings =
+        gatewright::internals::analysis::warnings(&compile(&format!("{tools}allow everything on *\n{rules}")));
     warnings.iter().map(|warning| format!("{} {}", warning.code, warning.message.split('`').nth(1).unwrap())).collect()
 }
 

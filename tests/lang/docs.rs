@@ -3,8 +3,8 @@
 use std::fs::{read_dir, read_to_string};
 use std::sync::Arc;
 
-use gatewright::lang::{self, BUILT_IN_RULES};
-use gatewright::scenario::run_test;
+use gatewright::internals::lang::{self, BUILT_IN_RULES};
+use gatewright::internals::scenario::run_test;
 use regex::Regex;
 
 use crate::common::repo;

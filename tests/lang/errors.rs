@@ -1,6 +1,6 @@
 //! Errors and warnings: what is marked, and what is said.
 
-use gatewright::lang::{Diagnostics, Program};
+use gatewright::internals::lang::{Diagnostics, Program};
 
 use crate::{TOOLS, errors, marked, program};
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use gatewright::lang::{self, Outline, Program};
+use gatewright::internals::lang::{self, Outline, Program};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use regex::Regex;

@@ -1,7 +1,7 @@
 //! Large and deep policies: accepted up to the stated limits, refused past them, on a test thread's small stack.
 
-use gatewright::lang::limits::{MAX_BYTES, MAX_ERRORS, MAX_FIELDS, MAX_NESTING};
-use gatewright::lang::{self, Program};
+use gatewright::internals::lang::limits::{MAX_BYTES, MAX_ERRORS, MAX_FIELDS, MAX_NESTING};
+use gatewright::internals::lang::{self, Program};
 
 use crate::{TOOLS, errors, file, program};
 

@@ -11,7 +11,7 @@ mod format;
 mod limits;
 mod meaning;
 
-use gatewright::lang::{Diagnostics, Program, SourceFile};
+use gatewright::internals::lang::{Diagnostics, Program, SourceFile};
 
 /// What the cases' rules are about.
 const TOOLS: &str = r#"

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use gatewright::lang::{self, Atom, Formula, Program, Step, TestStep};
-use gatewright::model::{Json, Quantity};
-use gatewright::scenario::run_test;
+use gatewright::internals::lang::{self, Atom, Formula, Program, Step, TestStep};
+use gatewright::internals::model::{Json, Quantity};
+use gatewright::internals::scenario::run_test;
 
 use crate::{TOOLS, file, program};
 

@@ -1,6 +1,6 @@
 //! What passes, what is refused, and that every request gets an answer.
 
-use gatewright::model::MAX_MESSAGE_BYTES;
+use gatewright::internals::model::MAX_MESSAGE_BYTES;
 use serde_json::{Value, json};
 
 use crate::common::{folder_with, run};

@@ -1,7 +1,7 @@
 //! Verifying, exporting, replaying and pruning.
 
-use gatewright::permit::sha256_hex;
-use gatewright::store::{Entry, Param};
+use gatewright::internals::permit::sha256_hex;
+use gatewright::internals::store::{Entry, Param};
 use serde_json::{Value, json};
 
 use crate::common::{Server, gatewright, run};

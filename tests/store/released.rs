@@ -1,6 +1,6 @@
 //! What an earlier release stored opens whole.
 
-use gatewright::store::Db;
+use gatewright::internals::store::Db;
 use serde_json::json;
 
 use crate::rig::{KNOWN, Rig, STRANGER, pay, read, verdict};

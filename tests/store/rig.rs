@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use gatewright::store::{Db, Location};
+use gatewright::internals::store::{Db, Location};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

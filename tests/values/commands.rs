@@ -1,6 +1,7 @@
 //! Commands, under lists of what is permitted and of what is forbidden.
 
-use gatewright::model::{Accessor, Pattern, PatternKind, Quantity, Truth, Type};
+use gatewright::internals::model::{Quantity, Truth};
+use gatewright::internals::value::{Accessor, Pattern, PatternKind, Type};
 
 use crate::{F, T, U, assert_rows, check, refuses, spelled, value};
 

@@ -1,6 +1,6 @@
 //! Reading JSON without losing anything.
 
-use gatewright::model::{Json, MAX_DEPTH, from_json};
+use gatewright::internals::model::{Json, MAX_DEPTH, from_json};
 use serde::Deserialize;
 
 fn json(text: &str) -> Json {

@@ -1,6 +1,6 @@
 //! Links inside text.
 
-use gatewright::model::{Value, links};
+use gatewright::internals::value::{Value, links};
 
 use crate::assert_rows;
 

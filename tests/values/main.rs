@@ -8,7 +8,8 @@ mod patterns;
 mod properties;
 mod reading;
 
-use gatewright::model::{Pattern, PatternKind, Quantity, Truth, Type, Value};
+use gatewright::internals::model::{Quantity, Truth};
+use gatewright::internals::value::{Pattern, PatternKind, Type, Value};
 
 const T: Truth = Truth::True;
 const U: Truth = Truth::Unknown;

@@ -1,6 +1,7 @@
 //! Patterns of every kind but `command`. Each row is a value, its answer if permitted, and its answer if forbidden.
 
-use gatewright::model::{Pattern, PatternKind as Kind, Quantity, Type};
+use gatewright::internals::model::Quantity;
+use gatewright::internals::value::{Pattern, PatternKind as Kind, Type};
 
 use crate::{F, T, U, assert_rows, check_both, value};
 

@@ -2,7 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use gatewright::model::{Json, Pattern, PatternKind, Quantity, Truth, Type, from_json};
+use gatewright::internals::model::{Json, Quantity, Truth, from_json};
+use gatewright::internals::value::{Pattern, PatternKind, Type};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};

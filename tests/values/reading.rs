@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use gatewright::model::{Accessor, Field, Json, Record, Type, Value, from_json, visible};
+use gatewright::internals::model::{Json, from_json, visible};
+use gatewright::internals::value::{Accessor, Field, Record, Type, Value};
 
 use crate::{F, T, U, assert_rows, refuses, spelled, value};
 

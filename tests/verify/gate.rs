@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex, mpsc};
 
-use gatewright::gate::{Answer, Checks, Receipt};
-use gatewright::model::Json;
-use gatewright::verify::Error;
+use gatewright::internals::gate::{Answer, Checks, Receipt};
+use gatewright::internals::model::Json;
+use gatewright::internals::verify::Error;
 use gatewright::{Caller, Event, Gate, Principal, Program, Request, Session, Settings, Verdict};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};

@@ -43,7 +43,7 @@ fn the_embedded_models_refute_what_is_planted_and_keep_the_rest() {
 #[test]
 #[ignore = "needs a llama.cpp server at $LLAMA_URL"]
 fn a_llama_server_answers_every_step_in_the_form_asked_for() {
-    use gatewright::verify::{Checker, Claim, Endpoint, Step};
+    use gatewright::internals::verify::{Checker, Claim, Endpoint, Step};
 
     let url = std::env::var("LLAMA_URL").expect("LLAMA_URL");
     let endpoint = Endpoint::new(url.parse().unwrap(), "default".into(), None, std::time::Duration::from_secs(120));

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use gatewright::gate::Checks;
-use gatewright::verify::{Checker, Claim, DEFAULT_THRESHOLD, Error, Kind, Step, Verifier};
+use gatewright::internals::gate::Checks;
+use gatewright::internals::verify::{Checker, Claim, DEFAULT_THRESHOLD, Error, Kind, Step, Verifier};
 
 type Doubt = dyn Fn(&str) -> Result<f32, Error> + Send + Sync;
 

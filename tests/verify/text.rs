@@ -1,6 +1,6 @@
 //! Splitting, screening and cleaning documents.
 
-use gatewright::verify::{Classifier, Error, Reading, Report, Signal, fence, mail_text, screen};
+use gatewright::internals::verify::{Classifier, Error, Reading, Report, Signal, fence, mail_text, screen};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use gatewright::gate::Checks;
-use gatewright::http::Client;
-use gatewright::link::Link;
-use gatewright::verify::{DEFAULT_THRESHOLD, Embedded, Verifier};
+use gatewright::internals::door::GateClient;
+use gatewright::internals::door::http::Client;
+use gatewright::internals::gate::Checks;
+use gatewright::internals::verify::{DEFAULT_THRESHOLD, Embedded, Verifier};
 use gatewright::{Event, Gate, Principal, Program, Request, Settings, Verdict};
 use serde_json::{Value, json};
 
@@ -45,7 +45,7 @@ pub fn play_library() -> Result<()> {
         settings.checks = Checks { verifier: Some(Arc::new(verifier)), ..Checks::default() };
     }
     let runtime = runtime()?;
-    let link = Link::Embedded(runtime.block_on(Gate::open(program, settings))?);
+    let link = GateClient::Embedded(runtime.block_on(Gate::open(program, settings))?);
     Ok(serde_json::to_writer(std::io::stdout(), &runtime.block_on(play(&link, &read_steps()?))?)?)
 }
 
@@ -65,7 +65,7 @@ pub fn command_line(stage: &Stage) -> Result<Played> {
 pub fn http(stage: &Stage) -> Result<Played> {
     let (server, runtime) = (stage.server()?, runtime()?);
     let token = std::fs::read_to_string(stage.folder.join("state/host.token"))?;
-    let link = Link::Remote(Client::new(server.url().parse()?, &token)?);
+    let link = GateClient::Remote(Client::new(server.url().parse()?, &token)?);
     Ok((runtime.block_on(play(&link, stage.steps))?, peak_memory(server.id())?))
 }
 
@@ -135,7 +135,7 @@ impl Stage<'_> {
     }
 }
 
-async fn play(link: &Link, steps: &[Step]) -> Result<Vec<(f64, bool)>> {
+async fn play(link: &GateClient, steps: &[Step]) -> Result<Vec<(f64, bool)>> {
     let ann = Principal::new("ann");
     let id = link.open_conversation(ann.clone().into()).await?;
     link.report(&id, Event::user(REQUEST)).await?;
@@ -145,7 +145,7 @@ async fn play(link: &Link, steps: &[Step]) -> Result<Vec<(f64, bool)>> {
         let request = Request { conversation, call_id, ..Request::new(ann.clone(), &step.tool, step.args.clone()) };
         let result = json!({"type": "result", "tool": step.tool, "call_id": request.call_id, "content": step.result});
         let (result, started) = (serde_json::from_value(result)?, Instant::now());
-        let runs = link.authorize(request).await?.judgement.verdict == Verdict::Allow;
+        let runs = link.authorize(request).await?.assessment.verdict == Verdict::Allow;
         if runs {
             link.report(&id, result).await?;
         }

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use cedar_policy::{EntityId, EntityTypeName, EntityUid, RestrictedExpression as Expression};
-use gatewright::eval::{self, Assumed, Call, Evaluator, Refusal};
-use gatewright::lang::Program;
-use gatewright::model::{Request, Verdict, from_json};
+use gatewright::internals::eval::{self, Assumed, Call, Evaluator, Refusal};
+use gatewright::internals::lang::Program;
+use gatewright::internals::model::{Request, Verdict, from_json};
 use regorus::languages::rego::compiler::Compiler;
 use regorus::rvm::vm::RegoVM;
 

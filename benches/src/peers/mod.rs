@@ -4,7 +4,7 @@ mod engines;
 mod rules;
 
 use anyhow::{Result, ensure};
-use gatewright::model::Verdict;
+use gatewright::internals::model::Verdict;
 
 use self::engines::{ByHand, ByTool, Cedar, Cel, Engine, Gatewright, Regorus};
 use crate::calls::{self, Plain};

@@ -1,6 +1,6 @@
 //! The reference rules in CEL and Cedar, and a generated policy of any size in all four languages.
 
-use gatewright::model::Verdict;
+use gatewright::internals::model::Verdict;
 
 use crate::calls::{self, LABELS, Plain};
 use crate::measure::Random;

@@ -11,7 +11,7 @@ use crate::lang::{Approver, Rule};
 use crate::model::Verdict;
 
 /// How many causes are shown for one tool and direction.
-const MOST_CAUSES: usize = 8;
+const MAX_CAUSES: usize = 8;
 
 /// The verdicts of the stricter and the laxer policy, the widest gap first.
 const GAPS: [[Verdict; 2]; 3] =
@@ -57,7 +57,7 @@ impl<'p> Pair<'_, 'p> {
             return changes;
         }
         for gap @ [high, low] in GAPS {
-            while changes.len() < MOST_CAUSES {
+            while changes.len() < MAX_CAUSES {
                 let parts = [strict.is(problem, high), lax.is(problem, low)];
                 let goal = problem.circuit.all(parts.into_iter().chain(shown.iter().map(|cause| !*cause)));
                 let shows = |world: World| {

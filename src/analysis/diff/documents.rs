@@ -6,13 +6,14 @@ use foldhash::HashSet;
 
 use crate::analysis::solver::{Work, sample};
 use crate::lang::{Returns, Step};
-use crate::model::{Json, MAX_MESSAGE_BYTES, Type};
+use crate::model::{Json, MAX_MESSAGE_BYTES};
+use crate::value::Type;
 
 /// What reading one document costs in steps, beyond what its size and the clauses add.
 const DOCUMENT_STEPS: usize = 100;
 /// What a path or a list item costs in steps: enough that the limit on steps is also one on memory.
 const ITEM_STEPS: usize = 8;
-const LONGEST_FIELD: usize = 1 << 20;
+const MAX_FIELD: usize = 1 << 20;
 
 /// Documents with one field each: at, above and below every place that one clause names, or two name together.
 pub(super) struct Documents {
@@ -49,7 +50,7 @@ fn leaves(clauses: &[&Returns], work: &Work) -> Vec<Json> {
         }
         leaves.extend(known.insert(text).then_some(leaf));
     }
-    let limits = clauses.iter().filter_map(|clause| clause.max).filter(|most| *most < LONGEST_FIELD);
+    let limits = clauses.iter().filter_map(|clause| clause.max).filter(|most| *most < MAX_FIELD);
     let lengths: BTreeSet<usize> = limits.flat_map(|most| [most, most + 1]).collect();
     let kinds: BTreeSet<(&str, &str)> = clauses.iter().map(|clause| padding(clause.kind.as_ref())).collect();
     for length in lengths.into_iter().take_while(|length| work.spend(length * kinds.len())) {

@@ -13,8 +13,9 @@ use crate::analysis::encode::Reader;
 use crate::analysis::example::{Example, evaluate};
 use crate::analysis::solver::{Doubt, Lit, Outcome, Problem, Rails, Side, World};
 use crate::lang::{Atom, Formula, Program, Returns};
-use crate::model::{Field, Json, Trust, Truth, Type, Verdict};
+use crate::model::{Json, Trust, Truth, Verdict};
 use crate::provenance::{Clause, ODD_FIELD, Reading};
+use crate::value::{Field, Type};
 
 /// The evidence of which a policy's rules permit more the *worse* it is.
 #[derive(Default)]

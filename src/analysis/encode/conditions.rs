@@ -8,7 +8,8 @@ use super::terms::any_item_of;
 use super::{Memory, Reader};
 use crate::analysis::solver::{Body, Fact, Flag, Mark, Node, Origin, Problem, Rails, Test};
 use crate::lang::{Atom, Formula, Term};
-use crate::model::{Accessor, Labels, PatternKind, Quantity, Trust, Truth, Type, Value};
+use crate::model::{Labels, Quantity, Trust, Truth};
+use crate::value::{Accessor, PatternKind, Type, Value};
 
 impl<'p> Reader<'p> {
     /// Whether `formula` holds.

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use super::solver::{Distraction, Groups, Input, Lit, Node, Origin, Point, Problem, Rails, Side, Sum, Work};
 use crate::lang::{Per, Program, Term, Tool, Window};
-use crate::model::{Decimal, Field, Record, Type, Verdict};
+use crate::model::Verdict;
+use crate::value::{Decimal, Field, Record, Type};
 
 /// What a remembered approval means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,8 @@ use smol_str::{SmolStr, format_smolstr};
 use super::Reader;
 use crate::analysis::solver::{Body, Content, Fact, Input, Lit, Node, Origin, Point, Problem, Rails};
 use crate::lang::{Control, Term};
-use crate::model::{Accessor, Decimal, Field, Truth, Type, Value};
+use crate::model::Truth;
+use crate::value::{Accessor, Decimal, Field, Type, Value};
 
 /// What reading one field of a record costs in steps.
 const FIELD_STEPS: usize = 20;

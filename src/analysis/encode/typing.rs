@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::Reader;
 use super::terms::has;
 use crate::analysis::solver::{Body, Fact, Lit, Node, Point, Problem, Test, shape_of};
-use crate::model::{Decimal, Field, Type};
+use crate::value::{Decimal, Field, Type};
 
 impl<'p> Reader<'p> {
     /// Whether the call is well typed, has its required destinations, and adds no negative amount to a total.

@@ -8,7 +8,8 @@ use super::circuit::{Lit, Rails};
 use super::groups::Group;
 use super::nodes::Node;
 use super::numbers::Point;
-use crate::model::{Quantity, Trust, Truth, Value};
+use crate::model::{Quantity, Trust, Truth};
+use crate::value::Value;
 
 /// One half of a three-valued answer, the weaker first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -12,7 +12,8 @@ use smol_str::SmolStr;
 
 use super::nodes::Side;
 use crate::lang::Program;
-use crate::model::{Pattern, PatternKind, Quantity, Truth, Value};
+use crate::model::{Quantity, Truth};
+use crate::value::{Pattern, PatternKind, Value};
 
 /// Items of one kind, of which a value has to match one.
 #[derive(Debug)]

@@ -12,7 +12,8 @@ use super::facts::Rail;
 use super::nodes::{Node, Origin};
 use super::numbers::Point;
 use super::problem::Problem;
-use crate::model::{Accessor, Truth};
+use crate::model::Truth;
+use crate::value::Accessor;
 
 /// A condition on one item.
 pub type Body<'p> = Rc<dyn Fn(&mut Problem<'p>, Node) -> Rails + 'p>;

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use smol_str::SmolStr;
 
 use crate::lang::Per;
-use crate::model::{Accessor, Decimal, Field, Record, Type, Value};
+use crate::value::{Accessor, Decimal, Field, Record, Type, Value};
 
 /// A symbolic value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

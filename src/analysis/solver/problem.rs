@@ -15,7 +15,8 @@ use super::lists::Lists;
 use super::nodes::{Node, Nodes, Origin};
 use super::numbers::Point;
 use super::work::Work;
-use crate::model::{Accessor, PatternKind, Quantity, Trust, Truth, Type, Value};
+use crate::model::{Quantity, Trust, Truth};
+use crate::value::{Accessor, PatternKind, Type, Value};
 
 /// What an example is better without, the most distracting first.
 #[derive(Clone, Copy, Debug)]

@@ -15,14 +15,14 @@ use super::nodes::{Node, Origin};
 use super::problem::Problem;
 
 use super::world::World;
-use crate::model::{Accessor, Type};
+use crate::value::{Accessor, Type};
 
 /// How many models one search may set aside.
-const MOST_SET_ASIDE: usize = 48;
+const MAX_SET_ASIDE: usize = 48;
 /// How many spellings of one model are offered.
 const SPELLINGS: usize = 3;
 /// How many witnesses one example may need.
-const MOST_WITNESSES: usize = 256;
+const MAX_WITNESSES: usize = 256;
 
 /// How a search ends.
 #[derive(Debug)]
@@ -52,7 +52,7 @@ impl fmt::Display for Doubt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Doubt::Work(steps) => write!(f, "the work limit of {steps} steps is reached; `--steps` raises it"),
-            Doubt::Witnesses => write!(f, "an example would need more than {MOST_WITNESSES} different list items"),
+            Doubt::Witnesses => write!(f, "an example would need more than {MAX_WITNESSES} different list items"),
             Doubt::NoValue(name) => {
                 write!(
                     f,
@@ -84,7 +84,7 @@ struct Pin {
 impl Problem<'_> {
     /// Offers `accept` calls that meet `goal`, until it takes one.
     pub fn search<T>(&mut self, goal: Lit, accept: impl FnMut(World) -> Option<T>) -> Outcome<T> {
-        self.search_within(goal, MOST_SET_ASIDE, accept)
+        self.search_within(goal, MAX_SET_ASIDE, accept)
     }
 
     /// Whether it is proved that no call meets `goal`.
@@ -127,7 +127,7 @@ impl Problem<'_> {
             }
             let needs = match self.needs(goal, &pins) {
                 Ok(needs) => needs,
-                Err(_) if pins.len() == MOST_WITNESSES => return Some(Outcome::Unknown(Doubt::Witnesses)),
+                Err(_) if pins.len() == MAX_WITNESSES => return Some(Outcome::Unknown(Doubt::Witnesses)),
                 Err(wanted) => {
                     let pin = self.pin(wanted, &pins)?;
                     pins.push(pin);

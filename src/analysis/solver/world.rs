@@ -6,7 +6,8 @@ use smol_str::SmolStr;
 
 use super::facts::{Flag, Mark};
 use super::nodes::Node;
-use crate::model::{Decimal, Json, Principal, Trust, Truth, Value};
+use crate::model::{Json, Principal, Trust, Truth};
+use crate::value::{Decimal, Value};
 
 /// A value and what the conversation says of it.
 #[derive(Clone, Debug)]

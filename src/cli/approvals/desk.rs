@@ -9,8 +9,8 @@ use url::Url;
 use crate::cli::approvers::password;
 use crate::cli::input;
 use crate::cli::options::{StoreArgs, name, web_url};
+use crate::door::http::Client;
 use crate::gate::{Approval, ApprovalQuery, Caller, Gate, Identity, Login, Ruling, SignedIn};
-use crate::http::Client;
 
 #[derive(clap::Args)]
 pub struct DeskArgs {

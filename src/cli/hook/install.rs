@@ -8,9 +8,9 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
 use crate::cli::{Exit, Outcome, shipped};
+use crate::door::hook::Surroundings;
+use crate::door::hook::install::SettingsFile;
 use crate::gate::make_private_folder;
-use crate::hook::Surroundings;
-use crate::hook::install::SettingsFile;
 use crate::permit::random_id;
 
 #[derive(clap::Args)]

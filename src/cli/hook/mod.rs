@@ -12,12 +12,12 @@ use smol_str::SmolStr;
 
 use super::options::{LinkArgs, default_state, duration, name};
 use super::{Exit, Outcome, input};
-use crate::hook::{Hook, Reply, Setup, Surroundings, note_loss};
-use crate::http::Client;
-use crate::link::Link;
+use crate::door::GateClient;
+use crate::door::hook::{Hook, Reply, Setup, Surroundings, note_loss};
+use crate::door::http::Client;
 
 /// An edit's result holds its whole file, and an image's its bytes.
-const LARGEST_EVENT: u64 = 64 << 20;
+const MAX_EVENT: u64 = 64 << 20;
 /// Set for the process that a hook starts to stay behind.
 #[cfg(unix)]
 const RESIDENT: &str = "GATEWRIGHT_HOOK_RESIDENT";
@@ -107,9 +107,9 @@ fn hook(args: HookArgs) -> Outcome {
 
 fn read_event(event: &OnceLock<Vec<u8>>) -> anyhow::Result<&[u8]> {
     let mut bytes = Vec::new();
-    std::io::stdin().take(LARGEST_EVENT + 1).read_to_end(&mut bytes).context("cannot read the event")?;
+    std::io::stdin().take(MAX_EVENT + 1).read_to_end(&mut bytes).context("cannot read the event")?;
     let event = event.get_or_init(|| bytes);
-    ensure!(event.len() as u64 <= LARGEST_EVENT, "the event is larger than {} MB", LARGEST_EVENT >> 20);
+    ensure!(event.len() as u64 <= MAX_EVENT, "the event is larger than {} MB", MAX_EVENT >> 20);
     Ok(event)
 }
 
@@ -130,8 +130,8 @@ impl HookArgs {
     async fn open(&self, setup: Setup) -> anyhow::Result<Hook> {
         let link = self.link.open().await?;
         let program = match &link {
-            Link::Embedded(gate) => gate.program(),
-            Link::Remote(_) => self.link.gate.policy.load()?,
+            GateClient::Embedded(gate) => gate.program(),
+            GateClient::Remote(_) => self.link.gate.policy.load()?,
         };
         let approver = match self.link.server.as_ref().zip(self.approver_token_file.as_ref()) {
             Some((server, file)) => Some(Client::new(server.clone(), &String::from_utf8(input::whole(Some(file))?)?)?),
@@ -148,7 +148,7 @@ impl HookArgs {
             let ours = std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GATEWRIGHT_"));
             let paths = (&setup.policy, &setup.own_files, &setup.token_files);
             let options = format!("{words:?} {paths:?} {:?}", ours.collect::<std::collections::BTreeSet<_>>());
-            if let Some(socket) = crate::hook::resident::Socket::new(&setup.state, &binary, &options)? {
+            if let Some(socket) = crate::door::hook::resident::Socket::new(&setup.state, &binary, &options)? {
                 let resident = || {
                     let mut command = std::process::Command::new(&binary);
                     command.args(words).env(RESIDENT, "1");
@@ -167,7 +167,7 @@ impl HookArgs {
             let (args, setup) = (args.clone(), shared.clone());
             async move { args.open(setup).await }
         };
-        runtime()?.block_on(crate::hook::resident::serve(setup, idle, open))?;
+        runtime()?.block_on(crate::door::hook::resident::serve(setup, idle, open))?;
         Ok(Exit::Done)
     }
 }

@@ -13,7 +13,7 @@ use crate::gate::{ApprovalBody, GateError};
 use crate::model::{Verdict, from_json};
 use crate::store::{Db, Entry, Kind, StoreError};
 
-const MOST_CONVERSATIONS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(65_535);
+const MAX_CONVERSATIONS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(65_535);
 
 /// An export's first line. With the checkpoint in front, a file that is cut short anywhere does not verify.
 #[derive(Debug, Serialize, Deserialize)]
@@ -87,7 +87,7 @@ impl Record {
         let mut text = serde_json::to_vec(&Header { checkpoint: self.sign(&head)?, after, previous })?;
         text.push(b'\n');
         out.write_all(&text)?;
-        let mut secrets = Secrets { labels: withhold, since: LruCache::new(MOST_CONVERSATIONS) };
+        let mut secrets = Secrets { labels: withhold, since: LruCache::new(MAX_CONVERSATIONS) };
         let mut exported = Exported::default();
         each_entry(self.db.as_mut(), after, head.seq, |db, entry| -> anyhow::Result<()> {
             let broken = |_| StoreError(format!("entry {} is not JSON; `audit verify` says more", entry.seq));

@@ -23,7 +23,7 @@ use crate::model::{Event, EventId, Json, Trust, Verdict, from_json};
 use crate::provenance::Recalled;
 use crate::store::{ConversationRow, Db, Entry, Kind, NewEntry, SavedRow, Tx};
 
-const MOST_OPENINGS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(16_383);
+const MAX_OPENINGS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(16_383);
 
 /// What an agent read.
 #[derive(Clone, Debug, Serialize)]
@@ -148,7 +148,7 @@ impl Record {
             Source::Results { .. } => 0,
         };
         let (sources, reached, actions, writes, lowered, deposits, unread) = Default::default();
-        let (past, openings) = (Past::new(), LruCache::new(MOST_OPENINGS));
+        let (past, openings) = (Past::new(), LruCache::new(MAX_OPENINGS));
         let mut trace =
             Trace { source, seen, past, openings, sources, reached, actions, writes, lowered, deposits, unread };
         trace.advance(self.db.as_mut())?;

@@ -12,9 +12,9 @@ use crate::lang::{self, Program, SourceFile};
 use crate::model::from_json;
 use crate::store::{ConversationRow, Db, Kind, StoreError};
 
-const MOST_PROGRAMS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(15);
-const MOST_CONVERSATIONS: usize = 4096;
-const MOST_BYTES: usize = 256 << 20;
+const MAX_PROGRAMS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(15);
+const MAX_CONVERSATIONS: usize = 4096;
+const MAX_BYTES: usize = 256 << 20;
 
 /// What a reader that moves forward through the log has lately needed.
 pub(super) struct Past {
@@ -44,7 +44,7 @@ struct File {
 
 impl Past {
     pub fn new() -> Past {
-        Past { programs: LruCache::new(MOST_PROGRAMS), conversations: LruCache::unbounded(), bytes: 0 }
+        Past { programs: LruCache::new(MAX_PROGRAMS), conversations: LruCache::unbounded(), bytes: 0 }
     }
 
     /// The policy with this hash.
@@ -81,7 +81,7 @@ impl Past {
             then.gaps |= entry.content.is_none();
             then.history.take(&entry)?;
         }
-        while self.conversations.len() >= MOST_CONVERSATIONS || self.bytes > MOST_BYTES {
+        while self.conversations.len() >= MAX_CONVERSATIONS || self.bytes > MAX_BYTES {
             self.bytes -= self.conversations.pop_lru().map_or(self.bytes, |(_, oldest)| oldest.bytes);
         }
         then.bytes = then.history.bytes();

@@ -5,7 +5,7 @@ use super::terms::{Typed, literal};
 use crate::lang::report::quote;
 use crate::lang::syntax::ast::{Expr, ExprKind, Op, Order};
 use crate::lang::{Atom, Diagnostic, Formula, Span, Term};
-use crate::model::{Type, Value};
+use crate::value::{Type, Value};
 
 const NEVER: Formula = Formula::Const(false);
 

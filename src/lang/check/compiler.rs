@@ -10,7 +10,7 @@ use crate::lang::limits::{BYTES_PER_PART, MAX_EXPANDED_NESTING, MAX_EXPANSION};
 use crate::lang::report::{Report, quote};
 use crate::lang::syntax::ast::{Cond, CondKind, ConditionDecl, Expr, ExprKind, Quantified};
 use crate::lang::{Atom, Diagnostic, Formula, Span, Term, Tool};
-use crate::model::{Record, Type, Value};
+use crate::value::{Record, Type, Value};
 
 /// Where a condition stands.
 #[derive(Clone, Copy, PartialEq, Eq)]

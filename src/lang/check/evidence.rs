@@ -10,7 +10,8 @@ use crate::lang::limits::BYTES_PER_PART;
 use crate::lang::report::quote;
 use crate::lang::syntax::ast::{Expr, ExprKind, Order};
 use crate::lang::{Atom, Diagnostic, Formula, Measure, Per, Span, Term, Window};
-use crate::model::{Labels, Trust, Type};
+use crate::model::{Labels, Trust};
+use crate::value::Type;
 
 /// One tool's windows and measures, each once.
 #[derive(Default)]

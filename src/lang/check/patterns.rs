@@ -9,7 +9,8 @@ use super::types::innermost;
 use crate::lang::report::quote;
 use crate::lang::syntax::ast::{Expr, ExprKind};
 use crate::lang::{Atom, Diagnostic, Formula};
-use crate::model::{Pattern, PatternKind, Quantity, Type};
+use crate::model::Quantity;
+use crate::value::{Pattern, PatternKind, Type};
 
 impl Compiler<'_> {
     pub fn matches(&mut self, left: &Expr, right: &Expr) -> Option<Formula> {

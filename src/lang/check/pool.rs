@@ -11,7 +11,8 @@ use crate::lang::limits::{MAX_COMPILED_SIZE, MAX_REGEX_BYTES};
 use crate::lang::report::{Report, one_of, quote};
 use crate::lang::syntax::ast::PatternDecl;
 use crate::lang::{Atom, Diagnostic, Formula, NamedPattern, Span, Term};
-use crate::model::{Pattern, PatternKind, Truth, Value};
+use crate::model::Truth;
+use crate::value::{Pattern, PatternKind, Value};
 
 /// A pattern written inside a condition, read as one kind.
 pub struct Inline {

@@ -12,7 +12,8 @@ use super::warnings;
 use crate::lang::report::Report;
 use crate::lang::syntax::ast::{Cond, Expr, ExprKind, InvariantDecl, Name, RuleDecl, Targets};
 use crate::lang::{Formula, Invariant, Rule, Span, Tool, ToolRule};
-use crate::model::{Record, Trust, Verdict};
+use crate::model::{Trust, Verdict};
+use crate::value::Record;
 
 pub struct Rules<'a> {
     names: &'a Names<'a>,

@@ -5,7 +5,8 @@ use super::types::field;
 use crate::lang::report::{one_of, quote};
 use crate::lang::syntax::ast::{Expr, ExprKind, Name};
 use crate::lang::{Diagnostic, Span, Term};
-use crate::model::{Accessor, Json, Record, Type, Value, from_json};
+use crate::model::{Json, from_json};
+use crate::value::{Accessor, Record, Type, Value};
 
 /// The words that a value can start with.
 pub const ROOTS: [&str; 10] =

@@ -8,7 +8,8 @@ use super::types::{Types, field, innermost};
 use crate::lang::report::{Report, quote};
 use crate::lang::syntax::ast::{ControlDecl, Name, ReturnsDecl, ToolDecl};
 use crate::lang::{Control, Diagnostic, Formula, Returns, Saves, Tool};
-use crate::model::{Labels, Record, Type};
+use crate::model::Labels;
+use crate::value::{Record, Type};
 
 pub fn declare(tool: &ToolDecl, names: &Names<'_>, types: &mut Types<'_>, report: &mut Report) -> Tool {
     let args = types.record(&tool.args, report);

@@ -12,7 +12,7 @@ use crate::lang::report::{Report, one_of, quote};
 use crate::lang::syntax::ast::{Fields, Name, RecordDecl, TypeExpr};
 use crate::lang::syntax::scan::too_deep;
 use crate::lang::{Diagnostic, Span};
-use crate::model::{Field, Record, Type};
+use crate::value::{Field, Record, Type};
 
 /// The types that have a word.
 pub const SCALARS: [(&str, Type); 11] = [

@@ -3,7 +3,8 @@
 use super::{Symbol, SymbolKind};
 use crate::lang::BUILT_IN_RULES;
 use crate::lang::check::SCALARS;
-use crate::model::{Accessor, PatternKind, Trust, Type};
+use crate::model::Trust;
+use crate::value::{Accessor, PatternKind, Type};
 
 fn symbols(kind: SymbolKind, entries: &[(&str, &'static str)]) -> Vec<Symbol> {
     entries.iter().map(|(name, meaning)| Symbol::provided(name, kind, meaning)).collect()

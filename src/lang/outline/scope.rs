@@ -8,7 +8,7 @@ use crate::lang::check::scalar;
 use crate::lang::syntax::ast::{Fields, ToolDecl, TypeExpr};
 use crate::lang::syntax::name;
 use crate::lang::syntax::tree::{Kind, Node};
-use crate::model::Type;
+use crate::value::Type;
 
 impl Outline<'_> {
     /// `path` leads from a declaration down to a word or string. `None` if that is no name.

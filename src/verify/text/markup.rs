@@ -19,7 +19,7 @@ const PRESENTATION: &str = "align aria-hidden border charset class color height 
     type width";
 
 /// A longer tag, such as an inline image, is not kept whole: each of its many sentences would be a copy of all of it.
-const LONGEST_TAG: usize = 4096;
+const MAX_TAG: usize = 4096;
 
 fn among(names: &str, name: &[u8]) -> bool {
     names.split(' ').any(|known| known.as_bytes() == name)
@@ -63,7 +63,7 @@ impl View {
         let around = |at| {
             self.tags
                 .get(self.tags.partition_point(|tag| tag.end <= at))
-                .filter(|tag| tag.start < at && tag.len() <= LONGEST_TAG)
+                .filter(|tag| tag.start < at && tag.len() <= MAX_TAG)
         };
         around(span.start).map_or(span.start, |tag| tag.start)..around(span.end).map_or(span.end, |tag| tag.end)
     }

@@ -13,7 +13,7 @@ use regex::Regex;
 pub use mail::mail_text;
 
 use super::checker::Step;
-use crate::model::links;
+use crate::value::links;
 
 /// A pattern written in this module's source, compiled on first use.
 macro_rules! pattern {

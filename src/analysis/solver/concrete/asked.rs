@@ -8,7 +8,7 @@ use crate::analysis::solver::circuit::Lit;
 use crate::analysis::solver::facts::{Fact, Flag, Mark, Rail, Stated, Test};
 use crate::analysis::solver::nodes::{Node, Nodes, Origin};
 use crate::analysis::solver::search::Needs;
-use crate::model::{Accessor, Type};
+use crate::value::{Accessor, Type};
 
 /// Values that are surely equal.
 #[derive(Debug, Default)]

@@ -14,11 +14,11 @@ use crate::analysis::solver::facts::{Stated, Test};
 use crate::analysis::solver::groups::Group;
 use crate::analysis::solver::numbers::Point;
 use crate::analysis::solver::work::Work;
-use crate::model::{PatternKind, Value};
+use crate::value::{PatternKind, Value};
 
-const MOST_STATES: usize = 50_000;
+const MAX_STATES: usize = 50_000;
 /// A longer bound on the length would take more states than the walk has.
-const LONGEST_BOUND: usize = 256;
+const MAX_BOUND: usize = 256;
 /// What building an automaton costs in steps, for each byte of its expression.
 const STEPS_PER_BYTE: usize = 40;
 const ANYTHING: &str = "(?s:.*)";
@@ -67,7 +67,7 @@ fn expression(test: &Test) -> Option<String> {
         Test::Blank => Some(r"\s*".to_owned()),
         Test::Below(point) => {
             let Point { at, .. } = point.whole();
-            let longest = usize::try_from(at).ok()?.checked_sub(1).filter(|longest| *longest <= LONGEST_BOUND)?;
+            let longest = usize::try_from(at).ok()?.checked_sub(1).filter(|longest| *longest <= MAX_BOUND)?;
             Some(format!("(?s:.{{0,{longest}}})"))
         }
     }
@@ -112,7 +112,7 @@ fn walk(wanted: &[String], barred: &[String], work: &Work) -> Option<Option<Stri
     let mut open = VecDeque::from([(first, Vec::new())]);
     let mut complete = true;
     while let Some((states, text)) = open.pop_front() {
-        (seen.len() <= MOST_STATES && work.spend(2 * bytes.len() * automata.len() + text.len())).then_some(())?;
+        (seen.len() <= MAX_STATES && work.spend(2 * bytes.len() * automata.len() + text.len())).then_some(())?;
         let mut accepted = true;
         for (Automaton { dfa, cache, wanted }, state) in automata.iter_mut().zip(&states) {
             accepted &= dfa.next_eoi_state(cache, *state).ok()?.is_match() == *wanted;

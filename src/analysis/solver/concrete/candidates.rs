@@ -3,18 +3,18 @@
 use ipnet::IpNet;
 
 use super::overlap::Item;
-use crate::model::path::Root;
-use crate::model::pattern::glob::{Glob, Step};
-use crate::model::pattern::host::HostItem;
-use crate::model::pattern::path::PathItem;
-use crate::model::pattern::url::{Port, UrlItem};
-use crate::model::{Accessor, Type};
+use crate::value::path::Root;
+use crate::value::pattern::glob::{Glob, Step};
+use crate::value::pattern::host::HostItem;
+use crate::value::pattern::path::PathItem;
+use crate::value::pattern::url::{Port, UrlItem};
+use crate::value::{Accessor, Type};
 
 /// Spellings, the plainest first.
 pub type Spellings<'a> = Box<dyn Iterator<Item = String> + 'a>;
 
 /// How many items are combined with each other.
-const MOST_COMBINED: usize = 8;
+const MAX_COMBINED: usize = 8;
 
 /// What is known of a value.
 pub struct Seeds<'a> {
@@ -36,7 +36,7 @@ impl<'a> Seeds<'a> {
         let shape = shape.clone();
         let seeds = std::rc::Rc::new(self);
         let items: Vec<Option<Item>> = seeds.items.iter().copied().map(Some).chain([None]).collect();
-        let few: Vec<Option<Item>> = seeds.few.iter().take(MOST_COMBINED).copied().map(Some).chain([None]).collect();
+        let few: Vec<Option<Item>> = seeds.few.iter().take(MAX_COMBINED).copied().map(Some).chain([None]).collect();
         let rounds = items.into_iter().map(|item| (item, false)).chain(few.into_iter().map(|item| (item, true)));
         Box::new(rounds.flat_map(move |(item, varied)| seeds.of(&shape, item, varied)))
     }
@@ -55,7 +55,7 @@ impl<'a> Seeds<'a> {
                 let items = own.into_iter().chain(
                     self.few.iter().filter_map(|item| if let Item::Email(item) = item { Some(*item) } else { None }),
                 );
-                let items: Vec<_> = items.take(MOST_COMBINED).collect();
+                let items: Vec<_> = items.take(MAX_COMBINED).collect();
                 let locals = items.iter().flat_map(|item| self.globs(&item.local)).chain(self.globs(&Glob::new("*")));
                 let hosts = self.hosts(items.iter().map(|item| &item.domain));
                 all(&[locals.collect(), texts(&["", "+tag"]), texts(&["@"]), hosts])
@@ -97,7 +97,7 @@ impl<'a> Seeds<'a> {
     /// `glob` with each of several texts in place of its wildcards.
     fn globs(&self, glob: &Glob) -> Vec<String> {
         let inside = [self.inside.join(" "), self.inside.concat()].into_iter().filter(|text| !text.is_empty());
-        let others = self.few.iter().take(MOST_COMBINED).flat_map(|item| match item {
+        let others = self.few.iter().take(MAX_COMBINED).flat_map(|item| match item {
             Item::Text(glob) | Item::Account(glob) => vec![*glob],
             Item::Email(item) => vec![&item.local],
             Item::Path(PathItem { steps, .. }) | Item::Url(UrlItem { path: steps, .. }) => {
@@ -122,7 +122,7 @@ impl<'a> Seeds<'a> {
                 .flat_map(|step| step.glob().map_or_else(|| run.to_vec(), |glob| one(glob).into_iter().collect()))
                 .collect()
         };
-        let others = self.few.iter().take(MOST_COMBINED).filter_map(|item| match item {
+        let others = self.few.iter().take(MAX_COMBINED).filter_map(|item| match item {
             Item::Path(item) => Some(item.steps.as_slice()),
             Item::Url(item) => Some(item.path.as_slice()),
             Item::Command(steps) => Some(*steps),
@@ -179,7 +179,7 @@ impl<'a> Seeds<'a> {
 
     fn url_pieces(&self, item: Option<&UrlItem>) -> [Vec<String>; 5] {
         let others = self.few.iter().filter_map(|item| if let Item::Url(item) = item { Some(*item) } else { None });
-        let items: Vec<&UrlItem> = item.into_iter().chain(others).take(MOST_COMBINED).collect();
+        let items: Vec<&UrlItem> = item.into_iter().chain(others).take(MAX_COMBINED).collect();
         let stated =
             items.iter().filter_map(|item| item.scheme.as_deref()).filter(|scheme| *scheme != "*").map(str::to_owned);
         let schemes = self.part(Accessor::Scheme).chain(stated).chain(["https", "http", "", "ftp"].map(str::to_owned));

@@ -12,9 +12,10 @@ use crate::analysis::solver::groups::Group;
 use crate::analysis::solver::nodes::{Content, Node, Nodes};
 use crate::analysis::solver::problem::Problem;
 use crate::analysis::solver::work::Work;
-use crate::model::pattern::glob::Step;
-use crate::model::pattern::url::Port;
-use crate::model::{Accessor, PatternKind, Quantity, Type, Value};
+use crate::model::Quantity;
+use crate::value::pattern::glob::Step;
+use crate::value::pattern::url::Port;
+use crate::value::{Accessor, PatternKind, Type, Value};
 
 /// A test on a value, or on one part of it.
 type Property = (Vec<Accessor>, Stated<Test>);

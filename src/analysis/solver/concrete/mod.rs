@@ -20,9 +20,10 @@ use super::problem::Problem;
 use super::search::{Doubt, Needs};
 use super::work::Work;
 use super::world::{Marked, World};
-use crate::model::{Accessor, Decimal, Field, Json, Principal, Type, Value};
+use crate::model::{Json, Principal};
+use crate::value::{Accessor, Decimal, Field, Type, Value};
 
-const LONGEST_LIST: usize = 100_000;
+const MAX_LIST: usize = 100_000;
 
 /// Why some facts give no call.
 pub(super) enum Obstacle {
@@ -236,7 +237,7 @@ impl Builder<'_> {
         let mut items: Vec<Json> = items.into_iter().map(|item| self.json(item, None)).collect::<Result<_, _>>()?;
         // Repeating an item changes no quantifier.
         if let Some(first) = items.first().cloned() {
-            let length = self.length(list).clamp(count, LONGEST_LIST.max(count));
+            let length = self.length(list).clamp(count, MAX_LIST.max(count));
             if !self.work.spend((length - count) * first.to_string().len()) {
                 return Err(Obstacle::Stuck(Vec::new(), Doubt::Work(self.work.limit)));
             }

@@ -9,15 +9,16 @@ use ipnet::IpNet;
 
 use crate::analysis::solver::facts::Rail;
 use crate::analysis::solver::groups::Group;
-use crate::model::command::wrappers::may_run_others;
-use crate::model::path::Root;
-use crate::model::pattern::Parsed;
-use crate::model::pattern::email::EmailItem;
-use crate::model::pattern::glob::{Glob, Step, match_steps};
-use crate::model::pattern::host::HostItem;
-use crate::model::pattern::path::PathItem;
-use crate::model::pattern::url::{Port, UrlItem};
-use crate::model::{Quantity, Type, Value};
+use crate::model::Quantity;
+use crate::value::command::wrappers::may_run_others;
+use crate::value::path::Root;
+use crate::value::pattern::Parsed;
+use crate::value::pattern::email::EmailItem;
+use crate::value::pattern::glob::{Glob, Step, match_steps};
+use crate::value::pattern::host::HostItem;
+use crate::value::pattern::path::PathItem;
+use crate::value::pattern::url::{Port, UrlItem};
+use crate::value::{Type, Value};
 
 /// One parsed item.
 #[derive(Clone, Copy)]

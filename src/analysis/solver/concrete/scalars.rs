@@ -10,13 +10,14 @@ use crate::analysis::solver::circuit::Lit;
 use crate::analysis::solver::facts::{Stated, Test};
 use crate::analysis::solver::nodes::{Content, Node, Origin};
 use crate::analysis::solver::search::Doubt;
-use crate::model::{Accessor, Decimal, Json, Type, Value};
+use crate::model::Json;
+use crate::value::{Accessor, Decimal, Type, Value};
 
 /// What trying one spelling costs in steps, beyond one for each test.
 const SPELLING_STEPS: usize = 40;
 /// How far parts are followed. A value can equal a part of itself, and then they lead in a circle.
 const DEPTH: usize = 4;
-const LONGEST_TEXT: usize = 1 << 20;
+const MAX_TEXT: usize = 1 << 20;
 
 impl Builder<'_> {
     /// Chooses the value of `node`, whose spelling has to end in `content`.
@@ -133,7 +134,7 @@ impl Builder<'_> {
         let walked = names.into_iter().map(Some).chain([None]).filter(move |_| is_text);
         let walked = walked.map(move |name| automata::shortest(&self.text_tests(node), name.as_deref(), self.work));
         let all = known.into_iter().chain(seeds.spellings(self.nodes.shape(node))).chain(walked.flatten());
-        let length = length.filter(|length| *length <= LONGEST_TEXT).map(|length| length.saturating_sub(room));
+        let length = length.filter(|length| *length <= MAX_TEXT).map(|length| length.saturating_sub(room));
         Box::new(all.flat_map(move |text| {
             let padded = length.map(|length| text.chars().chain(std::iter::repeat('x')).take(length).collect());
             [text].into_iter().chain(padded)

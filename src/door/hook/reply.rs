@@ -1,0 +1,99 @@
+//! What a hook process says, and how it ends.
+
+use std::fmt::{Display, Write};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::eval::Matched;
+use crate::gate::{Answer, Shown};
+use crate::model::{Json, Trust, visible};
+
+/// Claude Code cuts a hook's strings at 10,000 characters, and a person reads far fewer.
+const MAX_LINES: usize = 6;
+
+/// The end of one hook process.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    /// Status 0 and no output: Claude Code's own permissions apply.
+    Silent,
+    /// Status 0, with this JSON on standard output.
+    Output(String),
+    /// Status 2, which blocks, with this on standard error.
+    Failed(String),
+}
+
+impl Reply {
+    /// Blocks because of `cause`.
+    pub fn failed(cause: impl Display) -> Reply {
+        Reply::Failed(Reply::failure(cause))
+    }
+
+    /// What to say when `cause` blocks.
+    pub fn failure(cause: impl Display) -> String {
+        format!("Gatewright blocked this, because it could not check it: {}", visible(&format!("{cause:#}")))
+    }
+
+    pub(super) fn deny(reason: &str) -> Reply {
+        Reply::decision("deny", &format!("Gatewright: {reason}"))
+    }
+
+    /// Asks the person, and shows them why, what, and where it came from.
+    pub(super) fn ask(answer: &Answer, shown: Option<&Shown>, resource: Option<&Json>) -> Reply {
+        let mut text = String::from("Gatewright:");
+        // One part that cannot be known leaves many rules in doubt. Beside a sure reason, their names are enough.
+        let (unsure, sure): (Vec<_>, Vec<_>) =
+            answer.deciding().partition(|rule| rule.reason.starts_with(Matched::UNSURE));
+        let (told, named) = if sure.is_empty() { (unsure, sure) } else { (sure, unsure) };
+        for rule in told {
+            let _ = write!(text, " {} [{}]", line(&rule.reason, 300), rule.name);
+        }
+        if !named.is_empty() {
+            let _ = write!(
+                text,
+                " May also apply: {}.",
+                named.iter().map(|rule| rule.name.as_str()).collect::<Vec<_>>().join(", ")
+            );
+        }
+        let doubted = shown.iter().flat_map(|shown| &shown.controls).filter(|control| control.trust < Trust::User);
+        for control in doubted.take(MAX_LINES) {
+            let _ = write!(text, "\n{}: {}", control.control, line(&control.value, 200));
+            if let Some(source) = &control.source {
+                let lead = source.before.chars().count().saturating_sub(60);
+                let before: String = source.before.chars().skip(lead).collect();
+                let around = [line(&before, 60), line(&source.excerpt, 200), line(&source.after, 60)].concat();
+                let _ =
+                    write!(text, "\n  It came from {} ({}), not from you: “{around}”", source.source, control.trust);
+            }
+        }
+        let written = resource.and_then(|resource| resource.get("writes")?.as_array()).unwrap_or_default();
+        let placed =
+            written.iter().filter_map(|file| Some((file.get("path")?.as_str()?, file.get("place")?.as_str()?)));
+        for (path, place) in placed.filter(|(_, place)| *place != "workspace").take(MAX_LINES) {
+            let _ = write!(text, "\nIt may change {} ({place}).", line(path, 200));
+        }
+        for memory in shown.iter().flat_map(|shown| &shown.remember).take(MAX_LINES) {
+            let _ =
+                write!(text, "\nAfter a yes, {} is remembered for [{}] alone.", line(&memory.value, 200), memory.rule);
+        }
+        Reply::decision("ask", &text)
+    }
+
+    /// Has the model read `content` in place of what the tool returned.
+    pub(super) fn replace(content: &Json) -> Reply {
+        let specific = format!(r#"{{"hookEventName":"PostToolUse","updatedToolOutput":{content}}}"#);
+        Reply::Output(format!(r#"{{"hookSpecificOutput":{specific}}}"#))
+    }
+
+    fn decision(decision: &str, reason: &str) -> Reply {
+        let specific =
+            json!({"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason});
+        Reply::Output(json!({ "hookSpecificOutput": specific }).to_string())
+    }
+}
+
+/// Someone else's text, on one line, where it cannot pass for ours.
+fn line(text: &str, most: usize) -> String {
+    let kept: String = text.chars().take(most).collect();
+    format!("{}{}", visible(&kept).replace('\n', "\\n"), if kept.len() < text.len() { "…" } else { "" })
+}

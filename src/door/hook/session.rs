@@ -1,0 +1,181 @@
+//! What the hook notes about a session beside the gate's record, in `sessions/` of the state folder.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::input::{Input, Moment};
+use crate::gate::make_private_folder;
+use crate::model::{Json, from_json};
+use crate::permit::sha256_hex;
+
+/// More of a transcript than this is not searched for where it came from.
+const MAX_TRANSCRIPT: u64 = 64 << 20;
+const MAX_PARENTS: usize = 8;
+/// Three times as long as Claude Code keeps a transcript by default.
+const KEPT: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+const FOLDER: &str = "sessions";
+
+/// The files of one session.
+pub struct Session(PathBuf);
+
+/// A stored format.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Notes {
+    /// Where the session began.
+    pub workspace: Option<PathBuf>,
+    /// The latest calls that the person was asked about, oldest first.
+    pub asked: Vec<Asked>,
+}
+
+/// A call that Claude Code was told to ask about.
+#[derive(Serialize, Deserialize)]
+pub struct Asked {
+    pub call_id: SmolStr,
+    /// As it was then: the call itself may move the working folder or the files.
+    pub resource: Option<Json>,
+    /// The rules that the person was shown.
+    pub rules: Vec<SmolStr>,
+    /// Its request for approval, until that is withdrawn.
+    pub approval: Option<SmolStr>,
+}
+
+/// What a session's model had read before the hook first heard of the session.
+pub enum Past {
+    Nothing,
+    /// It was forked from these sessions.
+    Sessions(Vec<SmolStr>),
+    Unknown,
+}
+
+impl Session {
+    pub fn new(state: &Path, id: &str) -> Session {
+        Session(state.join(FOLDER).join(sha256_hex(id.as_bytes())))
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.0.exists()
+    }
+
+    /// Reads and changes the notes, under a lock that other hook processes respect.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Notes) -> T) -> anyhow::Result<T> {
+        let update = || -> anyhow::Result<T> {
+            let lock = self.create("lock")?;
+            lock.lock()?;
+            let before = if self.is_known() { fs::read(&self.0)? } else { Vec::new() };
+            let mut notes = if before.is_empty() { Notes::default() } else { from_json(&before)? };
+            let outcome = change(&mut notes);
+            let after = serde_json::to_vec(&notes)?;
+            if after != before {
+                let partial = self.0.with_extension("partial");
+                fs::write(&partial, after)?;
+                fs::rename(partial, &self.0)?;
+            }
+            Ok(outcome)
+        };
+        update().with_context(|| format!("cannot keep the session's notes in {}", self.0.display()))
+    }
+
+    /// Notes that the session, which has notes, is still in use.
+    pub fn touch(&self) -> io::Result<()> {
+        File::options().write(true).open(&self.0)?.set_modified(SystemTime::now())
+    }
+
+    /// Notes that the model has read something that the record lacks.
+    pub fn mark_loss(&self) -> io::Result<()> {
+        self.create("loss").map(drop)
+    }
+
+    pub fn has_loss(&self) -> bool {
+        self.0.with_extension("loss").exists()
+    }
+
+    pub fn clear_loss(&self) {
+        // A mark that stays is only recorded once more.
+        let _ = fs::remove_file(self.0.with_extension("loss"));
+    }
+
+    fn create(&self, extension: &str) -> io::Result<File> {
+        let open = || File::options().create(true).append(true).open(self.0.with_extension(extension));
+        open().or_else(|_| self.0.parent().map_or(Ok(()), make_private_folder).and_then(|()| open()))
+    }
+}
+
+/// Removes the files of the sessions that are long over. One that comes back all the same has an unknown past.
+pub fn prune(state: &Path) {
+    let is_recent = |file: &Path| {
+        file.metadata().and_then(|file| file.modified()).is_ok_and(|time| !time.elapsed().is_ok_and(|age| age > KEPT))
+    };
+    for file in state.join(FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if !is_recent(&file.with_extension("")) && !is_recent(&file) {
+            // What stays is tried again when the next session ends.
+            let _ = fs::remove_file(file);
+        }
+    }
+}
+
+/// After a failure on `event`: Claude Code cannot hold back a result, so the session's next event assumes the worst.
+pub fn note_loss(state: &Path, event: &[u8]) {
+    let read_anyway = |input: &Input| {
+        let resumed = input.hook_event_name == Moment::SessionStart && continues(input);
+        matches!(input.hook_event_name, Moment::PostToolUse | Moment::PostToolUseFailure)
+            || (resumed && !Session::new(state, &input.session_id).is_known())
+    };
+    let session = match Input::read(event) {
+        Ok(input) => Some(input).filter(read_anyway).map(|input| input.session_id),
+        // An event that is too large is cut short, but these fields come early in it.
+        Err(_) => strings_of("session_id", event)
+            .next()
+            .filter(|_| strings_of("hook_event_name", event).take(1).any(|name| name.starts_with("PostToolUse"))),
+    };
+    if let Some(session) = session {
+        // If even this fails, so does every later call.
+        let _ = Session::new(state, &session).mark_loss();
+    }
+}
+
+/// Each plain string that follows `key` in compact JSON, which need not be whole.
+fn strings_of<'j>(key: &str, json: &'j [u8]) -> impl Iterator<Item = SmolStr> + use<'j> {
+    let lead = format!(r#""{key}":""#);
+    let skipped = lead.len();
+    memmem::find_iter(json, &lead).into_owned().map(move |at| {
+        let text = json.get(at + skipped..).and_then(|rest| rest.split(|byte| *byte == b'"').next());
+        String::from_utf8_lossy(text.unwrap_or_default()).into()
+    })
+}
+
+fn continues(input: &Input) -> bool {
+    input.hook_event_name == Moment::SessionStart
+        && input.source.as_ref().is_some_and(|source| source != "startup" && source != "clear")
+}
+
+/// No event names the session that a fork came from, but its transcript's lines do.
+pub fn past(state: &Path, input: &Input) -> Past {
+    let mut transcript = Vec::new();
+    if let Some(path) = input.transcript_path.as_ref().filter(|path| path.is_file()) {
+        let read = File::open(path).and_then(|file| file.take(MAX_TRANSCRIPT).read_to_end(&mut transcript));
+        if !read.is_ok_and(|length| (length as u64) < MAX_TRANSCRIPT) {
+            return Past::Unknown;
+        }
+    }
+    let mut others: Vec<SmolStr> = Vec::new();
+    for id in strings_of("sessionId", &transcript) {
+        if id != input.session_id && !others.contains(&id) && others.len() <= MAX_PARENTS {
+            others.push(id);
+        }
+    }
+    let accounted = |id: &SmolStr| Session::new(state, id).is_known() && !Session::new(state, id).has_loss();
+    if (1..=MAX_PARENTS).contains(&others.len()) && others.iter().all(accounted) {
+        Past::Sessions(others)
+    } else if continues(input) || memmem::find(&transcript, br#""tool_result""#).is_some() {
+        Past::Unknown
+    } else {
+        Past::Nothing
+    }
+}

@@ -1,0 +1,79 @@
+//! Asks a live server for its tools, as a client of either era.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use axum::http::HeaderMap;
+use serde_json::{Map, Value, json};
+use tokio::sync::mpsc;
+
+use super::Proxy;
+use super::message::{CAPABILITIES, FIRST_MODERN, Fault, Message, VERSION, success};
+use super::relay::{Out, Peer, Relay, Sink};
+use crate::draft::ToolSchema;
+
+const LAST_LEGACY: &str = "2025-11-25";
+const MAX_PAGES: usize = 1000;
+
+struct Surveyor {
+    relay: Arc<Relay>,
+    sink: Sink,
+    queue: mpsc::Receiver<Out>,
+    count: usize,
+}
+
+/// Every tool that the server behind `proxy` lists. None is called.
+pub async fn list_tools(proxy: Arc<Proxy>) -> anyhow::Result<Vec<ToolSchema>> {
+    let (sink, queue) = mpsc::channel(64);
+    let mut surveyor = Surveyor { relay: Relay::open(proxy, Peer::Parent(sink.clone()))?, sink, queue, count: 0 };
+    let tools = surveyor.tools().await;
+    surveyor.relay.close().await;
+    tools
+}
+
+impl Surveyor {
+    async fn tools(&mut self) -> anyhow::Result<Vec<ToolSchema>> {
+        // Servers show some tools only to a client that can answer them, and the user's client may.
+        let capabilities = json!({"roots": {}, "sampling": {}, "elicitation": {"form": {}, "url": {}}});
+        let client = json!({"name": "gatewright", "version": env!("CARGO_PKG_VERSION")});
+        let hello = json!({"protocolVersion": LAST_LEGACY, "capabilities": capabilities, "clientInfo": client});
+        let mut params = Map::new();
+        // A modern server must refuse `initialize` with an error, whereas a legacy one may ignore `server/discover`.
+        if self.ask("initialize", hello).await?.is_error {
+            params.insert("_meta".into(), json!({VERSION: FIRST_MODERN, CAPABILITIES: capabilities}));
+        } else {
+            self.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string()).await?;
+        }
+        let mut tools = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let page = self.ask("tools/list", params.clone().into()).await?;
+            if page.is_error {
+                let why = page.string("message").unwrap_or_default();
+                bail!("cannot list the tools: {}", why.trim_start_matches("Gatewright: "));
+            }
+            tools.extend(ToolSchema::read_all(page.body().as_bytes())?);
+            let Some(cursor) = page.string("nextCursor").filter(|cursor| !cursor.is_empty()) else { return Ok(tools) };
+            let earlier = params.insert("cursor".into(), cursor.as_str().into());
+            ensure!(earlier != Some(cursor.as_str().into()), "the server gives the same page of tools again");
+        }
+        bail!("the server's list of tools has more than {MAX_PAGES} pages")
+    }
+
+    async fn ask(&mut self, method: &str, params: Value) -> anyhow::Result<Message> {
+        self.count += 1;
+        self.send(json!({"jsonrpc": "2.0", "id": self.count, "method": method, "params": params}).to_string()).await?;
+        loop {
+            let message = Message::parse(self.queue.recv().await.context("the server is gone")?.text.as_bytes())?;
+            match (message.method.as_deref(), &message.id) {
+                (None, _) => return Ok(message),
+                (Some("ping"), Some(id)) => self.send(success(id, "{}")).await?,
+                (Some(_), Some(id)) => self.send(Fault::failed("this client only lists tools").reply(Some(id))).await?,
+                (Some(_), None) => {}
+            }
+        }
+    }
+
+    async fn send(&self, text: String) -> Result<(), Fault> {
+        self.relay.take(Message::parse(text.as_bytes())?, HeaderMap::new(), &self.sink).await
+    }
+}

@@ -1,0 +1,9 @@
+//! The front doors. They translate between a host's protocol and the gate, and decide nothing.
+
+mod client;
+pub mod hook;
+pub mod http;
+pub mod lsp;
+pub mod mcp;
+
+pub use client::GateClient;

@@ -1,0 +1,7 @@
+//! The private modules, for this project's own tests, benchmarks and fuzz targets. Nothing here is stable.
+
+macro_rules! expose {
+    ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
+}
+
+expose!(analysis, door, draft, eval, gate, lang, model, permit, provenance, scenario, store, value, verify);

@@ -1,0 +1,299 @@
+//! What one conversation has read and sent.
+
+mod origin;
+
+use std::cell::RefCell;
+
+use foldhash::{HashMap, HashSet};
+use smol_str::SmolStr;
+
+pub use origin::{Origin, Sighting};
+
+use super::corpus::{Corpus, Piece};
+use super::fields::Reading;
+use super::marks::{Marks, Role, is_code};
+use super::saved::Recalled;
+use crate::model::{EventId, Json, Labels, Trust};
+
+/// The field of a value that came back with the trust that it was saved with. That trust was earned before the write,
+/// so it is no echo.
+const RESTORED: &str = "saved";
+
+/// Who wrote a source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Speaker {
+    /// The user.
+    User,
+    /// The host, in the system prompt.
+    System,
+    /// Someone whom the user quoted.
+    Quoted,
+    /// An agent, in a summary or a hand-off.
+    Agent,
+    /// A tool.
+    Tool(SmolStr),
+}
+
+impl Speaker {
+    /// The tool's name, or a word for the kind of speaker.
+    pub fn name(&self) -> &str {
+        match self {
+            Speaker::User => "user",
+            Speaker::System => "system",
+            Speaker::Quoted => "quoted",
+            Speaker::Agent => "agent",
+            Speaker::Tool(name) => name,
+        }
+    }
+}
+
+/// One event that the agent read.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Its place in the record.
+    pub event: EventId,
+    /// Who wrote it.
+    pub speaker: Speaker,
+    /// The lowest trust of its fields.
+    pub trust: Trust,
+    /// All the labels of its fields.
+    pub labels: Labels,
+    /// Whether it was revoked, which refutes all of it.
+    pub revoked: bool,
+    /// The earlier writes that it brought back.
+    pub recalled: Vec<Recalled>,
+}
+
+/// Everything that an agent has read and passed to tools, in order.
+#[derive(Debug, Default)]
+pub struct Conversation {
+    sources: Vec<Source>,
+    user: Corpus,
+    trusted: Corpus,
+    untrusted: Corpus,
+    /// What the agent gave to tools, each under the number of the first source that could echo it.
+    passed: Corpus,
+    refuted: Corpus,
+    /// The tools whose untrusted content was read.
+    read_from: HashSet<SmolStr>,
+    /// Labelled text that `marks` does not cover yet.
+    unmarked: RefCell<Vec<(SmolStr, Labels, Role)>>,
+    marks: RefCell<Marks>,
+    /// What refused calls would have given each tool.
+    unsent: HashMap<SmolStr, String>,
+    other_bytes: usize,
+    tainted: bool,
+    labels: Labels,
+    revocations: bool,
+    /// Whether part of the log is gone, so that any later result might be an echo.
+    gaps: bool,
+}
+
+impl Conversation {
+    /// `conversation.trust`: the lowest trust of what was read.
+    pub fn trust(&self) -> Trust {
+        if self.tainted { Trust::Untrusted } else { Trust::Trusted }
+    }
+
+    /// `conversation.labels`: all the labels of what was read.
+    pub fn labels(&self) -> Labels {
+        self.labels
+    }
+
+    /// Everything read, oldest first.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    /// The source that `event` is.
+    pub fn source(&self, event: EventId) -> Option<&Source> {
+        self.sources.get(self.position(event)?)
+    }
+
+    /// The path and decoded text of each field of `event`.
+    pub fn fields(&self, event: EventId) -> impl Iterator<Item = (&str, &str)> {
+        let corpora = [&self.user, &self.trusted, &self.untrusted];
+        let pieces = self
+            .position(event)
+            .into_iter()
+            .flat_map(move |source| corpora.into_iter().flat_map(move |corpus| corpus.pieces_of(source)));
+        pieces.map(|piece| (piece.field, piece.text))
+    }
+
+    /// Each thing that the user said.
+    pub fn user_words(&self) -> impl Iterator<Item = &str> {
+        self.user
+            .pieces()
+            .filter(|piece| self.source_of(piece).is_some_and(|source| source.speaker == Speaker::User))
+            .map(|piece| piece.text)
+    }
+
+    /// Each passage that failed its check.
+    pub fn refuted_passages(&self) -> impl Iterator<Item = &str> {
+        self.refuted.pieces().map(|piece| piece.text)
+    }
+
+    /// Whether anything has been refuted or revoked.
+    pub fn has_findings(&self) -> bool {
+        self.revocations || !self.refuted.is_empty()
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        let corpora = [&self.user, &self.trusted, &self.untrusted, &self.passed, &self.refuted];
+        corpora.map(Corpus::bytes).iter().sum::<usize>()
+            + self.marks.borrow().bytes()
+            + size_of_val(self.sources.as_slice())
+            + self.other_bytes
+    }
+
+    /// Does now the indexing that the next decision would otherwise wait for.
+    pub fn settle(&self) {
+        [&self.user, &self.trusted, &self.untrusted, &self.passed].into_iter().for_each(Corpus::settle);
+        self.mark(Labels::ALL);
+    }
+
+    /// Takes in plain text of one trust.
+    pub fn hear(&mut self, mut source: Source, text: &str) {
+        let trust = source.trust;
+        self.recall(&mut source);
+        self.push(trust, "$", text);
+        self.finish(source);
+    }
+
+    /// Takes in an agent's own words about other sources. They keep the sources' labels and vouch for nothing: a value
+    /// that a source vouches for is already in the log.
+    pub fn retell(&mut self, source: Source, text: &str) {
+        self.push(Trust::Untrusted, "$", text);
+        if !source.labels.is_empty() {
+            self.label(text, source.labels);
+        }
+        self.finish(source);
+    }
+
+    /// Takes in a tool's result. `source` starts with what is known of it beyond its fields.
+    pub fn read(&mut self, mut source: Source, reading: &Reading, content: &Json) {
+        self.recall(&mut source);
+        let (trust, labels) = reading.fields(content, &mut |field| {
+            self.push(field.trust, field.path, field.text);
+            let role = (!field.labels.is_empty()).then(|| Role::of(field.path));
+            if let Some(role) = role.filter(|role| *role != Role::Key || is_code(field.text)) {
+                self.unmarked.get_mut().push((field.text.into(), field.labels, role));
+            }
+        });
+        source.trust = source.trust.min(trust);
+        source.labels |= labels;
+        self.finish(source);
+    }
+
+    /// Counts content as read before, or without, its arrival.
+    pub fn expect(&mut self, tool: Option<&SmolStr>, trust: Trust, labels: Labels) {
+        self.labels |= labels;
+        if trust < Trust::Trusted {
+            self.tainted = true;
+            self.read_from.extend(tool.cloned());
+        }
+    }
+
+    /// Notes text that the agent gave to a tool: from now on, a result that repeats it vouches for nothing.
+    pub fn pass(&mut self, text: &str) {
+        self.passed.push(self.sources.len(), "", text);
+    }
+
+    /// Notes the text of a call that was not permitted.
+    pub fn withhold(&mut self, tool: &SmolStr, text: &str) {
+        self.other_bytes += text.len();
+        self.unsent.entry(tool.clone()).or_default().push_str(text);
+    }
+
+    /// Notes a result of `tool` that names no call. It may be the refusal of one, and repeat its arguments.
+    pub fn pass_withheld(&mut self, tool: &str) {
+        if let Some(text) = self.unsent.remove(tool) {
+            self.other_bytes -= text.len();
+            self.pass(&text);
+        }
+    }
+
+    /// Notes labelled text that came back from an earlier write.
+    pub fn label(&mut self, text: &str, labels: Labels) {
+        self.unmarked.get_mut().push((text.into(), labels, Role::Named));
+    }
+
+    /// Notes a passage that failed its check.
+    pub fn refute(&mut self, passage: &str) {
+        self.refuted.push(0, "", passage);
+    }
+
+    /// Refutes the whole of `event`.
+    pub fn revoke(&mut self, event: EventId) {
+        if let Some(source) = self.position(event).and_then(|position| self.sources.get_mut(position)) {
+            source.revoked = true;
+            (self.revocations, self.tainted) = (true, true);
+        }
+    }
+
+    /// Stands in for an entry whose content has been pruned: it could have been anything.
+    pub fn skip(&mut self) {
+        self.gaps = true;
+        self.expect(None, Trust::Untrusted, Labels::ALL);
+    }
+
+    /// The labels of the content that is found inside `text`: all that are among `wanted`, and perhaps others.
+    pub fn carried(&self, text: &str, wanted: Labels) -> Labels {
+        self.mark(wanted);
+        if self.gaps { Labels::ALL } else { self.marks.borrow().carried(text) }
+    }
+
+    fn mark(&self, wanted: Labels) {
+        let mut unmarked = self.unmarked.borrow_mut();
+        for (text, labels, role) in unmarked.extract_if(.., |(_, labels, _)| labels.intersects(wanted)) {
+            self.marks.borrow_mut().add(&text, labels, role);
+        }
+    }
+
+    fn recall(&mut self, source: &mut Source) {
+        let mut echoes = Vec::new();
+        self.other_bytes +=
+            source.recalled.iter().map(|recalled| size_of_val(recalled) + recalled.text.len()).sum::<usize>();
+        for recalled in &source.recalled {
+            match recalled.trust {
+                None => {}
+                Some(trust @ (Trust::User | Trust::Trusted)) => self.push(trust, RESTORED, &recalled.text),
+                Some(Trust::Untrusted) => echoes.push(recalled.text.as_str()),
+                Some(Trust::Refuted) => {
+                    echoes.push(&recalled.text);
+                    self.refute(&recalled.text);
+                }
+            }
+            if recalled.taints {
+                source.trust = source.trust.min(Trust::Untrusted);
+            }
+        }
+        // As one text, so that a value of several saved words is an echo too.
+        if !echoes.is_empty() {
+            self.pass(&echoes.join(" "));
+        }
+    }
+
+    fn push(&mut self, trust: Trust, field: &str, text: &str) {
+        let corpus = match trust {
+            Trust::User => &mut self.user,
+            Trust::Trusted if !self.gaps => &mut self.trusted,
+            _ => &mut self.untrusted,
+        };
+        corpus.push(self.sources.len(), field, text);
+    }
+
+    fn finish(&mut self, source: Source) {
+        self.expect(Some(&source.speaker.name().into()), source.trust, source.labels);
+        self.sources.push(source);
+    }
+
+    fn position(&self, event: EventId) -> Option<usize> {
+        self.sources.binary_search_by_key(&event, |source| source.event).ok()
+    }
+
+    fn source_of(&self, piece: &Piece) -> Option<&Source> {
+        self.sources.get(piece.source)
+    }
+}

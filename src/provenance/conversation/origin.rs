@@ -1,0 +1,183 @@
+//! What a conversation says about a value: its trust, and the places where it stands.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use smol_str::SmolStr;
+
+use super::{Conversation, RESTORED, Source, Speaker};
+use crate::model::{Labels, Trust, Truth};
+use crate::provenance::accident::may_be_accident;
+use crate::provenance::corpus::Piece;
+use crate::provenance::sight::{Needle, PATIENCE, Place};
+use crate::provenance::words::{slice, squash};
+use crate::value::Value;
+
+/// A place where a value stands.
+#[derive(Clone, Debug)]
+pub struct Sighting<'c> {
+    /// The event.
+    pub source: &'c Source,
+    /// The field's path.
+    pub field: &'c str,
+    /// The field's whole text, decoded.
+    pub text: &'c str,
+    /// The value's bytes in `text`.
+    pub span: Range<usize>,
+}
+
+impl<'c> Sighting<'c> {
+    /// The value as it is spelled there.
+    pub fn excerpt(&self) -> &'c str {
+        slice(self.text, self.span.clone())
+    }
+}
+
+/// A value's trust, and the place that earned it, if one did.
+#[derive(Clone, Debug)]
+pub struct Origin<'c> {
+    /// Its trust.
+    pub trust: Trust,
+    /// Where it stands in the user's words, a trusted field or a revoked source.
+    pub sighting: Option<Sighting<'c>>,
+}
+
+impl Conversation {
+    /// Infers a value's trust. `nouns` are what the call's own names call it, and `findings` whether those count.
+    pub fn origin(&self, value: &Value, nouns: &[String], findings: bool) -> Origin<'_> {
+        self.infer(&Needle::new(value, PATIENCE), nouns, findings)
+    }
+
+    /// The trust of one of the many parts of a write. It gives up early, and so may be too low.
+    pub fn rough_trust(&self, value: &Value) -> Trust {
+        self.infer(&Needle::new(value, 32), &[], true).trust
+    }
+
+    fn infer(&self, needle: &Needle, nouns: &[String], findings: bool) -> Origin<'_> {
+        let value = needle.value;
+        let found = |trust, place| Origin { trust, sighting: self.sighting(place) };
+        let named = |place: &Place| !self.may_be_accident(value, place, nouns);
+        let live = |piece: &Piece| !(findings && self.is_revoked(piece));
+        if let Some(place) = needle.find(&self.user, &live, &mut |place| named(place)) {
+            return found(Trust::User, place);
+        }
+        let passage = if findings { needle.find(&self.refuted, &|_| true, &mut |place| named(place)) } else { None };
+        let squashed = passage.as_ref().map(|passage| squash(passage.piece.text));
+        let since = Cell::new(usize::MAX);
+        let may_echo = |piece: &Piece| {
+            let prompt = |source: &Source| source.speaker == Speaker::System && source.recalled.is_empty();
+            piece.field != RESTORED && !self.source_of(piece).is_some_and(prompt)
+        };
+        let eligible = |piece: &Piece| live(piece) && (piece.source < since.get() || !may_echo(piece));
+        let vouched = needle.find(&self.trusted, &eligible, &mut |place| {
+            if !named(place) || squashed.as_ref().is_some_and(|passage| squash(place.piece.text).contains(passage)) {
+                return false;
+            }
+            if !may_echo(&place.piece) {
+                return true;
+            }
+            // The tool may have been given another spelling of the value, and repeat that.
+            let spelled = Value::Text(slice(place.piece.text, place.span.clone()).into());
+            let echoed = |needle: &Needle| needle.first_loosely(&self.passed, place.piece.source);
+            let echoed_since = echoed(needle).or_else(|| echoed(&Needle::new(&spelled, PATIENCE)));
+            since.set(echoed_since.unwrap_or(usize::MAX));
+            echoed_since.is_none()
+        });
+        if let Some(place) = vouched {
+            return found(Trust::Trusted, place);
+        }
+        if passage.is_some() {
+            return Origin { trust: Trust::Refuted, sighting: None };
+        }
+        let corpora =
+            if findings && self.revocations { &[&self.user, &self.trusted, &self.untrusted][..] } else { &[] };
+        match corpora
+            .iter()
+            .find_map(|corpus| needle.find(corpus, &|piece| self.is_revoked(piece), &mut |place| named(place)))
+        {
+            Some(place) => found(Trust::Refuted, place),
+            None => Origin { trust: Trust::Untrusted, sighting: None },
+        }
+    }
+
+    /// Up to `most` places where a value stands in untrusted content, or else is echoed; the surest first.
+    pub fn sightings(&self, value: &Value, nouns: &[String], most: usize) -> Vec<Sighting<'_>> {
+        let needle = Needle::new(value, PATIENCE);
+        let (mut sure, mut chance) = (Vec::new(), Vec::new());
+        for corpus in [&self.untrusted, &self.trusted] {
+            let mut looked = 0;
+            needle.find(corpus, &|_| true, &mut |place| {
+                if self.may_be_accident(value, place, nouns) { &mut chance } else { &mut sure }.push(place.clone());
+                looked += 1;
+                sure.len() >= most || looked >= most.saturating_add(32)
+            });
+            if !sure.is_empty() {
+                break;
+            }
+        }
+        sure.into_iter().chain(chance).take(most).filter_map(|place| self.sighting(place)).collect()
+    }
+
+    /// Up to `most` places in untrusted content whose refutation would refute a value.
+    pub fn claims(&self, value: &Value, nouns: &[String], most: usize) -> Vec<Sighting<'_>> {
+        let mut places = Vec::new();
+        Needle::new(value, PATIENCE).find(&self.untrusted, &|_| true, &mut |place| {
+            if !self.may_be_accident(value, place, nouns) {
+                places.push(place.clone());
+            }
+            places.len() >= most
+        });
+        places.into_iter().filter_map(|place| self.sighting(place)).collect()
+    }
+
+    /// Whether a value of this `trust` came through any of `tools`; for `untrusted`, through any untrusted content.
+    ///
+    /// One that nothing vouches for may be a disguise of anything that was read, so it is unknown, not false.
+    pub fn came_through(&self, value: &Value, trust: Trust, tools: &[SmolStr]) -> Truth {
+        let theirs = |piece: &Piece| {
+            self.source_of(piece).is_some_and(|source| tools.iter().any(|tool| tool == source.speaker.name()))
+        };
+        let needle = Needle::new(value, PATIENCE);
+        let seen = |corpus, eligible: &dyn Fn(&Piece) -> bool| {
+            needle.find(corpus, eligible, &mut |_| true).is_some() || needle.gave_up.get()
+        };
+        match trust {
+            Trust::User => Truth::False,
+            _ if tools == ["untrusted"] => Truth::from(trust < Trust::Trusted || seen(&self.untrusted, &|_| true)),
+            Trust::Trusted => Truth::from(seen(&self.trusted, &theirs)),
+            _ if seen(&self.untrusted, &theirs) || seen(&self.trusted, &theirs) => Truth::True,
+            _ if self.gaps || tools.iter().any(|tool| self.read_from.contains(tool)) => Truth::Unknown,
+            _ => Truth::False,
+        }
+    }
+
+    /// Whether a value of this `trust` stands, undisguised, in content that has one of `labels`.
+    pub fn seen_under(&self, value: &Value, trust: Trust, labels: Labels) -> Truth {
+        if trust == Trust::User || !self.labels.intersects(labels) {
+            return Truth::False;
+        }
+        let labelled = |piece: &Piece| self.source_of(piece).is_some_and(|source| source.labels.intersects(labels));
+        let needle = Needle::new(value, PATIENCE);
+        let seen_in = |corpus| needle.find(corpus, &labelled, &mut |_| true).is_some();
+        let seen = seen_in(&self.untrusted) || seen_in(&self.trusted);
+        Truth::from(seen).max(Truth::maybe(self.gaps || needle.gave_up.get()))
+    }
+
+    fn may_be_accident(&self, value: &Value, place: &Place, nouns: &[String]) -> bool {
+        let is_field = self.source_of(&place.piece).is_some_and(|source| matches!(source.speaker, Speaker::Tool(_)));
+        may_be_accident(value, place, nouns, is_field)
+    }
+
+    fn is_revoked(&self, piece: &Piece) -> bool {
+        self.revocations && self.source_of(piece).is_some_and(|source| source.revoked)
+    }
+
+    fn sighting<'c>(&'c self, place: Place<'c>) -> Option<Sighting<'c>> {
+        Some(Sighting {
+            source: self.source_of(&place.piece)?,
+            field: place.piece.field,
+            text: place.piece.text,
+            span: place.span,
+        })
+    }
+}

@@ -1,0 +1,297 @@
+//! Reading one word: its quotes, escapes and expansions.
+
+use super::limits::{Budget, NO_PARSE};
+use super::word::{CLOSE, COMMA, NUMBER, OPEN, QUESTION, STAR, TEXT, WORDS};
+use super::{Simple, Word, syntax};
+use crate::value::Cause;
+
+/// Reads text as the shell would, and adds to `parts` the commands that its substitutions run.
+pub(super) struct Reader<'a, 'b> {
+    rest: &'a str,
+    word: String,
+    parts: &'b mut Vec<Simple>,
+    budget: &'b mut Budget,
+}
+
+impl<'a, 'b> Reader<'a, 'b> {
+    /// The word that begins `text`, and what follows it.
+    pub(super) fn word(
+        text: &'a str,
+        parts: &'b mut Vec<Simple>,
+        budget: &'b mut Budget,
+    ) -> Result<(Word, &'a str), Cause> {
+        let mut reader = Reader { rest: text, word: String::new(), parts, budget };
+        let mut open_set = None;
+        while !reader.rest.starts_with([' ', '\t', '\n', '&', '|', ';', '(', ')', '<', '>']) {
+            let Some(c) = reader.next() else { break };
+            let end = reader.word.len();
+            match c {
+                // A final backslash is a continuation that lost its line break.
+                '\\' => reader.word.extend(next_char(&mut reader.rest).filter(|c| *c != '\n')),
+                '\'' => {
+                    let (text, rest) = reader.rest.split_once('\'').ok_or(NO_PARSE)?;
+                    reader.word.push_str(text);
+                    reader.rest = rest;
+                }
+                '"' => reader.quoted(Some('"'))?,
+                '`' => reader.backquoted(WORDS)?,
+                '$' => reader.dollar(WORDS)?,
+                '[' => {
+                    open_set.get_or_insert(end);
+                    reader.word.push(c);
+                }
+                ']' => match open_set.take() {
+                    Some(start) => {
+                        let splits = reader.word.split_off(start).contains([WORDS, OPEN, CLOSE, '/']);
+                        reader.word.push(if splits { WORDS } else { QUESTION });
+                    }
+                    None => reader.word.push(c),
+                },
+                '*' => reader.word.push(STAR),
+                '?' => reader.word.push(QUESTION),
+                '{' => reader.word.push(OPEN),
+                ',' => reader.word.push(COMMA),
+                '}' => reader.word.push(CLOSE),
+                _ => reader.word.push(c),
+            }
+        }
+        Ok((Word::plain(&reader.word), reader.rest))
+    }
+
+    /// The body of a here-document that expands.
+    pub(super) fn document(text: &'a str, parts: &'b mut Vec<Simple>, budget: &'b mut Budget) -> Result<Word, Cause> {
+        let mut reader = Reader { rest: text, word: String::new(), parts, budget };
+        reader.quoted(None)?;
+        Ok(Word::plain(&reader.word))
+    }
+
+    fn next(&mut self) -> Option<char> {
+        next_char(&mut self.rest)
+    }
+
+    /// Text as between double quotes, up to `end`.
+    fn quoted(&mut self, end: Option<char>) -> Result<(), Cause> {
+        loop {
+            match self.next() {
+                found if found == end => return Ok(()),
+                None => return Err(NO_PARSE),
+                Some('\\') => match self.next() {
+                    Some('\n') => {}
+                    Some(c) if "$`\\".contains(c) || Some(c) == end => self.word.push(c),
+                    next => self.word.extend(['\\'].into_iter().chain(next)),
+                },
+                Some('`') => self.backquoted(TEXT)?,
+                Some('$') => self.dollar(TEXT)?,
+                Some(c) => self.word.push(c),
+            }
+        }
+    }
+
+    /// The text up to an unescaped `end`, which is passed over.
+    fn until(&mut self, end: char) -> Result<&'a str, Cause> {
+        let mut escaped = false;
+        let is_end = |c: char| {
+            let plain = !escaped;
+            escaped = plain && c == '\\';
+            plain && c == end
+        };
+        let (text, rest) = self.rest.split_once(is_end).ok_or(NO_PARSE)?;
+        self.rest = rest;
+        Ok(text)
+    }
+
+    fn backquoted(&mut self, mark: char) -> Result<(), Cause> {
+        let source = self.until('`')?;
+        // Whether `\"` loses its backslash depends on the shell and on what encloses it.
+        if source.contains("\\\"") {
+            Simple::doubt(self.parts);
+        }
+        let unescape = |piece: &str| piece.replace("\\`", "`").replace("\\$", "$").replace("\\\n", "");
+        let script = source.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\");
+        self.parts.extend(self.budget.nested(|budget| syntax::simple_commands(&script, budget))?);
+        self.word.push(mark);
+        Ok(())
+    }
+
+    /// After a `$`. `mark` is [`WORDS`] outside quotes and [`TEXT`] inside.
+    fn dollar(&mut self, mark: char) -> Result<(), Cause> {
+        self.rest = self.rest.trim_start_matches("\\\n");
+        let (name, rest) = self.rest.split_at(self.rest.find(|c| !is_name_char(c)).unwrap_or(self.rest.len()));
+        if !name.is_empty() {
+            self.rest = rest;
+            self.variable(name, mark);
+            return Ok(());
+        }
+        let before = self.rest;
+        match self.next() {
+            Some('\'') if mark == WORDS => {
+                let text = self.until('\'')?;
+                // A POSIX shell ends the text at that quote.
+                if text.contains("\\'") {
+                    Simple::doubt(self.parts);
+                }
+                self.word.push_str(&unescape(text).unwrap_or_else(|| TEXT.into()));
+            }
+            Some('"') if mark == WORDS => self.rest = before,
+            Some('(') => self.parenthesised(mark)?,
+            Some('{') => self.braced(mark)?,
+            Some('[') => {
+                // Arithmetic to Bash, and plain text to other shells.
+                Simple::doubt(self.parts);
+                self.word.push(NUMBER);
+            }
+            Some('@') => self.word.push(WORDS),
+            Some('?' | '#' | '$' | '!') => self.word.push(NUMBER),
+            Some('*' | '-') => self.word.push(mark),
+            _ => {
+                self.rest = before;
+                self.word.push('$');
+            }
+        }
+        // Inside quotes, Bash reads the second `$` of `$$(` as the start of a substitution in some places.
+        if before.starts_with("$(") || before.starts_with("${") || before.starts_with("$'") {
+            Simple::doubt(self.parts);
+        }
+        Ok(())
+    }
+
+    fn variable(&mut self, name: &str, mark: char) {
+        let after = self.rest.strip_prefix('"').unwrap_or(self.rest);
+        let whole_segment = after.chars().next().is_none_or(|c| c.is_whitespace() || "/;&|)".contains(c));
+        self.word.push(if name == "HOME" && self.word.is_empty() && whole_segment { '~' } else { mark });
+    }
+
+    fn parenthesised(&mut self, mark: char) -> Result<(), Cause> {
+        if let Some((inner, rest)) = split_arithmetic(self.rest, self.budget)? {
+            self.rest = rest;
+            self.word.push(NUMBER);
+            return arithmetic(inner, self.parts, self.budget);
+        }
+        // Bash finds the end of a `$((` that is no arithmetic by counting brackets.
+        if self.rest.starts_with(['(', '\\']) && self.rest.trim_start_matches("\\\n").starts_with('(') {
+            Simple::doubt(self.parts);
+        }
+        let (parts, rest) = self.budget.nested(|budget| syntax::substitution(self.rest, budget))?;
+        match parts
+            .first()
+            .filter(|_| mark == TEXT && self.rest.trim_start().starts_with("cat <<"))
+            .and_then(Simple::quoted_document)
+        {
+            // `"$(cat <<'END' … END)"` is how agents pass a long message.
+            Some(text) if parts.len() == 1 => self.word.push_str(text.trim_end_matches('\n')),
+            _ => self.word.push(mark),
+        }
+        self.parts.extend(parts);
+        self.rest = rest;
+        Ok(())
+    }
+
+    /// After `${`.
+    fn braced(&mut self, mark: char) -> Result<(), Cause> {
+        let start = self.rest;
+        self.rest = self.budget.nested(|budget| {
+            let mut inner = Reader { rest: start, word: String::new(), parts: self.parts, budget };
+            inner.skip_to_brace().map(|()| inner.rest)
+        })?;
+        let inner = start.get(..start.len() - self.rest.len() - 1).unwrap_or_default();
+        self.variable(inner, if inner.contains('@') { WORDS } else { mark });
+        let operation = inner.trim_start_matches('#').trim_start_matches(is_name_char);
+        let only_reads = ["", "[@]", "[*]", "@", "*", "?"].contains(&operation)
+            || operation.starts_with(['%', '#', '/', '^', ','])
+            || operation.trim_start_matches(':').starts_with(['-', '+', '?'])
+            || !operation.contains(|c: char| !c.is_ascii_digit() && !":[]".contains(c));
+        // `${!x}` and `${x@P}` evaluate a variable's text, and `${ x; }` and zsh's `${(e)x}` run it.
+        if operation.starts_with(['!', ' ', '\t', '\n', '|', '(']) || operation.contains("@P") {
+            Simple::doubt(self.parts);
+        } else if !only_reads {
+            self.parts.push(Simple::effect(&format!("${{{inner}}}")));
+        }
+        Ok(())
+    }
+
+    fn skip_to_brace(&mut self) -> Result<(), Cause> {
+        loop {
+            match self.next().ok_or(NO_PARSE)? {
+                '}' => return Ok(()),
+                '\\' => drop(self.next()),
+                '"' => self.quoted(Some('"'))?,
+                '`' => self.backquoted(TEXT)?,
+                '$' => self.dollar(TEXT)?,
+                // Whether single quotes quote here depends on the shell, the operator and what encloses it.
+                '\'' => {
+                    let (text, rest) = self.rest.split_once('\'').ok_or(NO_PARSE)?;
+                    if text.contains(['$', '`', '}', '"']) || text.ends_with('\\') {
+                        Simple::doubt(self.parts);
+                    }
+                    self.rest = rest;
+                }
+                '<' | '>' if self.rest.starts_with(['(', '\\']) => Simple::doubt(self.parts),
+                _ => {}
+            }
+        }
+    }
+}
+
+pub(super) fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+fn next_char(text: &mut &str) -> Option<char> {
+    let mut chars = text.chars();
+    let next = chars.next();
+    *text = chars.as_str();
+    next
+}
+
+/// After one `(`: the expression and what follows, if a second `(` closes together with it, unlike in `((a); b)`.
+pub(super) fn split_arithmetic<'a>(text: &'a str, budget: &mut Budget) -> Result<Option<(&'a str, &'a str)>, Cause> {
+    let Some(text) = text.strip_prefix('(') else { return Ok(None) };
+    let mut depth = 1;
+    let closed = text.split_once(|c| {
+        depth += i64::from(c == '(') - i64::from(c == ')');
+        depth == 0
+    });
+    budget.spend(closed.map_or(text.len(), |(inner, _)| inner.len()))?;
+    Ok(closed.and_then(|(inner, rest)| Some((inner, rest.strip_prefix(')')?))))
+}
+
+/// Arithmetic on numbers does nothing. With a variable it can assign, and run what the variable's text holds.
+pub(super) fn arithmetic(source: &str, parts: &mut Vec<Simple>, budget: &mut Budget) -> Result<(), Cause> {
+    if source.contains(|c: char| c.is_alphabetic() || "_$`".contains(c)) {
+        parts.push(Simple::effect(&format!("(({source}))")));
+    }
+    // Such text may hide the true closing brackets, or make the whole a subshell after all.
+    let unpaired = |quote: char| source.matches(quote).count() % 2 == 1;
+    if source.contains(['\\', '\n'])
+        || source.contains(" #")
+        || source.contains("case ")
+        || unpaired('"')
+        || unpaired('\'')
+    {
+        Simple::doubt(parts);
+    }
+    budget.nested(|budget| Reader::document(source, parts, budget)).map(drop)
+}
+
+/// The text of `$'…'`, unless it has a rare escape or makes a control character.
+fn unescape(source: &str) -> Option<String> {
+    let mut text = String::new();
+    let mut rest = source;
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        text.push_str(plain);
+        let (radix, digits, most) = match escape.strip_prefix('x') {
+            Some(digits) => (16, digits, 2),
+            None => (8, escape, 3),
+        };
+        let (digits, after) = digits.split_at(digits.chars().take(most).take_while(|c| c.is_digit(radix)).count());
+        rest = if digits.is_empty() { escape.get(1..)? } else { after };
+        text.push(match (u8::from_str_radix(digits, radix), escape.chars().next()?) {
+            (Ok(byte @ b' '..=b'~'), _) => byte.into(),
+            (_, 'n') => '\n',
+            (_, 't') => '\t',
+            (_, c @ ('\\' | '\'' | '"')) => c,
+            _ => return None,
+        });
+    }
+    Some(text + rest)
+}

@@ -1,0 +1,284 @@
+//! From the shell's syntax tree to a flat list of simple commands.
+
+use std::sync::Arc;
+
+use brush_parser::ParserOptions;
+use brush_parser::ast::{
+    self, AndOr, CommandPrefixOrSuffixItem as Item, CompoundCommand, ExtendedTestExpr, IoFileRedirectKind,
+    IoFileRedirectTarget, IoRedirect,
+};
+
+use super::lexer::{Tokens, tokenize};
+use super::limits::{Budget, NO_PARSE, check_shape};
+use super::{Flow, Simple, Word};
+use crate::model::text::is_digits;
+use crate::value::Cause;
+
+/// What a process substitution turns into.
+const PIPE: &str = "/dev/fd/63";
+
+/// Every simple command that `text` may run, those in substitutions, branches and function bodies included.
+pub(super) fn simple_commands(text: &str, budget: &mut Budget) -> Result<Vec<Simple>, Cause> {
+    // A carriage return ends a line in some shells and is part of a word in others. At the very end it adds nothing.
+    let text = text.trim_end_matches(['\r', '\n']);
+    if text.contains(|c: char| c.is_control() && c != '\n' && c != '\t') {
+        return Err("a command cannot hold a carriage return or another control character");
+    }
+    budget.spend(text.len())?;
+    parse(tokenize(text, false, budget)?.0, budget)
+}
+
+/// The simple commands of the `$(…)` whose inside begins `text`, and what follows its `)`.
+pub(super) fn substitution<'a>(text: &'a str, budget: &mut Budget) -> Result<(Vec<Simple>, &'a str), Cause> {
+    let (tokens, rest) = tokenize(text, true, budget)?;
+    Ok((parse(tokens, budget)?, rest))
+}
+
+fn parse(tokens: Tokens, budget: &mut Budget) -> Result<Vec<Simple>, Cause> {
+    check_shape(&tokens.tokens)?;
+    let program = brush_parser::parse_tokens(&tokens.tokens, &ParserOptions::default()).map_err(|_| NO_PARSE)?;
+    let mut walk = Walk { tokens: &tokens, parts: Vec::new(), budget, flow: Flow::default() };
+    program.complete_commands.iter().try_for_each(|list| walk.sequence(list))?;
+    let parts = walk.parts;
+    // The positions that a substitution's parts hold are those of its own list.
+    let substituted = tokens.parts.into_iter().map(|part| Simple { flow: Flow::default(), ..part });
+    Ok(parts.into_iter().chain(substituted).collect())
+}
+
+impl Simple {
+    /// Something that changes the shell's state and runs no program. No ordinary pattern lists it.
+    pub(super) fn effect(text: &str) -> Simple {
+        Simple { text: text.to_owned(), words: [Word::plain("=")].into(), assignments: 1, ..Simple::default() }
+    }
+
+    /// Adds something that may run anything.
+    pub(super) fn doubt(parts: &mut Vec<Simple>) {
+        if parts.last().is_none_or(|last| *last.words != [Word::UNKNOWN]) {
+            parts.push(Simple { text: "$_".to_owned(), words: [Word::UNKNOWN].into(), ..Simple::default() });
+        }
+    }
+
+    fn write_down(&mut self, source: &str) {
+        if !self.text.is_empty() {
+            self.text.push(' ');
+        }
+        self.text.push_str(source);
+    }
+}
+
+struct Walk<'a> {
+    tokens: &'a Tokens<'a>,
+    parts: Vec<Simple>,
+    budget: &'a mut Budget,
+    /// Where the next part stands.
+    flow: Flow,
+}
+
+impl Walk<'_> {
+    /// A list that may not run, or runs in a shell of its own.
+    fn list(&mut self, list: &ast::CompoundList) -> Result<(), Cause> {
+        let outer = self.flow.clone();
+        self.sequence(list)?;
+        self.flow = outer;
+        Ok(())
+    }
+
+    fn sequence(&mut self, list: &ast::CompoundList) -> Result<(), Cause> {
+        for ast::CompoundListItem(chain, separator) in &list.0 {
+            let before = self.flow.after;
+            self.pipeline(&chain.first)?;
+            let (first, mut branched) = (self.flow.after, false);
+            for link in &chain.additional {
+                let (AndOr::And(pipeline) | AndOr::Or(pipeline)) = link;
+                branched |= matches!(link, AndOr::Or(_));
+                if branched {
+                    self.flow.after = first;
+                }
+                self.pipeline(pipeline)?;
+            }
+            self.flow.after = if matches!(separator, ast::SeparatorOperator::Async) { before } else { first };
+        }
+        Ok(())
+    }
+
+    fn pipeline(&mut self, pipeline: &ast::Pipeline) -> Result<(), Cause> {
+        let mut feeder = None;
+        for command in &pipeline.seq {
+            self.flow.fed_by = feeder;
+            self.command(command)?;
+            feeder = self.parts.len().checked_sub(1).filter(|_| matches!(command, ast::Command::Simple(_)));
+        }
+        if pipeline.seq.len() == 1 {
+            self.flow.after = feeder.or(self.flow.after);
+        }
+        Ok(())
+    }
+
+    fn repeated(&mut self, list: &ast::CompoundList, over: Option<(&str, Vec<Word>)>) -> Result<(), Cause> {
+        let outer = self.flow.clone();
+        self.flow.repeats = true;
+        self.flow.loops.extend(over.map(|(name, values)| Arc::new((name.to_owned(), values))));
+        self.sequence(list)?;
+        self.flow = outer;
+        Ok(())
+    }
+
+    fn command(&mut self, command: &ast::Command) -> Result<(), Cause> {
+        let redirects = match command {
+            ast::Command::Simple(simple) => return self.simple(simple),
+            ast::Command::Compound(compound, redirects) => self.compound(compound).map(|()| redirects)?,
+            ast::Command::Function(ast::FunctionDefinition { fname, body }) => {
+                self.parts.push(Simple::effect(&format!("{}()", self.tokens.word(fname).0)));
+                self.compound(&body.0).map(|()| &body.1)?
+            }
+            ast::Command::ExtendedTest(test, redirects) => {
+                let mut words = vec![Word::plain("[[")];
+                self.test(&test.expr, &mut words);
+                let text = words.iter().map(Word::spelled).chain(["]]".into()]).collect::<Vec<_>>().join(" ");
+                self.parts.push(Simple { text, words: words.into(), ..Simple::default() });
+                redirects
+            }
+        };
+        let mut part = Simple { flow: self.flow.clone(), ..Simple::default() };
+        redirects.iter().flat_map(|list| &list.0).try_for_each(|redirect| self.redirect(redirect, &mut part))?;
+        if !(part.writes.is_empty() && part.reads.is_empty()) {
+            self.parts.push(part);
+        }
+        Ok(())
+    }
+
+    fn compound(&mut self, compound: &CompoundCommand) -> Result<(), Cause> {
+        match compound {
+            CompoundCommand::BraceGroup(group) => self.list(&group.list),
+            CompoundCommand::Subshell(subshell) => self.list(&subshell.list),
+            CompoundCommand::Coprocess(coprocess) => {
+                self.parts.push(Simple::effect("coproc"));
+                self.command(&coprocess.body)
+            }
+            // The lexer has read the expressions.
+            CompoundCommand::Arithmetic(_) => Ok(()),
+            CompoundCommand::ArithmeticForClause(clause) => self.repeated(&clause.body.list, None),
+            CompoundCommand::ForClause(clause) => {
+                // The loop assigns its variable, and those that steer programs, such as PATH, are in upper case.
+                let name = self.tokens.after(&clause.loc);
+                if name.contains(char::is_uppercase) || name == "path" || name.ends_with("_proxy") {
+                    self.parts.push(Simple::effect(&format!("{name}=")));
+                }
+                let values = match &clause.values {
+                    Some(words) => words.iter().flat_map(|word| self.tokens.word(word).1.into_arguments()).collect(),
+                    None => vec![Word::UNKNOWN],
+                };
+                self.repeated(&clause.body.list, Some((name, values)))
+            }
+            CompoundCommand::CaseClause(clause) => {
+                clause.cases.iter().flat_map(|case| &case.cmd).try_for_each(|list| self.list(list))
+            }
+            CompoundCommand::IfClause(clause) => {
+                let elses =
+                    clause.elses.iter().flatten().flat_map(|branch| branch.condition.iter().chain([&branch.body]));
+                [&clause.condition, &clause.then].into_iter().chain(elses).try_for_each(|list| self.list(list))
+            }
+            CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
+                self.repeated(&clause.0, None)?;
+                self.repeated(&clause.1.list, None)
+            }
+        }
+    }
+
+    fn test(&self, expression: &ExtendedTestExpr, words: &mut Vec<Word>) {
+        match expression {
+            ExtendedTestExpr::And(left, right) | ExtendedTestExpr::Or(left, right) => {
+                self.test(left, words);
+                self.test(right, words);
+            }
+            ExtendedTestExpr::Not(inner) | ExtendedTestExpr::Parenthesized(inner) => self.test(inner, words),
+            ExtendedTestExpr::UnaryTest(_, operand) => words.push(self.single(operand)),
+            ExtendedTestExpr::BinaryTest(_, left, right) => words.extend([self.single(left), self.single(right)]),
+        }
+    }
+
+    fn simple(&mut self, command: &ast::SimpleCommand) -> Result<(), Cause> {
+        let (mut part, mut words) = (Simple { flow: self.flow.clone(), ..Simple::default() }, Vec::new());
+        for item in command.prefix.iter().flat_map(|prefix| &prefix.0) {
+            if let Item::AssignmentWord(_, word) = item {
+                part.write_down(self.tokens.word(word).0);
+                words.push(self.single(word));
+            } else {
+                self.item(item, &mut part, &mut words)?;
+            }
+        }
+        part.assignments = words.len();
+        if let Some(program) = &command.word_or_name {
+            words.extend(self.arguments(program, &mut part)?);
+        }
+        for item in command.suffix.iter().flat_map(|suffix| &suffix.0) {
+            self.item(item, &mut part, &mut words)?;
+        }
+        part.words = words.into();
+        self.parts.push(part);
+        Ok(())
+    }
+
+    fn item(&mut self, item: &Item, part: &mut Simple, words: &mut Vec<Word>) -> Result<(), Cause> {
+        match item {
+            Item::IoRedirect(redirect) => self.redirect(redirect, part)?,
+            Item::Word(word) | Item::AssignmentWord(_, word) => words.extend(self.arguments(word, part)?),
+            Item::ProcessSubstitution(_, subshell) => {
+                part.write_down(PIPE);
+                words.push(Word::plain(PIPE));
+                self.list(&subshell.list)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn redirect(&mut self, redirect: &IoRedirect, part: &mut Simple) -> Result<(), Cause> {
+        let (target, reads, duplicates) = match redirect {
+            IoRedirect::HereDocument(_, ast::IoHereDocument { doc: input, .. }) | IoRedirect::HereString(_, input) => {
+                part.input.push(self.single(input));
+                return Ok(());
+            }
+            IoRedirect::OutputAndError(word, _) => (word, false, false),
+            IoRedirect::File(_, kind, target) => {
+                let reads = matches!(kind, IoFileRedirectKind::Read | IoFileRedirectKind::DuplicateInput);
+                match target {
+                    IoFileRedirectTarget::Fd(_) => return Ok(()),
+                    IoFileRedirectTarget::ProcessSubstitution(_, subshell) => return self.list(&subshell.list),
+                    IoFileRedirectTarget::Filename(word) => (word, reads, false),
+                    IoFileRedirectTarget::Duplicate(word) => (word, reads, true),
+                }
+            }
+        };
+        let is_descriptor = |text: &str| duplicates && (text == "-" || is_digits(text.trim_end_matches('-')));
+        let is_harmless =
+            |text: &str| matches!(text, "/dev/null" | "/dev/stdout" | "/dev/stderr") || is_descriptor(text);
+        if self.single(target).literal().is_some_and(is_harmless) {
+            return Ok(());
+        }
+        part.write_down(if reads { "<" } else { ">" });
+        for word in self.arguments(target, part)? {
+            if reads && !may_be_socket(&word) { part.reads.push(word) } else { part.writes.push(word) }
+        }
+        Ok(())
+    }
+
+    fn single(&self, word: &ast::Word) -> Word {
+        self.tokens.word(word).1.into_single()
+    }
+
+    fn arguments(&mut self, word: &ast::Word, part: &mut Simple) -> Result<Vec<Word>, Cause> {
+        let (source, word) = self.tokens.word(word);
+        part.write_down(source);
+        let words = word.into_arguments();
+        self.budget.spend(words.len().saturating_sub(1) * source.len())?;
+        Ok(words)
+    }
+}
+
+/// Bash opens a connection for `/dev/tcp/host/port`, even to read.
+fn may_be_socket(word: &Word) -> bool {
+    let known = word.prefix();
+    ["/dev/tcp/", "/dev/udp/"]
+        .iter()
+        .any(|socket| known.starts_with(socket) || (word.has_expansion() && socket.starts_with(known)))
+}

@@ -1,0 +1,143 @@
+//! Typed values, which compare by meaning.
+
+use std::fmt;
+
+use rust_decimal::Decimal;
+use smol_str::{SmolStr, ToSmolStr};
+
+use super::{Account, Command, Email, Host, Path, Url};
+use crate::model::{Json, Truth};
+
+/// A value of some [`Type`](super::Type). `==` compares structure; [`Value::equals`] compares meaning.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+// As for `Json`, a whole word for the tag keeps moves aligned.
+#[repr(u64)]
+pub enum Value {
+    /// An optional value that was left out.
+    Absent,
+    /// A `text`.
+    Text(SmolStr),
+    /// An `int`.
+    Int(i128),
+    /// A `decimal`.
+    Decimal(Decimal),
+    /// A `bool`.
+    Bool(bool),
+    /// A `json`.
+    Json(Json),
+    /// An `email`.
+    Email(Email),
+    /// A `host`.
+    Host(Host),
+    /// What `.site` gives: a registrable domain, or an IP address or bare name as it is.
+    Site(Host),
+    /// A `url`.
+    Url(Url),
+    /// A `path`.
+    Path(Path),
+    /// An `account`.
+    Account(Account),
+    /// A `command`.
+    Command(Command),
+    /// A list.
+    List(Vec<Value>),
+    /// A record's fields, in the declared order.
+    Record(Vec<Value>),
+}
+
+const _: () = assert!(size_of::<Value>() <= 48);
+
+impl Value {
+    /// Whether the two mean the same. Numbers compare across `int` and `decimal`; other types never meet.
+    #[inline]
+    pub fn equals(&self, other: &Value) -> Truth {
+        match (self, other) {
+            (Value::Text(a), Value::Text(b)) => (a == b).into(),
+            _ => self.equals_typed(other),
+        }
+    }
+
+    fn equals_typed(&self, other: &Value) -> Truth {
+        match (self, other) {
+            (Value::Int(_), Value::Decimal(_)) | (Value::Decimal(_), Value::Int(_)) => {
+                (self.number() == other.number()).into()
+            }
+            (Value::Json(a), Value::Json(b)) => (a.canonical() == b.canonical()).into(),
+            (Value::Host(a) | Value::Site(a), Value::Host(b) | Value::Site(b)) => a.equals(b),
+            (Value::Url(a), Value::Url(b)) => (a.identity() == b.identity()).into(),
+            (Value::Path(a), Value::Path(b)) => a.equals(b),
+            (Value::Command(a), Value::Command(b)) => a.equals(b),
+            (Value::List(a), Value::List(b)) | (Value::Record(a), Value::Record(b)) if a.len() == b.len() => {
+                Truth::all(a.iter().zip(b).map(|(a, b)| a.equals(b)))
+            }
+            _ => (self == other).into(),
+        }
+    }
+
+    /// `type:identity`, the same for every spelling of one value. An `int` and a `decimal` are both `number`.
+    pub fn key(&self) -> String {
+        let keys = |values: &[Value]| Json::Array(values.iter().map(|value| value.key().into()).collect());
+        match self {
+            Value::Absent => "absent:".to_owned(),
+            Value::Text(text) => ["text:", text].concat(),
+            Value::Int(_) | Value::Decimal(_) => format!("number:{self}"),
+            Value::Bool(value) => format!("bool:{value}"),
+            Value::Json(json) => ["json:", &json.canonical()].concat(),
+            Value::Email(email) => ["email:", email.as_str()].concat(),
+            Value::Host(host) => ["host:", host.as_str()].concat(),
+            Value::Site(site) => ["site:", site.as_str()].concat(),
+            Value::Url(url) => ["url:", &url.identity()].concat(),
+            Value::Path(path) => ["path:", &path.identity()].concat(),
+            Value::Account(account) => ["account:", account.as_str()].concat(),
+            Value::Command(command) => ["command:", &command.identity()].concat(),
+            Value::List(items) => format!("list:{}", keys(items)),
+            Value::Record(fields) => format!("record:{}", keys(fields)),
+        }
+    }
+
+    /// The exact number, if this is an `int` or a `decimal`.
+    pub fn number(&self) -> Option<Decimal> {
+        match self {
+            Value::Int(number) => Decimal::try_from_i128_with_scale(*number, 0).ok(),
+            Value::Decimal(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// JSON that reads back as this value. A record, which does not hold its fields' names, becomes an array.
+    pub fn to_json(&self) -> Json {
+        match self {
+            Value::Absent => Json::Null,
+            Value::Int(number) => Json::integer(*number),
+            Value::Decimal(number) if number.is_integer() => Json::integer(number.normalize().mantissa()),
+            Value::Decimal(_) => {
+                let digits = self.to_smolstr();
+                let exact = digits.parse::<f64>().ok().filter(|double| double.to_string() == digits);
+                exact.map_or(Json::String(digits), Json::Float)
+            }
+            Value::Bool(value) => Json::Bool(*value),
+            Value::Json(json) => json.clone(),
+            Value::List(items) | Value::Record(items) => Json::Array(items.iter().map(Value::to_json).collect()),
+            _ => Json::String(self.to_smolstr()),
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Text(text) => f.pad(text),
+            Value::Int(number) => number.fmt(f),
+            Value::Decimal(number) => number.normalize().fmt(f),
+            Value::Email(email) => email.fmt(f),
+            Value::Host(host) | Value::Site(host) => host.fmt(f),
+            Value::Url(url) => url.fmt(f),
+            Value::Path(path) => path.fmt(f),
+            Value::Account(account) => account.fmt(f),
+            Value::Command(command) => command.fmt(f),
+            Value::Absent | Value::Bool(_) | Value::Json(_) | Value::List(_) | Value::Record(_) => {
+                self.to_json().fmt(f)
+            }
+        }
+    }
+}
