@@ -192,5 +192,5 @@ fn private() -> fs::OpenOptions {
 }
 
 fn at(path: &Path, cause: impl std::fmt::Display) -> StoreError {
-    StoreError(format!("{}: {cause}", path.display()))
+    StoreError::new(format!("{}: {cause}", path.display()))
 }

@@ -88,7 +88,8 @@ impl Gate {
         }
         self.transact(Caller::Local, move |tx, _, _| {
             let (now, secret) = (tx.now, tx.db().webhook_secret()?.unwrap_or_default());
-            let secret: WebhookSecret = secret.parse().map_err(|error: StoreError| GateError::Invalid(error.0))?;
+            let secret: WebhookSecret =
+                secret.parse().map_err(|error: StoreError| GateError::Invalid(error.to_string()))?;
             let due = tx.db().due_notices(now, BATCH)?.into_iter().map(|(row, tries)| {
                 tx.db().schedule_notice(&row.id, Some(now + millis(lease)), tries + 1)?;
                 let approval = Approval::seen_by(&Identity::Local, row, now)?;

@@ -33,18 +33,35 @@ impl Location {
 
 /// The store could not do its job. Nothing was decided or recorded.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(pub String);
+#[error("{message}")]
+pub struct StoreError {
+    message: String,
+    is_connection: bool,
+}
 
 impl StoreError {
+    /// A fault of one statement, or of the data that it was given or found.
     pub(crate) fn new(cause: impl std::fmt::Display) -> StoreError {
-        StoreError(cause.to_string())
+        StoreError { message: cause.to_string(), is_connection: false }
+    }
+
+    /// A fault of the connection or the database, whatever the statement was.
+    pub(crate) fn connection(cause: impl std::fmt::Display) -> StoreError {
+        StoreError { message: cause.to_string(), is_connection: true }
+    }
+
+    /// Whether the connection or its transaction is lost, so that the same work may succeed on a new connection.
+    /// A write that fails so may still have been committed.
+    ///
+    /// Otherwise one statement was at fault. The connection is then good, once its transaction is rolled back.
+    pub fn is_connection(&self) -> bool {
+        self.is_connection
     }
 }
 
 impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> StoreError {
-        StoreError(format!("a stored value is not readable: {error}"))
+        StoreError::new(format!("a stored value is not readable: {error}"))
     }
 }
 
@@ -57,6 +74,14 @@ pub enum Param<'a> {
     Int(i64),
     /// Text, with no NUL.
     Text(&'a str),
+    /// Bytes, for a `BLOB` column.
+    Blob(&'a [u8]),
+}
+
+impl<'a> From<&'a [u8]> for Param<'a> {
+    fn from(value: &'a [u8]) -> Self {
+        Param::Blob(value)
+    }
 }
 
 impl From<i64> for Param<'_> {
@@ -95,12 +120,23 @@ macro_rules! params {
 }
 pub(super) use params;
 
+/// One statement of a [pipeline](Db::pipeline).
+#[derive(Clone, Debug)]
+pub struct Query<'a> {
+    /// Its text.
+    pub sql: &'a str,
+    /// Its parameters.
+    pub params: Vec<Param<'a>>,
+}
+
 /// One row of a query's result.
 pub trait Row {
     /// An integer column that may be null.
     fn optional_int(&self, column: usize) -> Result<Option<i64>, StoreError>;
     /// A text column that may be null.
     fn optional_text(&self, column: usize) -> Result<Option<&str>, StoreError>;
+    /// A `BLOB` column that may be null.
+    fn optional_blob(&self, column: usize) -> Result<Option<&[u8]>, StoreError>;
 }
 
 impl dyn Row + '_ {
@@ -114,6 +150,11 @@ impl dyn Row + '_ {
         self.optional_text(column)?.ok_or_else(|| StoreError::new("a stored text is missing"))
     }
 
+    /// A `BLOB` column.
+    pub fn blob(&self, column: usize) -> Result<&[u8], StoreError> {
+        self.optional_blob(column)?.ok_or_else(|| StoreError::new("stored bytes are missing"))
+    }
+
     /// A text column that holds JSON.
     pub fn json<T: DeserializeOwned>(&self, column: usize) -> Result<T, StoreError> {
         Ok(from_json(self.text(column)?.as_bytes())?)
@@ -123,10 +164,18 @@ impl dyn Row + '_ {
 /// What takes each row of a query.
 pub type EachRow<'a> = &'a mut dyn FnMut(&dyn Row) -> Result<(), StoreError>;
 
+/// What takes each row of a pipeline, with the index of its query.
+pub type EachIndexedRow<'a> = &'a mut dyn FnMut(usize, &dyn Row) -> Result<(), StoreError>;
+
 /// One connection. Statements are in the SQL that SQLite and PostgreSQL share, with `?1` for a parameter.
 pub trait Db: Send {
-    /// Starts a transaction, after every other writer's has ended.
+    /// Starts a transaction that holds the lock on `head`, and sees all that the lock's earlier holders committed.
+    /// Like [`send`](Db::send), it may return at once.
     fn begin(&mut self) -> Result<(), StoreError>;
+    /// Starts a transaction that may take long, and excludes the writers of every release. `head` need not exist.
+    fn begin_migration(&mut self) -> Result<(), StoreError> {
+        self.begin()
+    }
     /// Checks that the database still answers on this connection.
     fn ping(&mut self) -> Result<(), StoreError> {
         Ok(())
@@ -135,9 +184,10 @@ pub trait Db: Send {
     fn define(&mut self, sql: &str) -> Result<(), StoreError> {
         self.script(sql)
     }
-    /// Runs statements that take no parameter, such as `COMMIT`.
+    /// Runs statements that take no parameter, such as `COMMIT`, which fails if the transaction was lost.
     fn script(&mut self, sql: &str) -> Result<(), StoreError>;
-    /// Runs a statement, and gives the number of rows changed.
+    /// Runs a statement, and gives the number of rows changed. Outside a transaction it commits durably by itself,
+    /// without the lock on `head`.
     fn execute(&mut self, sql: &str, params: &[Param]) -> Result<u64, StoreError>;
     /// Runs a statement in a transaction. It may return at once, and its failure then fails a later call.
     fn send(&mut self, sql: &str, params: &[Param]) -> Result<(), StoreError> {
@@ -145,6 +195,12 @@ pub trait Db: Send {
     }
     /// Runs a query.
     fn each(&mut self, sql: &str, params: &[Param], row: EachRow) -> Result<(), StoreError>;
+    /// Runs queries in order, in one round trip. Outside a transaction, each may see later commits than the last.
+    fn pipeline(&mut self, queries: &[Query], each: EachIndexedRow) -> Result<(), StoreError> {
+        (0..)
+            .zip(queries)
+            .try_for_each(|(index, query)| self.each(query.sql, &query.params, &mut |row| each(index, row)))
+    }
     /// Sends an `INSERT … VALUES (?1, ?2, …)` for each `width` parameters. No two of the rows may conflict.
     fn insert_all(&mut self, sql: &str, width: usize, params: &[Param]) -> Result<(), StoreError>;
 }

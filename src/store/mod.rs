@@ -25,7 +25,7 @@ pub use approvals::{ApprovalRow, Status};
 pub use approvers::{ApproverRow, SessionRow};
 pub use browse::Page;
 pub use calls::{CallRow, ConversationRow};
-pub use db::{Db, Location, Param, Row, StoreError};
+pub use db::{Db, Location, Param, Query, Row, StoreError};
 pub use incidents::{Freeze, Target};
 pub use log::{Entry, Head, Kind, NewEntry, Tx};
 pub use postgres::Address;

@@ -10,7 +10,7 @@ const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schem
 impl dyn Db + '_ {
     /// Creates or upgrades the tables, in one transaction.
     pub fn migrate(&mut self) -> Result<(), StoreError> {
-        self.begin()?;
+        self.begin_migration()?;
         self.define("CREATE TABLE IF NOT EXISTS schema_versions (version INTEGER PRIMARY KEY)")?;
         let found = self.schema_version()?;
         for (version, migration) in (1..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
@@ -32,7 +32,7 @@ impl dyn Db + '_ {
         let found = self.one("SELECT max(version) FROM schema_versions", &[], |row| row.optional_int(0))?;
         let (found, known) = (found.flatten().unwrap_or(0), MIGRATIONS.len() as i64);
         if found > known {
-            return Err(StoreError(format!(
+            return Err(StoreError::new(format!(
                 "the store has schema version {found}, and this release knows only {known}: upgrade Gatewright"
             )));
         }

@@ -203,7 +203,7 @@ fn write_jobs<C: Cache>(mut link: Link, queue: &Receiver<Job<C>>, clock: &dyn Fn
             Ok(_) => {}
             Err(error) => {
                 // An outage would otherwise log a line for each request.
-                if failing.replace(error.0.clone()).as_ref() != Some(&error.0) {
+                if failing.replace(error.to_string()) != Some(error.to_string()) {
                     tracing::error!(%error, "the store failed; nothing is allowed until it works again");
                 }
                 cache = C::default();

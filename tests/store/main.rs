@@ -18,6 +18,7 @@ mod approvers;
 mod audit;
 #[path = "../common/mod.rs"]
 mod common;
+mod drivers;
 #[cfg(unix)]
 mod faults;
 mod incidents;

@@ -90,7 +90,7 @@ impl Record {
         let mut secrets = Secrets { labels: withhold, since: LruCache::new(MAX_CONVERSATIONS) };
         let mut exported = Exported::default();
         each_entry(self.db.as_mut(), after, head.seq, |db, entry| -> anyhow::Result<()> {
-            let broken = |_| StoreError(format!("entry {} is not JSON; `audit verify` says more", entry.seq));
+            let broken = |_| StoreError::new(format!("entry {} is not JSON; `audit verify` says more", entry.seq));
             let body = serde_json::from_str(&entry.body).map_err(broken)?;
             let (content, omitted) = match &entry.content {
                 None => (None, Some(Omitted::Pruned)),

@@ -50,7 +50,7 @@ impl Past {
     /// The policy with this hash.
     pub fn program(&mut self, db: &mut dyn Db, hash: &str) -> Result<Arc<Program>, StoreError> {
         let load = || {
-            let unusable = |why: &str| StoreError(format!("the record's copy of policy {hash} {why}"));
+            let unusable = |why: &str| StoreError::new(format!("the record's copy of policy {hash} {why}"));
             let entry = db.policy_entry(hash)?.map(|seq| db.entry(seq)).transpose()?.flatten();
             let content = entry.and_then(|entry| entry.content).ok_or_else(|| unusable("is missing"))?;
             let files = from_json::<Policy>(content.as_bytes())?.files;
@@ -93,6 +93,7 @@ impl Past {
 /// What was fixed when the conversation `id` opened.
 pub(super) fn opening(db: &mut dyn Db, id: &str) -> Result<ConversationRow, StoreError> {
     let content = db.first_entry(id)?.filter(|entry| entry.kind == Kind::Opening).and_then(|entry| entry.content);
-    let content = content.ok_or_else(|| StoreError(format!("the record lacks the opening of conversation {id}")))?;
+    let content =
+        content.ok_or_else(|| StoreError::new(format!("the record lacks the opening of conversation {id}")))?;
     Ok(from_json(content.as_bytes())?)
 }

@@ -82,7 +82,8 @@ impl FromStr for Address {
         let mut tls = match (certificate, key) {
             (None, None) => builder.with_no_client_auth(),
             (Some(certificate), Some(key)) => {
-                let key = PrivateKeyDer::from_pem_file(&key).map_err(|error| StoreError(format!("{key}: {error}")))?;
+                let key =
+                    PrivateKeyDer::from_pem_file(&key).map_err(|error| StoreError::new(format!("{key}: {error}")))?;
                 builder.with_client_auth_cert(certificates(&certificate)?, key).map_err(StoreError::new)?
             }
             _ => return Err(StoreError::new("`sslcert` and `sslkey` go together")),
@@ -109,8 +110,8 @@ impl fmt::Debug for Address {
 
 fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, StoreError> {
     match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(found) if found.is_empty() => Err(StoreError(format!("{path} holds no PEM certificate"))),
-        found => found.map_err(|error| StoreError(format!("{path}: {error}"))),
+        Ok(found) if found.is_empty() => Err(StoreError::new(format!("{path} holds no PEM certificate"))),
+        found => found.map_err(|error| StoreError::new(format!("{path}: {error}"))),
     }
 }
 
