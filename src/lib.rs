@@ -23,6 +23,7 @@ mod analysis;
 pub mod cli;
 mod door;
 mod draft;
+mod effects;
 mod eval;
 mod gate;
 #[cfg(feature = "internals")]
@@ -33,6 +34,7 @@ mod model;
 mod permit;
 mod provenance;
 mod scenario;
+mod shell;
 mod store;
 mod value;
 mod verify;

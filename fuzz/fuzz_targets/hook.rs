@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use gatewright::internals::door::hook::{Setup, Surroundings, read_call};
+use gatewright::internals::door::hook::{Setup, Environment, read_call};
 use gatewright::{Principal, Program, Verdict};
 use serde_json::json;
 
@@ -20,7 +20,7 @@ fn verdict(event: &[u8]) -> Option<Verdict> {
         conversation: None,
     };
     let around =
-        Surroundings { project: Some("/nowhere/work".into()), home: Some("/nowhere/ann".into()), config: None };
+        Environment { project: Some("/nowhere/work".into()), home: Some("/nowhere/ann".into()), config: None };
     let request = read_call(event, &PROGRAM, &setup, &around).ok()?;
     Some(gatewright::internals::eval::decide(&PROGRAM, &request).verdict)
 }

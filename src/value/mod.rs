@@ -2,7 +2,7 @@
 
 mod accessor;
 mod account;
-pub(crate) mod command;
+mod command;
 mod email;
 mod host;
 mod links;

@@ -6,9 +6,9 @@ use std::fmt;
 use smol_str::SmolStr;
 
 use super::Cause;
-use super::command::Word;
 use crate::model::Truth;
 use crate::model::text::{strip_prefix_ignoring_case, upper_case};
+use crate::shell::Word;
 
 const MAX_LENGTH: usize = 4096;
 

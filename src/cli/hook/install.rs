@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
 use crate::cli::{Exit, Outcome, shipped};
-use crate::door::hook::Surroundings;
+use crate::door::hook::Environment;
 use crate::door::hook::install::SettingsFile;
 use crate::gate::make_private_folder;
 use crate::permit::random_id;
@@ -46,10 +46,9 @@ impl SettingsArgs {
         Ok(absolute(match &self.settings {
             Some(path) => path.clone(),
             None if self.project => Path::new(".claude").join("settings.local.json"),
-            None => Surroundings::current()
-                .config
-                .context("there is no home folder; give --settings")?
-                .join("settings.json"),
+            None => {
+                Environment::current().config.context("there is no home folder; give --settings")?.join("settings.json")
+            }
         })?)
     }
 }

@@ -13,7 +13,7 @@ use smol_str::SmolStr;
 use super::options::{LinkArgs, default_state, duration, name};
 use super::{Exit, Outcome, input};
 use crate::door::GateClient;
-use crate::door::hook::{Hook, Reply, Setup, Surroundings, note_loss};
+use crate::door::hook::{Environment, Hook, Reply, Setup, note_loss};
 use crate::door::http::Client;
 
 /// An edit's result holds its whole file, and an image's its bytes.
@@ -141,7 +141,7 @@ impl HookArgs {
     }
 
     fn answer(&self, setup: Setup, event: &[u8]) -> anyhow::Result<Reply> {
-        let surroundings = Surroundings::current();
+        let environment = Environment::current();
         #[cfg(unix)]
         if !self.idle.is_zero() {
             let (binary, words) = (std::env::current_exe()?, std::env::args_os().skip(1).collect::<Vec<_>>());
@@ -154,10 +154,10 @@ impl HookArgs {
                     command.args(words).env(RESIDENT, "1");
                     command
                 };
-                return socket.ask(resident, &surroundings, event);
+                return socket.ask(resident, &environment, event);
             }
         }
-        runtime()?.block_on(async { self.open(setup).await?.handle(event, &surroundings).await })
+        runtime()?.block_on(async { self.open(setup).await?.handle(event, &environment).await })
     }
 
     #[cfg(unix)]

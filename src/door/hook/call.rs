@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::Context;
 use smol_str::{SmolStr, format_smolstr};
 
-use super::disclosure::Reader;
+use super::disclosure::ReadTool;
 use super::input::Input;
-use super::places::{Access, Files, Places, alternatives};
-use super::{Setup, Surroundings, shell};
+use super::{Environment, Setup};
+use crate::effects::{self, Access, Files, Places, alternatives, object};
 use crate::lang::{Program, Tool};
 use crate::model::{Event, Json, Principal, Request};
 use crate::permit::{digest, sha256_hex};
@@ -28,9 +28,9 @@ const FILE_TOOLS: [(&str, &str, Access); 9] = [
 ];
 
 /// The request that the call in `event` makes of the gate, outside any session. It looks at the disk, and changes nothing.
-pub fn read_call(event: &[u8], program: &Program, setup: &Setup, around: &Surroundings) -> anyhow::Result<Request> {
+pub fn read_call(event: &[u8], program: &Program, setup: &Setup, environment: &Environment) -> anyhow::Result<Request> {
     let input = Input::read(event)?;
-    let call = Call::new(program, setup, around, &input, None)?;
+    let call = Call::new(program, setup, environment, &input, None)?;
     Ok(Request { resource: call.resource(), ..call.request(setup.principal.clone(), input.tool_use_id.as_deref()) })
 }
 
@@ -47,13 +47,13 @@ impl<'a> Call<'a> {
     pub fn new(
         program: &'a Program,
         setup: &Setup,
-        around: &Surroundings,
+        environment: &Environment,
         input: &Input,
         began: Option<&Path>,
     ) -> anyhow::Result<Call<'a>> {
         let cwd = input.cwd.as_deref();
-        let workspace = around.project.as_deref().or(began).or(cwd).context("the event has no `cwd`")?;
-        let places = Places::new(setup, around, workspace, cwd)?;
+        let workspace = environment.project.as_deref().or(began).or(cwd).context("the event has no `cwd`")?;
+        let places = environment.places(setup, workspace, cwd)?;
         let (name, args) = input.call()?;
         let prefixes = name.rmatch_indices("__").filter_map(|(at, _)| name.get(..at + 2)).chain([""]);
         let mut families = prefixes.filter_map(|prefix| program.tool(&format!("{prefix}*")));
@@ -88,7 +88,7 @@ impl<'a> Call<'a> {
     /// What the call touches, as far as the tool's declaration asks.
     pub fn resource(&self) -> Option<Json> {
         let declared = self.declared?.resource.as_ref()?;
-        let (files, mut facts) = self.survey();
+        let (files, mut facts) = self.analyze();
         facts.extend(files.into_facts());
         facts.push(("workspace", self.places.workspace.to_string_lossy().as_ref().into()));
         Some(declared_part(declared, object(facts)))
@@ -96,12 +96,12 @@ impl<'a> Call<'a> {
 
     /// What a command or a search has shown of labelled files, as results of `Read`.
     pub fn disclosed(&self, program: &Program, principal: &Principal, output: &Json) -> Vec<Event> {
-        let reader = Reader::of(program, principal).filter(|_| self.is_shell() || self.name == "Grep");
-        reader.map(|reader| reader.results(&self.survey().0, output)).unwrap_or_default()
+        let reader = ReadTool::of(program, principal).filter(|_| self.is_shell() || self.name == "Grep");
+        reader.map(|reader| reader.results(&self.analyze().0, output)).unwrap_or_default()
     }
 
     /// Its files, and the other fields of a command's `resource`.
-    fn survey(&self) -> (Files<'_>, Vec<(&'static str, Json)>) {
+    fn analyze(&self) -> (Files<'_>, Vec<(&'static str, Json)>) {
         let (mut files, mut facts) = (Files::new(&self.places), Vec::new());
         let text = |key| self.args.get(key).and_then(Json::as_str);
         let cwd = Some(self.places.cwd.as_path());
@@ -117,7 +117,7 @@ impl<'a> Call<'a> {
                 files.add_below(cwd, if path.is_empty() { "." } else { path }, Some(&name), Access::Read);
             }
         } else if self.is_shell() {
-            facts = shell::survey(text("command").unwrap_or_default(), &mut files);
+            facts = effects::analyze(text("command").unwrap_or_default(), &mut files);
         } else {
             // Nothing says what another tool does with a path, so it may change it.
             self.args.for_each_text(&mut |text| {
@@ -155,10 +155,6 @@ impl<'a> Call<'a> {
 
 pub fn digest_of(request: &Request) -> String {
     digest(&request.principal.tenant, &request.principal.id, &request.tool, &request.args)
-}
-
-pub fn object<'k>(fields: impl IntoIterator<Item = (&'k str, Json)>) -> Json {
-    Json::Object(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }
 
 /// The gate refuses a field that is not declared, and a policy need declare only those that it reads.

@@ -9,8 +9,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::call::object;
-use super::places::{Files, resolve, tidy};
+use crate::effects::{Files, object, resolve, tidy};
 use crate::eval::{Assumed, Call, Evaluator};
 use crate::lang::{Formula, Program, Returns, Tool};
 use crate::model::{Event, Json, Labels, Principal, Truth};
@@ -25,7 +24,7 @@ const COMPARED: u64 = 256 << 10;
 const PASSED_OVER: [&str; 4] = [".git", "node_modules", "target", "__pycache__"];
 
 /// The policy's `Read`, if its labels depend on the file.
-pub struct Reader<'a> {
+pub struct ReadTool<'a> {
     program: &'a Program,
     tool: &'a Tool,
     principal: &'a Principal,
@@ -34,9 +33,9 @@ pub struct Reader<'a> {
 /// For each set of labels, one file that has it and the text that was shown of all such files.
 type Shown = BTreeMap<Labels, (PathBuf, String)>;
 
-impl<'a> Reader<'a> {
-    pub fn of(program: &'a Program, principal: &'a Principal) -> Option<Reader<'a>> {
-        let reader = Reader { program, tool: program.tool("Read")?, principal };
+impl<'a> ReadTool<'a> {
+    pub fn of(program: &'a Program, principal: &'a Principal) -> Option<ReadTool<'a>> {
+        let reader = ReadTool { program, tool: program.tool("Read")?, principal };
         let labels_some = reader.clauses().next().is_some();
         labels_some.then_some(reader)
     }

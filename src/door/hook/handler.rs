@@ -11,9 +11,9 @@ use reqwest::StatusCode;
 use smol_str::SmolStr;
 
 use super::call::{self, Call};
-use super::input::{Input, Moment};
+use super::input::{EventName, Input};
 use super::session::{Asked, Past, Session, past, prune};
-use super::{Reply, Surroundings};
+use super::{Environment, Reply};
 use crate::door::GateClient;
 use crate::door::http::{Client, ClientError};
 use crate::gate::{Answer, Approval, Caller, GateError, Ruling};
@@ -60,7 +60,7 @@ struct Turn<'a> {
     input: Input<'a>,
     session: Session,
     conversation: SmolStr,
-    surroundings: &'a Surroundings,
+    environment: &'a Environment,
 }
 
 impl Hook {
@@ -75,32 +75,32 @@ impl Hook {
     }
 
     /// Answers one event. An error must block.
-    pub async fn handle(&self, event: &[u8], surroundings: &Surroundings) -> anyhow::Result<Reply> {
+    pub async fn handle(&self, event: &[u8], environment: &Environment) -> anyhow::Result<Reply> {
         let input = Input::read(event)?;
-        if input.hook_event_name == Moment::Other {
+        if input.hook_event_name == EventName::Other {
             return Ok(Reply::Silent);
         }
         let session = Session::new(&self.setup.state, &input.session_id);
         let conversation = self.join(&input, &session).await?;
-        let turn = Turn { hook: self, input, session, conversation, surroundings };
+        let turn = Turn { hook: self, input, session, conversation, environment };
         if turn.session.has_loss() {
             turn.assume_the_worst().await?;
         }
         match turn.input.hook_event_name {
-            Moment::PreToolUse => return turn.decide().await,
-            Moment::PostToolUse | Moment::PostToolUseFailure => return turn.record_result().await,
-            Moment::UserPromptSubmit => {
+            EventName::PreToolUse => return turn.decide().await,
+            EventName::PostToolUse | EventName::PostToolUseFailure => return turn.record_result().await,
+            EventName::UserPromptSubmit => {
                 for event in turn.input.prompt()? {
                     self.link.report(&turn.conversation, event).await?;
                 }
                 turn.withdraw_questions().await?;
             }
-            Moment::SessionEnd => {
+            EventName::SessionEnd => {
                 turn.withdraw_questions().await?;
                 self.joined.lock().remove(&turn.input.session_id);
                 prune(&self.setup.state);
             }
-            Moment::SessionStart | Moment::Other => {}
+            EventName::SessionStart | EventName::Other => {}
         }
         Ok(Reply::Silent)
     }
@@ -172,11 +172,11 @@ impl Hook {
 impl Turn<'_> {
     fn call(&self) -> anyhow::Result<Call<'_>> {
         let Hook { program, setup, .. } = self.hook;
-        let began = match &self.surroundings.project {
+        let began = match &self.environment.project {
             Some(_) => None,
             None => self.session.update(|notes| notes.workspace.clone())?,
         };
-        Call::new(program, setup, self.surroundings, &self.input, began.as_deref())
+        Call::new(program, setup, self.environment, &self.input, began.as_deref())
     }
 
     fn request(&self, call: &Call) -> Request {
@@ -238,7 +238,7 @@ impl Turn<'_> {
             Some(Asked { approval: Some(approval), .. }) => self.hook.withdraw(approval).await?,
             _ => {}
         }
-        let succeeded = self.input.hook_event_name == Moment::PostToolUse;
+        let succeeded = self.input.hook_event_name == EventName::PostToolUse;
         let content = if succeeded { call.as_read(self.input.outcome()) } else { as_error(self.input.outcome()) };
         for read in call.disclosed(&self.hook.program, &request.principal, &content) {
             self.hook.link.report(&self.conversation, read).await?;

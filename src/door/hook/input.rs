@@ -24,7 +24,7 @@ const MACHINE_TAGS: [&str; 10] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-pub enum Moment {
+pub enum EventName {
     SessionStart,
     UserPromptSubmit,
     PreToolUse,
@@ -38,7 +38,7 @@ pub enum Moment {
 #[derive(Deserialize)]
 #[serde(expecting = "a Claude Code hook event")]
 pub struct Input<'a> {
-    pub hook_event_name: Moment,
+    pub hook_event_name: EventName,
     pub session_id: SmolStr,
     pub cwd: Option<PathBuf>,
     pub transcript_path: Option<PathBuf>,
@@ -61,7 +61,7 @@ impl Input<'_> {
         let input: Input = serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes))
             .context("the input is not a Claude Code hook event")?;
         ensure!(is_name(&input.session_id), "`session_id` is not an id");
-        let about_a_call = input.tool_name.is_some() && input.hook_event_name == Moment::Other;
+        let about_a_call = input.tool_name.is_some() && input.hook_event_name == EventName::Other;
         // A misspelt `PreToolUse` must not read as leave to go on.
         ensure!(
             !about_a_call,
@@ -87,7 +87,7 @@ impl Input<'_> {
 
     /// Whether the call is known to have run. Of failures, only a command's exit status shows that.
     pub fn ran(&self) -> bool {
-        self.hook_event_name == Moment::PostToolUse
+        self.hook_event_name == EventName::PostToolUse
             || self.error.is_some_and(|error| error.get().starts_with("\"Exit code "))
     }
 

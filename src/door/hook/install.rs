@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
 
-use super::places::resolve;
+use crate::effects::resolve;
 use crate::model::{Json, from_json};
 
 /// The events that the hook must hear.

@@ -2,18 +2,17 @@
 
 mod call;
 mod disclosure;
+mod environment;
 mod handler;
 mod input;
 pub mod install;
-mod places;
 mod reply;
 #[cfg(unix)]
 pub mod resident;
 mod session;
-mod shell;
 
 pub use call::read_call;
+pub use environment::Environment;
 pub use handler::{Hook, Setup};
-pub use places::Surroundings;
 pub use reply::Reply;
 pub use session::note_loss;

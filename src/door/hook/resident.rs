@@ -19,7 +19,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use super::{Hook, Reply, Setup, Surroundings};
+use super::{Environment, Hook, Reply, Setup};
 use crate::gate::make_private_folder;
 use crate::lang::read_sources;
 use crate::permit::sha256_hex;
@@ -46,12 +46,12 @@ impl Socket {
     pub fn ask(
         &self,
         resident: impl FnOnce() -> Command,
-        surroundings: &Surroundings,
+        environment: &Environment,
         event: &[u8],
     ) -> anyhow::Result<Reply> {
         let stream = UnixStream::connect(&self.0).or_else(|_| self.start(resident()));
         let mut stream = stream.with_context(|| format!("cannot reach or start the gate at {}", self.0.display()))?;
-        let (head, mut reply) = (serde_json::to_vec(surroundings)?, Vec::new());
+        let (head, mut reply) = (serde_json::to_vec(environment)?, Vec::new());
         let mut exchange = || -> anyhow::Result<Reply> {
             stream.write_all(&[&head, &b"\n"[..], event].concat())?;
             stream.shutdown(std::net::Shutdown::Write)?;
@@ -109,9 +109,9 @@ impl<F: Fn() -> Opening, Opening: Future<Output = anyhow::Result<Hook>>> Current
         let mut message = Vec::with_capacity(4096);
         stream.read_to_end(&mut message).await?;
         let (head, event) = message.split_at(memchr::memchr(b'\n', &message).context("the message is cut short")?);
-        let surroundings = serde_json::from_slice(head)?;
+        let environment = serde_json::from_slice(head)?;
         let event = event.trim_ascii_start();
-        let reply = async { self.get().await?.handle(event, &surroundings).await }.await.unwrap_or_else(Reply::failed);
+        let reply = async { self.get().await?.handle(event, &environment).await }.await.unwrap_or_else(Reply::failed);
         Ok(stream.write_all(&serde_json::to_vec(&reply)?).await?)
     }
 }

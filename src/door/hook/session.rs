@@ -10,7 +10,7 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::input::{Input, Moment};
+use super::input::{EventName, Input};
 use crate::gate::make_private_folder;
 use crate::model::{Json, from_json};
 use crate::permit::sha256_hex;
@@ -123,8 +123,8 @@ pub fn prune(state: &Path) {
 /// After a failure on `event`: Claude Code cannot hold back a result, so the session's next event assumes the worst.
 pub fn note_loss(state: &Path, event: &[u8]) {
     let read_anyway = |input: &Input| {
-        let resumed = input.hook_event_name == Moment::SessionStart && continues(input);
-        matches!(input.hook_event_name, Moment::PostToolUse | Moment::PostToolUseFailure)
+        let resumed = input.hook_event_name == EventName::SessionStart && continues(input);
+        matches!(input.hook_event_name, EventName::PostToolUse | EventName::PostToolUseFailure)
             || (resumed && !Session::new(state, &input.session_id).is_known())
     };
     let session = match Input::read(event) {
@@ -151,7 +151,7 @@ fn strings_of<'j>(key: &str, json: &'j [u8]) -> impl Iterator<Item = SmolStr> + 
 }
 
 fn continues(input: &Input) -> bool {
-    input.hook_event_name == Moment::SessionStart
+    input.hook_event_name == EventName::SessionStart
         && input.source.as_ref().is_some_and(|source| source != "startup" && source != "clear")
 }
 

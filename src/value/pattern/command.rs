@@ -9,8 +9,8 @@ use super::forbidden::Forbidden;
 use super::glob::{Glob, Step, match_steps};
 use super::{Faults, Index, parse_all};
 use crate::model::{Quantity, Truth};
+use crate::shell::{Simple, Word};
 use crate::value::Command;
-use crate::value::command::{Simple, Word};
 
 /// One item of a `command` pattern.
 #[derive(Clone, Debug)]
@@ -42,7 +42,7 @@ fn parse(source: &str) -> Result<CommandItem, String> {
             return Err("an item has no variables; use `*`".to_owned());
         }
         // The shell takes a `*` as a wildcard only where it is unquoted, and so does an item.
-        (part.words.iter().map(possible).collect(), part.words.len() - part.invocation().len())
+        (part.words.iter().map(possible).collect(), part.assignments().len())
     };
     if globs.len() == assignments {
         return Err("an item needs a program's name".to_owned());

@@ -1,4 +1,4 @@
-//! A `command` item as a list of what is forbidden reads it: by what the command does, however it is spelled.
+//! How a forbidden list reads a `command` item: by what the command does, however it is spelled.
 //!
 //! The program counts without its folder. The item's options must all be given, in any order or cluster, and more may
 //! be. Its other words must be given in order. Where only the program's own manual could tell, the answer is unknown.
@@ -7,15 +7,8 @@ use super::command::{possible, surely_fits};
 use super::glob::{Glob, Step};
 use crate::model::Truth;
 use crate::model::text::fold;
+use crate::shell::{Table, Word};
 use crate::value::Path;
-use crate::value::command::Word;
-
-/// The options before a subcommand that are known to take a value.
-const VALUED: [(&str, &[&str]); 3] = [
-    ("git", &["-C", "-c", "--git-dir", "--work-tree", "--namespace"]),
-    ("kubectl", &["-n", "--namespace", "--context", "--kubeconfig"]),
-    ("docker", &["-H", "--host", "-c", "--context", "--config"]),
-];
 
 #[derive(Clone, Debug)]
 pub(super) struct Forbidden {
@@ -55,9 +48,8 @@ impl Forbidden {
         if options == Truth::False {
             return options;
         }
-        let valued =
-            VALUED.iter().find(|(name, _)| program.literal() == Some(name)).map_or(&[][..], |(_, valued)| valued);
-        named.min(options).min(self.has_operands(args, valued))
+        let valued = Table::built_in().valued_options(program.literal().unwrap_or_default());
+        named.min(options).min(self.has_operands(args, &valued))
     }
 
     /// Reads the arguments once, keeping for each number of the item's operands how sure it is that they were given.

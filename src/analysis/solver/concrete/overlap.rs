@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use crate::analysis::solver::facts::Rail;
 use crate::analysis::solver::groups::Group;
 use crate::model::Quantity;
-use crate::value::command::wrappers::may_run_others;
+use crate::shell::may_run_others;
 use crate::value::path::Root;
 use crate::value::pattern::Parsed;
 use crate::value::pattern::email::EmailItem;

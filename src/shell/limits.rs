@@ -1,16 +1,12 @@
 //! The shell's grammar recurses and backtracks, so it only sees input that is within these bounds.
 
-use brush_parser::Token;
-
-use crate::value::Cause;
+use super::Cause;
 
 pub(super) const MAX_LENGTH: usize = 1 << 20;
 pub(super) const MAX_NESTING: usize = 8;
 const MAX_TOKENS: usize = 20_000;
 /// The grammar may read the inside of a `case` twice.
 pub(super) const MAX_CASE_NESTING: usize = 3;
-/// The tree of a `[[ ]]` grows a level with each `&&` and `||`.
-const MAX_LINKS: usize = 256;
 
 pub(super) const NO_PARSE: Cause = "the command does not parse as POSIX shell";
 pub(super) const TOO_COMPLEX: Cause = "the command is too long or too deeply nested to be checked";
@@ -47,14 +43,4 @@ impl Budget {
         self.depth -= 1;
         result
     }
-}
-
-/// Refuses the chains that nest without brackets. The lexer counts those with brackets.
-pub(super) fn check_shape(tokens: &[Token]) -> Result<(), Cause> {
-    let count = |tokens: &[Token], of: &[&str]| tokens.iter().filter(|token| of.contains(&token.to_str())).count();
-    let tests = tokens.iter().position(|token| token.to_str() == "[[").and_then(|first| tokens.get(first..));
-    let within = count(tokens, &["coproc"]) <= MAX_NESTING
-        && tokens.split(|token| token.to_str() != "!").all(|negations| negations.len() <= MAX_NESTING)
-        && count(tests.unwrap_or_default(), &["&&", "||"]) <= MAX_LINKS;
-    if within { Ok(()) } else { Err(TOO_COMPLEX) }
 }

@@ -1,19 +1,23 @@
 //! A program's arguments, read as `getopt` would.
 
-use crate::value::command::Word;
-pub(super) use crate::value::command::wrappers::among;
+use super::Word;
+
+/// Whether `name` is one of the words of `names`.
+pub(crate) fn among(names: &str, name: &str) -> bool {
+    names.split(' ').any(|known| known == name)
+}
 
 /// Arguments, sorted into options and the rest.
 #[derive(Default)]
-pub struct Options {
+pub(crate) struct Options {
     /// Each as `-x` or `--name`, with its value if it has one.
-    pub given: Vec<(String, Option<Word>)>,
-    pub positional: Vec<Word>,
+    pub(crate) given: Vec<(String, Option<Word>)>,
+    pub(crate) positional: Vec<Word>,
 }
 
 impl Options {
     /// `valued` lists the options that take a value.
-    pub fn read(args: &[Word], valued: &str) -> Options {
+    pub(crate) fn read(args: &[Word], valued: &str) -> Options {
         let (mut options, mut args) = (Options::default(), args.iter());
         while let Some(arg) = args.next() {
             let text = arg.prefix();
@@ -45,11 +49,11 @@ impl Options {
         options
     }
 
-    pub fn has(&self, names: &str) -> bool {
+    pub(crate) fn has(&self, names: &str) -> bool {
         self.given.iter().any(|(name, _)| among(names, name))
     }
 
-    pub fn values<'a>(&'a self, names: &'a str) -> impl Iterator<Item = &'a Word> {
+    pub(crate) fn values<'a>(&'a self, names: &'a str) -> impl Iterator<Item = &'a Word> {
         self.given.iter().filter(|(name, _)| among(names, name)).filter_map(|(_, value)| value.as_ref())
     }
 }

@@ -2,22 +2,23 @@
 
 use std::sync::Arc;
 
-use brush_parser::ParserOptions;
 use brush_parser::ast::{
     self, AndOr, CommandPrefixOrSuffixItem as Item, CompoundCommand, ExtendedTestExpr, IoFileRedirectKind,
     IoFileRedirectTarget, IoRedirect,
 };
+use brush_parser::{ParserOptions, Token};
 
+use super::Cause;
 use super::lexer::{Tokens, tokenize};
-use super::limits::{Budget, NO_PARSE, check_shape};
+use super::limits::{Budget, MAX_NESTING, NO_PARSE, TOO_COMPLEX};
 use super::{Flow, Simple, Word};
 use crate::model::text::is_digits;
-use crate::value::Cause;
 
 /// What a process substitution turns into.
 const PIPE: &str = "/dev/fd/63";
+/// The tree of a `[[ ]]` grows a level with each `&&` and `||`.
+const MAX_LINKS: usize = 256;
 
-/// Every simple command that `text` may run, those in substitutions, branches and function bodies included.
 pub(super) fn simple_commands(text: &str, budget: &mut Budget) -> Result<Vec<Simple>, Cause> {
     // A carriage return ends a line in some shells and is part of a word in others. At the very end it adds nothing.
     let text = text.trim_end_matches(['\r', '\n']);
@@ -37,28 +38,38 @@ pub(super) fn substitution<'a>(text: &'a str, budget: &mut Budget) -> Result<(Ve
 fn parse(tokens: Tokens, budget: &mut Budget) -> Result<Vec<Simple>, Cause> {
     check_shape(&tokens.tokens)?;
     let program = brush_parser::parse_tokens(&tokens.tokens, &ParserOptions::default()).map_err(|_| NO_PARSE)?;
-    let mut walk = Walk { tokens: &tokens, parts: Vec::new(), budget, flow: Flow::default() };
+    let mut walk = Flattener { tokens: &tokens, parts: Vec::new(), budget, flow: Flow::default() };
     program.complete_commands.iter().try_for_each(|list| walk.sequence(list))?;
     let parts = walk.parts;
-    // The positions that a substitution's parts hold are those of its own list.
+    // A substitution's flow holds indexes into its own list, which mean nothing in this one.
     let substituted = tokens.parts.into_iter().map(|part| Simple { flow: Flow::default(), ..part });
     Ok(parts.into_iter().chain(substituted).collect())
 }
 
+/// Refuses the chains that nest without brackets. The lexer counts those with brackets.
+fn check_shape(tokens: &[Token]) -> Result<(), Cause> {
+    let count = |tokens: &[Token], of: &[&str]| tokens.iter().filter(|token| of.contains(&token.to_str())).count();
+    let tests = tokens.iter().position(|token| token.to_str() == "[[").and_then(|first| tokens.get(first..));
+    let within = count(tokens, &["coproc"]) <= MAX_NESTING
+        && tokens.split(|token| token.to_str() != "!").all(|negations| negations.len() <= MAX_NESTING)
+        && count(tests.unwrap_or_default(), &["&&", "||"]) <= MAX_LINKS;
+    if within { Ok(()) } else { Err(TOO_COMPLEX) }
+}
+
 impl Simple {
     /// Something that changes the shell's state and runs no program. No ordinary pattern lists it.
-    pub(super) fn effect(text: &str) -> Simple {
+    pub(super) fn state_change(text: &str) -> Simple {
         Simple { text: text.to_owned(), words: [Word::plain("=")].into(), assignments: 1, ..Simple::default() }
     }
 
-    /// Adds something that may run anything.
-    pub(super) fn doubt(parts: &mut Vec<Simple>) {
+    /// Adds a command that may be any program, for syntax that shells read differently.
+    pub(super) fn push_unknown(parts: &mut Vec<Simple>) {
         if parts.last().is_none_or(|last| *last.words != [Word::UNKNOWN]) {
             parts.push(Simple { text: "$_".to_owned(), words: [Word::UNKNOWN].into(), ..Simple::default() });
         }
     }
 
-    fn write_down(&mut self, source: &str) {
+    fn push_source(&mut self, source: &str) {
         if !self.text.is_empty() {
             self.text.push(' ');
         }
@@ -66,7 +77,7 @@ impl Simple {
     }
 }
 
-struct Walk<'a> {
+struct Flattener<'a> {
     tokens: &'a Tokens<'a>,
     parts: Vec<Simple>,
     budget: &'a mut Budget,
@@ -74,7 +85,7 @@ struct Walk<'a> {
     flow: Flow,
 }
 
-impl Walk<'_> {
+impl Flattener<'_> {
     /// A list that may not run, or runs in a shell of its own.
     fn list(&mut self, list: &ast::CompoundList) -> Result<(), Cause> {
         let outer = self.flow.clone();
@@ -128,7 +139,7 @@ impl Walk<'_> {
             ast::Command::Simple(simple) => return self.simple(simple),
             ast::Command::Compound(compound, redirects) => self.compound(compound).map(|()| redirects)?,
             ast::Command::Function(ast::FunctionDefinition { fname, body }) => {
-                self.parts.push(Simple::effect(&format!("{}()", self.tokens.word(fname).0)));
+                self.parts.push(Simple::state_change(&format!("{}()", self.tokens.word(fname).0)));
                 self.compound(&body.0).map(|()| &body.1)?
             }
             ast::Command::ExtendedTest(test, redirects) => {
@@ -152,7 +163,7 @@ impl Walk<'_> {
             CompoundCommand::BraceGroup(group) => self.list(&group.list),
             CompoundCommand::Subshell(subshell) => self.list(&subshell.list),
             CompoundCommand::Coprocess(coprocess) => {
-                self.parts.push(Simple::effect("coproc"));
+                self.parts.push(Simple::state_change("coproc"));
                 self.command(&coprocess.body)
             }
             // The lexer has read the expressions.
@@ -162,7 +173,7 @@ impl Walk<'_> {
                 // The loop assigns its variable, and those that steer programs, such as PATH, are in upper case.
                 let name = self.tokens.after(&clause.loc);
                 if name.contains(char::is_uppercase) || name == "path" || name.ends_with("_proxy") {
-                    self.parts.push(Simple::effect(&format!("{name}=")));
+                    self.parts.push(Simple::state_change(&format!("{name}=")));
                 }
                 let values = match &clause.values {
                     Some(words) => words.iter().flat_map(|word| self.tokens.word(word).1.into_arguments()).collect(),
@@ -201,7 +212,7 @@ impl Walk<'_> {
         let (mut part, mut words) = (Simple { flow: self.flow.clone(), ..Simple::default() }, Vec::new());
         for item in command.prefix.iter().flat_map(|prefix| &prefix.0) {
             if let Item::AssignmentWord(_, word) = item {
-                part.write_down(self.tokens.word(word).0);
+                part.push_source(self.tokens.word(word).0);
                 words.push(self.single(word));
             } else {
                 self.item(item, &mut part, &mut words)?;
@@ -224,7 +235,7 @@ impl Walk<'_> {
             Item::IoRedirect(redirect) => self.redirect(redirect, part)?,
             Item::Word(word) | Item::AssignmentWord(_, word) => words.extend(self.arguments(word, part)?),
             Item::ProcessSubstitution(_, subshell) => {
-                part.write_down(PIPE);
+                part.push_source(PIPE);
                 words.push(Word::plain(PIPE));
                 self.list(&subshell.list)?;
             }
@@ -255,7 +266,7 @@ impl Walk<'_> {
         if self.single(target).literal().is_some_and(is_harmless) {
             return Ok(());
         }
-        part.write_down(if reads { "<" } else { ">" });
+        part.push_source(if reads { "<" } else { ">" });
         for word in self.arguments(target, part)? {
             if reads && !may_be_socket(&word) { part.reads.push(word) } else { part.writes.push(word) }
         }
@@ -268,7 +279,7 @@ impl Walk<'_> {
 
     fn arguments(&mut self, word: &ast::Word, part: &mut Simple) -> Result<Vec<Word>, Cause> {
         let (source, word) = self.tokens.word(word);
-        part.write_down(source);
+        part.push_source(source);
         let words = word.into_arguments();
         self.budget.spend(words.len().saturating_sub(1) * source.len())?;
         Ok(words)

@@ -2,7 +2,6 @@
 
 mod interpreters;
 mod listings;
-mod options;
 mod programs;
 mod transfers;
 mod variables;
@@ -12,11 +11,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::programs::{Operand, Usage};
-use super::call::object;
-use super::places::{Access, Files, resolve, tidy};
+use super::{Access, Files, object, resolve, tidy};
 use crate::model::Json;
+use crate::shell::{Run, Simple, Word};
 use crate::value::Command;
-use crate::value::command::{Run, Simple, Word};
 
 /// Past these, what is left counts as unknown.
 const MAX_FOLDERS: usize = 32;
@@ -31,7 +29,7 @@ const USER_FOLDERS: [&str; 2] = [".cargo/bin", ".local/bin"];
 /// The folders that a part may run in. `None` is one that cannot be known.
 type Folders = BTreeSet<Option<PathBuf>>;
 
-struct Survey<'a, 'p> {
+struct Analysis<'a, 'p> {
     files: &'a mut Files<'p>,
     runs: Vec<Json>,
     sets: BTreeSet<String>,
@@ -45,22 +43,22 @@ struct Survey<'a, 'p> {
 }
 
 /// Notes the command's files in `files`, and gives the other fields of its `resource`.
-pub fn survey(command: &str, files: &mut Files) -> Vec<(&'static str, Json)> {
+pub fn analyze(command: &str, files: &mut Files) -> Vec<(&'static str, Json)> {
     let start = Folders::from([Some(files.places.cwd.clone())]);
     let (runs, sets, uses, urls, made) = Default::default();
-    let mut survey = Survey { files, runs, sets, uses, urls, made, depth: 0, parts: 0, bytes: 0 };
-    survey.script(command, &start);
+    let mut analysis = Analysis { files, runs, sets, uses, urls, made, depth: 0, parts: 0, bytes: 0 };
+    analysis.script(command, &start);
     let texts = |texts: BTreeSet<String>| Json::Array(texts.into_iter().map(Json::from).collect());
 
     vec![
-        ("runs", Json::Array(survey.runs)),
-        ("sets", texts(survey.sets)),
-        ("uses", texts(survey.uses)),
-        ("urls", texts(survey.urls)),
+        ("runs", Json::Array(analysis.runs)),
+        ("sets", texts(analysis.sets)),
+        ("uses", texts(analysis.uses)),
+        ("urls", texts(analysis.urls)),
     ]
 }
 
-impl Survey<'_, '_> {
+impl Analysis<'_, '_> {
     fn script(&mut self, text: &str, start: &Folders) {
         let Some(command) = Command::parse(text).ok().filter(|_| self.depth < MAX_DEPTH) else {
             return self.anything();

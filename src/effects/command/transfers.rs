@@ -1,10 +1,11 @@
 //! Where `curl` and `wget` connect, and whether they send anything.
 
-use super::options::{Options, among};
 use super::programs::{Operand, Usage};
-use crate::door::hook::places::{Access, MAX_PATH};
+use crate::effects::Access;
+use crate::effects::paths::MAX_PATH;
+use crate::shell::Word;
+use crate::shell::{Options, among};
 use crate::value::Type;
-use crate::value::command::Word;
 
 /// A program's options: those with no value, and those whose value is harmless, is sent, or is a file to write.
 struct Manual {

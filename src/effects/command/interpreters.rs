@@ -1,10 +1,10 @@
 //! Shells and other interpreters: the code that they are given, and the files that it names.
 
 use super::line;
-use super::options::{Options, among};
 use super::programs::Usage;
-use crate::door::hook::places::Access::Write;
-use crate::value::command::Word;
+use crate::effects::Access::Write;
+use crate::shell::Word;
+use crate::shell::{Options, among};
 
 impl Usage {
     pub(super) fn shell(&mut self, args: &[Word], input: &[Word]) {

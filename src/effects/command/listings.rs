@@ -1,9 +1,9 @@
 //! The files that `find -exec` and `xargs` hand on.
 
-use super::options::{Options, among};
 use super::programs::{GREP_VALUED, Operand, RG_VALUED, rest, usage};
-use crate::door::hook::places::Access::List;
-use crate::value::command::{Simple, Word};
+use crate::effects::Access::List;
+use crate::shell::{Options, among};
+use crate::shell::{Simple, Word};
 
 /// The files that `find` with `args` stands on.
 pub fn below(args: &[Word]) -> Vec<Operand> {

@@ -1,51 +1,16 @@
 //! What a simple command runs in turn: `sudo x`, `xargs x`, `find -exec x`, `sh -c "x"` and their like.
 //!
-//! Only lists of what is forbidden look through these. Any program can start another, so they cannot be complete.
+//! Permitted patterns never look through these: any program can start another, so the search cannot be complete.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Cause;
 use super::limits::Budget;
-use super::{Simple, Word, syntax};
+use super::table::Entry;
+use super::{Role, Simple, Table, Word, among, parse_within};
 use crate::model::text::fold;
-use crate::value::Cause;
 
-/// Programs that run their remaining words: the name, its short and long options that take a value, and how many operands come first.
-const WRAPPERS: [(&str, &str, usize); 22] = [
-    ("sudo", "CDghpRrTtUu --user --group --chdir", 0),
-    ("doas", "Cu", 0),
-    ("pkexec", "", 0),
-    ("env", "aCPu --argv0 --chdir --unset", 0),
-    ("command", "", 0),
-    ("builtin", "", 0),
-    ("exec", "a", 0),
-    ("noglob", "", 0),
-    ("nohup", "", 0),
-    ("setsid", "", 0),
-    ("busybox", "", 0),
-    ("caffeinate", "tw", 0),
-    ("unbuffer", "", 0),
-    ("time", "fo --format --output", 0),
-    ("nice", "n --adjustment", 0),
-    ("ionice", "cn", 0),
-    ("stdbuf", "eio --error --input --output", 0),
-    ("xargs", "adEIJLnPs --arg-file --delimiter --max-args --max-procs --max-chars --process-slot-var", 0),
-    ("timeout", "ks --kill-after --signal", 1),
-    ("chroot", "", 1),
-    ("chrt", "", 1),
-    ("taskset", "", 1),
-];
-/// Programs that may run any of their later words, as a program or as a script.
-const RUNNERS: &str = "ssh su runuser watch flock parallel strace ltrace script nsenter unshare systemd-run fakeroot \
-    proxychains tmux screen trap alias npx bunx uvx cmd powershell pwsh wsl";
-/// Programs that do so after one of [`RUNNING_VERBS`].
-const LAUNCHERS: &str =
-    "docker podman kubectl uv poetry pipenv pipx conda npm pnpm yarn bun bundle hatch pdm mise direnv nix git";
-const RUNNING_VERBS: [&str; 7] = ["run", "exec", "dlx", "foreach", "--exec", "-x", "--command"];
-const SHELLS: &str = "sh bash zsh dash ksh ash fish csh tcsh";
-/// Programs whose inline code may start anything that it names.
-const INTERPRETERS: &str = "python node perl ruby php lua deno bun osascript";
-const AWKS: &str = "awk gawk mawk";
 const MAX_RUNS: usize = 512;
 
 /// A program, with its arguments, that a simple command runs.
@@ -64,7 +29,7 @@ impl Run {
         self.words.get(self.range.clone()).unwrap_or_default()
     }
 
-    pub(super) fn script_part(&self) -> Option<&Simple> {
+    pub(crate) fn script_part(&self) -> Option<&Simple> {
         self.part.as_deref()
     }
 }
@@ -82,37 +47,26 @@ impl Word {
     }
 }
 
-pub(super) fn runs(part: &Simple) -> Vec<Run> {
+pub(super) fn find(part: &Simple) -> Vec<Run> {
     let mut search = Search { runs: Vec::new() };
     let mut budget = Budget::of(part.text.len() + part.input.iter().map(|word| word.spelled().len()).sum::<usize>());
     if search.follow(&part.words, part.assignments, true, &part.input, &mut budget).is_err() {
-        search.anything();
+        search.push_unknown();
     }
     search.runs
 }
 
 /// Whether a forbidden list looks inside the arguments of `program`.
 pub(crate) fn may_run_others(program: &str) -> bool {
-    WRAPPERS.iter().any(|(name, ..)| *name == program)
-        || [RUNNERS, LAUNCHERS, SHELLS, AWKS, "eval source . find"].iter().any(|names| among(names, program))
-        || is_interpreter(program)
-}
-
-fn is_interpreter(program: &str) -> bool {
-    among(INTERPRETERS, program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+    among("eval source . find", program) || Table::built_in().entries(program).any(|entry| entry.role.is_some())
 }
 
 struct Search {
     runs: Vec<Run>,
 }
 
-/// Whether `name` is one of the words of `names`.
-pub(crate) fn among(names: &str, name: &str) -> bool {
-    names.split(' ').any(|known| known == name)
-}
-
 impl Search {
-    fn anything(&mut self) {
+    fn push_unknown(&mut self) {
         self.runs.push(Run { words: [Word::UNKNOWN].into(), range: 0..1, sure: false, part: None });
     }
 
@@ -136,36 +90,28 @@ impl Search {
             return Ok(());
         }
         let has = |options: &[&str]| args.iter().any(|arg| options.contains(&arg.prefix()));
+        let entry = Table::built_in().role(name, args);
         budget.nested(|budget| {
-            if let Some((_, valued, operands)) = WRAPPERS.iter().find(|(known, ..)| *known == name) {
-                self.unwrap(name, args, (valued, *operands), sure, input, budget)
-            } else if among(SHELLS, name) {
-                self.shell(args, sure, input, budget)
-            } else if name == "eval" {
-                self.script(args, sure, budget)
-            } else if matches!(name, "source" | ".") && !args.is_empty() {
-                self.script_file(args.first(), sure, input, budget)
-            } else if name == "find" {
-                self.find(args, sure, budget)
-            } else if name == "git" && args.iter().any(|arg| fold(arg.prefix()).starts_with("alias.")) {
-                self.anything();
-                Ok(())
-            } else if among(RUNNERS, name) || (among(LAUNCHERS, name) && has(&RUNNING_VERBS)) {
+            match (name, entry.and_then(|entry| Some((entry.role?, entry)))) {
+                ("eval", _) => self.script(args, sure, budget)?,
+                ("source" | ".", _) if !args.is_empty() => self.script_file(args.first(), sure, input, budget)?,
+                ("find", _) => self.find(args, sure, budget)?,
+                ("git", _) if args.iter().any(|arg| fold(arg.prefix()).starts_with("alias.")) => self.push_unknown(),
+                (_, Some((Role::Wrapper, entry))) => self.unwrap(name, args, entry, sure, input, budget)?,
+                (_, Some((Role::Shell, _))) => self.shell(args, sure, input, budget)?,
                 // A guess does not guess again: the first one has tried every later word.
-                if sure { self.guess(args, input, budget) } else { Ok(()) }
-            } else if is_interpreter(name) {
-                let inline = has(&["-c", "-e", "-E", "-p", "-r", "--eval", "eval"]);
-                self.code(if inline { args } else { input });
-                if input.is_empty() && args.iter().all(|arg| arg.literal() == Some("-")) {
-                    self.anything();
+                (_, Some((Role::RunsAny, _))) if sure => self.guess(args, input, budget)?,
+                (_, Some((Role::Interpreter, _))) => {
+                    let inline = has(&["-c", "-e", "-E", "-p", "-r", "--eval", "eval"]);
+                    self.code(if inline { args } else { input });
+                    if input.is_empty() && args.iter().all(|arg| arg.literal() == Some("-")) {
+                        self.push_unknown();
+                    }
                 }
-                Ok(())
-            } else {
-                if among(AWKS, name) && args.iter().any(|arg| arg.spelled().contains("system")) {
-                    self.code(args);
-                }
-                Ok(())
+                (_, Some((Role::Awk, _))) if args.iter().any(|arg| arg.spelled().contains("system")) => self.code(args),
+                _ => {}
             }
+            Ok(())
         })
     }
 
@@ -173,12 +119,13 @@ impl Search {
         &mut self,
         name: &str,
         args: &[Word],
-        (valued, mut operands): (&str, usize),
+        entry: &Entry,
         sure: bool,
         input: &[Word],
         budget: &mut Budget,
     ) -> Result<(), Cause> {
-        let (valued, long_valued) = valued.split_once(' ').unwrap_or((valued, ""));
+        let mut operands = entry.skip;
+        let takes_value = |letter: char| entry.valued().any(|option| option.len() == 2 && option.ends_with(letter));
         let mut rest = args;
         let mut placeholder = None;
         while let Some((word, mut after)) = rest.split_first() {
@@ -193,10 +140,10 @@ impl Search {
                 self.guess(rest, input, budget)?;
             }
             if let Some(letters) = text.strip_prefix('-') {
-                let value = letters.find(|c| valued.contains(c)).filter(|_| !letters.starts_with('-'));
+                let value = letters.find(takes_value).filter(|_| !letters.starts_with('-'));
                 let mut value = value.and_then(|at| letters.get(at + 1..));
                 // A long option may be cut short.
-                if value == Some("") || (long && long_valued.split(' ').any(|option| option.starts_with(text))) {
+                if value == Some("") || (long && entry.valued().any(|option| option.starts_with(text))) {
                     value = after.first().map(Word::prefix);
                     after = after.get(1..).unwrap_or_default();
                 }
@@ -254,16 +201,16 @@ impl Search {
             return Ok(());
         }
         if input.is_empty() || file.is_some() {
-            self.anything();
+            self.push_unknown();
         }
         input.chunks(1).try_for_each(|script| self.script(script, sure, budget))
     }
 
     fn script(&mut self, words: &[Word], sure: bool, budget: &mut Budget) -> Result<(), Cause> {
         let text = words.iter().map(Word::spelled).collect::<Vec<_>>().join(" ");
-        let parts = syntax::simple_commands(&text, budget);
+        let parts = parse_within(&text, budget);
         if (sure && parts.is_err()) || words.iter().any(Word::has_expansion) {
-            self.anything();
+            self.push_unknown();
         }
         if parts.is_err() {
             self.code(words);
@@ -306,7 +253,7 @@ impl Search {
     /// Code in another language may start any program that it names, with the words that follow.
     fn code(&mut self, code: &[Word]) {
         if code.iter().any(Word::has_expansion) {
-            self.anything();
+            self.push_unknown();
         }
         let separates = |c: char| c.is_whitespace() || "\"'`,;()[]{}".contains(c);
         for piece in code.iter().flat_map(Word::pieces) {

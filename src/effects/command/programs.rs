@@ -1,21 +1,12 @@
 //! Which of a program's arguments are files, and what it does to them. A program that is not listed may change any.
 
 use super::listings::below;
-use super::options::{Options, among};
 use super::{line, transfers};
-use crate::door::hook::places::Access::{self, List, Read, Replace, Write};
-use crate::door::hook::places::{MAX_PATH, alternatives};
-use crate::value::command::Word;
+use crate::effects::Access::{self, List, Read, Replace, Write};
+use crate::effects::paths::{MAX_PATH, alternatives};
+use crate::shell::Word;
+use crate::shell::{FileUse, Options, Role, Table, among};
 
-/// They open no file, or show only names, sizes and hashes. What a wrapper runs is looked at on its own.
-const SHOW_NO_CONTENT: &str = "echo printf true false : test [ [[ pwd which type command whoami id hostname uname \
-    sleep basename dirname realpath readlink seq expr tr cd pushd popd set unset exit return wait read break continue \
-    ls stat df cksum md5sum sha1sum sha256sum shasum ps pgrep lsof kill nproc printenv \
-    env timeout time nice nohup stdbuf xargs";
-const READERS: &str =
-    "cat bat head tail less more nl tac rev diff cmp comm od hexdump strings column paste join fold zcat cloc tokei";
-const SHELLS: &str = "sh bash zsh dash";
-const INTERPRETERS: &str = "python node tsx ts-node ruby perl php";
 /// Each runs the rest of its words in the project's environment.
 const LAUNCHERS: [[&str; 2]; 7] = [
     ["uv", "run"],
@@ -78,8 +69,8 @@ impl Operand {
 
     /// The files with each of `names` below each of `folders`; any file, if the pairs are too many.
     pub fn below(folders: &[Word], names: &[Option<String>], access: Access) -> Vec<Operand> {
-        const MOST: usize = 1024;
-        if folders.len() * names.len() > MOST || names.iter().flatten().any(|name| name.len() > MAX_PATH) {
+        const MAX_PAIRS: usize = 1024;
+        if folders.len() * names.len() > MAX_PAIRS || names.iter().flatten().any(|name| name.len() > MAX_PATH) {
             return vec![Operand::new(&Word::UNKNOWN, access)];
         }
         let pairs = folders.iter().flat_map(|folder| names.iter().map(move |name| (folder, name)));
@@ -119,6 +110,8 @@ pub fn usage(program: &Word, args: &[Word], input: &[Word]) -> Usage {
     let args = args.as_slice();
     let mut usage = Usage { shown: [&[program], args].concat(), ..Usage::default() };
     let first = args.first().and_then(Word::literal).unwrap_or_default();
+    let table = Table::built_in();
+    let (files, role) = (table.file_use(name), table.role(name, args).and_then(|entry| entry.role));
     match name {
         // Their errors repeat the lines of a file that they are told to take names or dates from.
         "file" | "date" | "wc" | "du" => {
@@ -128,8 +121,10 @@ pub fn usage(program: &Word, args: &[Word], input: &[Word]) -> Usage {
                 Read,
             );
         }
-        _ if among(SHOW_NO_CONTENT, name) => {}
-        _ if among(READERS, name) => usage.add(&args.iter().flat_map(Word::operands).collect::<Vec<_>>(), Read),
+        _ if files == Some(FileUse::None) => {}
+        _ if files == Some(FileUse::Reads) => {
+            usage.add(&args.iter().flat_map(Word::operands).collect::<Vec<_>>(), Read)
+        }
         "cut" => usage.add(&Options::read(args, "-d -f -c -b --delimiter").positional, Read),
         "sort" | "base64" | "tree" => {
             let options = Options::read(args, if name == "sort" { "-o -t -k --output" } else { "-o --output" });
@@ -144,16 +139,15 @@ pub fn usage(program: &Word, args: &[Word], input: &[Word]) -> Usage {
         "grep" | "egrep" | "fgrep" | "rg" | "ag" => usage.search(name, args),
         "sed" | "awk" | "gawk" | "jq" | "yq" => usage.filter(name, args),
         "cp" | "mv" => usage.copy(name, args),
-        "rm" | "rmdir" | "unlink" | "ln" | "chmod" | "chown" => usage.add(&Options::read(args, "").positional, Replace),
-        "mkdir" | "touch" | "tee" => usage.add(&Options::read(args, "").positional, Write),
+        _ if files == Some(FileUse::Removes) => usage.add(&Options::read(args, "").positional, Replace),
+        _ if files == Some(FileUse::Writes) => usage.add(&Options::read(args, "").positional, Write),
         "find" => usage.find(args),
-        "fd" => {}
         "git" => usage.git(args),
         "curl" | "wget" => transfers::read(name, args, &mut usage),
         "gatewright" if among("check test prove", first) => usage.add(rest(args), Read),
         "eval" => usage.script = Some("${_}".into()),
-        _ if among(SHELLS, name) => usage.shell(args, input),
-        _ if among(INTERPRETERS, name) => usage.interpret(name, args, input),
+        _ if role == Some(Role::Shell) => usage.shell(args, input),
+        _ if role == Some(Role::Interpreter) && !among("bun deno", name) => usage.interpret(name, args, input),
         "npx" if among("tsx ts-node", first) => return self::usage(&Word::plain(first), rest(args), input),
         _ if LAUNCHERS.contains(&[name, first])
             && args.get(1).and_then(Word::literal).is_some_and(|name| among("python python3", name))

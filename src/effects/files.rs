@@ -1,50 +1,18 @@
-//! Where a path really leads, and whose place that is.
+//! The files that one call reads and writes.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::ensure;
-use glob::{MatchOptions, Pattern};
-use serde::{Deserialize, Serialize};
-
-use super::Setup;
-use super::call::object;
+use super::paths::{own_name, resolve, tidy, wildcard, within};
+use super::{Places, object};
 use crate::model::Json;
 use crate::value::Type;
 
-/// As in Linux, a longer chain of links is a loop.
-const MAX_LINKS: usize = 40;
 /// Past this many files in one call, the rest are not looked at, and count as unknown.
 const MAX_FILES: usize = 4096;
 /// Likewise for the entries of folders that one call's wildcards are tried on.
 const MAX_ENTRIES: usize = 100_000;
-/// Likewise for a path with more bytes than a system call takes.
-pub const MAX_PATH: usize = 4096;
 const UNKNOWN: (&str, &str) = ("/?", "unknown");
-const SETTINGS: [&str; 2] = ["settings.json", "settings.local.json"];
-const MANAGED: [&str; 3] =
-    ["/etc/claude-code", "/Library/Application Support/ClaudeCode", r"C:\Program Files\ClaudeCode"];
-
-/// What Claude Code's environment says. The agent's shell cannot change it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Surroundings {
-    /// The folder that Claude Code was started in.
-    pub project: Option<PathBuf>,
-    /// The user's home folder.
-    pub home: Option<PathBuf>,
-    /// The folder of the user's Claude Code settings.
-    pub config: Option<PathBuf>,
-}
-
-impl Surroundings {
-    /// Those of this process.
-    pub fn current() -> Surroundings {
-        let folder = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let home = std::env::home_dir();
-        let config = folder("CLAUDE_CONFIG_DIR").or_else(|| Some(home.as_ref()?.join(".claude")));
-        Surroundings { project: folder("CLAUDE_PROJECT_DIR"), home, config }
-    }
-}
 
 /// What a call does to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,56 +25,6 @@ pub enum Access {
     Remove,
     /// Removes, moves or replaces it, with all that is below it.
     Replace,
-}
-
-/// The folders that matter to one call, with their links resolved.
-pub struct Places {
-    pub workspace: PathBuf,
-    pub cwd: PathBuf,
-    pub home: Option<PathBuf>,
-    /// Each holds the gate's keys or tokens.
-    state: Vec<PathBuf>,
-    /// Each can switch the gate off or change its answers. They are not resolved until a call writes.
-    setup: Vec<PathBuf>,
-}
-
-impl Places {
-    pub fn new(setup: &Setup, around: &Surroundings, workspace: &Path, cwd: Option<&Path>) -> anyhow::Result<Places> {
-        let cwd = cwd.unwrap_or(workspace);
-        ensure!(workspace.is_absolute() && cwd.is_absolute(), "the workspace and `cwd` must be absolute paths");
-        let real = |path: &Path| resolve(path).unwrap_or_else(|| path.to_owned());
-        let folders = around.config.iter().cloned().chain([workspace.join(".claude")]);
-        let settings = folders.flat_map(|folder| SETTINGS.map(|name| folder.join(name)));
-        let managed = MANAGED.iter().map(PathBuf::from).filter(|folder| folder.is_absolute());
-        Ok(Places {
-            workspace: real(workspace),
-            cwd: real(cwd),
-            home: around.home.as_deref().map(real),
-            state: [&setup.state].into_iter().chain(&setup.token_files).map(|path| real(path)).collect(),
-            setup: settings
-                .chain(managed)
-                .chain([&setup.policy].into_iter().chain(&setup.own_files).cloned())
-                .collect(),
-        })
-    }
-
-    /// The file that a file tool reaches by `path`. Those tools take `..` away before they follow links.
-    pub fn real(&self, path: &str) -> Option<PathBuf> {
-        resolve(&tidy(&self.absolute(Some(&self.cwd), path)?))
-    }
-
-    /// `path` from `cwd`, if it is known where it starts and it is not too long.
-    pub fn absolute(&self, cwd: Option<&Path>, path: &str) -> Option<PathBuf> {
-        let (base, rest) = match path.strip_prefix('~') {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => {
-                (self.home.as_deref()?, rest.trim_start_matches('/'))
-            }
-            Some(_) => return None,
-            None if Path::new(path).is_absolute() => (Path::new(""), path),
-            None => (cwd?, path),
-        };
-        (base.as_os_str().len() + rest.len() <= MAX_PATH).then(|| base.join(rest))
-    }
 }
 
 /// The files that one call reads and writes, each with its place.
@@ -312,109 +230,4 @@ impl<'a> Files<'a> {
             "outside"
         }
     }
-}
-
-/// Ignores case, as some file systems do.
-fn within(path: &Path, folder: &Path) -> bool {
-    let mut parts = path.iter();
-    folder.iter().all(|wanted| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(wanted)))
-}
-
-/// Tests names against a pattern whose only wildcards are `*` and `?`.
-fn wildcard(pattern: &str, hides_dots: bool) -> impl Fn(&str) -> bool + use<> {
-    let pieces = pattern.split('*').enumerate().filter(|(at, piece)| *at == 0 || !piece.is_empty());
-    let escaped = pieces.map(|(_, piece)| Pattern::escape(piece).replace("[?]", "?")).collect::<Vec<_>>().join("*");
-    let pattern = Pattern::new(&(escaped + if pattern.ends_with('*') { "*" } else { "" }));
-    let options = MatchOptions {
-        case_sensitive: false,
-        require_literal_separator: false,
-        require_literal_leading_dot: hides_dots,
-    };
-    move |name| pattern.as_ref().map_or(true, |pattern| pattern.matches_with(name, options))
-}
-
-/// The globs that a search's filter stands for. A class, or braces too many to spell out, may match anything.
-pub fn alternatives(filter: &str) -> Vec<String> {
-    const MOST: usize = 256;
-    let (mut open, mut done) = (vec![filter.to_owned()], Vec::new());
-    while let Some(glob) = open.pop() {
-        if open.len() + done.len() > MOST || glob.len() > 4 * MOST {
-            return vec!["*".into(), ".*".into()];
-        }
-        match glob.split_once('}').and_then(|(head, tail)| Some((head.rsplit_once('{')?, tail))) {
-            Some(((start, choices), tail)) => {
-                open.extend(choices.split(',').map(|choice| [start, choice, tail].concat()))
-            }
-            None => done.extend(glob.split([' ', ',']).filter(|name| !name.is_empty() && !name.starts_with('!')).map(
-                |name| {
-                    let class = name.split_once('[').zip(name.rsplit_once(']'));
-                    class.map_or_else(|| name.to_owned(), |((start, _), (_, end))| [start, "*", end].concat())
-                },
-            )),
-        }
-    }
-    done
-}
-
-/// `path` with its folder resolved, but not its last name.
-fn own_name(path: &Path) -> Option<PathBuf> {
-    Some(resolve(path.parent()?)?.join(path.file_name()?))
-}
-
-/// Takes `.` and `..` away without looking at the disk.
-pub fn tidy(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut tidy, part| {
-        match part {
-            Component::ParentDir => drop(tidy.pop()),
-            _ => tidy.push(part),
-        }
-        tidy
-    })
-}
-
-/// Follows the links of an absolute path, dangling ones too, as far as it exists. `None` for a loop.
-pub fn resolve(path: &Path) -> Option<PathBuf> {
-    /// `missing` is how many of the last names of `real` do not exist.
-    fn follow(path: &Path, real: &mut PathBuf, links: &mut usize, missing: &mut usize) -> Option<()> {
-        for part in path.components() {
-            match part {
-                Component::CurDir => continue,
-                // That folder is a link into `/proc`.
-                Component::ParentDir if real.starts_with("/dev/fd") => return None,
-                Component::ParentDir => {
-                    real.pop();
-                    *missing = missing.saturating_sub(1);
-                    continue;
-                }
-                _ => real.push(part),
-            }
-            if *missing > 0 {
-                *missing += 1;
-                continue;
-            }
-            // The links there speak of this process, not of the agent's.
-            let ours = ["/proc", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"]
-                .iter()
-                .any(|ours| real.starts_with(ours));
-            // Another process's open files may be any, the gate's store among them.
-            let theirs = ["fd", "map_files"].iter().any(|name| real.ends_with(name))
-                && real.starts_with("/proc")
-                && !real.starts_with("/proc/self");
-            if theirs || (ours && (real.ends_with("root") || real.ends_with("cwd"))) {
-                return None;
-            }
-            match (!ours && matches!(part, Component::Normal(_))).then(|| real.read_link()) {
-                Some(Ok(target)) => {
-                    *links = links.checked_sub(1)?;
-                    real.pop();
-                    follow(dunce::simplified(&target), real, links, missing)?;
-                }
-                Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound => *missing = 1,
-                _ => {}
-            }
-        }
-        Some(())
-    }
-    let mut real = PathBuf::new();
-    follow(path, &mut real, &mut { MAX_LINKS }, &mut 0).map(|()| real)
 }

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use regex::{Captures, Regex};
 
-use crate::door::hook::places::Places;
+use crate::effects::Places;
+use crate::shell::{Simple, Word, is_name_char};
 use crate::value::Command;
-use crate::value::command::{Simple, Word};
 
 /// A part with more combinations of values than this keeps its variables.
 const MAX_SPELLINGS: usize = 64;
@@ -32,13 +32,11 @@ fn name<'t>(expansion: &Captures<'t>) -> &'t str {
 
 /// The variables that `text` may expand.
 pub fn used(text: &str) -> impl Iterator<Item = &str> {
-    let names =
-        text.split('$').skip(1).filter_map(|rest| rest.trim_start_matches('{').split(|c: char| !is_name(c)).next());
+    let names = text
+        .split('$')
+        .skip(1)
+        .filter_map(|rest| rest.trim_start_matches('{').split(|c: char| !is_name_char(c)).next());
     names.filter(|name| !name.is_empty())
-}
-
-fn is_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
 }
 
 fn sets_unseen(words: &[Word]) -> bool {
@@ -50,7 +48,7 @@ fn sets_unseen(words: &[Word]) -> bool {
 
 /// The variables that `part` sets, with their values.
 pub fn assigned(part: &Simple) -> impl Iterator<Item = (String, Option<Word>)> {
-    let leading = part.words.iter().take(part.words.len() - part.invocation().len());
+    let leading = part.assignments().iter();
     let runs = part.runs().iter().filter_map(|run| run.words().split_first());
     let exporters =
         runs.filter(|(program, _)| program.program().literal().is_some_and(|name| EXPORTERS.contains(&name)));
@@ -58,10 +56,10 @@ pub fn assigned(part: &Simple) -> impl Iterator<Item = (String, Option<Word>)> {
         .flat_map(|(_, args)| args)
         .filter(|word| word.prefix().contains('=') && !word.prefix().starts_with('-'));
     let setters = part.runs().iter().map(|run| run.words()).filter(|words| sets_unseen(words));
-    let named = setters.flat_map(|words| words.iter().skip(1)).filter(|word| word.prefix().starts_with(is_name));
+    let named = setters.flat_map(|words| words.iter().skip(1)).filter(|word| word.prefix().starts_with(is_name_char));
     leading.chain(exported).chain(named).map(|word| {
         let text = if word.literal() == Some("=") { part.text.as_str() } else { word.prefix() };
-        let name = text.split(|c| !is_name(c)).next().unwrap_or_default();
+        let name = text.split(|c| !is_name_char(c)).next().unwrap_or_default();
         (name.to_owned(), word.strip_prefix(&format!("{name}=")))
     })
 }
@@ -178,7 +176,8 @@ impl<'a> Scope<'a> {
             }
             _ => return None,
         };
-        let plain = |text: &String| !text.is_empty() && text.chars().all(|c| is_name(c) || "-./:@%+,=~*?".contains(c));
+        let plain =
+            |text: &String| !text.is_empty() && text.chars().all(|c| is_name_char(c) || "-./:@%+,=~*?".contains(c));
         words.iter().map(|word| Some(word.spelled().into_owned()).filter(plain)).collect()
     }
 }

@@ -1,68 +1,68 @@
 //! Reading one word: its quotes, escapes and expansions.
 
+use super::Cause;
 use super::limits::{Budget, NO_PARSE};
-use super::word::{CLOSE, COMMA, NUMBER, OPEN, QUESTION, STAR, TEXT, WORDS};
-use super::{Simple, Word, syntax};
-use crate::value::Cause;
+use super::word::{CLOSE, COMMA, NUMBER, OPEN, QUESTION, STAR, TEXT, WORDS, is_name_char};
+use super::{Simple, Word, grammar};
 
 /// Reads text as the shell would, and adds to `parts` the commands that its substitutions run.
-pub(super) struct Reader<'a, 'b> {
+pub(super) struct WordParser<'a, 'b> {
     rest: &'a str,
     word: String,
     parts: &'b mut Vec<Simple>,
     budget: &'b mut Budget,
 }
 
-impl<'a, 'b> Reader<'a, 'b> {
+impl<'a, 'b> WordParser<'a, 'b> {
     /// The word that begins `text`, and what follows it.
     pub(super) fn word(
         text: &'a str,
         parts: &'b mut Vec<Simple>,
         budget: &'b mut Budget,
     ) -> Result<(Word, &'a str), Cause> {
-        let mut reader = Reader { rest: text, word: String::new(), parts, budget };
+        let mut parser = WordParser { rest: text, word: String::new(), parts, budget };
         let mut open_set = None;
-        while !reader.rest.starts_with([' ', '\t', '\n', '&', '|', ';', '(', ')', '<', '>']) {
-            let Some(c) = reader.next() else { break };
-            let end = reader.word.len();
+        while !parser.rest.starts_with([' ', '\t', '\n', '&', '|', ';', '(', ')', '<', '>']) {
+            let Some(c) = parser.next() else { break };
+            let end = parser.word.len();
             match c {
                 // A final backslash is a continuation that lost its line break.
-                '\\' => reader.word.extend(next_char(&mut reader.rest).filter(|c| *c != '\n')),
+                '\\' => parser.word.extend(next_char(&mut parser.rest).filter(|c| *c != '\n')),
                 '\'' => {
-                    let (text, rest) = reader.rest.split_once('\'').ok_or(NO_PARSE)?;
-                    reader.word.push_str(text);
-                    reader.rest = rest;
+                    let (text, rest) = parser.rest.split_once('\'').ok_or(NO_PARSE)?;
+                    parser.word.push_str(text);
+                    parser.rest = rest;
                 }
-                '"' => reader.quoted(Some('"'))?,
-                '`' => reader.backquoted(WORDS)?,
-                '$' => reader.dollar(WORDS)?,
+                '"' => parser.quoted(Some('"'))?,
+                '`' => parser.backquoted(WORDS)?,
+                '$' => parser.dollar(WORDS)?,
                 '[' => {
                     open_set.get_or_insert(end);
-                    reader.word.push(c);
+                    parser.word.push(c);
                 }
                 ']' => match open_set.take() {
                     Some(start) => {
-                        let splits = reader.word.split_off(start).contains([WORDS, OPEN, CLOSE, '/']);
-                        reader.word.push(if splits { WORDS } else { QUESTION });
+                        let splits = parser.word.split_off(start).contains([WORDS, OPEN, CLOSE, '/']);
+                        parser.word.push(if splits { WORDS } else { QUESTION });
                     }
-                    None => reader.word.push(c),
+                    None => parser.word.push(c),
                 },
-                '*' => reader.word.push(STAR),
-                '?' => reader.word.push(QUESTION),
-                '{' => reader.word.push(OPEN),
-                ',' => reader.word.push(COMMA),
-                '}' => reader.word.push(CLOSE),
-                _ => reader.word.push(c),
+                '*' => parser.word.push(STAR),
+                '?' => parser.word.push(QUESTION),
+                '{' => parser.word.push(OPEN),
+                ',' => parser.word.push(COMMA),
+                '}' => parser.word.push(CLOSE),
+                _ => parser.word.push(c),
             }
         }
-        Ok((Word::plain(&reader.word), reader.rest))
+        Ok((Word::plain(&parser.word), parser.rest))
     }
 
     /// The body of a here-document that expands.
     pub(super) fn document(text: &'a str, parts: &'b mut Vec<Simple>, budget: &'b mut Budget) -> Result<Word, Cause> {
-        let mut reader = Reader { rest: text, word: String::new(), parts, budget };
-        reader.quoted(None)?;
-        Ok(Word::plain(&reader.word))
+        let mut parser = WordParser { rest: text, word: String::new(), parts, budget };
+        parser.quoted(None)?;
+        Ok(Word::plain(&parser.word))
     }
 
     fn next(&mut self) -> Option<char> {
@@ -104,11 +104,11 @@ impl<'a, 'b> Reader<'a, 'b> {
         let source = self.until('`')?;
         // Whether `\"` loses its backslash depends on the shell and on what encloses it.
         if source.contains("\\\"") {
-            Simple::doubt(self.parts);
+            Simple::push_unknown(self.parts);
         }
         let unescape = |piece: &str| piece.replace("\\`", "`").replace("\\$", "$").replace("\\\n", "");
         let script = source.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\");
-        self.parts.extend(self.budget.nested(|budget| syntax::simple_commands(&script, budget))?);
+        self.parts.extend(self.budget.nested(|budget| grammar::simple_commands(&script, budget))?);
         self.word.push(mark);
         Ok(())
     }
@@ -128,7 +128,7 @@ impl<'a, 'b> Reader<'a, 'b> {
                 let text = self.until('\'')?;
                 // A POSIX shell ends the text at that quote.
                 if text.contains("\\'") {
-                    Simple::doubt(self.parts);
+                    Simple::push_unknown(self.parts);
                 }
                 self.word.push_str(&unescape(text).unwrap_or_else(|| TEXT.into()));
             }
@@ -137,7 +137,7 @@ impl<'a, 'b> Reader<'a, 'b> {
             Some('{') => self.braced(mark)?,
             Some('[') => {
                 // Arithmetic to Bash, and plain text to other shells.
-                Simple::doubt(self.parts);
+                Simple::push_unknown(self.parts);
                 self.word.push(NUMBER);
             }
             Some('@') => self.word.push(WORDS),
@@ -150,7 +150,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         }
         // Inside quotes, Bash reads the second `$` of `$$(` as the start of a substitution in some places.
         if before.starts_with("$(") || before.starts_with("${") || before.starts_with("$'") {
-            Simple::doubt(self.parts);
+            Simple::push_unknown(self.parts);
         }
         Ok(())
     }
@@ -169,9 +169,9 @@ impl<'a, 'b> Reader<'a, 'b> {
         }
         // Bash finds the end of a `$((` that is no arithmetic by counting brackets.
         if self.rest.starts_with(['(', '\\']) && self.rest.trim_start_matches("\\\n").starts_with('(') {
-            Simple::doubt(self.parts);
+            Simple::push_unknown(self.parts);
         }
-        let (parts, rest) = self.budget.nested(|budget| syntax::substitution(self.rest, budget))?;
+        let (parts, rest) = self.budget.nested(|budget| grammar::substitution(self.rest, budget))?;
         match parts
             .first()
             .filter(|_| mark == TEXT && self.rest.trim_start().starts_with("cat <<"))
@@ -190,7 +190,7 @@ impl<'a, 'b> Reader<'a, 'b> {
     fn braced(&mut self, mark: char) -> Result<(), Cause> {
         let start = self.rest;
         self.rest = self.budget.nested(|budget| {
-            let mut inner = Reader { rest: start, word: String::new(), parts: self.parts, budget };
+            let mut inner = WordParser { rest: start, word: String::new(), parts: self.parts, budget };
             inner.skip_to_brace().map(|()| inner.rest)
         })?;
         let inner = start.get(..start.len() - self.rest.len() - 1).unwrap_or_default();
@@ -202,9 +202,9 @@ impl<'a, 'b> Reader<'a, 'b> {
             || !operation.contains(|c: char| !c.is_ascii_digit() && !":[]".contains(c));
         // `${!x}` and `${x@P}` evaluate a variable's text, and `${ x; }` and zsh's `${(e)x}` run it.
         if operation.starts_with(['!', ' ', '\t', '\n', '|', '(']) || operation.contains("@P") {
-            Simple::doubt(self.parts);
+            Simple::push_unknown(self.parts);
         } else if !only_reads {
-            self.parts.push(Simple::effect(&format!("${{{inner}}}")));
+            self.parts.push(Simple::state_change(&format!("${{{inner}}}")));
         }
         Ok(())
     }
@@ -221,19 +221,15 @@ impl<'a, 'b> Reader<'a, 'b> {
                 '\'' => {
                     let (text, rest) = self.rest.split_once('\'').ok_or(NO_PARSE)?;
                     if text.contains(['$', '`', '}', '"']) || text.ends_with('\\') {
-                        Simple::doubt(self.parts);
+                        Simple::push_unknown(self.parts);
                     }
                     self.rest = rest;
                 }
-                '<' | '>' if self.rest.starts_with(['(', '\\']) => Simple::doubt(self.parts),
+                '<' | '>' if self.rest.starts_with(['(', '\\']) => Simple::push_unknown(self.parts),
                 _ => {}
             }
         }
     }
-}
-
-pub(super) fn is_name_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
 }
 
 fn next_char(text: &mut &str) -> Option<char> {
@@ -258,7 +254,7 @@ pub(super) fn split_arithmetic<'a>(text: &'a str, budget: &mut Budget) -> Result
 /// Arithmetic on numbers does nothing. With a variable it can assign, and run what the variable's text holds.
 pub(super) fn arithmetic(source: &str, parts: &mut Vec<Simple>, budget: &mut Budget) -> Result<(), Cause> {
     if source.contains(|c: char| c.is_alphabetic() || "_$`".contains(c)) {
-        parts.push(Simple::effect(&format!("(({source}))")));
+        parts.push(Simple::state_change(&format!("(({source}))")));
     }
     // Such text may hide the true closing brackets, or make the whole a subshell after all.
     let unpaired = |quote: char| source.matches(quote).count() % 2 == 1;
@@ -268,9 +264,9 @@ pub(super) fn arithmetic(source: &str, parts: &mut Vec<Simple>, budget: &mut Bud
         || unpaired('"')
         || unpaired('\'')
     {
-        Simple::doubt(parts);
+        Simple::push_unknown(parts);
     }
-    budget.nested(|budget| Reader::document(source, parts, budget)).map(drop)
+    budget.nested(|budget| WordParser::document(source, parts, budget)).map(drop)
 }
 
 /// The text of `$'…'`, unless it has a rare escape or makes a control character.
@@ -279,11 +275,12 @@ fn unescape(source: &str) -> Option<String> {
     let mut rest = source;
     while let Some((plain, escape)) = rest.split_once('\\') {
         text.push_str(plain);
-        let (radix, digits, most) = match escape.strip_prefix('x') {
+        let (radix, digits, max_digits) = match escape.strip_prefix('x') {
             Some(digits) => (16, digits, 2),
             None => (8, escape, 3),
         };
-        let (digits, after) = digits.split_at(digits.chars().take(most).take_while(|c| c.is_digit(radix)).count());
+        let (digits, after) =
+            digits.split_at(digits.chars().take(max_digits).take_while(|c| c.is_digit(radix)).count());
         rest = if digits.is_empty() { escape.get(1..)? } else { after };
         text.push(match (u8::from_str_radix(digits, radix), escape.chars().next()?) {
             (Ok(byte @ b' '..=b'~'), _) => byte.into(),

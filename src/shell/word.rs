@@ -64,8 +64,7 @@ impl Word {
     pub(super) fn hides_substitution(&self) -> bool {
         let mut subscripts = self.0.match_indices('[').filter_map(|(at, _)| self.0.split_at_checked(at));
         subscripts.any(|(name, subscript)| {
-            name.ends_with(super::expansion::is_name_char)
-                && ["[$(", "[`"].iter().any(|start| subscript.starts_with(start))
+            name.ends_with(is_name_char) && ["[$(", "[`"].iter().any(|start| subscript.starts_with(start))
         })
     }
 
@@ -129,7 +128,7 @@ impl Word {
     }
 
     /// A shell spelling, if all of it is known.
-    pub(super) fn quoted(&self) -> Option<String> {
+    pub(crate) fn quoted(&self) -> Option<String> {
         let text = self.literal()?;
         let plain = !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_-./:@%+,".contains(c));
         Some(if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) })
@@ -171,6 +170,11 @@ impl Word {
         let found = [whole, value, attached, marked, remote].into_iter().flatten();
         found.filter(|text| !text.is_empty() && !text.contains('\n')).map(Word::plain).collect()
     }
+}
+
+/// Whether `c` can be part of a variable's name.
+pub(crate) fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }
 
 /// Adds the words that `a{b,c}` stands for, innermost braces first; `None` if they are too many.

@@ -1,42 +1,44 @@
 //! Cuts a script into the tokens that brush-parser's grammar reads.
 //!
 //! The library's own tokenizer loses a substitution that follows a here-document's tag, and its word parser takes
-//! exponential time over unbalanced brackets. So words are read here, once, and the grammar sees a stand-in for each.
+//! exponential time over unbalanced brackets. So words are read here, once, and the grammar sees a placeholder for each.
 //! Wherever Bash and a plain POSIX shell may cut the text differently, the script gets a part that may be anything.
 
 use std::sync::Arc;
 
 use brush_parser::{SourcePosition, SourceSpan, Token, ast};
 
-use super::expansion::{self, Reader};
+use super::Cause;
+use super::expansion::{self, WordParser};
 use super::limits::{Budget, MAX_CASE_NESTING, MAX_NESTING, NO_PARSE, TOO_COMPLEX};
+use super::word::is_name_char;
 use super::{Simple, Word};
 use crate::model::text::is_digits;
-use crate::value::Cause;
 
 const MAX_TAG: usize = 64;
 /// The words that a command may follow.
-const LEADS: [&str; 12] = ["{", "!", "if", "then", "elif", "else", "while", "until", "do", "time", "-p", "coproc"];
+const COMMAND_PREFIXES: [&str; 12] =
+    ["{", "!", "if", "then", "elif", "else", "while", "until", "do", "time", "-p", "coproc"];
 /// Longest first.
 const OPERATORS: [&str; 24] = [
     "<<<", "<<-", "&>>", ";;&", "&&", "||", ";;", ";&", "|&", "&>", "<<", ">>", "<&", ">&", "<>", ">|", "&", "|", ";",
     "(", ")", "<", ">", "\n",
 ];
 
-/// A script, cut up.
+/// A tokenized script.
 #[derive(Default)]
 pub(super) struct Tokens<'a> {
     pub(super) tokens: Vec<Token>,
-    /// For each token, how it was written and what it says.
+    /// For each token, its source text and its unquoted word.
     words: Vec<(&'a str, Word)>,
     /// What its substitutions run. They are gathered here, so that no rule of the grammar can lose one.
     pub(super) parts: Vec<Simple>,
 }
 
 impl<'a> Tokens<'a> {
-    /// The word that `stand_in` stands for, as written and unquoted.
-    pub(super) fn word(&self, stand_in: &ast::Word) -> (&'a str, Word) {
-        stand_in.loc.as_ref().and_then(|span| self.words.get(span.start.index / 2)).cloned().unwrap_or_default()
+    /// The word that `placeholder` stands for, as written and unquoted.
+    pub(super) fn word(&self, placeholder: &ast::Word) -> (&'a str, Word) {
+        placeholder.loc.as_ref().and_then(|span| self.words.get(span.start.index / 2)).cloned().unwrap_or_default()
     }
 
     /// The second token of `span`, as written.
@@ -58,13 +60,13 @@ struct Lexer<'a, 'b> {
     nested: bool,
     budget: &'b mut Budget,
     found: Tokens<'a>,
-    pending: Vec<Document<'a>>,
+    pending: Vec<HereDocument<'a>>,
     /// What closes each construct that is open, innermost last.
     open: Vec<&'static str>,
 }
 
 /// A here-document whose body begins after the next line break.
-struct Document<'a> {
+struct HereDocument<'a> {
     tag: &'a str,
     expands: bool,
     strips_tabs: bool,
@@ -78,12 +80,12 @@ impl<'a> Lexer<'a, '_> {
             if let Some(rest) = self.rest.strip_prefix([' ', '\t']) {
                 (self.rest, apart) = (rest, true);
             } else if let Some(rest) = self.rest.strip_prefix("\\\n") {
-                self.doubt_if(!apart && matches!(self.previous(0), "(" | "<"));
+                self.unknown_if(!apart && matches!(self.previous(0), "(" | "<"));
                 self.rest = rest;
             } else if self.rest.is_empty() {
                 return if self.nested { Err(NO_PARSE) } else { Ok(()) };
             } else if self.rest.starts_with('#') {
-                self.doubt_if((!apart && self.previous(0) != ";") || self.open.contains(&"]]"));
+                self.unknown_if((!apart && self.previous(0) != ";") || self.open.contains(&"]]"));
                 self.rest = self.rest.trim_start_matches(|c| c != '\n');
             } else if let Some(operator) = OPERATORS.into_iter().find(|operator| self.rest.starts_with(operator)) {
                 self.rest = self.rest.get(operator.len()..).unwrap_or_default();
@@ -94,7 +96,7 @@ impl<'a> Lexer<'a, '_> {
                 apart = operator == "\n";
             } else {
                 // Bash reads on from the `)` of `<(…)` or `a=(…)` as one word, by rules of its own.
-                self.doubt_if(
+                self.unknown_if(
                     !apart
                         && self.previous(0) == ")"
                         && self.open.last().is_none_or(|open| !matches!(*open, "esac" | "]]")),
@@ -139,7 +141,7 @@ impl<'a> Lexer<'a, '_> {
         let in_loop = self.previous(0) == "for";
         if !in_loop {
             // A POSIX shell reads `((ls))` as two subshells.
-            let script = self.budget.nested(|budget| super::syntax::simple_commands(inner, budget));
+            let script = self.budget.nested(|budget| super::grammar::simple_commands(inner, budget));
             self.found.parts.extend(script.unwrap_or_default().into_iter().filter(|part| part.writes.is_empty()));
         }
         let shape: &[_] = if in_loop { &["(", "(", ";", ";", ")", ")"] } else { &["(", "(", ")", ")"] };
@@ -147,17 +149,17 @@ impl<'a> Lexer<'a, '_> {
     }
 
     fn word(&mut self) -> Result<(), Cause> {
-        let (word, rest) = Reader::word(self.rest, &mut self.found.parts, self.budget)?;
+        let (word, rest) = WordParser::word(self.rest, &mut self.found.parts, self.budget)?;
         let source = self.rest.get(..self.rest.len() - rest.len()).unwrap_or_default();
         self.rest = rest;
         let joined = source.replace("\\\n", "");
-        let after_name = joined.trim_start_matches(expansion::is_name_char);
+        let after_name = joined.trim_start_matches(is_name_char);
         let has_name = after_name.len() < joined.len() && !joined.starts_with(|c: char| c.is_ascii_digit());
         let subscript = has_name && after_name.starts_with('[');
         let assigns = has_name
             && (after_name.starts_with('=') || after_name.starts_with("+=") || (subscript && after_name.contains('=')));
         let starts_command = self.starts_command();
-        self.doubt_if(
+        self.unknown_if(
             // Bash reads a subscript on across blanks, and runs a substitution inside one even if it was quoted.
             (subscript && (assigns || !after_name.contains(']')) && (starts_command || self.previous(0) == "_="))
                 || word.hides_substitution()
@@ -172,14 +174,14 @@ impl<'a> Lexer<'a, '_> {
             self.nest(&joined, starts_command);
         }
         let descriptor = keyword && is_digits(&joined) && rest.starts_with(['<', '>']);
-        let stand_in = if assigns {
+        let placeholder = if assigns {
             "_="
         } else if keyword {
             &joined
         } else {
             "_"
         };
-        self.push(|span| Token::Word(stand_in.to_owned(), span), descriptor, (source, word))
+        self.push(|span| Token::Word(placeholder.to_owned(), span), descriptor, (source, word))
     }
 
     /// Follows the nesting, erring on the deep side: a word closes a level only where it surely is a keyword.
@@ -203,7 +205,7 @@ impl<'a> Lexer<'a, '_> {
         match self.found.tokens.last() {
             Some(Token::Operator(operator, _)) => !operator.contains(['<', '>']),
             Some(Token::Word(word, _)) => {
-                LEADS.contains(&word.as_str()) || matches!(self.previous(1), "function" | "coproc")
+                COMMAND_PREFIXES.contains(&word.as_str()) || matches!(self.previous(1), "function" | "coproc")
             }
             None => true,
         }
@@ -217,7 +219,7 @@ impl<'a> Lexer<'a, '_> {
 
     fn document_tag(&mut self, strips_tabs: bool) -> Result<(), Cause> {
         let start = self.rest.trim_start_matches([' ', '\t']);
-        self.rest = Reader::word(start, &mut Vec::new(), self.budget)?.1;
+        self.rest = WordParser::word(start, &mut Vec::new(), self.budget)?.1;
         let source = start.get(..start.len() - self.rest.len()).unwrap_or_default();
         let quoted = ['\'', '"'].into_iter().find_map(|quote| source.strip_prefix(quote)?.strip_suffix(quote));
         let quoted = quoted.or_else(|| source.strip_prefix('\\'));
@@ -225,13 +227,18 @@ impl<'a> Lexer<'a, '_> {
         if !(1..=MAX_TAG).contains(&tag.len()) || tag.contains(['\'', '"', '\\', '$', '`', '\n']) {
             return Err("a here-document's tag must be a plain word, quoted whole or not at all");
         }
-        self.doubt_if(self.open.contains(&"]]"));
-        self.pending.push(Document { tag, expands: quoted.is_none(), strips_tabs, token: self.found.words.len() + 1 });
+        self.unknown_if(self.open.contains(&"]]"));
+        self.pending.push(HereDocument {
+            tag,
+            expands: quoted.is_none(),
+            strips_tabs,
+            token: self.found.words.len() + 1,
+        });
         // The grammar expects the tag, the body and the tag again.
         (0..3).try_for_each(|_| self.push(|span| Token::Word("_".to_owned(), span), false, Default::default()))
     }
 
-    fn document_body(&mut self, document: &Document) -> Result<(), Cause> {
+    fn document_body(&mut self, document: &HereDocument) -> Result<(), Cause> {
         let start = self.rest;
         // The start of a line that backslashes continue, as far as it could still become the tag.
         let mut continued: Option<String> = None;
@@ -241,7 +248,7 @@ impl<'a> Lexer<'a, '_> {
             self.rest = rest;
             let line = if document.strips_tabs { line.trim_start_matches('\t') } else { line };
             if line == document.tag {
-                self.doubt_if(continued.is_some());
+                self.unknown_if(continued.is_some());
                 break start.get(..read).unwrap_or_default();
             }
             if rest.is_empty() {
@@ -249,7 +256,7 @@ impl<'a> Lexer<'a, '_> {
             }
             // Bash also ends the body at a tag that is split over two lines, and at `TAG)` inside a substitution.
             let joined = continued.take().unwrap_or_default() + line;
-            self.doubt_if(
+            self.unknown_if(
                 joined == document.tag || (self.nested && joined.starts_with(document.tag) && line.contains(')')),
             );
             continued = joined
@@ -258,7 +265,7 @@ impl<'a> Lexer<'a, '_> {
                 .map(|head| head.chars().take(MAX_TAG + 1).collect());
         };
         let word = if document.expands {
-            Reader::document(body, &mut self.found.parts, self.budget)?
+            WordParser::document(body, &mut self.found.parts, self.budget)?
         } else {
             Word::plain(body)
         };
@@ -271,9 +278,9 @@ impl<'a> Lexer<'a, '_> {
         self.found.tokens.iter().nth_back(back).map_or("", Token::to_str)
     }
 
-    fn doubt_if(&mut self, doubtful: bool) {
-        if doubtful {
-            Simple::doubt(&mut self.found.parts);
+    fn unknown_if(&mut self, ambiguous: bool) {
+        if ambiguous {
+            Simple::push_unknown(&mut self.found.parts);
         }
     }
 

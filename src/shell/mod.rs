@@ -1,0 +1,91 @@
+//! The shell front end: reads a POSIX or Bash script into the simple commands that it runs. It never looks at the disk.
+
+mod expansion;
+mod grammar;
+mod lexer;
+mod limits;
+mod options;
+mod runs;
+mod table;
+mod word;
+
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use options::{Options, among};
+pub(crate) use runs::{Run, may_run_others};
+pub(crate) use table::{FileUse, Role, Table};
+pub(crate) use word::{Word, is_name_char};
+
+/// Why a script is refused. It is static, so that it can never repeat the script.
+type Cause = &'static str;
+
+/// Every simple command that `text` may run, those in substitutions, branches and function bodies included.
+pub(crate) fn parse(text: &str) -> Result<Vec<Simple>, Cause> {
+    if text.len() > limits::MAX_LENGTH {
+        return Err(limits::TOO_COMPLEX);
+    }
+    parse_within(text, &mut limits::Budget::of(text.len()))
+}
+
+/// The only way into `grammar`, `lexer` and `expansion`, which are all that needs the parser crate.
+fn parse_within(text: &str, budget: &mut limits::Budget) -> Result<Vec<Simple>, Cause> {
+    grammar::simple_commands(text, budget)
+}
+
+/// One simple command. A construct that acts without running a program, such as an assignment, is one too.
+#[derive(Debug, Default)]
+pub(crate) struct Simple {
+    /// Its words as written, and the files that it redirects.
+    pub(crate) text: String,
+    /// Its assignments, then its program and arguments.
+    pub(crate) words: Arc<[Word]>,
+    assignments: usize,
+    /// The files that it redirects into, except `/dev/null` and the standard streams.
+    pub(crate) writes: Vec<Word>,
+    pub(crate) reads: Vec<Word>,
+    /// Its here-documents and here-strings.
+    pub(crate) input: Vec<Word>,
+    pub(crate) flow: Flow,
+    runs: OnceLock<Vec<Run>>,
+}
+
+/// How control reaches a simple command. Other commands are given by their index in the script.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Flow {
+    /// The latest command that is certain to have run before it, in the same shell.
+    pub(crate) after: Option<usize>,
+    /// The one that pipes into it.
+    pub(crate) fed_by: Option<usize>,
+    /// Whether it is in a loop.
+    pub(crate) repeats: bool,
+    /// The variable and the values of each `for` around it, outermost first.
+    pub(crate) loops: Vec<Arc<(String, Vec<Word>)>>,
+}
+
+impl Simple {
+    /// What it runs: itself, and whatever it passes to a wrapper or a shell.
+    pub(crate) fn runs(&self) -> &[Run] {
+        self.runs.get_or_init(|| runs::find(self))
+    }
+
+    /// The `NAME=value` words before its program.
+    pub(crate) fn assignments(&self) -> &[Word] {
+        self.words.get(..self.assignments).unwrap_or_default()
+    }
+
+    /// Its program and arguments.
+    pub(crate) fn invocation(&self) -> &[Word] {
+        self.words.get(self.assignments..).unwrap_or_default()
+    }
+
+    /// What it prints, if it is a plain `cat` of one here-document.
+    fn quoted_document(&self) -> Option<&str> {
+        let [document] = self.input.as_slice() else { return None };
+        document.literal().filter(|_| self.text == "cat")
+    }
+
+    /// Its words, the files that it redirects, and its here-documents.
+    pub(crate) fn all_words(&self) -> impl Iterator<Item = &Word> {
+        self.words.iter().chain(&self.reads).chain(&self.writes).chain(&self.input)
+    }
+}
