@@ -2,4 +2,4 @@
 # The reference verdicts, ordinary spellings and recorded transcripts in ../shared.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-cargo test --test shared -- --ignored --nocapture
+cargo test --test shared --test transcripts -- --ignored --nocapture

@@ -74,7 +74,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn on_transcripts(path: &Path, programs: [&Arc<Program>; 2], exit: &mut Exit) -> anyhow::Result<Impact> {
-    let mut lines = Lines::open(Some(path), MAX_TRANSCRIPT)?;
+    let mut lines = Lines::open(Some(path), MAX_TRANSCRIPT)?.of_transcripts();
     lines.show_progress()?;
     let mut impact = Impact::default();
     while let Some(line) = lines.next()? {

@@ -39,7 +39,8 @@ pub fn run(args: Args) -> Outcome {
         });
         return print(&request, case.map_err(Decision::from));
     };
-    let transcript = input::one(file, MAX_TRANSCRIPT, Transcript::parse).context("the transcript is not readable")?;
+    let lines = input::Lines::spread(file, MAX_TRANSCRIPT)?.of_transcripts();
+    let transcript = input::only(lines, Transcript::parse).context("the transcript is not readable")?;
     let (session, request) = replay_until(&program, transcript, &wanted)?
         .with_context(|| format!("the transcript has no call with the id `{wanted}`"))?;
     print(&request, session.case(&request))

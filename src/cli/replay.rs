@@ -22,7 +22,7 @@ pub const MAX_TRANSCRIPT: usize = 256 << 20;
 pub struct Args {
     #[command(flatten)]
     policy: PolicyArg,
-    /// {"id", "messages"} a line, in the Chat Completions or the Anthropic Messages form
+    /// Recorded conversations, in the form of a model's API, an agent framework or Claude Code
     #[arg(value_name = "TRANSCRIPTS.jsonl")]
     transcripts: PathBuf,
     /// Print one JSON object a call
@@ -44,7 +44,7 @@ struct Line<'a> {
 
 pub fn run(args: Args) -> Outcome {
     let (program, checks) = (args.policy.load()?, args.verifier.checks(None));
-    let mut lines = Lines::open(Some(&args.transcripts), MAX_TRANSCRIPT)?;
+    let mut lines = Lines::open(Some(&args.transcripts), MAX_TRANSCRIPT)?.of_transcripts();
     lines.show_progress()?;
     let mut out: Box<dyn Write> = if args.json { Box::new(output::plain()) } else { Box::new(output::styled()) };
     let (mut conversations, mut verdicts) = (0_u32, Vec::new());

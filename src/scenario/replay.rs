@@ -52,6 +52,7 @@ pub fn replay_until(
 fn play(session: &mut Session, turn: Turn) -> Result<Option<Replayed>, GateError> {
     match turn {
         Turn::Event(event) => session.report(event).map(|_| None),
+        Turn::Time(_) => Ok(None),
         Turn::Call(request) => {
             let assessment = session.authorize(&request);
             session.approve(&request, &assessment);

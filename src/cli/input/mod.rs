@@ -1,5 +1,6 @@
 //! Reads files of JSON values one by one, so that a bad one does not lose the others.
 
+mod gather;
 mod spread;
 
 use std::fmt::Display;
@@ -11,6 +12,7 @@ use anyhow::{Context, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use self::gather::{Gathered, Head};
 use self::spread::{Spread, is_remark, is_spread};
 use super::Exit;
 use crate::model::{MAX_MESSAGE_BYTES, visible};
@@ -24,7 +26,9 @@ pub struct Lines {
     reader: BufReader<Box<dyn Read>>,
     limit: usize,
     layout: Layout,
+    unit: Unit,
     line: Vec<u8>,
+    lines_read: usize,
     /// The number of the line on which the value last read begins, from 1.
     pub number: usize,
     /// Drawn on standard error, if that is a terminal and [`Lines::show_progress`] was called.
@@ -38,6 +42,15 @@ enum Layout {
     Unknown,
     OneEachLine,
     Spread(Spread),
+}
+
+/// What one value of the file is.
+enum Unit {
+    Whole,
+    /// A transcript or a message: the first value decides.
+    Undecided,
+    /// A message. This holds those of the next transcript that have been read.
+    Message(Option<Gathered>),
 }
 
 impl Lines {
@@ -54,12 +67,28 @@ impl Lines {
         };
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
         let (reader, layout) = (buffered(text), Layout::Unknown);
-        Ok(Lines { name, reader, limit, layout, line: Vec::new(), number: 0, progress, exit: Exit::Done })
+        Ok(Lines {
+            name,
+            reader,
+            limit,
+            layout,
+            unit: Unit::Whole,
+            line: Vec::new(),
+            lines_read: 0,
+            number: 0,
+            progress,
+            exit: Exit::Done,
+        })
     }
 
     /// The same for input that is often written by hand, where a value may break its line anywhere.
     pub fn spread(path: Option<&Path>, limit: usize) -> anyhow::Result<Lines> {
         Ok(Lines { layout: Layout::Spread(Spread::at(1)), ..Lines::open(path, limit)? })
+    }
+
+    /// Reads transcripts. If the input has a message for each value, the messages of one transcript come as one array.
+    pub fn of_transcripts(self) -> Lines {
+        Lines { unit: Unit::Undecided, ..self }
     }
 
     /// Shows a progress bar if the file is long.
@@ -73,7 +102,7 @@ impl Lines {
 
     /// The next value, or why it cannot be read.
     pub fn next(&mut self) -> anyhow::Result<Option<Result<&[u8], String>>> {
-        if self.advance().with_context(|| format!("cannot read {}", self.name))? {
+        if self.gather().with_context(|| format!("cannot read {}", self.name))? {
             let too_long = || format!("a value has at most {} bytes", self.limit);
             return Ok(Some((self.line.len() <= self.limit).then(|| self.line.trim_ascii_end()).ok_or_else(too_long)));
         }
@@ -85,6 +114,31 @@ impl Lines {
         }))
     }
 
+    /// [`Lines::advance`], joining messages into a transcript.
+    fn gather(&mut self) -> io::Result<bool> {
+        loop {
+            let more = self.advance()?;
+            if more && matches!(self.unit, Unit::Undecided) {
+                self.unit = if Head::of(&self.line).is_message() { Unit::Message(None) } else { Unit::Whole };
+            }
+            let Unit::Message(open) = &mut self.unit else { return Ok(more) };
+            let array = if let Layout::Spread(spread) = &self.layout { spread.array() } else { None };
+            let head = Head::of(&self.line);
+            let ended = open.take_if(|open| !more || !open.takes(&head, array));
+            if more {
+                let open = open.get_or_insert_with(|| Gathered::new(self.number, array));
+                open.push(head, &self.line, self.number, self.limit);
+            }
+            if let Some(ended) = ended {
+                (self.number, self.line) = ended.finish();
+                return Ok(true);
+            }
+            if !more {
+                return Ok(false);
+            }
+        }
+    }
+
     /// Reads the next value, or one byte more of it than the limit. Says whether there is one.
     fn advance(&mut self) -> io::Result<bool> {
         loop {
@@ -93,7 +147,8 @@ impl Lines {
                 return Ok(first.map(|first| self.number = first).is_some());
             }
             self.line.clear();
-            self.number += 1;
+            self.lines_read += 1;
+            self.number = self.lines_read;
             if self.reader.by_ref().take(self.limit as u64 + 1).read_until(b'\n', &mut self.line)? == 0 {
                 return Ok(false);
             }
@@ -157,7 +212,11 @@ pub fn one<T, E: Display>(
     limit: usize,
     parse: impl FnOnce(&[u8]) -> Result<T, E>,
 ) -> anyhow::Result<T> {
-    let mut lines = Lines::spread(path, limit)?;
+    only(Lines::spread(path, limit)?, parse)
+}
+
+/// The one value in `lines`.
+pub fn only<T, E: Display>(mut lines: Lines, parse: impl FnOnce(&[u8]) -> Result<T, E>) -> anyhow::Result<T> {
     let value = lines.next()?.map(|text| text.and_then(|text| parse(text).map_err(|error| error.to_string())));
     let value = value.with_context(|| format!("{} holds no JSON", lines.name))?;
     let value = value.map_err(|why| anyhow!(lines.locate(why)))?;

@@ -64,6 +64,11 @@ impl Spread {
         Ok(first.filter(|_| !is_remark(value)))
     }
 
+    /// The line on which the array around the latest value began.
+    pub fn array(&self) -> Option<usize> {
+        self.array
+    }
+
     /// At the end of the input: the line of an array that was never closed, once.
     pub fn unclosed(&mut self) -> Option<usize> {
         self.array.take()

@@ -85,7 +85,7 @@ impl Proxy {
         if message.body().is_empty() {
             return Vec::new();
         }
-        // Clients read deeper nesting and half a surrogate pair, so such a message is recorded as it is spelled.
+        // Clients read deeper nesting, so such a message is recorded as it is spelled.
         let Some(mut body) = read_storable(message.body()) else {
             return vec![(source, sources::unvouched(message.body().into()))];
         };

@@ -1,6 +1,7 @@
 //! JSON as it was given: order, duplicate keys and the digits of large integers are kept.
 
 mod canonical;
+mod mend;
 mod read;
 
 use std::fmt;
@@ -13,6 +14,7 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 pub(crate) use canonical::write_string;
+pub use mend::mend_json;
 pub use read::{MAX_DEPTH, from_json};
 pub(super) use read::{Reader, small_string};
 

@@ -1,0 +1,41 @@
+//! Tells the user's own words from what a host put in the same message.
+
+/// Hosts put these tags around text that the user did not type.
+const TAGS: [&str; 17] = [
+    "system-reminder",
+    "task-notification",
+    "teammate-message",
+    "agent-message",
+    "cross-session-message",
+    "channel",
+    "pasted_content",
+    "local-command-",
+    "bash-stdout",
+    "bash-stderr",
+    "ide_",
+    "environment_context",
+    "tool_response",
+    "tool_result",
+    "function_results",
+    "document",
+    "attachment",
+];
+
+/// Frameworks that have no role for tools begin a tool's output with one of these.
+const OUTPUT_PREFIXES: [&str; 2] = ["Observation:", "Call id:"];
+
+/// The user's words in `text`, and the rest. That runs from the first opening tag to the last closing one, so that
+/// text inside cannot end it early.
+pub fn split(text: &str) -> (String, Option<&str>) {
+    if OUTPUT_PREFIXES.iter().any(|prefix| text.trim_start().starts_with(prefix)) {
+        return (String::new(), Some(text));
+    }
+    let is_tag = |(at, mark): &(usize, &str)| {
+        text.get(at + mark.len()..).is_some_and(|rest| TAGS.iter().any(|tag| rest.starts_with(tag)))
+    };
+    let Some((start, _)) = text.match_indices("<").find(is_tag) else { return (text.to_owned(), None) };
+    let close = text.rmatch_indices("</").find(is_tag).filter(|(at, _)| *at > start);
+    let end = close.and_then(|(at, _)| Some(at + text.get(at..)?.find('>')? + 1)).unwrap_or(text.len());
+    let [before, after] = [text.get(..start), text.get(end..)].map(Option::unwrap_or_default);
+    (format!("{before}\n{after}").trim().to_owned(), text.get(start..end))
+}

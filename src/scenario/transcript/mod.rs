@@ -1,0 +1,130 @@
+//! Reads a recorded conversation, in the form of any of the common model APIs and agent frameworks.
+//!
+//! `forms` turns each form's blocks into `Part`s, `message` finds a message's role and blocks, and `builder` decides
+//! how far each part is trusted and pairs results with calls.
+
+mod builder;
+mod forms;
+mod injected;
+mod message;
+mod part;
+
+use serde::Deserialize;
+
+use self::builder::Builder;
+use self::part::{Role, field, items};
+use crate::model::{Event, Json, Opening, Principal, Request, from_json, mend_json};
+
+/// One recorded conversation.
+#[derive(Debug)]
+pub struct Transcript {
+    /// Its `id`, as given.
+    pub id: Json,
+    /// Its `principal` and `scope`; by default, `user` with none.
+    pub opening: Opening,
+    /// What happened, in order.
+    pub turns: Vec<Turn>,
+}
+
+/// One thing that happened.
+#[derive(Debug)]
+pub enum Turn {
+    /// The agent read something.
+    Event(Event),
+    /// The agent proposed a call, which has a `call_id`.
+    Call(Request),
+    /// The time of all that follows, in milliseconds since 1970.
+    Time(i64),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "a transcript: {\"id\", \"messages\"}")]
+struct Envelope {
+    id: Json,
+    time: Json,
+    principal: Option<Principal>,
+    scope: Option<Json>,
+    system: Json,
+    instructions: Json,
+    #[serde(alias = "systemInstruction", alias = "gen_ai.system_instructions")]
+    system_instruction: Json,
+    messages: Option<Vec<Json>>,
+    contents: Json,
+    #[serde(alias = "gen_ai.input.messages")]
+    input: Json,
+    #[serde(alias = "gen_ai.output.messages")]
+    output: Json,
+}
+
+impl Transcript {
+    /// Reads one transcript: an object that holds its messages, or the list of them.
+    pub fn parse(bytes: &[u8]) -> Result<Transcript, String> {
+        let text = mend_json(bytes);
+        let bytes = text.as_bytes();
+        let envelope = if bytes.trim_ascii_start().starts_with(b"[") {
+            from_json(bytes).map(|messages: Vec<Json>| Envelope {
+                id: messages.iter().find_map(|entry| entry.get("sessionId")).cloned().unwrap_or_default(),
+                messages: Some(messages),
+                ..Envelope::default()
+            })
+        } else {
+            from_json(bytes)
+        };
+        let Envelope {
+            id,
+            time,
+            principal,
+            scope,
+            system,
+            instructions,
+            system_instruction,
+            messages,
+            contents,
+            input,
+            output,
+        } = envelope.map_err(|error| error.to_string())?;
+        let messages = match (messages, contents, input) {
+            (Some(messages), ..) => messages,
+            (None, Json::Null, Json::Null) => return Err("missing field `messages`, `input` or `contents`".into()),
+            (None, Json::Null, input) => [input, output].into_iter().flat_map(message_list).collect(),
+            (None, contents, _) => message_list(contents),
+        };
+        let principal = principal.unwrap_or_else(|| Principal::new("user"));
+        let mut builder = Builder::new(principal.clone());
+        builder.set_time(read_time(&time)?);
+        for prompt in [&system, &instructions, &system_instruction] {
+            let parts = forms::parts(items(field(prompt, &["parts"]).unwrap_or(prompt)));
+            builder.add(Role::System, parts.map_err(|why| format!("the system prompt: {why}"))?);
+        }
+        for (index, given) in messages.iter().enumerate() {
+            let located = |why| format!("message {}: {why}", index + 1);
+            let (role, parts) = message::read(given).map_err(located)?;
+            let time = read_time(given.get("time").unwrap_or(&Json::Null)).map_err(located)?;
+            // Hosts write `timestamp` in many ways, so one that is not understood is passed over.
+            builder.set_time(time.or_else(|| read_time(given.get("timestamp")?).ok()?));
+            builder.add(role, parts);
+        }
+        Ok(Transcript { id, opening: Opening { scope, ..principal.into() }, turns: builder.finish() })
+    }
+}
+
+/// A list of messages, or one. A span's attribute holds the list as a string of JSON.
+fn message_list(given: Json) -> Vec<Json> {
+    match given {
+        Json::Null => Vec::new(),
+        Json::Array(messages) => messages,
+        Json::String(text) => from_json(text.as_bytes()).unwrap_or_else(|_| vec![Json::String(text)]),
+        message => vec![message],
+    }
+}
+
+/// An ISO 8601 date and time, in milliseconds. With no offset it is in UTC.
+fn read_time(given: &Json) -> Result<Option<i64>, String> {
+    if *given == Json::Null {
+        return Ok(None);
+    }
+    let text = given.as_str().unwrap_or_default().trim();
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
+    let time = text.parse::<jiff::Timestamp>().ok().or_else(in_utc);
+    Ok(Some(time.ok_or("`time` is not a date and time, such as 2027-01-31T09:30:00Z")?.as_millisecond()))
+}
