@@ -21,6 +21,9 @@ pub struct Args {
     /// The address at which approvers reach this server [default: the one listened on]
     #[arg(long, env = "GATEWRIGHT_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
     public_url: Option<Url>,
+    /// Stop when standard input ends, so that the server cannot outlive the program that started it
+    #[arg(long)]
+    until_input_ends: bool,
     #[command(flatten)]
     webhook: super::webhook::WebhookArgs,
     /// The form of the log, on standard error
@@ -72,12 +75,25 @@ pub fn run(args: Args) -> Outcome {
         let (stopping_now, stopping) = watch::channel(false);
         anstream::println!("listening on {local}; the tokens are in {}", args.gate.store.state.display());
         let stop = async {
-            stop.await;
+            tokio::select! {
+                () = stop => {}
+                () = end_of_input(), if args.until_input_ends => {}
+            }
             stopping_now.send_replace(true);
         };
         http::serve(listener, http::router(App { gate, public_url, stopping }), stop).await;
         Ok(Exit::Done)
     })
+}
+
+/// The read has a thread of its own, since the runtime would wait for it before it shut down.
+async fn end_of_input() {
+    let (reading, ended) = tokio::sync::oneshot::channel::<()>();
+    std::thread::spawn(move || {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        drop(reading);
+    });
+    let _ = ended.await;
 }
 
 /// Completes on Ctrl-C or a request to terminate.

@@ -108,7 +108,7 @@ fn hook(args: HookArgs) -> Outcome {
 fn read_event(event: &OnceLock<Vec<u8>>) -> anyhow::Result<&[u8]> {
     let mut bytes = Vec::new();
     std::io::stdin().take(MAX_EVENT + 1).read_to_end(&mut bytes).context("cannot read the event")?;
-    let event = event.get_or_init(|| bytes);
+    let event = event.get_or_init(|| crate::model::mend_json(&bytes).into_owned().into_bytes());
     ensure!(event.len() as u64 <= MAX_EVENT, "the event is larger than {} MB", MAX_EVENT >> 20);
     Ok(event)
 }

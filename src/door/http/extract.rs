@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 use super::body::{Room, SMALL, Unreceived, receive};
 use super::{ApiError, App};
 use crate::gate::{Caller, GateError};
-use crate::model::{MAX_MESSAGE_BYTES, from_json, is_name};
+use crate::model::{MAX_MESSAGE_BYTES, from_json, is_name, mend_json};
 use crate::store::StoreError;
 
 impl<S: Sync> FromRequestParts<S> for Caller {
@@ -66,13 +66,15 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<App> for Posted<T> {
 
     async fn from_request(request: Request, app: &App) -> Result<Posted<T>, ApiError> {
         let caller = bearer(request.headers())?;
+        // The agent reads an event whatever its encoding. A call's arguments must be exact.
+        let is_event = request.uri().path().ends_with("/events");
         let body = request.into_body();
         // A stranger gets no room. A small body is authenticated with its job, which is faster.
         if body.size_hint().upper().is_none_or(|size| size > SMALL as u64) {
             app.gate.identify(caller.clone()).await?;
         }
         let error = match receive(body, MAX_MESSAGE_BYTES).await {
-            Ok((bytes, room)) => match parse(&bytes) {
+            Ok((bytes, room)) => match if is_event { parse(mend_json(&bytes).as_bytes()) } else { parse(&bytes) } {
                 Ok(value) => return Ok(Posted(caller, value, room)),
                 Err(error) => error,
             },
