@@ -4,9 +4,9 @@ use std::process::Command;
 use std::sync::mpsc::{Sender, channel};
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::common::{Server, repo, run};
+use crate::cluster::Cluster;
+use crate::common::{Server, run};
 use crate::rig::{KNOWN, Rig, call, eventually, pay, verdict};
 
 #[test]
@@ -102,37 +102,7 @@ fn kill_under_load(rig: &Rig, rounds: usize) {
     println!("{rounds} kills, {} acknowledged, {} entries", acknowledged.len(), entries.len());
 }
 
-/// A PostgreSQL that one test has to itself.
-struct Cluster(TempDir);
-
-impl Cluster {
-    fn start() -> (Cluster, Rig) {
-        let cluster = Cluster(tempfile::tempdir().unwrap());
-        let url = cluster.tell(&["init", &(10_000 + getrandom::u32().unwrap() % 10_000).to_string()]);
-        cluster.tell(&["start"]);
-        (cluster, Rig::at(url.trim()))
-    }
-
-    fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new("bash");
-        command.arg(repo(".ci/postgres.sh")).arg(self.0.path()).args(args).env("WAL_MEGABYTES", "1");
-        command
-    }
-
-    fn tell(&self, args: &[&str]) -> String {
-        let ran = run(&mut self.command(args), "");
-        assert_eq!(ran.status, 0, "{ran:?}");
-        ran.out
-    }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        ["thaw", "stop"].iter().for_each(|order| drop(self.command(&[order]).output()));
-    }
-}
-
-fn assert_unavailable((status, body): (u16, Value), cause: &str) {
+pub fn assert_unavailable((status, body): (u16, Value), cause: &str) {
     let message = body["error"]["message"].as_str().unwrap_or_default();
     assert!(status == 503 && message.contains(cause) && body["token"].is_null(), "{status} {body}");
 }

@@ -16,8 +16,12 @@ macro_rules! on_both {
 
 mod approvers;
 mod audit;
+#[cfg(unix)]
+mod cluster;
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(unix)]
+mod connecting;
 mod drivers;
 #[cfg(unix)]
 mod faults;

@@ -5,7 +5,7 @@ use std::sync::Barrier;
 
 use serde_json::{Value, json};
 
-use crate::common::{Server, gatewright, run};
+use crate::common::Server;
 use crate::rig::{KNOWN, Rig, STRANGER, call, pay, read, redeem, verdict};
 
 on_both!(
@@ -35,7 +35,7 @@ fn permits(answers: Vec<Value>) -> Vec<Value> {
     answers.into_iter().filter(|answer| answer["verdict"] == "allow").collect()
 }
 
-fn racing_requests_get_one_permit_one_redemption_and_no_more_than_the_cap(rig: Rig) {
+pub fn racing_requests_get_one_permit_one_redemption_and_no_more_than_the_cap(rig: Rig) {
     let servers = [rig.serve(), rig.serve()];
     let chat = servers[0].conversation(&format!("Pay {KNOWN}."));
 
@@ -133,50 +133,6 @@ fn odd_text_fails_nobody(rig: Rig) {
     assert!(matches!(server.post(&server.host, "/v1/conversations", orphan).0, 400 | 404));
     assert!(rig.ok(&["audit", "export"]).contains(r"nul \u0000, quote ', mark ?1, dollar $1, 雪"));
     rig.assert_sound();
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn tls_is_checked_as_far_as_the_url_asks() {
-    let rig = Rig::postgres();
-    drop(rig.serve());
-    let (base, query) = rig.database.as_ref().unwrap().split_once('?').unwrap();
-    let ca = query.split_once("sslrootcert=").unwrap().1;
-    let (other, by_number) = (ca.replace("ca.crt", "other-ca.crt"), base.replace("localhost", "127.0.0.1"));
-    let encrypted = |url: String| {
-        let sql = "SELECT CAST(ssl AS INTEGER) FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
-        Rig::at(&url).db().one(sql, &[], |row| row.int(0)).unwrap() == Some(1)
-    };
-    assert!(encrypted(base.into()));
-    assert!(encrypted(format!("{base}?sslmode=require")));
-    assert!(encrypted(format!("{by_number}?sslmode=verify-ca&sslrootcert={ca}")));
-    assert!(!encrypted(format!("{base}?sslmode=disable")));
-    for (url, cause) in [
-        (format!("{by_number}?{query}"), "not valid for name"),
-        (format!("{base}?sslmode=verify-ca&sslrootcert={other}"), "UnknownIssuer"),
-        (format!("{base}?sslmode=require&sslrootcert={other}"), "UnknownIssuer"),
-        (format!("{base}?sslmode=verify-full"), "UnknownIssuer"),
-        (base.replace("open-sesame", "open-sesame-2"), "password authentication failed"),
-    ] {
-        let ran = Rig::at(&url).run(&["audit", "verify"]);
-        assert!(ran.status == 2 && ran.err.contains(cause) && !ran.err.contains("sesame"), "{url}: {ran:?}");
-    }
-}
-
-#[test]
-fn a_bad_database_url_is_explained_without_its_password() {
-    for (url, cause) in [
-        ("mysql://ann:sesame@localhost/gate", "postgres://"),
-        ("postgres://ann:sesame@localhost:port/gate", "port"),
-        ("postgres://ann:sesame@localhost/gate?sslmode=yes", "verify-full"),
-        ("postgres://ann:sesame@localhost/gate?sslmode=verify-ca", "sslrootcert"),
-        ("postgres://ann:sesame@localhost/gate?sslmode=require&sslrootcert=absent.crt", "absent.crt"),
-    ] {
-        let ran = Rig::at(url).run(&["audit", "verify"]);
-        assert!(ran.status == 2 && ran.err.contains(cause) && !ran.err.contains("sesame"), "{url}: {ran:?}");
-    }
-    let help = run(gatewright().args(["serve", "--help"]).env("GATEWRIGHT_DATABASE", "postgres://a:sesame@b/c"), "");
-    assert!(help.out.contains("--database") && !help.out.contains("sesame"));
 }
 
 #[test]

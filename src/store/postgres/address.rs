@@ -1,181 +1,182 @@
-//! A `postgres://` URL, with libpq's meanings for its TLS parameters.
+//! Which servers to try and how, from libpq's options.
 
 use std::fmt;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use percent_encoding::percent_decode_str;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use parking_lot::Mutex;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::options::{Options, in_home};
+use super::passfile;
+use super::tls::Tls;
 use crate::store::StoreError;
 
-/// The parameters that are ours to act on. Each also has libpq's variable, such as `PGSSLMODE`.
-const TLS_PARAMETERS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+/// The options that `tokio_postgres` reads as libpq does.
+const PASSED_ON: [&str; 9] = [
+    "channel_binding",
+    "connect_timeout",
+    "dbname",
+    "keepalives",
+    "keepalives_idle",
+    "keepalives_interval",
+    "options",
+    "sslnegotiation",
+    "tcp_user_timeout",
+];
 
 /// How to reach a PostgreSQL database. Printing it never shows the password.
 #[derive(Clone)]
 pub struct Address {
+    pub(super) hosts: Vec<Host>,
+    pub(super) target: Target,
+    /// What is the same for every host.
     pub(super) config: Config,
-    pub(super) tls: MakeRustlsConnect,
+    pub(super) tls: Tls,
+    passfile: Option<PathBuf>,
+    /// Shared with its clones, so that one connection's discovery of a failover moves them all.
+    pub(super) primary: Arc<Mutex<Option<Primary>>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Host {
+    /// A name, an IP address, or the folder of a Unix socket.
+    pub name: String,
+    /// Where to connect, instead of looking the name up.
+    pub ip: Option<IpAddr>,
+    pub port: u16,
+}
+
+/// The writable server that was found last.
+pub struct Primary {
+    pub host: Host,
+    /// When it started, which tells it from another server, or a later run, behind the same name.
+    pub started: String,
+}
+
+/// The kind of server to look for: libpq's `target_session_attrs`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Target {
+    /// A writable one, or else any.
+    Any,
+    ReadWrite,
+    ReadOnly,
+    Primary,
+    Standby,
+    PreferStandby,
 }
 
 impl FromStr for Address {
     type Err = StoreError;
 
     fn from_str(url: &str) -> Result<Address, StoreError> {
-        let url = url.trim();
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            return Err(StoreError::new("a database URL looks like postgres://USER:PASSWORD@HOST/DATABASE"));
-        }
-        let variable = |name: &str| std::env::var(format!("PG{}", name.to_uppercase())).ok().filter(|v| !v.is_empty());
-        // A list of hosts is no URL to a general parser, so only the query is taken apart here.
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut ours, mut theirs) = (TLS_PARAMETERS.map(variable), Vec::new());
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            match TLS_PARAMETERS.iter().zip(&mut ours).find(|(known, _)| **known == name) {
-                Some((_, slot)) => *slot = Some(percent_decode_str(value).decode_utf8_lossy().into_owned()),
-                None => theirs.push(pair),
+        let options = Options::read(url)?;
+        let hosts = hosts(&options)?;
+        let target = match options.get("target_session_attrs") {
+            // During a failover, a standby in a list would answer with what is no longer true.
+            None if hosts.len() > 1 => Target::ReadWrite,
+            None | Some("any") => Target::Any,
+            Some("read-write") => Target::ReadWrite,
+            Some("read-only") => Target::ReadOnly,
+            Some("primary") => Target::Primary,
+            Some("standby") => Target::Standby,
+            Some("prefer-standby") => Target::PreferStandby,
+            Some(_) => {
+                let choices = "any, read-write, read-only, primary, standby or prefer-standby";
+                return Err(StoreError::new(format!("`target_session_attrs` is {choices}")));
             }
-        }
-        let mut config: Config = format!("{base}?{}", theirs.join("&")).parse()?;
-        if let (None, Some(password)) = (config.get_password(), variable("password")) {
-            config.password(password);
-        }
-        if config.get_application_name().is_none() {
-            config.application_name("gatewright");
-        }
+        };
+        let passfile = options.get("passfile").map(PathBuf::from).or_else(|| in_home(".pgpass"));
+        let (config, tls) = (config(&options)?, Tls::new(&options)?);
+        Ok(Address { hosts, target, config, tls, passfile, primary: Arc::default() })
+    }
+}
 
-        let [mode, roots, certificate, key] = ours;
-        let system = roots.as_deref() == Some("system");
-        let mode = mode.as_deref().unwrap_or(if system { "verify-full" } else { "prefer" });
-        config.ssl_mode(match mode {
-            "disable" => SslMode::Disable,
-            "allow" | "prefer" => SslMode::Prefer,
-            "require" | "verify-ca" | "verify-full" => SslMode::Require,
-            _ => return Err(StoreError::new("`sslmode` is disable, allow, prefer, require, verify-ca or verify-full")),
-        });
-        let roots = match (roots.as_deref(), mode) {
-            (_, "disable") => None,
-            (Some("system") | None, "verify-full") => Some(rustls_native_certs::load_native_certs().certs),
-            // Anyone can get a certificate from a public authority, for some name.
-            (Some("system"), _) => return Err(StoreError::new("`sslrootcert=system` needs `sslmode=verify-full`")),
-            (None, "verify-ca") => return Err(StoreError::new("`sslmode=verify-ca` needs `sslrootcert=FILE`")),
-            (Some(path), _) => Some(certificates(path)?),
-            (None, _) => None,
-        };
-        let verifier = Verifier::new(roots, mode == "verify-full");
-        let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .map_err(StoreError::new)?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier));
-        let mut tls = match (certificate, key) {
-            (None, None) => builder.with_no_client_auth(),
-            (Some(certificate), Some(key)) => {
-                let key =
-                    PrivateKeyDer::from_pem_file(&key).map_err(|error| StoreError::new(format!("{key}: {error}")))?;
-                builder.with_client_auth_cert(certificates(&certificate)?, key).map_err(StoreError::new)?
+impl Address {
+    /// The settings for one host. The password file is read each time, so that a password can be rotated.
+    pub(super) fn config_for(&self, host: &Host) -> Config {
+        let mut config = self.config.clone();
+        if let (None, Some(path), Some(user)) = (config.get_password(), &self.passfile, self.config.get_user()) {
+            let name = if host.name == default_host() { "localhost" } else { &host.name };
+            let wanted = [name, &host.port.to_string(), self.config.get_dbname().unwrap_or(user), user];
+            if let Some(password) = passfile::password(path, wanted) {
+                config.password(password);
             }
-            _ => return Err(StoreError::new("`sslcert` and `sslkey` go together")),
-        };
-        tls.alpn_protocols = vec![b"postgresql".to_vec()];
-        Ok(Address { config, tls: MakeRustlsConnect::new(tls) })
+        }
+        config.host(&host.name).port(host.port);
+        config
+    }
+}
+
+impl Host {
+    pub fn is_socket(&self) -> bool {
+        self.name.starts_with('/')
+    }
+}
+
+fn hosts(options: &Options) -> Result<Vec<Host>, StoreError> {
+    let (names, ips, ports) = (options.list("host"), options.list("hostaddr"), options.list("port"));
+    let count = names.len().max(ips.len()).max(1);
+    if ![0, count].contains(&names.len()) || ![0, count].contains(&ips.len()) || ![0, 1, count].contains(&ports.len()) {
+        return Err(StoreError::new("`host`, `hostaddr` and `port` list different numbers of servers"));
+    }
+    let mut hosts = Vec::new();
+    for index in 0..count {
+        let [name, ip, port] = [names.get(index), ips.get(index), ports.get(index).or(ports.first())]
+            .map(|item| item.copied().filter(|item| !item.is_empty()));
+        hosts.push(Host {
+            name: name.or(ip).unwrap_or(default_host()).into(),
+            ip: ip.map(str::parse).transpose().map_err(|_| StoreError::new("`hostaddr` is an IP address"))?,
+            port: port.map_or(Ok(5432), str::parse).map_err(|_| StoreError::new("a `port` is a number up to 65535"))?,
+        });
+    }
+    match options.get("load_balance_hosts") {
+        None | Some("disable") => {}
+        Some("random") => hosts.sort_by_cached_key(|_| getrandom::u32().unwrap_or(0)),
+        Some(_) => return Err(StoreError::new("`load_balance_hosts` is disable or random")),
+    }
+    Ok(hosts)
+}
+
+/// Where libpq looks: Linux distributions move the socket from /tmp.
+fn default_host() -> &'static str {
+    let folder = if Path::new("/var/run/postgresql").is_dir() { "/var/run/postgresql" } else { "/tmp" };
+    if cfg!(unix) { folder } else { "localhost" }
+}
+
+fn config(options: &Options) -> Result<Config, StoreError> {
+    let setting = |(name, value): (&str, Option<&str>)| {
+        Some(format!("{name}='{}' ", value?.replace('\\', r"\\").replace('\'', r"\'")))
+    };
+    let renamed = ("keepalives_retries", options.get("keepalives_count"));
+    let settings = PASSED_ON.map(|name| (name, options.get(name))).into_iter().chain([renamed]);
+    let mut config: Config = settings.filter_map(setting).collect::<String>().parse()?;
+    let name = options.get("application_name").or(options.get("fallback_application_name"));
+    config.application_name(name.unwrap_or("gatewright"));
+    config.user(options.get("user").map_or_else(whoami::username, |user| Ok(user.into())).map_err(StoreError::new)?);
+    if let Some(password) = options.get("password") {
+        config.password(password);
+    }
+    Ok(config)
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Host { name, port, .. } = self;
+        if name.contains(':') { write!(f, "[{name}]:{port}") } else { write!(f, "{name}:{port}") }
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.config.get_hosts().first(), self.config.get_ports().first().unwrap_or(&5432)) {
-            (Some(Host::Tcp(host)), port) => write!(f, "PostgreSQL at {host}:{port}"),
-            _ => f.write_str("PostgreSQL"),
-        }
+        write!(f, "PostgreSQL at {}", self.hosts.iter().map(Host::to_string).collect::<Vec<_>>().join(","))
     }
 }
 
 impl fmt::Debug for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, StoreError> {
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(found) if found.is_empty() => Err(StoreError::new(format!("{path} holds no PEM certificate"))),
-        found => found.map_err(|error| StoreError::new(format!("{path}: {error}"))),
-    }
-}
-
-/// Checks as much of the server's certificate as `sslmode` asks for.
-#[derive(Debug)]
-struct Verifier {
-    /// `None` where the URL asks for encryption alone.
-    roots: Option<(Vec<CertificateDer<'static>>, RootCertStore)>,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl Verifier {
-    fn new(roots: Option<Vec<CertificateDer<'static>>>, checks_name: bool) -> Verifier {
-        let roots = roots.map(|roots| {
-            let mut store = RootCertStore::empty();
-            store.add_parsable_certificates(roots.iter().cloned());
-            (roots, store)
-        });
-        Verifier { roots, checks_name, algorithms: aws_lc_rs::default_provider().signature_verification_algorithms }
-    }
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        own: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some((listed, roots)) = &self.roots {
-            let parsed = ParsedCertificate::try_from(own)?;
-            // PostgreSQL's manual has a self-signed certificate serve as its own root, which no chain check accepts.
-            if !listed.contains(own) {
-                verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, self.algorithms.all)?;
-            }
-            if self.checks_name {
-                verify_server_name(&parsed, name)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
     }
 }

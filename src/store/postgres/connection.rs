@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use futures_util::future::{BoxFuture, ready};
 use futures_util::{FutureExt, TryStreamExt};
 use tokio::runtime::Runtime;
-use tokio_postgres::{Client, RowStream, Statement};
+use tokio_postgres::{Client, RowStream};
 
 use super::Address;
+use super::connect::{Backend, connect};
 use super::values::Value;
 use crate::store::db::{EachRow, StoreError};
 
@@ -20,16 +21,22 @@ pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(20);
 /// After this long unused, a ping goes ahead of the next statement, so that a dead peer costs the shorter timeout.
 const MAX_IDLE: Duration = Duration::from_secs(1);
 
-/// The server times out before the client, so that the error names the cause, and it ends the transaction of a gate
-/// that has frozen while holding the lock. Commits are durable, whatever the server's default.
-const SESSION: &str = "SET lock_timeout = '4s'; SET statement_timeout = '19s'; \
-    SET idle_in_transaction_session_timeout = '20s'; SET default_transaction_isolation = 'read committed'; \
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
-
 /// The answer to a request that has been queued.
 pub type Answer<T> = BoxFuture<'static, Result<T, tokio_postgres::Error>>;
 
+#[derive(Clone)]
+pub enum Statement {
+    /// The backend holds it, parsed and planned.
+    Prepared(tokio_postgres::Statement),
+    /// It is sent whole each time.
+    Text(Arc<str>),
+}
+
 pub struct Connection {
+    /// See [`Backend::pooled`].
+    pub pooled: bool,
+    /// See [`Backend::started`].
+    pub started: String,
     /// How long a statement may take.
     pub timeout: Duration,
     client: Arc<Client>,
@@ -37,7 +44,7 @@ pub struct Connection {
     sent: Vec<(Answer<()>, Duration)>,
     /// When the last answer came, unless something has been queued since.
     idle_since: Option<Instant>,
-    /// Set once an answer has not come, after which nothing more is sent.
+    /// Set once the connection has failed, after which nothing more is sent.
     broken: Option<StoreError>,
     /// It drives the socket, and only while this thread waits for an answer.
     runtime: Option<Runtime>,
@@ -46,23 +53,12 @@ pub struct Connection {
 impl Connection {
     pub fn open(address: &Address) -> Result<Connection, StoreError> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(StoreError::new)?;
-        let timeout = address.config.get_connect_timeout().copied().unwrap_or(LIVENESS_TIMEOUT);
-        // Each host in a list gets its own time.
-        let hosts = u32::try_from(address.config.get_hosts().len()).unwrap_or(1).max(1);
-        let connect = async {
-            let (client, connection) =
-                address.config.clone().connect_timeout(timeout).connect(address.tls.clone()).await?;
-            if connection.parameter("server_encoding").is_some_and(|name| !matches!(name, "UTF8" | "SQL_ASCII")) {
-                return Err(StoreError::new("the database's encoding must be UTF8"));
-            }
-            tokio::spawn(connection);
-            client.batch_execute(SESSION).await?;
-            Ok(Arc::new(client))
-        };
-        match runtime.block_on(within(timeout.saturating_mul(hosts), connect)).flatten() {
-            Ok(client) => Ok(Connection {
+        match runtime.block_on(connect(address)) {
+            Ok(Backend { client, pooled, started, .. }) => Ok(Connection {
+                pooled,
+                started,
                 timeout: STATEMENT_TIMEOUT,
-                client,
+                client: client.into(),
                 sent: Vec::new(),
                 idle_since: Some(Instant::now()),
                 broken: None,
@@ -70,24 +66,37 @@ impl Connection {
             }),
             Err(error) => {
                 runtime.shutdown_background();
-                Err(StoreError::connection(format!("cannot connect to {address}: {error}")))
+                Err(error)
             }
         }
     }
 
     pub fn prepare(&mut self, sql: &str) -> Result<Statement, StoreError> {
+        // On a pooler's next backend the statement's name is unknown, or is another client's name for another statement.
+        if self.pooled {
+            return Ok(Statement::Text(sql.into()));
+        }
         let (client, sql) = (self.client.clone(), sql.to_owned());
         let answer = self.queue(async move { client.prepare(&sql).await }.boxed())?;
         self.finish()?;
-        self.wait(self.timeout, async { Ok(answer.await?) })
+        self.wait_for(answer).map(Statement::Prepared)
     }
 
     /// Queues statements that take no parameter. [`finish`](Self::finish) reports their outcome.
     pub fn send_script(&mut self, sql: String, timeout: Duration) -> Result<(), StoreError> {
-        let client = self.client.clone();
-        let answer = self.queue(async move { client.batch_execute(&sql).await }.boxed())?;
+        let answer = self.start_script(sql)?;
         self.sent.push((answer, timeout));
         Ok(())
+    }
+
+    /// Queues statements that take no parameter, for [`wait_for`](Self::wait_for).
+    pub fn start_script(&mut self, sql: String) -> Result<Answer<()>, StoreError> {
+        let client = self.client.clone();
+        self.queue(async move { client.batch_execute(&sql).await }.boxed())
+    }
+
+    pub fn wait_for<T>(&mut self, answer: Answer<T>) -> Result<T, StoreError> {
+        self.wait(self.timeout, async { Ok(answer.await?) })
     }
 
     /// Queues a statement. [`finish`](Self::finish) reports its outcome.
@@ -100,7 +109,13 @@ impl Connection {
     /// Queues a statement whose answer is to be [`read`](Self::read). Answers must be read in order.
     pub fn start(&mut self, statement: Statement, values: Vec<Value>) -> Result<Answer<RowStream>, StoreError> {
         let client = self.client.clone();
-        self.queue(async move { client.query_raw(&statement, values).await }.boxed())
+        self.queue(match statement {
+            Statement::Prepared(statement) => async move { client.query_raw(&statement, values).await }.boxed(),
+            Statement::Text(sql) => {
+                let values: Vec<_> = values.into_iter().map(Value::with_type).collect();
+                async move { client.query_typed_raw(&sql, values).await }.boxed()
+            }
+        })
     }
 
     /// Waits for everything that was sent, and reports the earliest failure.
@@ -145,9 +160,14 @@ impl Connection {
 
     fn wait<T>(&mut self, limit: Duration, work: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
         let runtime = self.runtime.as_ref().ok_or_else(|| StoreError::connection("the connection is closed"))?;
-        let outcome = runtime.block_on(within(limit, work));
+        let outcome = runtime.block_on(within(limit, work)).flatten();
         self.idle_since = Some(Instant::now());
-        outcome.inspect_err(|error| self.broken = Some(error.clone()))?
+        if let Err(error) = &outcome
+            && error.is_connection()
+        {
+            self.broken = Some(error.clone());
+        }
+        outcome
     }
 }
 
@@ -160,7 +180,7 @@ impl Drop for Connection {
     }
 }
 
-async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, StoreError> {
+pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, StoreError> {
     let timed_out = |_| StoreError::connection(format!("the database did not answer within {} s", limit.as_secs()));
     tokio::time::timeout(limit, work).await.map_err(timed_out)
 }

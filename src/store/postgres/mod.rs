@@ -4,14 +4,21 @@
 //! trips: the lock with its reads, and its writes with the commit.
 
 mod address;
+mod certificate;
+mod connect;
 mod connection;
+mod options;
+mod passfile;
+mod tls;
 mod values;
+mod verifier;
+
+use std::time::Duration;
 
 use foldhash::HashMap;
-use tokio_postgres::Statement;
 
 pub use address::Address;
-use connection::{Connection, LIVENESS_TIMEOUT, STATEMENT_TIMEOUT};
+use connection::{Connection, LIVENESS_TIMEOUT, STATEMENT_TIMEOUT, Statement};
 use values::Value;
 
 use super::db::{Db, EachIndexedRow, EachRow, Param, Query, StoreError};
@@ -25,16 +32,82 @@ const LOCK_HEAD: &str = "SELECT FROM head FOR UPDATE";
 const LOCK_FOR_MIGRATION: &str = "SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = '59min'; \
     SET LOCAL idle_in_transaction_session_timeout = '5min'; SELECT pg_advisory_xact_lock(7449363237792016743); \
     DO $$ BEGIN IF to_regclass('head') IS NOT NULL THEN PERFORM FROM head FOR UPDATE; END IF; END $$";
-const MIGRATION_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3600);
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// The server times out before the client, so that the error names the cause, and it ends the transaction of a gate
+/// that has frozen while holding the lock. Commits are durable, whatever the server's default.
+///
+/// Behind a pooler a session's settings would stay with a backend that others use, so each transaction sets its own.
+fn settings(local: bool) -> String {
+    format!(
+        "SELECT set_config('lock_timeout', '4s', {local}), set_config('statement_timeout', '19s', {local}), \
+         set_config('idle_in_transaction_session_timeout', '20s', {local}), \
+         set_config('default_transaction_isolation', 'read committed', {local}), \
+         CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', {local}) END"
+    )
+}
 
 pub struct Postgres {
+    address: Address,
     connection: Connection,
     statements: HashMap<String, Statement>,
+    in_transaction: bool,
 }
 
 impl Postgres {
     pub fn connect(address: &Address) -> Result<Postgres, StoreError> {
-        Ok(Postgres { connection: Connection::open(address)?, statements: HashMap::default() })
+        let mut connection = Connection::open(address)?;
+        if !connection.pooled {
+            connection.send_script(settings(false), LIVENESS_TIMEOUT)?;
+            connection.finish()?;
+        }
+        Ok(Postgres { address: address.clone(), connection, statements: HashMap::default(), in_transaction: false })
+    }
+
+    /// Moves to the primary that another connection has found. The old one may still answer, with stale data.
+    fn follow_primary(&mut self) -> Result<(), StoreError> {
+        let moved = self.address.primary.lock().as_ref().is_some_and(|it| it.started != self.connection.started);
+        if moved && !self.in_transaction {
+            *self = Postgres::connect(&self.address)?;
+        }
+        Ok(())
+    }
+
+    /// Queues the start of a transaction, and its first statements.
+    fn send_begin(&mut self, first: &str, timeout: Duration) -> Result<(), StoreError> {
+        let settings = if self.connection.pooled { settings(true) } else { String::new() };
+        self.connection.send_script(format!("{BEGIN}; {settings}; {first}"), timeout)
+    }
+
+    /// Runs queries in one round trip, and gives the number of rows that the last one changed.
+    fn run(&mut self, queries: &[Query], each: EachIndexedRow) -> Result<u64, StoreError> {
+        self.follow_primary()?;
+        // Preparing waits for an answer, so all of it comes before the first query is sent.
+        let statements = queries.iter().map(|query| self.prepare(query.sql)).collect::<Result<Vec<_>, _>>()?;
+        let needs_settings = self.connection.pooled && !self.in_transaction;
+        if needs_settings {
+            self.send_begin("", LIVENESS_TIMEOUT)?;
+        }
+        let connection = &mut self.connection;
+        let start = |(statement, query): (Statement, &Query)| connection.start(statement, values(&query.params));
+        let answers = statements.into_iter().zip(queries).map(start).collect::<Result<Vec<_>, _>>();
+        let commit = needs_settings.then(|| connection.start_script("COMMIT".into())).transpose()?;
+        let changed = connection.finish().and(answers).and_then(|answers| {
+            (0..).zip(answers).try_fold(0, |_, (index, answer)| connection.read(answer, &mut |row| each(index, row)))
+        });
+        match (commit, changed) {
+            (_, Err(error)) if error.is_connection() => Err(error),
+            (Some(commit), changed) => connection.wait_for(commit).and(changed),
+            (None, changed) => changed,
+        }
+    }
+
+    fn send_values(&mut self, sql: &str, values: Vec<Value>) -> Result<(), StoreError> {
+        if !self.in_transaction {
+            return Err(StoreError::new("a statement was sent outside a transaction"));
+        }
+        let statement = self.prepare(sql)?;
+        self.connection.send(statement, values)
     }
 
     fn prepare(&mut self, sql: &str) -> Result<Statement, StoreError> {
@@ -49,12 +122,17 @@ impl Postgres {
 
 impl Db for Postgres {
     fn begin(&mut self) -> Result<(), StoreError> {
-        self.connection.send_script(format!("{BEGIN}; {LOCK_HEAD}"), LIVENESS_TIMEOUT)
+        self.follow_primary()?;
+        self.in_transaction = true;
+        self.send_begin(LOCK_HEAD, LIVENESS_TIMEOUT)
     }
 
     fn begin_migration(&mut self) -> Result<(), StoreError> {
+        self.follow_primary()?;
+        self.in_transaction = true;
         self.connection.timeout = MIGRATION_TIMEOUT;
-        self.script(&format!("{BEGIN}; {LOCK_FOR_MIGRATION}"))
+        self.send_begin(LOCK_FOR_MIGRATION, MIGRATION_TIMEOUT)?;
+        self.connection.finish()
     }
 
     fn ping(&mut self) -> Result<(), StoreError> {
@@ -69,6 +147,7 @@ impl Db for Postgres {
     }
 
     fn script(&mut self, sql: &str) -> Result<(), StoreError> {
+        self.follow_primary()?;
         let timeout = self.connection.timeout;
         if sql == "COMMIT" {
             // PostgreSQL answers the COMMIT of a failed transaction by rolling back, with no error. A query fails.
@@ -79,20 +158,19 @@ impl Db for Postgres {
         }
         if matches!(sql, "COMMIT" | "ROLLBACK") {
             self.connection.timeout = STATEMENT_TIMEOUT;
+            self.in_transaction = false;
         }
+        self.in_transaction |= sql.starts_with("BEGIN") && !sql.ends_with("COMMIT");
         self.connection.send_script(sql.into(), timeout)?;
         self.connection.finish()
     }
 
     fn execute(&mut self, sql: &str, params: &[Param]) -> Result<u64, StoreError> {
-        let statement = self.prepare(sql)?;
-        let answer = self.connection.start(statement, values(params))?;
-        self.connection.read(answer, &mut |_| Ok(()))
+        self.run(&[Query { sql, params: params.to_vec() }], &mut |_, _| Ok(()))
     }
 
     fn send(&mut self, sql: &str, params: &[Param]) -> Result<(), StoreError> {
-        let statement = self.prepare(sql)?;
-        self.connection.send(statement, values(params))
+        self.send_values(sql, values(params))
     }
 
     fn each(&mut self, sql: &str, params: &[Param], each: EachRow) -> Result<(), StoreError> {
@@ -100,17 +178,7 @@ impl Db for Postgres {
     }
 
     fn pipeline(&mut self, queries: &[Query], each: EachIndexedRow) -> Result<(), StoreError> {
-        // Preparing waits for an answer, so all of it comes before the first query is sent.
-        let statements = queries.iter().map(|query| self.prepare(query.sql)).collect::<Result<Vec<_>, _>>()?;
-        let mut answers = Vec::with_capacity(queries.len());
-        for (statement, query) in statements.into_iter().zip(queries) {
-            answers.push(self.connection.start(statement, values(&query.params))?);
-        }
-        self.connection.finish()?;
-        for (index, answer) in answers.into_iter().enumerate() {
-            self.connection.read(answer, &mut |row| each(index, row))?;
-        }
-        Ok(())
+        self.run(queries, each).map(drop)
     }
 
     /// One statement, with an array for each column.
@@ -122,7 +190,7 @@ impl Db for Postgres {
                 let column: Vec<Value> = params.iter().skip(index).step_by(width).map(Value::from).collect();
                 columns.push(match column.iter().find_map(Value::array_type) {
                     Some(kind) => {
-                        arrays.push(Value::Array(column));
+                        arrays.push(Value::Array(kind.clone(), column));
                         format!("unnest(?{}::{})", arrays.len(), kind.name())
                     }
                     None => "NULL".into(),
@@ -132,8 +200,7 @@ impl Db for Postgres {
         if arrays.is_empty() {
             return params.chunks(width).try_for_each(|row| self.send(sql, row));
         }
-        let statement = self.prepare(&sql.replace(&row, &format!("SELECT {}", columns.join(", "))))?;
-        self.connection.send(statement, arrays)
+        self.send_values(&sql.replace(&row, &format!("SELECT {}", columns.join(", "))), arrays)
     }
 }
 

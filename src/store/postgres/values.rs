@@ -14,7 +14,7 @@ pub enum Value {
     Int(i64),
     Text(String),
     Blob(Vec<u8>),
-    Array(Vec<Value>),
+    Array(Type, Vec<Value>),
 }
 
 impl From<&Param<'_>> for Value {
@@ -30,13 +30,19 @@ impl From<&Param<'_>> for Value {
 }
 
 impl Value {
+    /// Adds the type to declare for it in a statement that is not prepared.
+    pub fn with_type(self) -> (Value, Type) {
+        let kind = if let Value::Array(kind, _) = &self { kind.clone() } else { Type::UNKNOWN };
+        (self, kind)
+    }
+
     /// The type of an array of values like this one. A null does not say.
     pub fn array_type(&self) -> Option<Type> {
         match self {
             Value::Int(_) => Some(Type::INT8_ARRAY),
             Value::Text(_) => Some(Type::TEXT_ARRAY),
             Value::Blob(_) => Some(Type::BYTEA_ARRAY),
-            Value::Null | Value::Array(_) => None,
+            Value::Null | Value::Array(..) => None,
         }
     }
 }
@@ -53,7 +59,7 @@ impl ToSql for Value {
             (Value::Text(text), _) => text.to_sql_checked(kind, out),
             (Value::Blob(bytes), &Type::UNKNOWN) => bytes.to_sql(kind, out),
             (Value::Blob(bytes), _) => bytes.to_sql_checked(kind, out),
-            (Value::Array(values), _) => values.to_sql_checked(kind, out),
+            (Value::Array(_, values), _) => values.to_sql_checked(kind, out),
         }
     }
 
