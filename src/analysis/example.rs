@@ -139,7 +139,11 @@ pub(super) fn evaluate<'p, T>(
     visit: impl FnOnce(&Evaluator<'_, 'p, Chosen>) -> T,
 ) -> Result<T, Refusal> {
     let call = Call::read(reader.program, &request(&reader.tool.name, world))?;
-    let scope = read_scope(reader.program, call.tool, world.scope.as_ref())?;
+    let mut scope = read_scope(reader.program, call.tool, world.scope.as_ref())?;
+    if !call.tool.reads_scope {
+        // An invariant may read it where no rule does.
+        scope = reader.program.scope.read(world.scope.as_ref().unwrap_or(&Json::Null)).unwrap_or_default();
+    }
     let sum = |(window, past): (&Window, Decimal)| Ok(call.amount(window.amount.as_ref())?.saturating_add(past));
     let windows = pasts(reader, world).into_iter().map(sum).collect::<Result<_, Refusal>>()?;
     Ok(visit(&Evaluator::new(&call, &scope, &Chosen { program: reader.program, world, windows, findings })))

@@ -17,7 +17,7 @@ pub struct Args {
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
-    /// Print one JSON object for each error or warning
+    /// Print one JSON object for each error, warning or note
     #[arg(long)]
     json: bool,
     /// Print a SARIF 2.1.0 log, for code scanning
@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Outcome {
     let mut logged = Vec::new();
     for path in &args.policies {
         let (found, summary) = check(path);
-        let failed = found.count(Severity::Error) > 0 || (args.strict && !found.items().is_empty());
+        let failed = found.count(Severity::Error) > 0 || (args.strict && found.count(Severity::Warning) > 0);
         if found.is_unreadable() {
             exit = Exit::BadInput;
         } else if failed {
@@ -56,15 +56,17 @@ pub fn run(args: Args) -> Outcome {
     Ok(exit)
 }
 
-/// A policy's errors or else its warnings, and a line that sums it up.
+/// A policy's errors or else its warnings and notes, and a line that sums it up.
 fn check(path: &Path) -> (Diagnostics, String) {
     let counted = |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
     match lang::load(path) {
         Ok(program) => {
             let mut counts = vec![counted(program.tools.len(), "tool"), counted(program.rules.len(), "rule")];
             let idle = analysis::warnings(&program);
-            let found = Diagnostics::new(program.files, [program.warnings, idle].concat());
-            counts.extend((!found.items().is_empty()).then(|| counted(found.items().len(), "warning")));
+            let assumed = lang::assumed_sharing(&program);
+            let found = Diagnostics::new(program.files, [program.warnings, idle, assumed].concat());
+            let warnings = found.count(Severity::Warning);
+            counts.extend((warnings > 0).then(|| counted(warnings, "warning")));
             (found, counts.join(", "))
         }
         Err(errors) => {

@@ -20,14 +20,17 @@ pub enum Severity {
     Error,
     /// It does not.
     Warning,
+    /// It does not, and nothing need be wrong.
+    Note,
 }
 
 impl Severity {
-    /// `error` or `warning`.
+    /// `error`, `warning` or `note`.
     pub fn as_str(self) -> &'static str {
         match self {
             Severity::Error => "error",
             Severity::Warning => "warning",
+            Severity::Note => "note",
         }
     }
 }
@@ -56,6 +59,11 @@ impl Diagnostic {
     /// Something legal that is probably not meant.
     pub fn warning(code: &'static str, span: Span, message: impl Into<String>) -> Diagnostic {
         Diagnostic { severity: Severity::Warning, ..Diagnostic::error(code, span, message) }
+    }
+
+    /// Something that the author may want to know.
+    pub fn note(code: &'static str, span: Span, message: impl Into<String>) -> Diagnostic {
+        Diagnostic { severity: Severity::Note, ..Diagnostic::error(code, span, message) }
     }
 
     pub(super) fn unreadable(message: String, hint: Option<&str>) -> Diagnostic {
@@ -141,7 +149,11 @@ impl Diagnostics {
     fn render(&self, renderer: &Renderer) -> String {
         let lines: Vec<Lines> = self.files.iter().map(|file| Lines::new(&file.text)).collect();
         let rendered = self.items.iter().map(|item| {
-            let level = if item.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+            let level = match item.severity {
+                Severity::Error => Level::ERROR,
+                Severity::Warning => Level::WARNING,
+                Severity::Note => Level::NOTE,
+            };
             let mut group = Group::with_title(level.primary_title(one_line(&item.message)).id(item.code));
             if let Some(span) = item.span
                 && let Some((file, lines)) = self.files.get(span.file).zip(lines.get(span.file))

@@ -11,6 +11,7 @@ mod report;
 mod sarif;
 mod scenario;
 mod source;
+mod store;
 mod syntax;
 
 use std::path::Path;
@@ -27,7 +28,10 @@ pub use program::{
 pub use sarif::sarif;
 pub use scenario::{Test, TestStep};
 pub use source::{Lines, Position, policy_paths, policy_paths_within, read_files, read_sources};
+pub use store::{Store, assumed_sharing};
 pub use syntax::spell_name;
+
+pub(crate) use report::all_of;
 
 use report::Report;
 

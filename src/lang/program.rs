@@ -10,6 +10,7 @@ use super::diagnostic::Diagnostic;
 use super::formula::{Atom, Formula, Term};
 use super::scenario::Test;
 use super::source::Lines;
+use super::store::Store;
 use crate::model::{Labels, Trust, Verdict};
 use crate::value::{Pattern, Record, Type};
 
@@ -36,6 +37,10 @@ pub struct Program {
     pub tools: Vec<Tool>,
     /// Each tool's position in `tools`.
     pub tool_index: HashMap<SmolStr, usize>,
+    /// The stores, sorted by name.
+    pub stores: Vec<Store>,
+    /// The positions of the stores that the system prompt is in, ascending.
+    pub system_prompt_stores: Vec<usize>,
     /// The rules, sorted by name.
     pub rules: Vec<Rule>,
     /// The interned atoms that every formula refers to.
@@ -135,6 +140,8 @@ pub struct Tool {
     pub returns: Vec<Returns>,
     /// What it keeps of its arguments.
     pub saves: Saves,
+    /// The positions in [`Program::stores`] of the stores that it is in, ascending.
+    pub stores: Vec<usize>,
     /// Whether its results are checked on reading.
     pub verify: Option<Verify>,
     /// Its rules, sorted by name.

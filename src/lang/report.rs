@@ -117,3 +117,15 @@ pub(super) fn one_of(items: impl IntoIterator<Item = String>) -> String {
     let last = last.unwrap_or_else(|| "nothing".to_owned());
     if items.is_empty() { last } else { format!("{} or {last}", items.join(", ")) }
 }
+
+/// "`a`, `b` and `c`"; of a long list, the first few and how many more there are.
+pub(crate) fn all_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 8;
+    let mut names = names.into_iter();
+    let mut items: Vec<String> = names.by_ref().take(SHOWN).map(quote).collect();
+    let last = match names.count() {
+        0 => items.pop().unwrap_or_else(|| "nothing".to_owned()),
+        more => format!("{more} more"),
+    };
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+}

@@ -270,3 +270,58 @@ fn many_rules_that_remember_are_compared_within_the_limit() {
     let [old, new] = ["a", "b"].map(|name| compile(&format!("tool t(a: int, s: text) allow {name} on t {rules}")));
     assert!(gatewright::internals::analysis::diff(&old, &new, 1_000_000).is_empty());
 }
+
+const CLAIMS: &str = r#"
+scope { limit: decimal? }
+tool pay(to: account, amount: decimal) { destination to }
+tool refund(to: account, amount: decimal) { destination to }
+allow all on *
+invariant large never permitted on pay, refund when args.amount > 1000
+invariant huge never permitted on pay when args.amount > 9000
+invariant scoped never unattended on pay when has scope.limit and args.amount > scope.limit
+"#;
+
+#[test]
+fn an_invariant_that_claims_less_permits_more() {
+    let edits = [
+        ("invariant large never permitted on pay, refund when args.amount > 1000", "", "`large` is deleted"),
+        ("invariant huge never permitted on pay when args.amount > 9000", "", "`huge` is deleted"),
+        ("> 1000", "> 1001", "`large` is weakened: on `pay` and `refund` it no longer covers"),
+        ("on pay, refund", "on pay", "`large` is weakened: on `refund` it"),
+        ("large never permitted", "large never unattended", "no longer rules out approving"),
+        ("> scope.limit", "> scope.limit and args.amount > 5", "`scoped` is weakened"),
+    ];
+    for (from, to, said) in edits {
+        let edited = edit(CLAIMS, from, to);
+        let found = changes(CLAIMS, &edited);
+        assert_eq!(directions(&found), [Some(true), Some(false)], "{from}: {found:#?}");
+        assert!(
+            matches!(&found[..], [one] if one.subject == Subject::Invariant && one.summary.contains(said)),
+            "{found:#?}"
+        );
+        assert_eq!(directions(&changes(&edited, CLAIMS)), [Some(false), Some(true)], "{from}");
+    }
+    let split =
+        "invariant one never permitted on refund when not args.amount <= 1000\ninvariant two never permitted on pay";
+    let found = changes(CLAIMS, &edit(CLAIMS, "invariant large never permitted on pay, refund", split));
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn a_pair_that_no_longer_shares_a_store_permits_more() {
+    let tools = "tool put(x: text)\ntool get() { returns trusted saves nothing }\nallow all on *\n";
+    let with = |stores: &str| format!("{tools}{stores}");
+    assert!(changes(tools, &with("store a: put, get, system prompt")).is_empty());
+    assert!(changes(&with("store a: put, get"), &with("store b: get, put")).is_empty());
+    for (stores, said) in
+        [("store a: put store b: get", "`get`"), ("store a: put store b: system prompt", "the system prompt")]
+    {
+        let [found] = changes(tools, &with(stores)).try_into().unwrap();
+        assert_eq!(found.summary, format!("what it writes is no longer followed into {said}"));
+        assert_eq!(directions(&[found]), [Some(true), Some(false)]);
+        assert_eq!(directions(&changes(&with(stores), tools)), [Some(false), Some(true)]);
+    }
+    let saving = edit(&edit(tools, "returns trusted", "returns saved"), "x: text)", "x: text) { saves x }");
+    let joined = changes(&format!("{saving}store a: put store b: get"), &format!("{saving}store a: put, get"));
+    assert_eq!(directions(&joined), [Some(true), Some(false)]);
+}

@@ -10,6 +10,7 @@ mod errors;
 mod format;
 mod limits;
 mod meaning;
+mod stores;
 
 use gatewright::internals::lang::{Diagnostics, Program, SourceFile};
 

@@ -4,9 +4,11 @@ mod calls;
 mod declarations;
 mod documents;
 mod impact;
+mod invariants;
 mod lines;
 mod memories;
 mod results;
+mod stores;
 
 use std::collections::BTreeSet;
 
@@ -56,6 +58,10 @@ pub enum Subject {
     Saves,
     /// How results are checked.
     Verify,
+    /// Which tools can read back what another wrote.
+    Store,
+    /// What the invariants claim.
+    Invariant,
 }
 
 /// One difference in meaning between two policies.
@@ -144,6 +150,8 @@ pub fn diff(old: &Program, new: &Program, steps: u64) -> Vec<Change> {
         }
     }
     changes.extend(heirs.changes(&policies));
+    changes.extend(stores::changes([old, new]));
+    changes.extend(invariants::changes(&policies));
     changes.sort_by(|a, b| (&a.tool, a.direction, a.subject).cmp(&(&b.tool, b.direction, b.subject)));
     changes
 }

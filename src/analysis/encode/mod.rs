@@ -44,6 +44,15 @@ impl<'p> Policies<'p> {
 
     /// The calls to the tool `name`, and a reader for each policy that declares it.
     pub fn calls(&self, name: &str, memory: Memory) -> (Problem<'_>, [Option<Reader<'_>>; 2]) {
+        self.calls_reading(name, memory, std::ptr::eq(self.program(Side::Old), self.program(Side::New)))
+    }
+
+    /// As [`Policies::calls`], for reading invariants, which may ask about `scope` where no rule does.
+    pub fn calls_for_invariants(&self, name: &str) -> (Problem<'_>, [Option<Reader<'_>>; 2]) {
+        self.calls_reading(name, Memory::Empty, true)
+    }
+
+    fn calls_reading(&self, name: &str, memory: Memory, whole_scope: bool) -> (Problem<'_>, [Option<Reader<'_>>; 2]) {
         let mut problem = Problem::new(self.work.for_tool());
         let [old, new] = self.programs.map(|program| Some((program, program.tool(name)?)));
         let single = std::ptr::eq(self.program(Side::Old), self.program(Side::New));
@@ -54,7 +63,7 @@ impl<'p> Policies<'p> {
         let unread = |fields: Vec<Field>| Arc::new(Record { fields, open: true });
         let args = input(Input::Args, &|_, tool| Arc::clone(&tool.args));
         let resource = input(Input::Resource, &|_, tool| tool.resource.clone().unwrap_or_else(|| unread(Vec::new())));
-        let scope = input(Input::Scope, &|program, tool| match tool.reads_scope || single {
+        let scope = input(Input::Scope, &|program, tool| match tool.reads_scope || whole_scope {
             true => Arc::clone(&program.scope),
             false => unread(program.scope.fields.iter().filter(|field| field.name == "tools").cloned().collect()),
         });

@@ -9,7 +9,7 @@ use crate::value::{Decimal, Field, Type};
 
 impl<'p> Reader<'p> {
     /// Whether the call is well typed, has its required destinations, and adds no negative amount to a total.
-    pub(super) fn is_valid(&self, problem: &mut Problem<'p>) -> Lit {
+    pub fn is_valid(&self, problem: &mut Problem<'p>) -> Lit {
         let mut parts: Vec<Lit> =
             [self.args, self.resource, self.scope].map(|input| self.is_well_typed(problem, input)).to_vec();
         let filled: Body = Rc::new(|problem, value| match problem.nodes.shape(value) {

@@ -35,6 +35,7 @@ pub(super) fn check(mut syntax: Syntax, report: &mut Report) -> Program {
     let mut types = Types::new(&names, report);
     let scope = types.scope(&syntax.scopes, report);
     let mut tools: Vec<_> = names.tools.iter().map(|tool| tools::declare(tool, &names, &mut types, report)).collect();
+    let stores = tools::stores(&names, &mut tools, report);
     let mut pool = Pool::new(&names, report);
     let (rules, invariants) = Rules::new(&names, &scope, &mut pool, report).compile(&mut tools);
     check_mentions(&syntax.mentions, &names, report);
@@ -54,6 +55,8 @@ pub(super) fn check(mut syntax: Syntax, report: &mut Report) -> Program {
         facts,
         tool_index: tools.iter().enumerate().map(|(index, tool)| (tool.name.clone(), index)).collect(),
         tools,
+        system_prompt_stores: (0..).zip(&stores).filter(|(_, store)| store.system_prompt).map(|(at, _)| at).collect(),
+        stores,
         rules,
         atoms,
         invariants,

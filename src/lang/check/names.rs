@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::lang::report::{Report, quote};
 use crate::lang::syntax::ast::{
-    ConditionDecl, InvariantDecl, Name, PatternDecl, RecordDecl, RuleDecl, Syntax, ToolDecl,
+    ConditionDecl, InvariantDecl, Name, PatternDecl, RecordDecl, RuleDecl, StoreDecl, Syntax, ToolDecl,
 };
 use crate::lang::{BUILT_IN_RULES, Diagnostic, Span};
 use crate::model::Labels;
@@ -97,6 +97,7 @@ pub struct Names<'a> {
     pub records: Table<'a, RecordDecl>,
     pub conditions: Table<'a, ConditionDecl>,
     pub tools: Table<'a, ToolDecl>,
+    pub stores: Table<'a, StoreDecl>,
     pub rules: Table<'a, RuleDecl>,
     pub invariants: Table<'a, InvariantDecl>,
     /// The tools of each tag, in order.
@@ -112,6 +113,7 @@ impl<'a> Names<'a> {
             records: Table::new("record", &syntax.records, |record| &record.name, report),
             conditions: Table::new("condition", &syntax.conditions, |condition| &condition.name, report),
             tools: Table::new("tool", &syntax.tools, |tool| &tool.name, report),
+            stores: Table::new("store", &syntax.stores, |store| &store.name, report),
             rules: Table::new("rule", &syntax.rules, |rule| &rule.name, report),
             invariants: Table::new("invariant", &syntax.invariants, |invariant| &invariant.name, report),
             tagged: Vec::new(),

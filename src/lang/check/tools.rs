@@ -6,8 +6,8 @@ use smol_str::SmolStr;
 use super::names::Names;
 use super::types::{Types, field, innermost};
 use crate::lang::report::{Report, quote};
-use crate::lang::syntax::ast::{ControlDecl, Name, ReturnsDecl, ToolDecl};
-use crate::lang::{Control, Diagnostic, Formula, Returns, Saves, Tool};
+use crate::lang::syntax::ast::{ControlDecl, Name, ReturnsDecl, StoreDecl, ToolDecl};
+use crate::lang::{Control, Diagnostic, Formula, Returns, Saves, Store, Tool};
 use crate::model::Labels;
 use crate::value::{Record, Type};
 
@@ -42,6 +42,7 @@ pub fn declare(tool: &ToolDecl, names: &Names<'_>, types: &mut Types<'_>, report
         args,
         controls,
         saves,
+        stores: Vec::new(),
         verify: tool.verify,
         rules: Vec::new(),
         windows: Vec::new(),
@@ -50,6 +51,23 @@ pub fn declare(tool: &ToolDecl, names: &Names<'_>, types: &mut Types<'_>, report
         reads_links: false,
         span: tool.span,
     }
+}
+
+/// Checks the `store` declarations, and tells each tool which of them it is in.
+pub fn stores(names: &Names<'_>, tools: &mut [Tool], report: &mut Report) -> Vec<Store> {
+    let store = |(position, written): (usize, &StoreDecl)| {
+        let mut members = Vec::new();
+        for member in distinct(&written.members, report) {
+            names.expand(member.at(), &mut members, report);
+        }
+        for member in members {
+            if let Some(tool) = tools.get_mut(member).filter(|tool| tool.stores.last() != Some(&position)) {
+                tool.stores.push(position);
+            }
+        }
+        Store { name: written.name.text.clone(), system_prompt: written.system_prompt, span: written.span }
+    };
+    names.stores.iter().enumerate().map(store).collect()
 }
 
 /// The names of a list, each once. A repeat is an error.

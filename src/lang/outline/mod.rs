@@ -29,7 +29,7 @@ pub struct Symbol {
 pub enum SymbolKind {
     /// A tool.
     Tool,
-    /// A tag, a label or a level of trust.
+    /// A tag, a label, a store or a level of trust.
     Mark,
     /// A pattern.
     Pattern,
@@ -76,13 +76,15 @@ impl<'f> Outline<'f> {
 
     /// Every declaration that has a name, in the order of the text.
     pub fn declarations(&self) -> Vec<Symbol> {
-        let Syntax { invariants, tests, mentions, .. } = &self.syntax;
+        let Syntax { invariants, stores, tests, mentions, .. } = &self.syntax;
         let invariants = invariants.iter().map(|one| Symbol::declared(&one.name, SymbolKind::Rule, one.span));
+        let stores = stores.iter().map(|one| Symbol::declared(&one.name, SymbolKind::Mark, one.span));
         let tests =
             mentions.titles.iter().zip(tests).map(|(title, test)| Symbol::declared(title, SymbolKind::Rule, test.span));
         let kinds =
             [Self::tools, Self::tags, Self::labels, Self::patterns, Self::records, Self::conditions, Self::rules];
-        let mut all: Vec<Symbol> = kinds.iter().flat_map(|kind| kind(self)).chain(invariants).chain(tests).collect();
+        let mut all: Vec<Symbol> =
+            kinds.iter().flat_map(|kind| kind(self)).chain(invariants).chain(stores).chain(tests).collect();
         all.sort_by_key(|symbol| symbol.declared);
         all
     }

@@ -23,6 +23,7 @@ impl Outline<'_> {
         let earlier = || names(*parent, token.span().start);
         Some(match parent.kind() {
             Kind::targets | Kind::except => [self.tools(), self.tags()].concat(),
+            Kind::store if named => [self.tools(), self.tags()].concat(),
             Kind::tagged => self.tags(),
             Kind::with => self.labels(),
             Kind::call | Kind::result | Kind::earlier => self.tools(),

@@ -16,6 +16,7 @@ pub struct Syntax {
     pub conditions: Vec<ConditionDecl>,
     pub facts: Vec<String>,
     pub tools: Vec<ToolDecl>,
+    pub stores: Vec<StoreDecl>,
     pub rules: Vec<RuleDecl>,
     pub invariants: Vec<InvariantDecl>,
     pub tests: Vec<Test>,
@@ -59,6 +60,14 @@ pub struct PatternDecl {
 pub struct RecordDecl {
     pub name: Name,
     pub fields: Fields,
+}
+
+pub struct StoreDecl {
+    pub name: Name,
+    /// Tools and tags.
+    pub members: Vec<Name>,
+    pub system_prompt: bool,
+    pub span: Span,
 }
 
 pub struct ConditionDecl {

@@ -5,7 +5,7 @@ use sha2::{Digest as _, Sha256};
 use super::Reader;
 use super::ast::{
     ConditionDecl, ControlDecl, Digest, FieldDecl, Fields, InvariantDecl, PatternDecl, RecordDecl, ReturnsDecl,
-    RuleDecl, Syntax, Targets, ToolDecl, TypeExpr,
+    RuleDecl, StoreDecl, Syntax, Targets, ToolDecl, TypeExpr,
 };
 use super::tree::{Kind, Node};
 use crate::lang::{Approver, Diagnostic, Never, Verify};
@@ -44,6 +44,12 @@ impl Reader<'_> {
                     span: node.span(),
                 });
             }
+            Kind::store => syntax.stores.push(StoreDecl {
+                name: self.name(second)?,
+                members: self.names(node)?,
+                system_prompt: node.has(Kind::system_prompt),
+                span: node.span(),
+            }),
             Kind::tool => syntax.tools.push(self.tool(node)?),
             Kind::rule_decl => syntax.rules.push(self.rule(node)?),
             Kind::test => syntax.tests.push(self.test(node, &mut syntax.mentions)?),

@@ -16,7 +16,7 @@ use super::program::SourceFile;
 use super::report::Report;
 
 /// The words that start a declaration.
-pub const DECLARATIONS: [&str; 13] = [
+pub const DECLARATIONS: [&str; 14] = [
     "allow",
     "confirm",
     "deny",
@@ -30,6 +30,7 @@ pub const DECLARATIONS: [&str; 13] = [
     "record",
     "scope",
     "facts",
+    "store",
 ];
 
 /// Every declaration of `files` that parses. The others are reported.
