@@ -54,12 +54,6 @@ impl Example {
             (Flag::Tainted, _) => Some(format!("the conversation is {}", if *holds { "untrusted" } else { "trusted" })),
             (Flag::Label(label), true) => Some(format!("the conversation has the label {label}")),
             (Flag::Carried(label), true) => Some(format!("the call carries the label {label}")),
-            (Flag::ApproverRole(role), _) => Some(format!(
-                "the approver {} the role {}",
-                if *holds { "has" } else { "lacks" },
-                Json::from(role.as_str())
-            )),
-            (Flag::ApproverIsPrincipal, true) => Some("the approver is the principal".to_owned()),
             _ => None,
         }));
         for (window, past) in readers.flat_map(|reader| pasts(reader, world)).filter(|(_, past)| !past.is_zero()) {
@@ -195,6 +189,10 @@ impl Evidence for Chosen<'_> {
     fn remembered(&self, _: &Rule, value: &Value) -> bool {
         let listed = self.world.remembers_lists && matches!(value, Value::List(_));
         self.world.values.get(&value.key()).map_or(listed, |marked| marked.remembered)
+    }
+
+    fn remembered_up_to(&self, rule: &Rule, value: &Value) -> Option<Decimal> {
+        self.remembered(rule, value).then_some(Decimal::MAX)
     }
 
     fn windows(&self) -> &[Decimal] {

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::encode::Reader;
 use super::example::{duration, pasts, spell_call, spell_members};
 use super::solver::{Flag, World, sample};
-use crate::lang::{Atom, Formula, Per, Program, Returns, Term, TestStep, Window};
+use crate::lang::{Approving, Atom, Formula, Per, Person, Program, Returns, Term, TestStep, Window};
 use crate::model::{Json, Principal, Trust, Truth};
 use crate::value::{Decimal, Record, Type, Value};
 
@@ -161,15 +161,14 @@ pub(super) fn spell(name: &str, steps: &[TestStep]) -> String {
         let names = names.iter().map(|name| crate::lang::spell_name(name)).collect::<Vec<_>>().join(", ");
         if names.is_empty() { names } else { format!("{before}{names}") }
     };
+    let with_roles = |roles: &[SmolStr]| {
+        let roles = roles.iter().map(|role| text(role).to_string()).collect::<Vec<_>>().join(", ");
+        if roles.is_empty() { roles } else { format!(" roles [{roles}]") }
+    };
     let line = |step: &TestStep| match step {
         TestStep::Principal { id, tenant, roles } => {
             let tenant = tenant.as_ref().map(|tenant| format!(" tenant {}", text(tenant))).unwrap_or_default();
-            let roles = roles.iter().map(|role| text(role).to_string()).collect::<Vec<_>>().join(", ");
-            format!(
-                "principal {}{tenant}{}",
-                text(id),
-                if roles.is_empty() { roles } else { format!(" roles [{roles}]") }
-            )
+            format!("principal {}{tenant}{}", text(id), with_roles(roles))
         }
         TestStep::Scope(scope) => format!("scope {{ {} }}", spell_members(scope)),
         TestStep::Conversation { child } => format!("conversation{}", if *child { " child" } else { "" }),
@@ -187,7 +186,15 @@ pub(super) fn spell(name: &str, steps: &[TestStep]) -> String {
         TestStep::Call { tool, args, resource, verdict, rules } => {
             format!("call {} => {verdict}{}", spell_call(tool, args, resource.as_ref()), names(" ", rules))
         }
-        TestStep::Approve => "approve".to_owned(),
+        TestStep::Approve(Approving { by, lasting, refused }) => {
+            let mut line = "approve".to_owned();
+            if let Some(Person { name: Some(name), roles, passkey }) = by {
+                line += &format!(" as {}{}", text(name), with_roles(roles));
+                line.extend(passkey.then_some(" with passkey"));
+            }
+            line.extend(lasting.then_some(" lasting").into_iter().chain(refused.then_some(" => refused")));
+            line
+        }
         TestStep::Reject => "reject".to_owned(),
         TestStep::Wait(seconds) => format!("wait {}", duration(*seconds)),
     };

@@ -80,9 +80,7 @@ fn decisive(problem: &mut Problem, reader: &Reader, truths: &[Rails]) -> Vec<Lit
     {
         let wanted = approver(rule);
         if !covering.iter().any(|(known, _)| *known == wanted) && problem.work.spend(truths.len()) {
-            let covers = |theirs: Approver| {
-                (wanted.role.is_none() || theirs.role == wanted.role) && theirs.not_principal >= wanted.not_principal
-            };
+            let covers = |theirs: Approver| theirs.covers(&wanted);
             let asks: Vec<Lit> = rules()
                 .map(
                     |(rule, truth)| {

@@ -22,6 +22,10 @@ pub trait Evidence {
     fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth;
     /// Whether an approval of `rule` is remembered for the value.
     fn remembered(&self, rule: &Rule, value: &Value) -> bool;
+    /// For a rule with `up to`: the highest amount for which an approval is remembered for the value.
+    fn remembered_up_to(&self, _rule: &Rule, _value: &Value) -> Option<Decimal> {
+        None
+    }
     /// The sum over each of the tool's windows, this call included.
     fn windows(&self) -> &[Decimal];
 }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Call, Decision, Evidence, Matched, Refusal};
 use crate::lang::{Atom, Formula, Term};
 use crate::model::{Trust, Truth, Verdict};
-use crate::value::Value;
+use crate::value::{Decimal, Value};
 
 static ABSENT: Value = Value::Absent;
 
@@ -16,6 +16,15 @@ pub struct Evaluator<'a, 'p, E> {
     call: &'a Call<'p>,
     scope: &'a [Value],
     evidence: &'a E,
+}
+
+/// What an approval of one rule is remembered for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Covered {
+    /// The value of `remember`.
+    pub value: Value,
+    /// The amount of `up to`.
+    pub up_to: Option<Decimal>,
 }
 
 /// The items that the enclosing quantifiers stand on, innermost first.
@@ -98,24 +107,29 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
     }
 
     /// The values that an approval of the rule with this condition would have it remember.
-    pub fn to_remember(&self, when: &Formula) -> Vec<Value> {
+    pub fn to_remember(&self, when: &Formula) -> Vec<Covered> {
         let mut found = Vec::new();
         self.witnesses(when, true, None, &mut found);
         found
     }
 
     /// Walks the parts that make the whole hold, or might.
-    fn witnesses(&self, formula: &Formula, wanted: bool, bound: Option<&Bound>, found: &mut Vec<Value>) {
+    fn witnesses(&self, formula: &Formula, wanted: bool, bound: Option<&Bound>, found: &mut Vec<Covered>) {
         if self.truth(formula, bound) == Truth::from(!wanted) {
             return;
         }
-        match formula {
-            Formula::Const(_) => {}
-            Formula::Atom(atom) => {
-                if let Some(Atom::Remembered(_, term)) = self.call.program.atoms.get(*atom) {
-                    found.push(self.value(term, bound).into_owned());
-                }
+        let parts = if let Formula::All(parts) = formula { parts.as_slice() } else { std::slice::from_ref(formula) };
+        if let Some((Formula::Atom(last), bounds)) = parts.split_last()
+            && let Some(Atom::Remembered(_, value, amount)) = self.call.program.atoms.get(*last)
+        {
+            let up_to = amount.as_ref().map(|amount| self.value(amount, bound).number());
+            if up_to != Some(None) && bounds.iter().all(|part| self.truth(part, bound) == Truth::True) {
+                found.push(Covered { value: self.value(value, bound).into_owned(), up_to: up_to.flatten() });
             }
+            return;
+        }
+        match formula {
+            Formula::Const(_) | Formula::Atom(_) => {}
             Formula::Not(inner) => self.witnesses(inner, !wanted, bound, found),
             Formula::All(parts) | Formula::Any(parts) => {
                 parts.iter().for_each(|part| self.witnesses(part, wanted, bound, found));
@@ -159,9 +173,11 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
             Atom::Label(labels) => self.evidence.has_read(*labels),
             Atom::Carried(labels) => self.evidence.carries(*labels),
             Atom::Source(term, tools) => any_leaf(&value(term), &|leaf| self.evidence.came_through(leaf, tools)),
-            Atom::Remembered(rule, term) => {
-                Truth::from(program.rules.get(*rule).is_some_and(|rule| self.evidence.remembered(rule, &value(term))))
-            }
+            Atom::Remembered(rule, term, amount) => Truth::from(program.rules.get(*rule).is_some_and(|rule| {
+                let Some(amount) = amount else { return self.evidence.remembered(rule, &value(term)) };
+                let limit = self.evidence.remembered_up_to(rule, &value(term));
+                value(amount).number().zip(limit).is_some_and(|(amount, limit)| amount <= limit)
+            })),
         }
     }
 

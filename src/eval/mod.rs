@@ -8,7 +8,7 @@ mod formula;
 pub use call::{Call, read_scope};
 pub use decision::{Decision, Matched, Refusal};
 pub use evidence::{Assumed, Evidence};
-pub use formula::{Bound, Evaluator};
+pub use formula::{Bound, Covered, Evaluator};
 
 use crate::lang::Program;
 use crate::model::Request;

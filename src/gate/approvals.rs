@@ -312,7 +312,7 @@ impl Asking<'_> {
             rules: Reason::all(decision).into_iter().filter(|rule| rule.effect == Verdict::Confirm).collect(),
             grounds,
             remember: self.case.to_remember().iter().map(|(rule, value)| Remember::new(rule, value)).collect(),
-            roles: rules().filter_map(|rule| rule.approver.role.clone()).collect(),
+            roles: rules().flat_map(|rule| rule.approver.roles.clone()).collect(),
             not_principal: rules().any(|rule| rule.approver.not_principal),
         };
         let row = ApprovalRow {

@@ -107,7 +107,7 @@ impl<'a> Case<'a> {
         let rules = rules.filter_map(|compiled| Some((self.call.program.rules.get(compiled.rule)?, &compiled.when)));
         let mut seen = foldhash::HashSet::default();
         let found = rules.flat_map(|(rule, when)| {
-            self.with_evaluator(|evaluator| evaluator.to_remember(when)).into_iter().map(move |value| (rule, value))
+            self.with_evaluator(|evaluator| evaluator.to_remember(when)).into_iter().map(move |one| (rule, one.value))
         });
         found.filter(|(rule, value)| seen.insert((&rule.name, value.key()))).collect()
     }

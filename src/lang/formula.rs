@@ -112,9 +112,10 @@ pub enum Atom {
     /// `tool in sources(term)`: the value came through one of these tools, or through `quoted` text if that word is here.
     /// The word `untrusted` asks whether any untrusted content mentions the value, though a trusted field vouches for it.
     Source(Term, Vec<SmolStr>),
-    /// An approval of `Program::rules[rule]` is remembered for the value. It stands only as `not Remembered`, joined by
-    /// `and` to the body of the `any` that binds the value, or to the whole condition.
-    Remembered(usize, Term),
+    /// An approval of `Program::rules[rule]` is remembered for the value, and for at least the amount if there is one.
+    /// It stands only as `not (WHILE and Remembered)`, joined by `and` to the body of the `any` that binds the value,
+    /// or to the whole condition.
+    Remembered(usize, Term, Option<Term>),
 }
 
 impl Atom {
@@ -129,8 +130,8 @@ impl Atom {
             | Atom::Matches { term, .. }
             | Atom::Contains(term, _)
             | Atom::Trust(term, _)
-            | Atom::Source(term, _)
-            | Atom::Remembered(_, term) => [Some(term), None],
+            | Atom::Source(term, _) => [Some(term), None],
+            Atom::Remembered(_, value, amount) => [Some(value), amount.as_ref()],
             Atom::ConversationTrusted | Atom::Label(_) | Atom::Carried(_) => [None, None],
         };
         terms.into_iter().flatten()

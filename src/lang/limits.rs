@@ -20,5 +20,7 @@ pub const MAX_COMPILED_SIZE: usize = 4_000_000;
 pub const BYTES_PER_PART: usize = 128;
 /// Bytes in the automata of all `regex` items. Twenty characters can make megabytes.
 pub const MAX_REGEX_BYTES: usize = 256 << 20;
+/// People whose approval one rule needs.
+pub const MAX_APPROVERS: u32 = 20;
 /// Errors reported in one run.
 pub const MAX_ERRORS: usize = 1_000;

@@ -1,5 +1,6 @@
 //! The policy language: text, then a syntax tree, then a checked [`Program`].
 
+mod approval;
 mod check;
 mod diagnostic;
 mod format;
@@ -17,16 +18,17 @@ mod syntax;
 use std::path::Path;
 use std::str::FromStr;
 
+pub use approval::{Approver, Lasting, Person, Remembering};
 pub use diagnostic::{Diagnostic, Diagnostics, Location, Severity};
 pub use format::format;
 pub use formula::{Atom, Formula, Term};
 pub use outline::{Outline, Symbol, SymbolKind};
 pub use program::{
-    Approver, Control, Invariant, Measure, NamedPattern, Never, Per, Program, Returns, Rule, Saves, SourceFile, Span,
-    Step, Tool, ToolRule, Verify, Window,
+    Control, Invariant, Measure, NamedPattern, Never, Per, Program, Returns, Rule, Saves, SourceFile, Span, Step, Tool,
+    ToolRule, Verify, Window,
 };
 pub use sarif::sarif;
-pub use scenario::{Test, TestStep};
+pub use scenario::{Approving, Test, TestStep};
 pub use source::{Lines, Position, policy_paths, policy_paths_within, read_files, read_sources};
 pub use store::{Store, assumed_sharing};
 pub use syntax::spell_name;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smol_str::SmolStr;
 
+use super::approval::{Approver, Remembering};
 use super::diagnostic::Diagnostic;
 use super::formula::{Atom, Formula, Term};
 use super::scenario::Test;
@@ -243,19 +244,15 @@ pub struct Rule {
     pub reason: SmolStr,
     /// Changes when the rule, or a pattern or condition that it names, changes in more than layout and comments.
     pub fingerprint: SmolStr,
+    /// What lasting approvals are kept under. It changes with what the rule asks about, its tools and their controls
+    /// included, and not with its `because`.
+    pub meaning: SmolStr,
     /// Who may approve a `confirm`.
     pub approver: Approver,
+    /// What it remembers of an approval.
+    pub remember: Option<Remembering>,
     /// Its declaration.
     pub span: Span,
-}
-
-/// What a rule asks of the person who approves.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Approver {
-    /// `approver role "finance"`.
-    pub role: Option<SmolStr>,
-    /// `approver not principal`.
-    pub not_principal: bool,
 }
 
 /// A rule, compiled for one tool.

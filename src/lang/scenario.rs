@@ -2,6 +2,7 @@
 
 use smol_str::SmolStr;
 
+use super::approval::Person;
 use super::program::Span;
 use crate::model::{Json, Trust, Verdict};
 
@@ -86,9 +87,20 @@ pub enum TestStep {
         resource: Option<Json>,
     },
     /// `approve` the last `confirm`.
-    Approve,
+    Approve(Approving),
     /// `reject` the last `confirm`.
     Reject,
     /// `wait 25h`, in seconds.
     Wait(u64),
+}
+
+/// `approve as "bo" roles ["lead"] with passkey lasting => refused`.
+#[derive(Clone, Debug, Default)]
+pub struct Approving {
+    /// Who approves. `None` stands for all the people that the rules need.
+    pub by: Option<Person>,
+    /// Whether they choose the lasting approval.
+    pub lasting: bool,
+    /// Whether the gate is expected to turn them down.
+    pub refused: bool,
 }

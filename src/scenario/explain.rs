@@ -113,7 +113,8 @@ impl<'a, E: Evidence> Walk<'a, E> {
             Atom::Label(labels) => format!("{} in conversation.labels", program.label_names(*labels).join(" or ")),
             Atom::Carried(labels) => format!("{} in carried", program.label_names(*labels).join(" or ")),
             Atom::Source(value, tools) => format!("{} in sources({})", tools.join(" or "), term(value)),
-            Atom::Remembered(_, value) => format!("{} is remembered", term(value)),
+            Atom::Remembered(_, value, None) => format!("{} is remembered", term(value)),
+            Atom::Remembered(_, value, Some(amount)) => format!("{} is remembered up to {}", term(value), term(amount)),
         };
         if read.is_empty() { question } else { format!("{question}  ({})", read.join("; ")) }
     }

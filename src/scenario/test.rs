@@ -123,7 +123,7 @@ impl Runner {
                 }
                 expect(answer, verdict, &rules)?;
             }
-            TestStep::Approve => self.settle(true).await?,
+            TestStep::Approve(_) => self.settle(true).await?,
             TestStep::Reject => self.settle(false).await?,
             TestStep::Wait(seconds) => {
                 let later = self.clock.load(Ordering::Relaxed).saturating_add_unsigned(seconds.saturating_mul(1000));

@@ -191,7 +191,8 @@ fn each_cause_gets_an_example_and_its_lines() {
         "mail: confirm becomes allow: `stranger` no longer asks",
         "pay: deny becomes allow: `cap` no longer denies it",
         "pay: confirm becomes allow: `large` no longer asks",
-        "pay: more people may approve what `large` asks about",
+        "pay: more people may approve what `large` asks about: it no longer needs one person with the role `finance`, \
+         other than the principal",
     ];
     assert_eq!(summaries, expected);
     assert!(found[0].example.as_ref().unwrap().to_string().contains("@new.example"));

@@ -66,7 +66,8 @@ fn check_prints_json_and_sarif() {
     let log = &ran.lines()[0];
     assert_eq!((ran.status, &log["version"]), (1, &json!("2.1.0")));
     let run = &log["runs"][0];
-    assert_eq!(run["tool"]["driver"]["rules"][0]["id"], run["results"][0]["ruleId"]);
+    let rules = run["tool"]["driver"]["rules"].as_array().unwrap();
+    assert!(rules.iter().any(|rule| rule["id"] == run["results"][0]["ruleId"]));
     let place = json!({"artifactLocation": {"uri": "my%20rules.gate"},
         "region": {"startLine": 3, "startColumn": 37, "endLine": 3, "endColumn": 39}});
     assert_eq!(run["results"][0]["locations"], json!([{ "physicalLocation": place }]));

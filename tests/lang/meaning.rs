@@ -144,7 +144,7 @@ fn strings_paths_and_steps_are_read_as_written() {
         [Step::Below, Step::Key("items".into()), Step::Each, Step::Key("a b".into()), Step::Index(2), Step::Each];
     assert_eq!(program.tool("t").unwrap().returns[0].at, path);
     let steps: Vec<&TestStep> = program.tests[0].steps.iter().map(|(step, _)| step).collect();
-    let [TestStep::User(words), TestStep::Result { content, .. }, TestStep::Call { rules, .. }, TestStep::Approve] =
+    let [TestStep::User(words), TestStep::Result { content, .. }, TestStep::Call { rules, .. }, TestStep::Approve(_)] =
         steps[..]
     else {
         panic!("{steps:?}")

@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 use super::{Change, Direction, Subject, lines};
 use crate::analysis::encode::{Judged, Policies, Reader};
 use crate::analysis::example::{Example, decide};
-use crate::analysis::solver::{Fact, Flag, Lit, Outcome, Problem, Side, World};
+use crate::analysis::solver::{Lit, Outcome, Problem, Side, World};
 use crate::eval::{Decision, Matched};
 use crate::lang::{Approver, Rule};
 use crate::model::Verdict;
@@ -152,41 +152,33 @@ impl<'p> Pair<'_, 'p> {
         rules.zip(side.of(self.judged.each_ref()).fires.iter().copied())
     }
 
-    /// A call that asks under both policies, and a person whom only the laxer one lets approve it.
+    /// A call that asks under both policies, where the stricter one needs approvers that the laxer one does not.
     fn approvers(&self, problem: &mut Problem<'p>, direction: Direction) -> Option<Change> {
-        let sides @ [side, _] = [direction.stricter(), direction.stricter().other()];
-        let [barred, still_barred] = sides.map(|side| {
-            let bars = |(rule, fires): (&Rule, Lit)| {
-                let unmet: Vec<Lit> = demands(&rule.approver)
-                    .map(|(flag, wanted)| problem.fact(Fact::Flag(flag)).apply_sign(!wanted))
-                    .collect();
-                let unmet = problem.circuit.any(unmet);
-                problem.circuit.all([fires, unmet])
-            };
-            let bars: Vec<Lit> = self.rules(side).map(bars).collect();
-            problem.circuit.any(bars)
-        });
+        let sides @ [side, other] = [direction.stricter(), direction.stricter().other()];
+        let mut dropped = Vec::new();
+        for (rule, fires) in self.rules(side).filter(|(rule, _)| rule.approver != Approver::default()) {
+            if !problem.work.spend(self.rules(other).count()) {
+                break;
+            }
+            let covering = self.rules(other).filter(|(other, _)| other.approver.covers(&rule.approver));
+            dropped.push(problem.circuit.all(covering.map(|(_, fires)| !fires).chain([fires])));
+        }
         let both_ask = self.judged.each_ref().map(|judged| judged.is(problem, Verdict::Confirm));
-        let goal = problem.circuit.all(both_ask.into_iter().chain([barred, !still_barred]));
+        let dropped = problem.circuit.any(dropped);
+        let goal = problem.circuit.all(both_ask.into_iter().chain([dropped]));
         let shows = |world: World| {
             let [strict, lax] = sides.map(|side| {
                 let decision = self.decide(side, &world);
-                let bars = |rule: &&Rule| {
-                    demands(&rule.approver).any(|(flag, wanted)| world.flag(&flag).unwrap_or(wanted) != wanted)
-                };
-                let names: Vec<&str> = decision
-                    .matched
-                    .iter()
-                    .filter_map(Matched::rule)
-                    .filter(bars)
-                    .map(|rule| rule.name.as_str())
-                    .collect();
-                (decision.verdict == Verdict::Confirm).then_some(names)
+                let rules: Vec<&Rule> = decision.matched.iter().filter_map(Matched::rule).collect();
+                (decision.verdict == Verdict::Confirm).then_some(rules)
             });
-            let names = strict.filter(|names| !names.is_empty() && lax.is_some_and(|names| names.is_empty()))?;
-            let summary =
-                format!("{} people may approve what {} asks about", side.of(["more", "fewer"]), listed(&names));
-            Some(self.change(direction, Subject::Approver, summary, &world, &names))
+            let lax = lax?;
+            let rule =
+                strict?.into_iter().find(|rule| !lax.iter().any(|other| other.approver.covers(&rule.approver)))?;
+            let [who, when] = side.of([["more", "no longer"], ["fewer", "now"]]);
+            let Rule { name, approver, .. } = rule;
+            let summary = format!("{who} people may approve what `{name}` asks about: it {when} needs {approver}");
+            Some(self.change(direction, Subject::Approver, summary, &world, &[name]))
         };
         match problem.search(goal, shows) {
             Outcome::Found(change) => Some(change),
@@ -206,12 +198,6 @@ impl<'p> Pair<'_, 'p> {
             ..Change::new(self.tool, direction, subject, summary)
         }
     }
-}
-
-/// The answers that a person has to give to approve.
-fn demands(approver: &Approver) -> impl Iterator<Item = (Flag, bool)> {
-    let role = approver.role.clone().map(|role| (Flag::ApproverRole(role), true));
-    role.into_iter().chain(approver.not_principal.then_some((Flag::ApproverIsPrincipal, false)))
 }
 
 fn listed(names: &[&str]) -> String {

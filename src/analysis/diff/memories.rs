@@ -9,7 +9,9 @@ use smol_str::SmolStr;
 
 use super::{Change, Direction, Line, Subject, lines};
 use crate::analysis::encode::{Memory, Policies, Reader};
+use crate::analysis::example::duration;
 use crate::analysis::solver::{Lit, Problem, Side};
+use crate::lang::{Lasting, Per, Remembering};
 
 /// For each new rule that remembers, the old ones that it stands in for, each with the tools on which it does.
 #[derive(Default)]
@@ -67,7 +69,7 @@ impl Heirs {
         }
     }
 
-    /// A change for each new rule that stands in for old ones which differ.
+    /// A change for each new rule that stands in for old ones which differ, or whose approvals reach further or less far.
     pub(super) fn changes(&self, policies: &Policies) -> Vec<Change> {
         let line = |side, name: &SmolStr| {
             Some(Line::new(side, policies.program(side), lines::rule(policies.program(side), name)?.span))
@@ -86,6 +88,41 @@ impl Heirs {
                 ..Change::new(tools.first()?, Direction::Permitted, Subject::Memory, summary)
             })
         };
-        self.legacies.iter().filter_map(change).collect()
+        let mut changes: Vec<Change> = self.legacies.iter().filter_map(change).collect();
+        for (heir, legacy) in &self.legacies {
+            for (name, tool) in legacy.iter().filter_map(|(name, tools)| Some((name, tools.first()?))) {
+                let rules = [(Side::Old, name), (Side::New, heir)];
+                let terms = rules.map(|(side, name)| lines::rule(policies.program(side), name)?.remember.as_ref());
+                let [Some(old), Some(new)] = terms else { continue };
+                for (direction, reach) in
+                    [(Direction::Permitted, wider(new, old)), (Direction::Restricted, wider(old, new))]
+                {
+                    let when = direction.stricter().of(["now", "no longer"]);
+                    changes.extend(reach.into_iter().map(|reach| Change {
+                        lines: rules.into_iter().filter_map(|(side, name)| line(side, name)).collect(),
+                        ..Change::new(
+                            tool,
+                            direction,
+                            Subject::Memory,
+                            format!("an approval of `{heir}` {when} {reach}"),
+                        )
+                    }));
+                }
+            }
+        }
+        changes
     }
+}
+
+/// The ways in which an approval reaches further under `terms` than under `other`.
+fn wider(terms: &Remembering, other: &Remembering) -> Vec<String> {
+    let outlasts = |lasting: &Lasting| other.lasting.is_none_or(|other| other.seconds < lasting.seconds);
+    let is_shared = |terms: &Remembering| terms.lasting.is_some_and(|lasting| lasting.per == Per::Tenant);
+    let limit = other.up_to.as_ref().filter(|_| terms.up_to != other.up_to);
+    let ways = [
+        terms.lasting.filter(outlasts).map(|lasting| format!("can last {}", duration(lasting.seconds))),
+        (is_shared(terms) && !is_shared(other)).then(|| "can hold for the whole tenant".to_owned()),
+        limit.map(|amount| format!("covers a higher `{amount}` than was approved")),
+    ];
+    ways.into_iter().flatten().collect()
 }

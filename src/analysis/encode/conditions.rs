@@ -99,7 +99,8 @@ impl<'p> Reader<'p> {
                 });
                 self.any_leaf(problem, term, &body)
             }
-            Atom::Remembered(rule, term) => {
+            // The mark says that an approval covers the value, amount and all. `diff` compares `up to` by itself.
+            Atom::Remembered(rule, term, _) => {
                 let rule = match (self.memory, self.program.rules.get(*rule)) {
                     (Memory::Empty, _) | (_, None) => return problem.known(Truth::False),
                     (Memory::ByValue, _) => SmolStr::default(),

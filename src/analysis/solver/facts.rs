@@ -91,10 +91,6 @@ pub enum Flag {
     Label(SmolStr),
     /// The label is in `carried`.
     Carried(SmolStr),
-    /// The approver has the role.
-    ApproverRole(SmolStr),
-    /// The approver is the principal.
-    ApproverIsPrincipal,
 }
 
 /// What one variable stands for.

@@ -2,13 +2,14 @@
 
 use foldhash::HashSet;
 
+use super::compare::is_number;
 use super::evidence::Windows;
 use super::names::{Names, is_reserved};
 use super::pool::Pool;
 use super::terms::Typed;
 use crate::lang::limits::{BYTES_PER_PART, MAX_EXPANDED_NESTING, MAX_EXPANSION};
 use crate::lang::report::{Report, quote};
-use crate::lang::syntax::ast::{Cond, CondKind, ConditionDecl, Expr, ExprKind, Quantified};
+use crate::lang::syntax::ast::{Cond, CondKind, ConditionDecl, Expr, ExprKind, Quantified, RememberDecl};
 use crate::lang::{Atom, Diagnostic, Formula, Span, Term, Tool};
 use crate::value::{Record, Type, Value};
 
@@ -24,7 +25,7 @@ pub enum Place {
 #[derive(Clone, Copy)]
 pub struct Remember<'a> {
     pub rule: usize,
-    pub value: &'a Expr,
+    pub clause: &'a RememberDecl,
     /// The variable that the value is made from, if it has one.
     pub variable: Option<&'a str>,
 }
@@ -86,10 +87,10 @@ impl<'a> Compiler<'a> {
             None => Some(compiled.formula),
             Some(remember @ Remember { variable: None, .. }) => self.unless_remembered(compiled, remember),
             Some(_) if self.state.remembered => Some(compiled.formula),
-            Some(Remember { variable: Some(variable), value, .. }) => {
+            Some(Remember { variable: Some(variable), clause, .. }) => {
                 let message = format!("no `any` of this rule binds {}", quote(variable));
                 let hint = "remember a value of the call, or the variable of an `any` that stands under no `not`";
-                self.report.fail(Diagnostic::error("misplaced", value.span, message).hint(hint))
+                self.report.fail(Diagnostic::error("misplaced", clause.value.span, message).hint(hint))
             }
         }
     }
@@ -174,9 +175,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn negated(&mut self, inner: &'a Cond) -> Option<Narrowed> {
-        self.state.strict = !self.state.strict;
-        let inner = self.condition(inner);
-        self.state.strict = !self.state.strict;
+        let inner = self.flipped(|this| this.condition(inner));
         inner.map(|inner| Narrowed { formula: !inner.formula, if_true: inner.if_false, if_false: inner.if_true })
     }
 
@@ -253,8 +252,39 @@ impl<'a> Compiler<'a> {
     fn unless_remembered(&mut self, asks: Narrowed, remember: Remember<'a>) -> Option<Formula> {
         self.state.remembered = true;
         let assumed = self.assume(asks.if_true);
-        let value = self.call_value(remember.value, "remember");
+        let covered = self.covered(remember);
         self.forget(&assumed);
-        Some(Formula::all([asks.formula, !self.pool.atom(Atom::Remembered(remember.rule, value?))]))
+        Some(Formula::all([asks.formula, !covered?]))
+    }
+
+    /// That an earlier approval covers this call.
+    fn covered(&mut self, Remember { rule, clause, .. }: Remember<'a>) -> Option<Formula> {
+        let always = || Some(Formula::Const(true).into());
+        let bound =
+            self.flipped(|this| clause.condition.as_ref().map_or_else(always, |bound| this.condition(bound)))?;
+        let assumed = self.assume(bound.if_true);
+        let value = self.call_value(&clause.value, "remember");
+        let amount = clause.up_to.as_ref().map_or(Some(None), |written| self.limit(written).map(Some));
+        self.forget(&assumed);
+        Some(Formula::all([bound.formula, self.pool.atom(Atom::Remembered(rule, value?, amount?))]))
+    }
+
+    fn limit(&mut self, written: &Expr) -> Option<Term> {
+        if !is_number(&self.value(written)?.ty) {
+            return self.fail(written.span, "`up to` takes an amount", "name an `int` or a `decimal` of the call");
+        }
+        if written.is_literal() {
+            let hint = "for a fixed limit, write `while args.amount <= 500`";
+            return self.fail(written.span, "`up to` takes the amount of the approved call", hint);
+        }
+        self.call_value(written, "up to")
+    }
+
+    /// Compiles a part that has the opposite effect on the verdict.
+    pub fn flipped<T>(&mut self, compile: impl FnOnce(&mut Self) -> T) -> T {
+        self.state.strict = !self.state.strict;
+        let compiled = compile(self);
+        self.state.strict = !self.state.strict;
+        compiled
     }
 }

@@ -1,5 +1,7 @@
 //! Compiles each rule, invariant and `returns` condition for every tool that it is on.
 
+use std::collections::BTreeSet;
+
 use sha2::{Digest, Sha256};
 
 use super::compiler::{Compiler, Place, Remember, State};
@@ -79,7 +81,8 @@ impl<'a> Rules<'a> {
 
     fn rule(&mut self, rule: usize, written: &RuleDecl, tools: &[Tool]) -> Rule {
         let effect = written.effect;
-        let remember = written.remember.as_ref().map(|value| Remember { rule, value, variable: variable_in(value) });
+        let remember =
+            written.remember.as_ref().map(|clause| Remember { rule, clause, variable: variable_in(&clause.value) });
         let job = Job { when: written.when.as_ref(), place: Place::Rule, strict: effect != Verdict::Allow, remember };
         let on = self.targets(&written.targets).unwrap_or_default();
         let Compiled { formulas, used, idle } = self.run(&job, &on, tools);
@@ -90,13 +93,21 @@ impl<'a> Rules<'a> {
             }
         }
         warnings::idle(written, idle.into_iter().filter_map(|tool| self.names.tools.get(tool)), self.report);
-        let digest = Sha256::new().chain_update(written.digest).chain_update(used.as_flattened()).finalize();
+        let hasher = |tokens| Sha256::new().chain_update(tokens).chain_update(used.as_flattened());
+        let short = |hasher: Sha256| hex::encode(hasher.finalize().split_at(16).0).into();
+        let mut meaning = hasher(written.meaning);
+        for tool in on.iter().filter_map(|tool| tools.get(*tool)).filter(|_| remember.is_some()) {
+            let controls = tool.controls.iter().map(|control| (&control.name, control.destination));
+            meaning.update(serde_json::json!([tool.name, controls.collect::<BTreeSet<_>>()]).to_string());
+        }
         Rule {
             name: written.name.text.clone(),
             effect,
             reason: written.reason.clone(),
-            fingerprint: hex::encode(digest.split_at(16).0).into(),
+            fingerprint: short(hasher(written.digest)),
+            meaning: short(meaning),
             approver: written.approver.clone(),
+            remember: written.remember.as_ref().map(|clause| clause.terms.clone()),
             span: written.span,
         }
     }

@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use crate::lang::{Approver, Never, Per, Span, Step, Test, Verify};
+use crate::lang::{Approver, Never, Per, Remembering, Span, Step, Test, Verify};
 use crate::model::{Trust, Verdict};
 
 /// The declarations of all files, by kind, in file order.
@@ -137,11 +137,20 @@ pub struct RuleDecl {
     pub effect: Verdict,
     pub targets: Targets,
     pub when: Option<Cond>,
-    pub remember: Option<Expr>,
+    pub remember: Option<RememberDecl>,
     pub approver: Approver,
     pub reason: SmolStr,
     pub digest: Digest,
+    /// The digest without `because`.
+    pub meaning: Digest,
     pub span: Span,
+}
+
+pub struct RememberDecl {
+    pub value: Expr,
+    pub up_to: Option<Expr>,
+    pub condition: Option<Cond>,
+    pub terms: Remembering,
 }
 
 pub struct InvariantDecl {

@@ -5,10 +5,10 @@ use sha2::{Digest as _, Sha256};
 use super::Reader;
 use super::ast::{
     ConditionDecl, ControlDecl, Digest, FieldDecl, Fields, InvariantDecl, PatternDecl, RecordDecl, ReturnsDecl,
-    RuleDecl, StoreDecl, Syntax, Targets, ToolDecl, TypeExpr,
+    StoreDecl, Syntax, ToolDecl, TypeExpr,
 };
 use super::tree::{Kind, Node};
-use crate::lang::{Approver, Diagnostic, Never, Verify};
+use crate::lang::{Diagnostic, Never, Verify};
 use crate::model::{Trust, Verdict};
 
 impl Reader<'_> {
@@ -127,44 +127,6 @@ impl Reader<'_> {
             span: node.span(),
         })
     }
-
-    fn targets(&mut self, node: Node<'_>) -> Option<Targets> {
-        let on = if node.has(Kind::star) { None } else { Some(self.names(node)?) };
-        Some(Targets {
-            on,
-            except: self.once(node.all(Kind::except), Self::names)?.unwrap_or_default(),
-            span: node.span(),
-        })
-    }
-
-    fn rule(&mut self, node: Node<'_>) -> Option<RuleDecl> {
-        let effect = verdict(node);
-        let asks = node.children().filter(|clause| matches!(clause.kind(), Kind::remember | Kind::approver));
-        for keyword in asks.filter(|_| effect != Verdict::Confirm).filter_map(|clause| clause.nth(0)) {
-            let message = format!("`{}` belongs only on a `confirm`", keyword.text());
-            self.report
-                .add(Diagnostic::error("misplaced", keyword.span(), message).hint(format!("`{effect}` asks nobody")));
-        }
-        let approvers = |kind| node.all(Kind::approver).filter(move |clause| clause.has(kind));
-        let approver = Approver {
-            role: self.once(approvers(Kind::k_role), |reader, clause| reader.string(clause.nth(2)?))?,
-            not_principal: self.once(approvers(Kind::k_not), |_, _| Some(()))?.is_some(),
-        };
-        let because = self.once(node.all(Kind::because), |reader, clause| reader.string(clause.nth(1)?));
-        let when = self.once(node.all(Kind::when), Self::condition_in);
-        let written = || Some(node.child(Kind::when)?.nth(1)?.one_line().into());
-        Some(RuleDecl {
-            name: self.name(node.nth(1)?)?,
-            effect,
-            targets: self.targets(node.child(Kind::targets)?)?,
-            remember: self.once(node.all(Kind::remember), |reader, clause| reader.term(clause.nth(1)?, 0))?,
-            when: when?,
-            approver,
-            reason: because?.or_else(written).unwrap_or_else(|| "always".into()),
-            digest: digest(node),
-            span: node.span(),
-        })
-    }
 }
 
 /// The verdict that `node` starts with.
@@ -176,10 +138,14 @@ pub(super) fn verdict(node: Node<'_>) -> Verdict {
     }
 }
 
+pub(super) fn digest(node: Node<'_>) -> Digest {
+    digest_of(node.tokens())
+}
+
 /// Commas are left out, since a trailing one is layout.
-fn digest(node: Node<'_>) -> Digest {
+pub(super) fn digest_of<'t>(tokens: impl Iterator<Item = Node<'t>>) -> Digest {
     let mut hasher = Sha256::new();
-    for token in node.tokens().filter(|token| token.kind() != Kind::comma) {
+    for token in tokens.filter(|token| token.kind() != Kind::comma) {
         hasher.update(token.text());
         hasher.update([0xff]);
     }

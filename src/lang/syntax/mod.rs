@@ -5,6 +5,7 @@ mod conditions;
 mod declarations;
 mod errors;
 mod literals;
+mod rules;
 pub mod scan;
 mod steps;
 pub mod tree;

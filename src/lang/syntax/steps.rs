@@ -6,7 +6,7 @@ use super::Reader;
 use super::ast::{Mentions, Name};
 use super::declarations::verdict;
 use super::tree::{Kind, Node};
-use crate::lang::{Diagnostic, Test, TestStep};
+use crate::lang::{Approving, Diagnostic, Person, Test, TestStep};
 use crate::model::{Json, Trust, from_json};
 
 impl Reader<'_> {
@@ -23,7 +23,14 @@ impl Reader<'_> {
 
     fn step(&mut self, node: Node<'_>, mentions: &mut Mentions) -> Option<TestStep> {
         Some(match node.kind() {
-            Kind::k_approve => TestStep::Approve,
+            Kind::approve => TestStep::Approve(Approving {
+                by: self.once(node.all(Kind::person), |reader, person| {
+                    let (name, roles) = (reader.string(person.nth(1)?)?, reader.roles(person)?);
+                    Some(Person { name: Some(name), roles, passkey: person.has(Kind::k_passkey) })
+                })?,
+                lasting: node.has(Kind::k_lasting),
+                refused: node.has(Kind::k_refused),
+            }),
             Kind::k_reject => TestStep::Reject,
             Kind::wait => TestStep::Wait(self.seconds(node.nth(1)?)?),
             Kind::conversation => TestStep::Conversation { child: node.has(Kind::k_child) },
@@ -41,7 +48,7 @@ impl Reader<'_> {
             Kind::principal => TestStep::Principal {
                 id: self.string(node.nth(1)?)?,
                 tenant: self.once(node.all(Kind::string).skip(1), Self::string)?,
-                roles: self.each(node.all(Kind::strings).flat_map(|list| list.all(Kind::string)), Self::string)?,
+                roles: self.roles(node)?,
             },
             Kind::context => {
                 let level = node.nth(1)?.text();
@@ -76,6 +83,10 @@ impl Reader<'_> {
                 }
             }
         })
+    }
+
+    fn roles(&mut self, node: Node<'_>) -> Option<Vec<SmolStr>> {
+        self.each(node.all(Kind::strings).flat_map(|list| list.all(Kind::string)), Self::string)
     }
 
     fn mention(&mut self, list: Option<Node<'_>>, mentioned: &mut Vec<Name>) -> Option<Vec<SmolStr>> {
