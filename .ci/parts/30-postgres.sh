@@ -15,5 +15,6 @@ port=$((20000 + RANDOM % 10000))
 TEST_DATABASE_URL=$(bash .ci/postgres.sh "$dir" init "$port")
 bash .ci/postgres.sh "$dir" start
 
-export TEST_DATABASE_URL
+# Unoptimised, all of the transcripts take minutes on each store.
+export TEST_DATABASE_URL PARITY_EVERY=${PARITY_EVERY:-15}
 cargo test --locked --test store -- --ignored --test-threads 4 "$@"

@@ -26,6 +26,7 @@ mod drivers;
 #[cfg(unix)]
 mod faults;
 mod incidents;
+mod parity;
 mod released;
 mod rig;
 mod running;
