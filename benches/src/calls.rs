@@ -1,6 +1,5 @@
 //! Generated requests for `policies/reference.gate`, and the same rules written by hand and in Rego.
 
-use gatewright::internals::model::Verdict;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -76,17 +75,17 @@ pub struct Context<'a> {
 
 impl Plain<'_> {
     /// The reference rules, in Rust.
-    pub fn verdict(&self) -> Verdict {
+    pub fn verdict<V>(&self, [allow, confirm, deny]: [V; 3]) -> V {
         let external = self.args.host.is_some_and(|host| !CORPORATE.contains(&host));
         let risky = external || matches!(self.tool, "write_file" | "delete_file");
         let sensitive = || self.context.labels.iter().any(|label| LABELS[2..].contains(label));
         let granted = TOOLS.contains(&self.tool) && self.resource.owner == self.principal.id;
         if !granted || (risky && self.context.trust != "trusted") || (external && sensitive()) {
-            Verdict::Deny
+            deny
         } else if risky {
-            Verdict::Confirm
+            confirm
         } else {
-            Verdict::Allow
+            allow
         }
     }
 }

@@ -1,19 +1,19 @@
 //! The server's CPU time for a request, against OPA with decision logs. Linux only; `opa` must be on the `PATH`.
 
-use std::fs::{self, File};
-use std::net::{SocketAddr, TcpListener};
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::fs;
+use std::net::SocketAddr;
+use std::process::Command;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
 use crate::calls::{self, Plain};
 use crate::measure::{duration, gatewright, megabytes, peak_memory, table};
+use crate::server::Server;
 
 const CONNECTIONS: usize = 64;
 const WARM_UP: usize = 100 * CONNECTIONS;
@@ -25,22 +25,20 @@ pub fn run() -> Result<()> {
     fs::write(folder.join("reference.gate"), calls::POLICY)?;
     fs::write(folder.join("reference.rego"), calls::REGO)?;
 
-    let mut server =
+    let server =
         Server::start(gatewright()?.args(["serve", "reference.gate", "--state", "state", "--listen"]), folder)?;
     let token = fs::read_to_string(folder.join("state/host.token"))?;
     let head = format!("POST /v1/authorize HTTP/1.1\r\nAuthorization: Bearer {}", token.trim());
-    let ours = server.measure(&exchanges(&head, str::to_owned, "verdict")?)?;
+    let ours = measure(&server, &exchanges(&head, str::to_owned, "verdict")?)?;
     drop(server);
 
     // Without `--skip-version-check`, OPA reports to its makers at start.
     let options = ["--skip-version-check", "--log-level=error", "--set=decision_logs.console=true", "--addr"];
-    let mut server =
-        Server::start(Command::new("opa").args(["run", "--server", "reference.rego"]).args(options), folder)?;
-    let opa = server.measure(&exchanges(
-        "POST /v1/data/gate/verdict HTTP/1.1",
-        |json| format!("{{\"input\":{json}}}"),
-        "result",
-    )?)?;
+    let server = Server::start(Command::new("opa").args(["run", "--server", "reference.rego"]).args(options), folder)?;
+    let opa = measure(
+        &server,
+        &exchanges("POST /v1/data/gate/verdict HTTP/1.1", |json| format!("{{\"input\":{json}}}"), "result")?,
+    )?;
     let logged = fs::read_to_string(folder.join("log"))?.matches("\"decision_id\"").count();
     ensure!(logged >= REQUESTS, "OPA logged only {logged} decisions");
 
@@ -59,7 +57,7 @@ type Exchange = (String, String);
 
 pub fn exchanges(head: &str, wrap: fn(&str) -> String, field: &str) -> Result<Arc<[Exchange]>> {
     let exchange = |json: &String| {
-        let (body, verdict) = (wrap(json), serde_json::from_str::<Plain>(json)?.verdict());
+        let (body, verdict) = (wrap(json), serde_json::from_str::<Plain>(json)?.verdict(["allow", "confirm", "deny"]));
         let headers = format!("Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
         Ok((format!("{head}\r\n{headers}\r\n\r\n{body}"), format!("\"{field}\":\"{verdict}\"")))
     };
@@ -73,54 +71,14 @@ struct Usage {
     peak_memory: f64,
 }
 
-/// A server on a free loopback port, which ends when this is dropped.
-pub struct Server {
-    process: Child,
-    address: SocketAddr,
-}
-
-impl Server {
-    /// `command` takes the address as its next argument.
-    pub fn start(command: &mut Command, folder: &Path) -> Result<Server> {
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-        let log = folder.join("log");
-        command.arg(address.to_string()).current_dir(folder).stdout(Stdio::null()).stderr(File::create(&log)?);
-        let process = command.spawn().with_context(|| format!("cannot start {:?}", command.get_program()))?;
-        let mut server = Server { process, address };
-        let deadline = Instant::now() + Duration::from_secs(20);
-        while std::net::TcpStream::connect(address).is_err() {
-            if server.process.try_wait()?.is_some() || Instant::now() > deadline {
-                bail!("the server did not start: {}", fs::read_to_string(&log)?);
-            }
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        Ok(server)
-    }
-
-    pub fn url(&self) -> String {
-        format!("http://{}", self.address)
-    }
-
-    pub fn id(&self) -> u32 {
-        self.process.id()
-    }
-
-    fn measure(&mut self, exchanges: &Arc<[Exchange]>) -> Result<Usage> {
-        let idle_memory = peak_memory(self.process.id())?;
-        load(std::slice::from_ref(self), CONNECTIONS, exchanges, WARM_UP)?;
-        let (cpu, start) = (self.cpu_time()?, Instant::now());
-        load(std::slice::from_ref(self), CONNECTIONS, exchanges, REQUESTS)?;
-        let rate = REQUESTS as f64 / start.elapsed().as_secs_f64();
-        let cpu = (self.cpu_time()? - cpu) / REQUESTS as f64;
-        Ok(Usage { cpu, rate, idle_memory, peak_memory: peak_memory(self.process.id())? })
-    }
-
-    /// User and system seconds of all its threads: fields 14 and 15 of `stat`, in hundredths.
-    pub fn cpu_time(&self) -> Result<f64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
-        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-        fields.skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? / 100.0)).sum()
-    }
+fn measure(server: &Server, exchanges: &Arc<[Exchange]>) -> Result<Usage> {
+    let idle_memory = peak_memory(server.id())?;
+    load(std::slice::from_ref(server), CONNECTIONS, exchanges, WARM_UP)?;
+    let (cpu, start) = (server.cpu_time()?, Instant::now());
+    load(std::slice::from_ref(server), CONNECTIONS, exchanges, REQUESTS)?;
+    let rate = REQUESTS as f64 / start.elapsed().as_secs_f64();
+    let cpu = (server.cpu_time()? - cpu) / REQUESTS as f64;
+    Ok(Usage { cpu, rate, idle_memory, peak_memory: peak_memory(server.id())? })
 }
 
 /// Makes `requests` on `connections` that are spread evenly over `servers`.
@@ -131,13 +89,6 @@ pub fn load(servers: &[Server], connections: usize, exchanges: &Arc<[Exchange]>,
         let clients: JoinSet<_> = (0..connections).zip(servers.iter().cycle()).map(start).collect();
         clients.join_all().await.into_iter().collect()
     })
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
 }
 
 /// Asks on one connection, and checks every answer.

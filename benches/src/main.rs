@@ -1,67 +1,68 @@
-//! Gatewright's benchmarks: `cargo run --release --manifest-path benches/Cargo.toml -- [NAME]...`.
+//! Gatewright's benchmarks: `cargo run --release --manifest-path benches/Cargo.toml -- --binary PATH [NAME]...`.
 //!
-//! Each is one module with a `run` function and a line in [`BENCHMARKS`]. Inputs are generated from a fixed seed.
+//! Each is a function and a line in a list of benchmarks. Inputs are generated from a fixed seed.
 
-mod analysis;
+#![cfg_attr(
+    not(feature = "library"),
+    allow(dead_code, reason = "some of `measure` serves only the library's benchmarks")
+)]
+
 mod calls;
-mod commands;
-mod conversation;
-mod doors;
-mod hook;
+mod database;
 mod http;
-mod mcp;
+#[cfg(feature = "library")]
+mod library;
 mod measure;
-mod page;
-#[cfg(feature = "peers")]
-mod peers;
 mod prose;
-mod stores;
-mod values;
+mod served;
+mod server;
 
 use std::process::ExitCode;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use anyhow::Context;
 
+/// A name, what it measures, and its entry point.
 type Benchmark = (&'static str, &'static str, fn() -> anyhow::Result<()>);
 
+/// The benchmarks that need only a binary.
 const BENCHMARKS: &[Benchmark] = &[
-    // name, what it measures, entry point
-    ("doors", "each feature through each door, at the usual size and ten times that", doors::run),
-    ("commands", "each command, at the usual size and ten times that", commands::run),
-    ("verifier", "the embedded models, through each door", || {
-        doors::run_verified().and_then(|()| commands::run_verified())
-    }),
-    #[cfg(feature = "peers")]
-    ("peers", "verdicts against cel, regorus and Cedar", peers::run),
+    ("stall", "a small call's wait beside a very large conversation", served::load::stall),
+    ("tasks", "whole tasks a second, from 1 and from 32 clients", served::load::tasks),
+    ("text", "CPU time and disk for results and writes", served::cost::text),
+    ("memory", "peak memory for results of 16 MiB", served::cost::memory),
+    ("year", "prompts over 2,000 conversations of 50 users", served::year::run),
+    ("transcripts", "hijacks and prompts in ../shared/transcripts, in one tenant", served::transcripts::run),
     ("http", "server CPU a request against OPA, at 64 connections", http::run),
-    ("stores", "one and two servers on PostgreSQL, and the audit commands", stores::run),
-    ("conversation", "decisions and results as a conversation grows", conversation::run),
-    ("hook", "a Claude Code hook process, from start to exit", hook::run),
-    ("page", "the queue and the history, with a million decisions stored", page::run),
-    ("mcp", "the time that the MCP proxy adds to a call", mcp::run),
-    ("analysis", "prove and diff, on the shipped policies and on 10,000 rules", analysis::run),
-    ("values", "reading typed values, matching patterns, digests and signatures", values::run),
 ];
 
 fn main() -> anyhow::Result<ExitCode> {
-    if let Ok(role) = std::env::var(measure::ROLE) {
-        let status = match role.as_str() {
-            "library" => doors::play_library().map(|()| ExitCode::SUCCESS)?,
-            "tools" => doors::play_tools().map(|()| ExitCode::SUCCESS)?,
-            "pages" => mcp::play_pages().map(|()| ExitCode::SUCCESS)?,
-            _ => gatewright::cli::main(),
-        };
-        return measure::Watched::report().map(|()| status);
+    let (mut names, mut known): (Vec<String>, _) = (std::env::args().skip(1).collect(), Vec::new());
+    if let Some(at) = names.iter().position(|name| name == "--binary") {
+        let path = names.drain(at..names.len().min(at + 2)).nth(1).context("--binary takes a path")?;
+        let path = std::fs::canonicalize(&path).with_context(|| format!("cannot find {path}"))?;
+        measure::BINARY.get_or_init(|| path);
     }
-    let mut names: Vec<String> = std::env::args().skip(1).collect();
+    #[cfg(feature = "library")]
+    match std::env::var(measure::ROLE) {
+        Ok(role) => return library::play(&role),
+        Err(_) if measure::BINARY.get().is_none() => known.extend(library::BENCHMARKS),
+        Err(_) => {}
+    }
+    anyhow::ensure!(
+        measure::BINARY.get().is_some() || cfg!(feature = "library"),
+        "name a gatewright binary with --binary PATH, or build with --features library"
+    );
+    known.extend(BENCHMARKS);
+
     if names.is_empty() {
-        names.extend(BENCHMARKS.iter().map(|(name, ..)| (*name).to_owned()));
+        names.extend(known.iter().map(|(name, ..): &Benchmark| (*name).to_owned()));
     }
-    let chosen: Option<Vec<_>> = names.iter().map(|name| BENCHMARKS.iter().find(|(known, ..)| known == name)).collect();
+    let chosen: Option<Vec<_>> = names.iter().map(|name| known.iter().find(|(known, ..)| known == name)).collect();
     let Some(chosen) = chosen else {
-        eprintln!("Name some of these benchmarks, or none to run all (`peers` needs `--features peers`):");
-        for (name, about, _) in BENCHMARKS {
+        eprintln!(
+            "Name some of these, or none to run all. The features `library` and `peers` add more, with no --binary."
+        );
+        for (name, about, _) in &known {
             eprintln!("  {name:<14}{about}");
         }
         return Ok(ExitCode::from(2));

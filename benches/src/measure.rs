@@ -1,15 +1,16 @@
 //! Timing, memory, seeded inputs and tables, for every benchmark.
 
 use std::hint::black_box;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use tempfile::TempDir;
 
 /// How long one piece of work is repeated for.
-const PATIENCE: Duration = Duration::from_millis(400);
+const MIN_TIME: Duration = Duration::from_millis(400);
 /// The shortest batch that is timed. It is short so that some batch runs without being descheduled.
 const BATCH: Duration = Duration::from_micros(500);
 
@@ -21,11 +22,21 @@ pub const ROLE: &str = "BENCHMARK_ROLE";
 /// The variable that names a folder in which such a program leaves its peak memory.
 const PEAKS: &str = "BENCHMARK_PEAKS";
 
-/// The `gatewright` command of this very build, with no verifier unless it is given one.
+/// The binary to measure, if it is not this very build.
+pub static BINARY: OnceLock<PathBuf> = OnceLock::new();
+
+/// The `gatewright` command, with no verifier unless it is given one.
 pub fn gatewright() -> anyhow::Result<Command> {
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(BINARY.get().cloned().map_or_else(std::env::current_exe, Ok)?);
     command.env(ROLE, "gatewright").env("GATEWRIGHT_VERIFIER", "off");
     Ok(command)
+}
+
+/// The standard output of a command that must succeed.
+pub fn output(command: &mut Command) -> anyhow::Result<String> {
+    let output = command.output().with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Collects the peak memory of processes that end too soon to be asked.
@@ -39,9 +50,7 @@ impl Watched {
     /// Runs `command`, which must succeed, and gives its output and its peak memory.
     pub fn run(command: &mut Command) -> anyhow::Result<(Vec<u8>, f64)> {
         let watched = Watched::new()?;
-        let output = watched.watch(command).output()?;
-        ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
-        Ok((output.stdout, watched.peak()?))
+        Ok((output(watched.watch(command))?.into(), watched.peak()?))
     }
 
     pub fn watch<'c>(&self, command: &'c mut Command) -> &'c mut Command {
@@ -64,7 +73,7 @@ impl Watched {
 /// Seconds that `work` takes: the mean over a batch, in the quickest of at least three. Noise only ever adds time.
 pub fn time<T>(mut work: impl FnMut() -> T) -> f64 {
     let (start, mut best, mut repeats, mut batches) = (Instant::now(), f64::INFINITY, 1_u32, 0);
-    while batches < 3 || start.elapsed() < PATIENCE {
+    while batches < 3 || start.elapsed() < MIN_TIME {
         let began = Instant::now();
         for _ in 0..repeats {
             black_box(work());
@@ -82,7 +91,7 @@ pub fn time<T>(mut work: impl FnMut() -> T) -> f64 {
 pub fn time_each<I, T>(inputs: &[I], mut work: impl FnMut(&I) -> T) -> f64 {
     let mut quickest = vec![Duration::MAX; inputs.len().div_ceil(32)];
     let (start, mut passes) = (Instant::now(), 0);
-    while passes < 5 || start.elapsed() < PATIENCE {
+    while passes < 5 || start.elapsed() < MIN_TIME {
         for (stretch, quickest) in inputs.chunks(32).zip(&mut quickest) {
             let began = Instant::now();
             stretch.iter().for_each(|input| drop(black_box(work(black_box(input)))));

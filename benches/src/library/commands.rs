@@ -7,10 +7,11 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::doors::{self, work};
+use super::analysis;
+use super::doors::{self, work};
+use crate::calls;
 use crate::measure::{Random, SCALES, Watched, duration, gatewright, megabytes, table};
 use crate::prose::prose;
-use crate::{analysis, calls};
 
 /// The arguments, and the input at the usual size.
 const COMMANDS: [(&str, &str); 13] = [

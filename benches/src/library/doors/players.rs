@@ -14,8 +14,8 @@ use gatewright::{Event, Gate, Principal, Program, Request, Settings, Verdict};
 use serde_json::{Value, json};
 
 use super::work::{REQUEST, Step, transcript};
-use crate::http::Server;
 use crate::measure::{ROLE, Watched, gatewright, peak_memory};
+use crate::server::Server;
 
 /// What to play, and where.
 pub struct Stage<'a> {
@@ -89,7 +89,7 @@ pub fn mcp(stage: &Stage) -> Result<Played> {
         .args(["--", "env", &format!("{ROLE}=tools")])
         .arg(std::env::current_exe()?)
         .stderr(std::process::Stdio::null());
-    let mut client = crate::mcp::Client::start(&mut proxy)?;
+    let mut client = crate::library::mcp::Client::start(&mut proxy)?;
     let call = |(id, step): (usize, &Step)| client.call(id, &step.tool, &step.args);
     let played = stage.steps.iter().enumerate().map(call).collect::<Result<_>>()?;
     Ok((played, client.stop()?))
@@ -98,7 +98,7 @@ pub fn mcp(stage: &Stage) -> Result<Played> {
 /// That server.
 pub fn play_tools() -> Result<()> {
     let steps = read_steps()?;
-    crate::mcp::serve(|call| Some(steps.get(call["id"].as_u64()? as usize)?.result.clone()))
+    crate::library::mcp::serve(|call| Some(steps.get(call["id"].as_u64()? as usize)?.result.clone()))
 }
 
 /// A hook process before each call and one after it. The memory is the resident process's.
@@ -107,7 +107,7 @@ pub fn hook(stage: &Stage) -> Result<Played> {
     let send = |mut event: Value| {
         (event["session_id"], event["cwd"]) = (json!("day"), json!(stage.folder));
         let mut hook = stage.gatewright(&["hook", "claude-code", "policy.gate", "--state", "state", "--idle", "2s"])?;
-        crate::hook::send(watched.watch(&mut hook), &event)
+        crate::library::hook::send(watched.watch(&mut hook), &event)
     };
     send(json!({"hook_event_name": "UserPromptSubmit", "prompt": REQUEST}))?;
     let call = |(id, step): (usize, &Step)| {

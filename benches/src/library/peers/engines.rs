@@ -74,7 +74,7 @@ impl Engine for ByHand {
     }
 
     fn evaluate(&self, call: &Plain) -> Result<Verdict> {
-        Ok(call.verdict())
+        Ok(call.verdict(super::VERDICTS))
     }
 }
 

@@ -10,6 +10,8 @@ use self::engines::{ByHand, ByTool, Cedar, Cel, Engine, Gatewright, Regorus};
 use crate::calls::{self, Plain};
 use crate::measure::{duration, table, time, time_each};
 
+const VERDICTS: [Verdict; 3] = [Verdict::Allow, Verdict::Confirm, Verdict::Deny];
+
 /// Seconds for one request.
 #[derive(Clone, Copy)]
 struct Times {
@@ -24,7 +26,7 @@ pub fn run() -> Result<()> {
 
 fn reference() -> Result<()> {
     let requests = calls::reference(1024);
-    let expected = requests.iter().map(|json| Ok(serde_json::from_str::<Plain>(json)?.verdict()));
+    let expected = requests.iter().map(|json| Ok(serde_json::from_str::<Plain>(json)?.verdict(VERDICTS)));
     let expected: Vec<Verdict> = expected.collect::<Result<_>>()?;
     let ours = measure(&Gatewright::load(calls::POLICY)?, &requests, &expected)?;
     let engines = [

@@ -2,16 +2,16 @@
 //! Linux only; Debian's `postgresql` must be installed.
 
 use std::fs;
-use std::net::TcpListener;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
-use tempfile::TempDir;
+use anyhow::Result;
 
 use crate::calls;
-use crate::http::{Server, exchanges, load};
+use crate::database::Database;
+use crate::http::{exchanges, load};
 use crate::measure::{Watched, duration, gatewright, megabytes, table};
+use crate::server::Server;
 
 const CONNECTIONS: usize = 64;
 const REQUESTS: usize = 64_000;
@@ -21,8 +21,8 @@ pub fn run() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
     fs::write(folder.join("reference.gate"), calls::POLICY)?;
-    let (_database, url) = Database::start()?;
-    let (embedded, shared) = (["--state", "embedded"], ["--state", "shared", "--database", url.trim()]);
+    let database = Database::start()?;
+    let (embedded, shared) = (["--state", "embedded"], ["--state", "shared", "--database", &database.url]);
 
     let mut rows = Vec::new();
     for (name, store, count) in [("SQLite", &embedded[..], 1), ("PostgreSQL", &shared, 1), ("PostgreSQL", &shared, 2)] {
@@ -66,30 +66,4 @@ pub fn run() -> Result<()> {
     }
     table(&["command", "store", "decisions", "decisions a second", "peak memory"], rows);
     Ok(())
-}
-
-/// A PostgreSQL with TLS and its default settings, which ends when this is dropped.
-struct Database(TempDir);
-
-impl Database {
-    fn start() -> Result<(Database, String)> {
-        let database = Database(tempfile::tempdir()?);
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let url = database.tell(&["init", &port.to_string()])?;
-        database.tell(&["start"])?;
-        Ok((database, url))
-    }
-
-    fn tell(&self, args: &[&str]) -> Result<String> {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/postgres.sh");
-        let output = Command::new("bash").arg(script).arg(self.0.path()).args(args).output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(String::from_utf8(output.stdout)?)
-    }
-}
-
-impl Drop for Database {
-    fn drop(&mut self) {
-        let _ = self.tell(&["stop"]);
-    }
 }

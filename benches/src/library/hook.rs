@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::measure::{Random, duration, gatewright, table};
 
-const POLICY: &str = include_str!("../../policies/coding.gate");
+const POLICY: &str = include_str!("../../../policies/coding.gate");
 const COMMAND: &str = "cd src && cargo test parser 2>&1 | tail -20";
 
 struct Session<'a> {
