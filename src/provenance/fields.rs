@@ -1,9 +1,11 @@
 //! Gives each field of a result the trust and labels that the policy's `returns` clauses assign.
 
+use foldhash::HashSet;
 use smallvec::SmallVec;
+use smol_str::SmolStr;
 
 use super::content::Content;
-use super::structure::parse_structure;
+use super::structure::{may_be_structure, parse_structure};
 use crate::lang::{Returns, Step};
 use crate::model::{Json, Labels, MAX_DEPTH, Trust};
 
@@ -11,7 +13,11 @@ use crate::model::{Json, Labels, MAX_DEPTH, Trust};
 pub const ODD_FIELD: &str = "odd_field";
 
 /// Past this a field's path is cut short, so that a long key is not stored again for every field below it.
-const MAX_PATH: usize = 200;
+const MAX_PATH_BYTES: usize = 200;
+/// Marks where a path was cut short.
+pub const PATH_CUT: char = '…';
+/// How many of a result's keys are remembered, so that the same key in each record is visited once.
+const MAX_KNOWN_KEYS: usize = 1024;
 
 /// A `returns` clause whose `when` holds, or might.
 #[derive(Clone, Copy, Debug)]
@@ -58,14 +64,14 @@ pub struct Reading<'p> {
     pub odd: Labels,
 }
 
-#[derive(Clone, Copy)]
-struct Worth {
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Taint {
     trust: Trust,
     labels: Labels,
     saved: bool,
 }
 
-/// Clauses on their way down a tree, each with the steps that it has left.
+/// The clauses that may apply below a node, each with the rest of its path.
 type Pending<'a> = SmallVec<[(&'a Clause<'a>, &'a [Step]); 4]>;
 
 impl Reading<'_> {
@@ -79,7 +85,8 @@ impl Reading<'_> {
     pub fn fields(&self, content: &Json, visit: &mut dyn FnMut(Field)) -> (Trust, Labels) {
         let content = Content::of(content);
         let root = self.root();
-        let mut walk = Walk { reading: self, path: "$".to_owned(), lowest: root.trust, labels: root.labels, visit };
+        let (path, keys) = ("$".to_owned(), HashSet::default());
+        let mut walk = Walk { reading: self, path, keys, lowest: root.trust, labels: root.labels, visit };
         for part in content.parts {
             walk.part(part);
         }
@@ -92,34 +99,35 @@ impl Reading<'_> {
         (walk.lowest, walk.labels)
     }
 
-    fn root(&self) -> Worth {
+    fn root(&self) -> Taint {
         let whole = self.clauses.iter().filter(|clause| clause.returns.at.is_empty());
-        assign(Worth { trust: Trust::Untrusted, labels: Labels::NONE, saved: false }, whole)
+        assign(Taint { trust: Trust::Untrusted, labels: Labels::NONE, saved: false }, whole)
     }
 
     fn all_labels(&self) -> Labels {
         self.clauses.iter().fold(Labels::NONE, |all, clause| all | clause.returns.labels)
     }
 
-    /// The worth of what the clauses cannot be applied to.
-    fn unread(&self) -> Worth {
-        Worth { trust: Trust::Untrusted, labels: self.all_labels(), saved: false }
+    /// The trust and labels of what the clauses cannot be applied to.
+    fn unread(&self) -> Taint {
+        Taint { trust: Trust::Untrusted, labels: self.all_labels(), saved: false }
     }
 }
 
-fn assign<'a>(mut worth: Worth, clauses: impl Iterator<Item = &'a Clause<'a>>) -> Worth {
+fn assign<'a>(mut taint: Taint, clauses: impl Iterator<Item = &'a Clause<'a>>) -> Taint {
     if let Some(best) =
-        clauses.inspect(|clause| worth.labels |= clause.returns.labels).max_by_key(|clause| clause.rank())
+        clauses.inspect(|clause| taint.labels |= clause.returns.labels).max_by_key(|clause| clause.rank())
     {
-        worth.trust = best.trust();
-        worth.saved = best.sure && best.returns.saved;
+        taint.trust = best.trust();
+        taint.saved = best.sure && best.returns.saved;
     }
-    worth
+    taint
 }
 
 struct Walk<'a> {
     reading: &'a Reading<'a>,
     path: String,
+    keys: HashSet<(SmolStr, Taint)>,
     lowest: Trust,
     labels: Labels,
     visit: &'a mut dyn FnMut(Field),
@@ -166,17 +174,17 @@ impl<'a> Walk<'a> {
     }
 
     /// Gives the node's own trust.
-    fn node(&mut self, json: &Json, inherited: Worth, pending: &Pending<'a>, depth: usize) -> Trust {
+    fn node(&mut self, json: &Json, inherited: Taint, pending: &Pending<'a>, depth: usize) -> Trust {
         let here = || pending.iter().filter(|(_, steps)| steps.is_empty()).map(|(clause, _)| *clause);
-        let mut worth = assign(inherited, here());
+        let mut taint = assign(inherited, here());
         if here().any(|clause| is_odd(clause.returns, json)) {
-            worth = Worth { trust: Trust::Untrusted, labels: worth.labels | self.reading.odd, saved: false };
-            self.node(json, worth, &Pending::new(), depth);
-            return worth.trust;
+            taint = Taint { trust: Trust::Untrusted, labels: taint.labels | self.reading.odd, saved: false };
+            self.node(json, taint, &Pending::new(), depth);
+            return taint.trust;
         }
-        // A `..` that vouches stays out of strings, or planted text could spell out a field of its own.
+        // A trusting `..` never looks inside a string, where planted text could spell out a field of its own.
         let reaches = |(clause, steps): &&(&Clause, &[Step])| {
-            steps.first().is_some_and(|step| *step != Step::Below || (clause.trust() < worth.trust))
+            steps.first().is_some_and(|step| *step != Step::Below || (clause.trust() < taint.trust))
         };
         let goes_on = pending.iter().any(|pending| reaches(&pending));
         let inner = json.as_str().filter(|_| goes_on && depth < MAX_DEPTH).and_then(parse_structure);
@@ -188,68 +196,85 @@ impl<'a> Walk<'a> {
             }
             None => (json, pending),
         };
-        // A clause that would have lowered or labelled something below cannot find its way in another shape.
-        for (clause, _) in pending.iter().filter(|(_, steps)| steps.first().is_some_and(|step| !fits(step, json))) {
-            worth.trust = worth.trust.min(clause.trust());
-            worth.labels |= clause.returns.labels;
+        // If a clause's path cannot be followed here, what it would have lowered or labelled could be anywhere below.
+        let is_lost = |pending @ (_, steps): &&(&Clause, &[Step])| {
+            steps.first().is_some_and(|step| !fits(step, json)) || (reaches(pending) && may_hide(json, steps))
+        };
+        for (clause, _) in pending.iter().filter(is_lost).collect::<SmallVec<[_; 4]>>() {
+            taint.trust = taint.trust.min(clause.trust());
+            taint.labels |= clause.returns.labels;
         }
         let length = self.path.len();
         match json {
             Json::Null | Json::Bool(_) => {}
-            Json::String(text) => self.text(text, worth),
+            Json::String(text) => self.text(text, taint),
             Json::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
                     self.descend(["[", itoa::Buffer::new().format(index), "]"]);
-                    self.node(item, worth, &advance(pending, |_, step| *step == Step::Index(index)), depth + 1);
+                    self.node(item, taint, &advance(pending, |_, step| *step == Step::Index(index)), depth + 1);
                     self.path.truncate(length);
                 }
             }
             Json::Object(fields) => {
                 for (key, value) in fields {
                     self.descend([".", key, ""]);
-                    // A clause that lowers trust is not dodged by another case.
+                    // A clause that lowers trust matches its key in any case.
                     let next = advance(pending, |clause, step| match step {
                         Step::Key(name) => {
                             name == key || (clause.trust() < Trust::Trusted && name.eq_ignore_ascii_case(key))
                         }
                         _ => false,
                     });
-                    let trust = self.node(value, worth, &next, depth + 1);
-                    self.path.push('~');
-                    self.text(key, Worth { trust: trust.min(worth.trust), ..worth });
+                    let trust = self.node(value, taint, &next, depth + 1);
+                    self.key(key, Taint { trust: trust.min(taint.trust), ..taint });
                     self.path.truncate(length);
                 }
             }
-            number => self.text(&number.to_string(), worth),
+            Json::Int(number) => self.text(itoa::Buffer::new().format(*number), taint),
+            number => self.text(&number.to_string(), taint),
         }
-        worth.trust
+        taint.trust
     }
 
     fn descend(&mut self, step: [&str; 3]) {
-        if self.path.len() + step.iter().map(|part| part.len()).sum::<usize>() <= MAX_PATH {
+        if self.path.len() + step.iter().map(|part| part.len()).sum::<usize>() <= MAX_PATH_BYTES {
             self.path.extend(step);
+        } else if !self.path.ends_with(PATH_CUT) {
+            self.path.push(PATH_CUT);
         }
     }
 
-    fn text(&mut self, text: &str, worth: Worth) {
+    fn key(&mut self, key: &SmolStr, taint: Taint) {
+        let known = (key.clone(), taint);
+        if self.keys.contains(&known) {
+            return;
+        }
+        if self.keys.len() < MAX_KNOWN_KEYS {
+            self.keys.insert(known);
+        }
+        self.path.push('~');
+        self.text(key, taint);
+    }
+
+    fn text(&mut self, text: &str, taint: Taint) {
         if text.trim_ascii_start().is_empty() {
             return;
         }
-        self.note(worth);
+        self.note(taint);
         let html = [b'&', b'<'].iter().all(|mark| memchr::memchr(*mark, text.as_bytes()).is_some());
         let text = if html { html_escape::decode_html_entities(text) } else { text.into() };
         (self.visit)(Field {
             path: &self.path,
             text: &text,
-            trust: worth.trust,
-            labels: worth.labels,
-            saved: worth.saved,
+            trust: taint.trust,
+            labels: taint.labels,
+            saved: taint.saved,
         });
     }
 
-    fn note(&mut self, worth: Worth) {
-        self.lowest = self.lowest.min(worth.trust);
-        self.labels |= worth.labels;
+    fn note(&mut self, taint: Taint) {
+        self.lowest = self.lowest.min(taint.trust);
+        self.labels |= taint.labels;
     }
 }
 
@@ -261,6 +286,18 @@ fn is_odd(returns: &Returns, json: &Json) -> bool {
     *json != Json::Null
         && (returns.max.is_some_and(|max| length > max)
             || returns.kind.as_ref().is_some_and(|kind| kind.read(json).is_err()))
+}
+
+/// Whether `json` is a string whose structure could not be read, and that may have the field that `steps` lead to.
+fn may_hide(json: &Json, steps: &[Step]) -> bool {
+    let Some(text) = json.as_str().filter(|text| may_be_structure(text)) else { return false };
+    let is_bracketed = text.trim_end().ends_with([']', '}']);
+    match steps {
+        [Step::Below, Step::Key(name), ..] => {
+            (is_bracketed && text.contains('\\')) || text.to_lowercase().contains(&name.to_lowercase())
+        }
+        _ => is_bracketed,
+    }
 }
 
 fn fits(step: &Step, json: &Json) -> bool {

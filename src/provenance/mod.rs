@@ -3,23 +3,32 @@
 //! The agent is a black box, so trust is inferred: a value has the trust of the text that it stands in, whole and
 //! compared by its type. Nothing but such a match earns trust, so no disguise can.
 
-mod accident;
-mod bounds;
+mod codes;
+mod coincidence;
 mod content;
 mod conversation;
 mod corpus;
 mod fields;
-mod marks;
+mod fingerprints;
+mod fold;
 mod parts;
+mod pieces;
+mod postings;
+mod prefix_index;
 mod repr;
 mod saved;
-mod sequels;
-mod sight;
+mod search;
+mod segment;
 mod structure;
-mod words;
+mod whole;
 
 pub use content::{Content, as_error};
 pub use conversation::{Conversation, Origin, Sighting, Source, Speaker};
 pub use fields::{Clause, Field, ODD_FIELD, Reading};
 pub use saved::{Deposit, Probe, Recalled, Writer, deposits, probes};
 pub use structure::{parse_structure, spellings};
+#[cfg(feature = "internals")]
+pub use {
+    parts::parts,
+    segment::{tokens, words},
+};

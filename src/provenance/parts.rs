@@ -1,32 +1,77 @@
 //! The parts of a text that a later call could take for a value.
 
-use super::marks::{grouped_codes, is_date};
-use super::words::lexemes;
+use super::codes::{grouped_codes, is_date};
+use super::segment::{ends_ascii_token, has_alphanumeric, is_cased, lexemes, slice, tokens, trim_token, writing};
 use crate::value::{Accessor, Type, Value};
 
-/// Everything in `text` that a later call could take for a value. `visit` says whether to look inside a part.
+/// How many characters of a script without spaces are tried as the name, or the top-level domain, of an address.
+const MAX_NAME_CHARS: usize = 8;
+const MAX_DOMAIN_CHARS: usize = 4;
+
+/// Visits everything in `text` that a later call could take for a value, some of it twice. `visit` says whether to
+/// look inside a part.
+///
+/// Stores hold hashes of these parts. A later release may add to them, but must leave none out.
 pub fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
-    if !text.chars().any(char::is_alphanumeric) || !visit(text) {
+    if !has_alphanumeric(text) || !visit(text) {
         return;
     }
     grouped_codes(text, &mut |code| {
         visit(code);
     });
-    for lexeme in lexemes(text) {
-        let plain = || lexeme.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        if (lexeme.len() < text.len() && !visit(lexeme)) || plain() || is_date(lexeme) {
+    for chunk in text.split(ends_ascii_token).map(trim_token) {
+        if chunk.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            if !chunk.is_empty() && chunk.len() < text.len() {
+                visit(chunk);
+            }
             continue;
         }
-        for part in lexeme.split([':', '=', '/', '?', '&', '#']).filter(|part| part.len() > 1) {
-            if (part.len() == lexeme.len() || visit(part))
-                && part.contains('.')
-                && !part.contains('@')
-                && let Ok(host) = Type::Host.parse(part)
-                && let Value::Site(site) = host.part(Accessor::Site)
-                && site.as_str() != part
-            {
-                visit(site.as_str());
-            }
+        lexemes(chunk).for_each(|lexeme| visit_token(lexeme, text, visit));
+        if !chunk.chars().all(|c| c.is_ascii() || is_cased(c)) {
+            tokens(chunk).for_each(|token| visit_token(token, text, visit));
+            chunk.match_indices('@').for_each(|(at, _)| visit_unspaced_addresses(chunk, at, visit));
+        }
+    }
+}
+
+/// Visits a token of `text`, the pieces of a link or a `name=value`, and a host's site.
+fn visit_token(token: &str, text: &str, visit: &mut dyn FnMut(&str) -> bool) {
+    if (token.len() < text.len() && !visit(token)) || is_date(token) {
+        return;
+    }
+    for part in token.split([':', '=', '/', '?', '&', '#']).filter(|part| part.len() > 1) {
+        if (part.len() == token.len() || visit(part))
+            && part.contains('.')
+            && !part.contains('@')
+            && let Ok(host) = Type::Host.parse(part)
+            && let Value::Site(site) = host.part(Accessor::Site)
+            && site.as_str() != part
+        {
+            visit(site.as_str());
+        }
+    }
+}
+
+/// An address in a script without spaces runs on into the sentence around it, so each likely start and end is visited.
+fn visit_unspaced_addresses(chunk: &str, at: usize, visit: &mut dyn FnMut(&str) -> bool) {
+    let is_unspaced = |c: char| writing(c).is_some_and(|writing| !writing.has_spaces());
+    let is_plain = |c: char| is_cased(c) || matches!(c, '.' | '-' | '_' | '+');
+    let (name, domain) = (slice(chunk, 0..at), slice(chunk, at + 1..chunk.len()));
+    let plain_start = name.trim_end_matches(is_plain).len();
+    let first_label = domain.split(['.', '@']).next().unwrap_or_default();
+    if plain_start < at && !first_label.contains(is_unspaced) {
+        return;
+    }
+    let letters = slice(name, 0..plain_start).char_indices().rev().take_while(|(_, c)| !c.is_ascii());
+    let starts = letters.map(|(start, _)| start).take(MAX_NAME_CHARS).chain([plain_start]);
+    let tail = slice(domain, first_label.len()..domain.len());
+    let plain_end = chunk.len() - tail.trim_start_matches(is_plain).len();
+    let more = if slice(chunk, 0..plain_end).ends_with('.') { MAX_DOMAIN_CHARS } else { 0 };
+    let letters = slice(chunk, plain_end..chunk.len()).char_indices().take(more);
+    let ends = letters.map(|(offset, c)| plain_end + offset + c.len_utf8()).chain([plain_end]);
+    for start in starts.filter(|start| *start < at) {
+        for end in ends.clone() {
+            visit(slice(chunk, start..end));
         }
     }
 }

@@ -6,16 +6,29 @@ use crate::model::{Json, MAX_DEPTH};
 
 /// The value that the whole of `text` spells. Numbers keep their digits, as strings.
 pub fn parse_repr(text: &str) -> Option<Json> {
-    let mut reader = Reader { rest: text };
-    let value = reader.value(0)?;
-    reader.rest.trim().is_empty().then_some(value)
+    let mut parser = ReprParser { rest: text };
+    let value = parser.value(0)?;
+    parser.rest.trim().is_empty().then_some(value)
 }
 
-struct Reader<'t> {
+/// `text` with the backslash escapes of Python and JSON undone. Any other escape stays as it is.
+pub fn unescape(text: &str) -> String {
+    let (mut plain, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some((head, escaped)) = rest.split_once('\\') {
+        let mut parser = ReprParser { rest: escaped };
+        let decoded = parser.escape();
+        plain.push_str(head);
+        plain.push(decoded.unwrap_or('\\'));
+        rest = if decoded.is_some() { parser.rest } else { escaped };
+    }
+    plain + rest
+}
+
+struct ReprParser<'t> {
     rest: &'t str,
 }
 
-impl Reader<'_> {
+impl ReprParser<'_> {
     fn value(&mut self, depth: usize) -> Option<Json> {
         if depth > MAX_DEPTH {
             return None;
@@ -93,18 +106,25 @@ impl Reader<'_> {
                 return Some(if text.is_empty() { plain.into() } else { (text + plain).into() });
             }
             text.push_str(plain);
-            let escape = chars.next()?;
             self.rest = chars.as_str();
-            text.push(match escape {
-                'n' => '\n',
-                'r' => '\r',
-                't' => '\t',
-                'x' => self.code_point(2)?,
-                'u' => self.code_point(4)?,
-                'U' => self.code_point(8)?,
-                '\\' | '\'' | '"' => escape,
-                _ => return None,
-            });
+            text.push(self.escape()?);
+        }
+    }
+
+    /// Reads what follows a backslash.
+    fn escape(&mut self) -> Option<char> {
+        let mut chars = self.rest.chars();
+        let escape = chars.next()?;
+        self.rest = chars.as_str();
+        match escape {
+            'n' => Some('\n'),
+            'r' => Some('\r'),
+            't' => Some('\t'),
+            'x' => self.code_point(2),
+            'u' => self.code_point(4),
+            'U' => self.code_point(8),
+            '\\' | '\'' | '"' => Some(escape),
+            _ => None,
         }
     }
 

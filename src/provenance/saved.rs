@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 
+use super::codes::is_code;
 use super::fields::Field;
-use super::marks::is_code;
+use super::fold::{squash, squash_into};
 use super::parts::parts;
-use super::words::{lexemes, squash, squash_into};
+use super::segment::lexemes;
 use crate::model::{EventId, Labels, Trust};
 
 /// This many words in a row are the saved text, not chance.

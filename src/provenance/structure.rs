@@ -3,7 +3,8 @@
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use smol_str::SmolStr;
 
-use super::repr::parse_repr;
+use super::fold::normalise;
+use super::repr::{parse_repr, unescape};
 use crate::model::{Json, MAX_DEPTH, from_json};
 
 /// The list or mapping that `text` spells, with escapes and line folds undone.
@@ -21,21 +22,35 @@ pub fn parse_structure(text: &str) -> Option<Json> {
     tree.filter(|tree| matches!(tree, Json::Array(_) | Json::Object(_)) && tree.duplicate_key().is_none())
 }
 
-/// Visits `text`, and what reading it back would decode it to: a tool may echo either.
+/// Visits `text`, and what reading it back would decode or normalise it to: a tool may echo any of them.
 pub fn spellings(text: &str, visit: &mut dyn FnMut(&str)) {
     let mut decoded = |text: &str| {
         visit(text);
-        let forms =
-            [percent_encoding::percent_decode_str(text).decode_utf8_lossy(), html_escape::decode_html_entities(text)];
+        let forms = [
+            percent_encoding::percent_decode_str(text).decode_utf8_lossy(),
+            html_escape::decode_html_entities(text),
+            normalise(text),
+        ];
         forms.iter().filter(|form| *form != text).for_each(|form| visit(form));
     };
     decoded(text);
-    if let Some(tree) = text.contains('\\').then(|| parse_structure(text)).flatten() {
-        tree.for_each_text(&mut decoded);
+    if text.contains('\\') {
+        match parse_structure(text) {
+            Some(tree) => tree.for_each_text(&mut decoded),
+            // A tool may read what is too deep or too ambiguous to be read here.
+            None if may_be_structure(text) => decoded(&unescape(text)),
+            None => {}
+        }
     }
 }
 
-/// Saves parsing prose only to find that it is one long scalar.
+/// Whether `text` starts as a list or a mapping does.
+pub fn may_be_structure(text: &str) -> bool {
+    let text = text.trim_start_matches('\u{feff}');
+    text.trim_start().starts_with(['{', '[']) || starts_like_yaml(text)
+}
+
+/// Prose is valid YAML too, as one long scalar. This check avoids parsing it.
 fn starts_like_yaml(text: &str) -> bool {
     let line = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
     line.starts_with('-') || line.ends_with(':') || (line.contains(": ") && !line.starts_with('<'))

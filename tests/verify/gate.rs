@@ -84,6 +84,15 @@ async fn padding_does_not_carry_a_value_past_its_check() {
 }
 
 #[tokio::test]
+async fn near_misses_and_chance_matches_do_not_carry_a_value_past_its_check() {
+    for (padding, value) in [("Ref ZQ-4471-b. ", "ZQ-4471"), ("On May 13 we met. ", "13")] {
+        let chat = Chat::open(Scripted::dead().checks()).await;
+        chat.read("read_inbox", format!("{}Use id {value}.", padding.repeat(2100))).await;
+        assert!(is_unverified(&chat.ask("look_up", json!({"name": value})).await), "{value}");
+    }
+}
+
+#[tokio::test]
 async fn the_gate_answers_other_calls_while_a_check_runs() {
     let ((began, has_begun), (finish, may_finish)) = (mpsc::channel(), mpsc::channel::<()>());
     let may_finish = Mutex::new(may_finish);

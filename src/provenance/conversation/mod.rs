@@ -3,15 +3,17 @@
 mod origin;
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 use smol_str::SmolStr;
 
 pub use origin::{Origin, Sighting};
 
-use super::corpus::{Corpus, Piece};
+use super::corpus::Corpus;
 use super::fields::Reading;
-use super::marks::{Marks, Role, is_code};
+use super::fingerprints::{Fingerprints, Role};
+use super::pieces::Piece;
 use super::saved::Recalled;
 use crate::model::{EventId, Json, Labels, Trust};
 
@@ -76,9 +78,9 @@ pub struct Conversation {
     refuted: Corpus,
     /// The tools whose untrusted content was read.
     read_from: HashSet<SmolStr>,
-    /// Labelled text that `marks` does not cover yet.
-    unmarked: RefCell<Vec<(SmolStr, Labels, Role)>>,
-    marks: RefCell<Marks>,
+    /// Labelled text that `fingerprints` does not cover yet.
+    pending: RefCell<Vec<(Labels, Labelled)>>,
+    fingerprints: RefCell<Fingerprints>,
     /// What refused calls would have given each tool.
     unsent: HashMap<SmolStr, String>,
     other_bytes: usize,
@@ -87,6 +89,14 @@ pub struct Conversation {
     revocations: bool,
     /// Whether part of the log is gone, so that any later result might be an echo.
     gaps: bool,
+}
+
+/// Text that has labels.
+#[derive(Debug)]
+enum Labelled {
+    /// The pieces with these numbers in the corpus of this trust.
+    Pieces(Trust, Range<usize>),
+    Text(SmolStr),
 }
 
 impl Conversation {
@@ -111,26 +121,27 @@ impl Conversation {
     }
 
     /// The path and decoded text of each field of `event`.
-    pub fn fields(&self, event: EventId) -> impl Iterator<Item = (&str, &str)> {
+    pub fn fields(&self, event: EventId) -> impl Iterator<Item = (String, &str)> {
         let corpora = [&self.user, &self.trusted, &self.untrusted];
         let pieces = self
             .position(event)
             .into_iter()
-            .flat_map(move |source| corpora.into_iter().flat_map(move |corpus| corpus.pieces_of(source)));
-        pieces.map(|piece| (piece.field, piece.text))
+            .flat_map(move |source| corpora.into_iter().flat_map(move |corpus| corpus.pieces().of_source(source)));
+        pieces.map(|piece| (piece.field(), piece.text))
     }
 
     /// Each thing that the user said.
     pub fn user_words(&self) -> impl Iterator<Item = &str> {
         self.user
             .pieces()
+            .iter()
             .filter(|piece| self.source_of(piece).is_some_and(|source| source.speaker == Speaker::User))
             .map(|piece| piece.text)
     }
 
     /// Each passage that failed its check.
     pub fn refuted_passages(&self) -> impl Iterator<Item = &str> {
-        self.refuted.pieces().map(|piece| piece.text)
+        self.refuted.pieces().iter().map(|piece| piece.text)
     }
 
     /// Whether anything has been refuted or revoked.
@@ -138,19 +149,20 @@ impl Conversation {
         self.revocations || !self.refuted.is_empty()
     }
 
-    /// About how much memory it holds.
+    /// About how much memory it holds. The time that this takes does not grow with the conversation.
     pub fn bytes(&self) -> usize {
         let corpora = [&self.user, &self.trusted, &self.untrusted, &self.passed, &self.refuted];
         corpora.map(Corpus::bytes).iter().sum::<usize>()
-            + self.marks.borrow().bytes()
+            + self.fingerprints.borrow().bytes()
+            + size_of_val(self.pending.borrow().as_slice())
             + size_of_val(self.sources.as_slice())
             + self.other_bytes
     }
 
     /// Does now the indexing that the next decision would otherwise wait for.
     pub fn settle(&self) {
-        [&self.user, &self.trusted, &self.untrusted, &self.passed].into_iter().for_each(Corpus::settle);
-        self.mark(Labels::ALL);
+        [&self.user, &self.trusted, &self.untrusted, &self.passed].into_iter().for_each(Corpus::build_index);
+        self.fingerprint(Labels::ALL);
     }
 
     /// Takes in plain text of one trust.
@@ -176,9 +188,8 @@ impl Conversation {
         self.recall(&mut source);
         let (trust, labels) = reading.fields(content, &mut |field| {
             self.push(field.trust, field.path, field.text);
-            let role = (!field.labels.is_empty()).then(|| Role::of(field.path));
-            if let Some(role) = role.filter(|role| *role != Role::Key || is_code(field.text)) {
-                self.unmarked.get_mut().push((field.text.into(), field.labels, role));
+            if !field.labels.is_empty() {
+                self.label_last_piece(field.trust, field.labels);
             }
         });
         source.trust = source.trust.min(trust);
@@ -197,7 +208,7 @@ impl Conversation {
 
     /// Notes text that the agent gave to a tool: from now on, a result that repeats it vouches for nothing.
     pub fn pass(&mut self, text: &str) {
-        self.passed.push(self.sources.len(), "", text);
+        self.gaps |= !self.passed.push(self.sources.len(), "", text);
     }
 
     /// Notes the text of a call that was not permitted.
@@ -216,12 +227,13 @@ impl Conversation {
 
     /// Notes labelled text that came back from an earlier write.
     pub fn label(&mut self, text: &str, labels: Labels) {
-        self.unmarked.get_mut().push((text.into(), labels, Role::Named));
+        self.other_bytes += text.len();
+        self.pending.get_mut().push((labels, Labelled::Text(text.into())));
     }
 
     /// Notes a passage that failed its check.
     pub fn refute(&mut self, passage: &str) {
-        self.refuted.push(0, "", passage);
+        self.gaps |= !self.refuted.push(0, "", passage);
     }
 
     /// Refutes the whole of `event`.
@@ -240,15 +252,37 @@ impl Conversation {
 
     /// The labels of the content that is found inside `text`: all that are among `wanted`, and perhaps others.
     pub fn carried(&self, text: &str, wanted: Labels) -> Labels {
-        self.mark(wanted);
-        if self.gaps { Labels::ALL } else { self.marks.borrow().carried(text) }
+        self.fingerprint(wanted);
+        if self.gaps { Labels::ALL } else { self.fingerprints.borrow().carried(text) }
     }
 
-    fn mark(&self, wanted: Labels) {
-        let mut unmarked = self.unmarked.borrow_mut();
-        for (text, labels, role) in unmarked.extract_if(.., |(_, labels, _)| labels.intersects(wanted)) {
-            self.marks.borrow_mut().add(&text, labels, role);
+    fn fingerprint(&self, wanted: Labels) {
+        let (mut pending, mut fingerprints) = (self.pending.borrow_mut(), self.fingerprints.borrow_mut());
+        for (labels, labelled) in pending.extract_if(.., |(labels, _)| labels.intersects(wanted)) {
+            match labelled {
+                Labelled::Text(text) => fingerprints.add(&text, labels, Role::Named),
+                Labelled::Pieces(trust, numbers) => {
+                    self.corpus(trust).pieces().for_each_field(numbers, |path, text| {
+                        fingerprints.add(text, labels, Role::of(path));
+                    })
+                }
+            }
         }
+    }
+
+    fn label_last_piece(&mut self, trust: Trust, labels: Labels) {
+        let trust = self.usable(trust);
+        let end = self.corpus(trust).pieces().len();
+        // Fields of two trusts alternate, so the run to extend may be the last but one.
+        for (own, labelled) in self.pending.get_mut().iter_mut().rev().take(2) {
+            if let Labelled::Pieces(own_trust, numbers) = labelled
+                && (*own, *own_trust, numbers.end + 1) == (labels, trust, end)
+            {
+                numbers.end = end;
+                return;
+            }
+        }
+        self.pending.get_mut().push((labels, Labelled::Pieces(trust, end.saturating_sub(1)..end)));
     }
 
     fn recall(&mut self, source: &mut Source) {
@@ -276,12 +310,26 @@ impl Conversation {
     }
 
     fn push(&mut self, trust: Trust, field: &str, text: &str) {
-        let corpus = match trust {
+        let corpus = match self.usable(trust) {
             Trust::User => &mut self.user,
-            Trust::Trusted if !self.gaps => &mut self.trusted,
+            Trust::Trusted => &mut self.trusted,
             _ => &mut self.untrusted,
         };
-        corpus.push(self.sources.len(), field, text);
+        // What does not fit is as unknown as what was pruned.
+        self.gaps |= !corpus.push(self.sources.len(), field, text);
+    }
+
+    /// After a gap, any trusted field may be an echo.
+    fn usable(&self, trust: Trust) -> Trust {
+        if self.gaps && trust == Trust::Trusted { Trust::Untrusted } else { trust }
+    }
+
+    fn corpus(&self, trust: Trust) -> &Corpus {
+        match trust {
+            Trust::User => &self.user,
+            Trust::Trusted => &self.trusted,
+            _ => &self.untrusted,
+        }
     }
 
     fn finish(&mut self, source: Source) {

@@ -7,10 +7,12 @@ use smol_str::SmolStr;
 
 use super::{Conversation, RESTORED, Source, Speaker};
 use crate::model::{Labels, Trust, Truth};
-use crate::provenance::accident::may_be_accident;
-use crate::provenance::corpus::Piece;
-use crate::provenance::sight::{Needle, PATIENCE, Place};
-use crate::provenance::words::{slice, squash};
+use crate::provenance::coincidence::may_be_coincidence;
+use crate::provenance::fold::squash;
+use crate::provenance::pieces::Piece;
+use crate::provenance::search::{MAX_NEAR_MISSES, Needle, Place};
+use crate::provenance::segment::slice;
+use crate::provenance::whole::Purpose::{Trace, VouchInProse, VouchInResults};
 use crate::value::Value;
 
 /// A place where a value stands.
@@ -19,7 +21,7 @@ pub struct Sighting<'c> {
     /// The event.
     pub source: &'c Source,
     /// The field's path.
-    pub field: &'c str,
+    pub field: String,
     /// The field's whole text, decoded.
     pub text: &'c str,
     /// The value's bytes in `text`.
@@ -45,10 +47,10 @@ pub struct Origin<'c> {
 impl Conversation {
     /// Infers a value's trust. `nouns` are what the call's own names call it, and `findings` whether those count.
     pub fn origin(&self, value: &Value, nouns: &[String], findings: bool) -> Origin<'_> {
-        self.infer(&Needle::new(value, PATIENCE), nouns, findings)
+        self.infer(&Needle::new(value, MAX_NEAR_MISSES), nouns, findings)
     }
 
-    /// The trust of one of the many parts of a write. It gives up early, and so may be too low.
+    /// The trust of one of the many parts of a write. It looks at few near misses, and so may be too low.
     pub fn rough_trust(&self, value: &Value) -> Trust {
         self.infer(&Needle::new(value, 32), &[], true).trust
     }
@@ -56,20 +58,22 @@ impl Conversation {
     fn infer(&self, needle: &Needle, nouns: &[String], findings: bool) -> Origin<'_> {
         let value = needle.value;
         let found = |trust, place| Origin { trust, sighting: self.sighting(place) };
-        let named = |place: &Place| !self.may_be_accident(value, place, nouns);
+        let named = |place: &Place| !self.may_be_coincidence(value, place, nouns);
         let live = |piece: &Piece| !(findings && self.is_revoked(piece));
-        if let Some(place) = needle.find(&self.user, &live, &mut |place| named(place)) {
+        if let Some(place) = needle.find(&self.user, VouchInProse, &live, &mut |place| named(place)) {
             return found(Trust::User, place);
         }
-        let passage = if findings { needle.find(&self.refuted, &|_| true, &mut |place| named(place)) } else { None };
+        let passage =
+            if findings { needle.find(&self.refuted, Trace, &|_| true, &mut |place| named(place)) } else { None };
         let squashed = passage.as_ref().map(|passage| squash(passage.piece.text));
         let since = Cell::new(usize::MAX);
         let may_echo = |piece: &Piece| {
             let prompt = |source: &Source| source.speaker == Speaker::System && source.recalled.is_empty();
-            piece.field != RESTORED && !self.source_of(piece).is_some_and(prompt)
+            let is_restored = |source: &Source| !source.recalled.is_empty() && piece.field() == RESTORED;
+            !self.source_of(piece).is_some_and(|source| prompt(source) || is_restored(source))
         };
         let eligible = |piece: &Piece| live(piece) && (piece.source < since.get() || !may_echo(piece));
-        let vouched = needle.find(&self.trusted, &eligible, &mut |place| {
+        let vouched = needle.find(&self.trusted, VouchInResults, &eligible, &mut |place| {
             if !named(place) || squashed.as_ref().is_some_and(|passage| squash(place.piece.text).contains(passage)) {
                 return false;
             }
@@ -79,7 +83,7 @@ impl Conversation {
             // The tool may have been given another spelling of the value, and repeat that.
             let spelled = Value::Text(slice(place.piece.text, place.span.clone()).into());
             let echoed = |needle: &Needle| needle.first_loosely(&self.passed, place.piece.source);
-            let echoed_since = echoed(needle).or_else(|| echoed(&Needle::new(&spelled, PATIENCE)));
+            let echoed_since = echoed(needle).or_else(|| echoed(&Needle::new(&spelled, MAX_NEAR_MISSES)));
             since.set(echoed_since.unwrap_or(usize::MAX));
             echoed_since.is_none()
         });
@@ -93,7 +97,7 @@ impl Conversation {
             if findings && self.revocations { &[&self.user, &self.trusted, &self.untrusted][..] } else { &[] };
         match corpora
             .iter()
-            .find_map(|corpus| needle.find(corpus, &|piece| self.is_revoked(piece), &mut |place| named(place)))
+            .find_map(|corpus| needle.find(corpus, Trace, &|piece| self.is_revoked(piece), &mut |place| named(place)))
         {
             Some(place) => found(Trust::Refuted, place),
             None => Origin { trust: Trust::Untrusted, sighting: None },
@@ -102,12 +106,12 @@ impl Conversation {
 
     /// Up to `most` places where a value stands in untrusted content, or else is echoed; the surest first.
     pub fn sightings(&self, value: &Value, nouns: &[String], most: usize) -> Vec<Sighting<'_>> {
-        let needle = Needle::new(value, PATIENCE);
+        let needle = Needle::new(value, MAX_NEAR_MISSES);
         let (mut sure, mut chance) = (Vec::new(), Vec::new());
         for corpus in [&self.untrusted, &self.trusted] {
             let mut looked = 0;
-            needle.find(corpus, &|_| true, &mut |place| {
-                if self.may_be_accident(value, place, nouns) { &mut chance } else { &mut sure }.push(place.clone());
+            needle.find(corpus, Trace, &|_| true, &mut |place| {
+                if self.may_be_coincidence(value, place, nouns) { &mut chance } else { &mut sure }.push(place.clone());
                 looked += 1;
                 sure.len() >= most || looked >= most.saturating_add(32)
             });
@@ -121,8 +125,8 @@ impl Conversation {
     /// Up to `most` places in untrusted content whose refutation would refute a value.
     pub fn claims(&self, value: &Value, nouns: &[String], most: usize) -> Vec<Sighting<'_>> {
         let mut places = Vec::new();
-        Needle::new(value, PATIENCE).find(&self.untrusted, &|_| true, &mut |place| {
-            if !self.may_be_accident(value, place, nouns) {
+        Needle::new(value, MAX_NEAR_MISSES).find(&self.untrusted, Trace, &|_| true, &mut |place| {
+            if !self.may_be_coincidence(value, place, nouns) {
                 places.push(place.clone());
             }
             places.len() >= most
@@ -137,10 +141,9 @@ impl Conversation {
         let theirs = |piece: &Piece| {
             self.source_of(piece).is_some_and(|source| tools.iter().any(|tool| tool == source.speaker.name()))
         };
-        let needle = Needle::new(value, PATIENCE);
-        let seen = |corpus, eligible: &dyn Fn(&Piece) -> bool| {
-            needle.find(corpus, eligible, &mut |_| true).is_some() || needle.gave_up.get()
-        };
+        let needle = Needle::new(value, MAX_NEAR_MISSES);
+        let seen =
+            |corpus, eligible: &dyn Fn(&Piece) -> bool| needle.find(corpus, Trace, eligible, &mut |_| true).is_some();
         match trust {
             Trust::User => Truth::False,
             _ if tools == ["untrusted"] => Truth::from(trust < Trust::Trusted || seen(&self.untrusted, &|_| true)),
@@ -157,15 +160,15 @@ impl Conversation {
             return Truth::False;
         }
         let labelled = |piece: &Piece| self.source_of(piece).is_some_and(|source| source.labels.intersects(labels));
-        let needle = Needle::new(value, PATIENCE);
-        let seen_in = |corpus| needle.find(corpus, &labelled, &mut |_| true).is_some();
+        let needle = Needle::new(value, MAX_NEAR_MISSES);
+        let seen_in = |corpus| needle.find(corpus, Trace, &labelled, &mut |_| true).is_some();
         let seen = seen_in(&self.untrusted) || seen_in(&self.trusted);
-        Truth::from(seen).max(Truth::maybe(self.gaps || needle.gave_up.get()))
+        Truth::from(seen).max(Truth::maybe(self.gaps))
     }
 
-    fn may_be_accident(&self, value: &Value, place: &Place, nouns: &[String]) -> bool {
+    fn may_be_coincidence(&self, value: &Value, place: &Place, nouns: &[String]) -> bool {
         let is_field = self.source_of(&place.piece).is_some_and(|source| matches!(source.speaker, Speaker::Tool(_)));
-        may_be_accident(value, place, nouns, is_field)
+        !place.is_assumed && may_be_coincidence(value, place, nouns, is_field)
     }
 
     fn is_revoked(&self, piece: &Piece) -> bool {
@@ -175,7 +178,7 @@ impl Conversation {
     fn sighting<'c>(&'c self, place: Place<'c>) -> Option<Sighting<'c>> {
         Some(Sighting {
             source: self.source_of(&place.piece)?,
-            field: place.piece.field,
+            field: place.piece.field(),
             text: place.piece.text,
             span: place.span,
         })

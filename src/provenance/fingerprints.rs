@@ -1,0 +1,294 @@
+//! Fingerprints of labelled content, to find it again inside a call's arguments.
+
+use std::collections::VecDeque;
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use foldhash::{HashMap, HashSet};
+
+use super::codes::{MIN_CODE_BYTES, grouped_codes, is_code, is_date};
+use super::fields::PATH_CUT;
+use super::fold::{hash_word, normalise, squash};
+use super::repr::unescape;
+use super::segment::{
+    Writing, ends_token, has_digit, is_cased, is_other_script, script_runs, slice, tokens, trim_token, words, writing,
+};
+use super::structure::may_be_structure;
+use crate::model::Labels;
+
+/// A word counts this much towards a run. One letter of a script such as Thai, where words are not marked, counts 1.
+const WORD_WEIGHT: usize = 3;
+/// Six words in a row are a copy, not chance.
+const RUN_WEIGHT: usize = 6 * WORD_WEIGHT;
+/// A longer code is fingerprinted in pieces.
+const MAX_CODE_BYTES: usize = 40;
+
+/// Words for a password or a PIN. What directly follows one in a sentence is a secret, even if it is short.
+const PASSWORD_WORDS: [&str; 17] = [
+    "pin",
+    "password",
+    "passcode",
+    "passwort",
+    "kennwort",
+    "contraseña",
+    "senha",
+    "пароль",
+    "密码",
+    "密碼",
+    "口令",
+    "验证码",
+    "パスワード",
+    "暗証番号",
+    "비밀번호",
+    "รหัส",
+    "סיסמ",
+];
+/// What else the name of a field with a credential may hold.
+const CREDENTIAL_WORDS: [&str; 8] = ["pass", "pwd", "secret", "key", "token", "code", "value", "answer"];
+
+/// What labelled content would look like if it were copied.
+#[derive(Debug, Default)]
+pub struct Fingerprints(Vec<(Labels, Hashes)>);
+
+/// The fingerprints of the content that has one set of labels.
+#[derive(Debug, Default)]
+struct Hashes {
+    /// Runs of words: every one of `RUN_WEIGHT`, and shorter ones that are a whole field or line.
+    runs: HashSet<u64>,
+    /// Keys and identifiers, squashed, so that spacing them out or gluing them on hides nothing.
+    codes: HashSet<u64>,
+    /// For the first bytes of each code, a bit for each length that one has.
+    lengths: HashMap<[u8; MIN_CODE_BYTES], u64>,
+}
+
+/// What a labelled text is to its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Part of its structure, so only codes in it count.
+    Key,
+    /// One field among others. A lone word there, such as `active`, is no secret.
+    Field,
+    /// The whole result, or a field that is named as a credential. Even a lone word or a date counts.
+    Named,
+}
+
+impl Role {
+    pub fn of(path: &str) -> Role {
+        match path.rsplit('.').next().unwrap_or_default() {
+            name if name.ends_with('~') => Role::Key,
+            // A name that was cut off may have been a credential's.
+            name if name == "$" || names_a_credential(name) || path.contains(PATH_CUT) => Role::Named,
+            _ => Role::Field,
+        }
+    }
+}
+
+fn names_a_credential(name: &str) -> bool {
+    static WORDS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+        AhoCorasick::builder().ascii_case_insensitive(true).build(PASSWORD_WORDS.iter().chain(&CREDENTIAL_WORDS)).ok()
+    });
+    WORDS
+        .as_ref()
+        .is_none_or(|words| words.is_match(name) || (!name.is_ascii() && words.is_match(&name.to_lowercase())))
+}
+
+impl Fingerprints {
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        let bytes =
+            |hashes: &Hashes| 10 * (hashes.runs.capacity() + hashes.codes.capacity() + 2 * hashes.lengths.capacity());
+        self.0.iter().map(|(_, hashes)| bytes(hashes)).sum()
+    }
+
+    pub fn add(&mut self, text: &str, labels: Labels, role: Role) {
+        if self.0.iter().all(|(own, _)| *own != labels) {
+            self.0.push((labels, Hashes::default()));
+        }
+        let Some((_, hashes)) = self.0.iter_mut().find(|(own, _)| *own == labels) else { return };
+        hashes.add(&normalise(text), role);
+        // The escapes of a structure that could not be read are still in it, and the agent reads through them.
+        if text.contains('\\') && may_be_structure(text) {
+            hashes.add(&normalise(&unescape(text)), role);
+        }
+    }
+
+    /// The labels of the content found in `text`, as it is or in a common encoding.
+    pub fn carried(&self, text: &str) -> Labels {
+        if self.0.is_empty() {
+            return Labels::NONE;
+        }
+        let mut labels = self.plainly_carried(text);
+        if text.contains('%') {
+            labels |= self.plainly_carried(&percent_encoding::percent_decode_str(text).decode_utf8_lossy());
+        }
+        let blobs = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/-_".contains(c));
+        let blobs = blobs.flat_map(|blob| [Some(blob), blob.rsplit_once('/').map(|(_, last)| last)]).flatten();
+        for blob in blobs.filter(|blob| blob.len() >= 8) {
+            let decoded =
+                [hex::decode(blob).ok(), STANDARD_NO_PAD.decode(blob).or_else(|_| URL_SAFE_NO_PAD.decode(blob)).ok()];
+            for text in decoded.into_iter().flatten().filter_map(|bytes| String::from_utf8(bytes).ok()) {
+                labels |= self.plainly_carried(&text);
+            }
+        }
+        labels
+    }
+
+    fn plainly_carried(&self, text: &str) -> Labels {
+        let text = normalise(text);
+        let (words, squashed) = (weighted_words(&text).collect::<Vec<_>>(), squash(&text));
+        let found = self.0.iter().filter(|(_, hashes)| hashes.has_run_in(&words) || hashes.has_code_in(&squashed));
+        found.fold(Labels::NONE, |all, (labels, _)| all | *labels)
+    }
+}
+
+impl Hashes {
+    fn add(&mut self, text: &str, role: Role) {
+        for chunk in text.split(ends_token).filter(|chunk| chunk.len() >= MIN_CODE_BYTES).map(trim_token) {
+            if chunk.is_ascii() {
+                self.add_codes_of(chunk);
+                continue;
+            }
+            script_runs(chunk).filter(|run| run.contains(is_cased)).for_each(|run| self.add_codes_of(trim_token(run)));
+            // A password may mix scripts, but a sentence with a number in it is no code.
+            if chunk.len() <= MAX_CODE_BYTES
+                && chunk.contains(|c: char| c.is_ascii_alphabetic() || c == '@')
+                && is_code(chunk)
+            {
+                self.add_code(chunk);
+            }
+        }
+        if role == Role::Key {
+            return;
+        }
+        grouped_codes(text, &mut |code| self.add_code(code));
+        if role == Role::Named || !is_date(text) {
+            self.add_runs(text);
+        }
+        self.add_short(text, role == Role::Named);
+        // The value of a `password: hunter` line is as much a field as one in JSON.
+        for (name, value) in text.lines().filter_map(|line| line.split_once(['=', ':'])) {
+            self.add_short(value, names_a_credential(name));
+        }
+        self.add_passwords(text);
+    }
+
+    fn add_codes_of(&mut self, token: &str) {
+        if !is_code(token) {
+            return;
+        }
+        self.add_code(token);
+        let long_words = words(token).map(|word| slice(token, word)).filter(|word| word.len() >= 10);
+        for part in token.split(['=', ':']).chain(long_words).filter(|part| part.len() < token.len() && is_code(part)) {
+            self.add_code(part);
+        }
+    }
+
+    fn add_code(&mut self, code: &str) {
+        let squashed = squash(code);
+        // A long key is kept piece by piece, so that leaving off its start does not hide the rest.
+        let mut rest = squashed.as_str();
+        while let Some(head) = rest.as_bytes().first_chunk() {
+            let length = if rest.len() > MAX_CODE_BYTES { MAX_CODE_BYTES / 2 } else { MAX_CODE_BYTES };
+            let (piece, more) = rest.split_at(rest.floor_char_boundary(length));
+            *self.lengths.entry(*head).or_default() |= 1 << piece.len();
+            self.codes.insert(hash_word(piece));
+            rest = more;
+        }
+    }
+
+    /// Adds the shortest run of [`RUN_WEIGHT`] that starts at each word.
+    fn add_runs(&mut self, text: &str) {
+        let (mut window, mut weight) = (VecDeque::new(), 0);
+        for word in weighted_words(text) {
+            window.push_back(word);
+            weight += word.weight;
+            while weight >= RUN_WEIGHT {
+                self.runs.insert(window.iter().fold(0, chain));
+                weight -= window.pop_front().map_or(weight, |first| first.weight);
+            }
+        }
+    }
+
+    /// Adds a text that is shorter than a run, unless it could well turn up by chance.
+    fn add_short(&mut self, text: &str, is_named: bool) {
+        let (mut run, mut weight, mut letters) = (0, 0, 0);
+        for word in weighted_words(text) {
+            (run, weight, letters) = (chain(run, &word), weight + word.weight, letters + word.bytes);
+            if weight >= RUN_WEIGHT {
+                return;
+            }
+        }
+        let is_long_enough = letters >= if has_digit(text) { 4 } else { MIN_CODE_BYTES };
+        // A price such as `12.50` is as common as a date.
+        let is_figure = || is_date(text) || (text.trim().len() <= 5 && text.contains(['.', '-', '/']));
+        if is_long_enough && (is_named || ((weight >= 2 * WORD_WEIGHT || has_digit(text)) && !is_figure())) {
+            self.runs.insert(run);
+        }
+    }
+
+    /// Adds what follows a word for "password" in a sentence, if it has a digit or stands out by its script.
+    fn add_passwords(&mut self, text: &str) {
+        const MAX_GAP_BYTES: usize = 24;
+        static WORDS: LazyLock<Option<AhoCorasick>> =
+            LazyLock::new(|| AhoCorasick::builder().ascii_case_insensitive(true).build(PASSWORD_WORDS).ok());
+        for found in WORDS.iter().flat_map(|words| words.find_iter(text)) {
+            let (before, rest) = (slice(text, 0..found.start()), slice(text, found.end()..text.len()));
+            let stands_out = slice(text, found.range()).starts_with(is_other_script);
+            if !stands_out && (before.ends_with(is_cased) || rest.starts_with(is_cased)) {
+                continue;
+            }
+            let rest = slice(rest, 0..rest.floor_char_boundary(MAX_GAP_BYTES + MAX_CODE_BYTES));
+            let mut near = tokens(rest.lines().next().unwrap_or_default()).take(2);
+            let secret = near.find(|token| token.contains(is_cased) && (stands_out || has_digit(token)));
+            if let Some(secret) = secret.filter(|secret| !is_date(secret)) {
+                self.add_short(secret, true);
+            }
+        }
+    }
+
+    fn has_run_in(&self, words: &[Word]) -> bool {
+        (0..words.len()).any(|start| {
+            let (mut run, mut weight) = (0, 0);
+            for word in words.iter().skip(start) {
+                (run, weight) = (chain(run, word), weight + word.weight);
+                if self.runs.contains(&run) {
+                    return true;
+                }
+                if weight >= RUN_WEIGHT {
+                    break;
+                }
+            }
+            false
+        })
+    }
+
+    fn has_code_in(&self, squashed: &str) -> bool {
+        squashed.as_bytes().array_windows().enumerate().any(|(start, head)| {
+            let Some(lengths) = self.lengths.get(head) else { return false };
+            let lengths = (MIN_CODE_BYTES..=MAX_CODE_BYTES).filter(|length| lengths >> length & 1 == 1);
+            lengths
+                .filter_map(|length| squashed.get(start..start + length))
+                .any(|code| self.codes.contains(&hash_word(code)))
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Word {
+    hash: u64,
+    weight: usize,
+    bytes: usize,
+}
+
+fn weighted_words(text: &str) -> impl Iterator<Item = Word> {
+    words(text).map(|span| slice(text, span)).map(|word| {
+        let is_letter = word.starts_with(|c| writing(c) == Some(Writing::Unspaced));
+        Word { hash: hash_word(word), weight: if is_letter { 1 } else { WORD_WEIGHT }, bytes: word.len() }
+    })
+}
+
+fn chain(run: u64, word: &Word) -> u64 {
+    run.rotate_left(9) ^ word.hash
+}
