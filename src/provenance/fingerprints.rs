@@ -159,13 +159,11 @@ impl Hashes {
                 self.add_code(chunk);
             }
         }
-        if role == Role::Key {
+        if role == Role::Key || (role == Role::Field && is_date(text)) {
             return;
         }
         grouped_codes(text, &mut |code| self.add_code(code));
-        if role == Role::Named || !is_date(text) {
-            self.add_runs(text);
-        }
+        self.add_runs(text);
         self.add_short(text, role == Role::Named);
         // The value of a `password: hunter` line is as much a field as one in JSON.
         for (name, value) in text.lines().filter_map(|line| line.split_once(['=', ':'])) {
