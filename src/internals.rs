@@ -4,4 +4,7 @@ macro_rules! expose {
     ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
 }
 
-expose!(analysis, door, draft, eval, gate, lang, model, permit, provenance, scenario, store, value, verify);
+expose!(
+    analysis, approval, audit, auth, door, draft, engine, eval, gate, lang, model, permit, provenance, scenario, store,
+    value, verify
+);

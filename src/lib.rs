@@ -19,11 +19,18 @@
 //! A [`Session`] follows one conversation in memory. A [`Gate`] also records, signs and takes approvals, and
 //! [`decide`] answers a single request with no state at all. An executor checks a permit with [`verify_permit`].
 
+// Some items are there for the project's own tests and benchmarks alone.
+#![cfg_attr(not(feature = "internals"), allow(unused_imports, dead_code))]
+
 mod analysis;
+mod approval;
+mod audit;
+mod auth;
 pub mod cli;
 mod door;
 mod draft;
 mod effects;
+mod engine;
 mod eval;
 mod gate;
 #[cfg(feature = "internals")]
@@ -39,8 +46,16 @@ mod store;
 mod value;
 mod verify;
 
+pub use engine::Session;
 pub use eval::decide;
-pub use gate::{Caller, Gate, Session, Settings};
+pub use gate::{Caller, Gate, Settings};
 pub use lang::Program;
 pub use model::{Event, Principal, Request, Verdict};
 pub use permit::verify_permit;
+
+impl Session {
+    /// Starts a conversation for a [`Principal`], or an [`model::Opening`] with a scope.
+    pub fn new(program: std::sync::Arc<Program>, opening: impl Into<model::Opening>) -> Session {
+        Session::start(program, opening.into(), Some(std::sync::Arc::new(verify::Checks::default())))
+    }
+}

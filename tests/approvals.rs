@@ -12,7 +12,10 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use common::approving::{PASSWORD, POLICY, add_approver, id, start};
 use common::{Ran, Server, folder_with, gatewright, run};
-use gatewright::internals::gate::{ApprovalQuery, Approver, Caller, Gate, GateError, Login, Ruling, Settings};
+use gatewright::internals::approval::ApprovalQuery;
+use gatewright::internals::auth::{Approver, Login};
+use gatewright::internals::engine::Ruling;
+use gatewright::internals::gate::{Caller, Gate, GateError, Settings};
 use gatewright::internals::lang::Program;
 use gatewright::internals::model::{Principal, Request, Verdict};
 use serde_json::{Value, json};
@@ -107,7 +110,7 @@ async fn requests_approvals_sessions_and_lockouts_all_expire() {
         gate.settle(
             Caller::Local,
             answer.approval.unwrap().id,
-            Ruling { digest: answer.digest, approve: true, note: None },
+            Ruling { digest: answer.digest, approve: true, note: None, lasting: false },
         )
     };
     let asked = ask().await.unwrap();

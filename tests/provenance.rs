@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use futures_executor::block_on;
-use gatewright::internals::gate::{Assessment, Caller, Gate, Settings};
+use gatewright::internals::engine::Assessment;
+use gatewright::internals::gate::{Caller, Gate, Settings};
 use gatewright::internals::model::{Finding, Trust};
 use gatewright::internals::scenario::run_test;
 use gatewright::{Event, Principal, Program, Request, Session, Verdict};

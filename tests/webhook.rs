@@ -11,7 +11,7 @@ use std::time::Duration;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use common::approving::{POLICY, id, start};
 use common::{Server, folder_with, gatewright, run};
-use gatewright::internals::gate::WebhookSecret;
+use gatewright::internals::approval::WebhookSecret;
 use serde_json::{Value, json};
 
 struct Post {

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::options::{StoreArgs, name};
 use super::output::{self, one_line};
 use super::{Exit, Outcome, block_on};
-use crate::gate::Approver;
+use crate::auth::Approver;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -13,7 +13,7 @@ use super::input::{self, Lines};
 use super::options::{StoreArgs, duration};
 use super::output::{self, DIM, colour, one_line};
 use super::{Exit, Outcome};
-use crate::gate::audit::{Chain, Change, Fault, Header, Line, Verified};
+use crate::audit::{Chain, Change, Fault, Header, Line, Verified};
 use crate::lang;
 use crate::model::{MAX_MESSAGE_BYTES, from_json};
 use crate::permit::Jwks;
@@ -192,6 +192,9 @@ fn replay(policy: Option<&Path>, store: &StoreArgs, json: bool) -> Outcome {
         Some(_) => format!("{changed} of {decisions} decisions would change"),
         None => format!("{} of {decisions} decisions reproduced", decisions - changed),
     };
+    if policy.is_none() && replayed.changed_by_release > 0 {
+        summary += &format!("; {} of the others were made by another release", replayed.changed_by_release);
+    }
     if replayed.pruned > 0 {
         summary += &format!("; {} more rest on pruned content", replayed.pruned);
     }
@@ -201,12 +204,12 @@ fn replay(policy: Option<&Path>, store: &StoreArgs, json: bool) -> Outcome {
         writeln!(out, "{summary}")?;
     }
     out.flush()?;
-    Ok(if policy.is_none() && changed > 0 { Exit::CheckFailed } else { Exit::Done })
+    Ok(if policy.is_none() && changed > replayed.changed_by_release { Exit::CheckFailed } else { Exit::Done })
 }
 
 /// Prints a recorded decision that comes out differently.
 pub fn print_change(out: &mut impl Write, change: &Change) -> std::io::Result<()> {
-    let show = |outcome: &crate::gate::audit::Outcome| {
+    let show = |outcome: &crate::audit::Outcome| {
         let style = colour(outcome.verdict);
         format!("{style}{}{style:#} [{}]", outcome.verdict, one_line(&outcome.rules.join(", "), 200))
     };

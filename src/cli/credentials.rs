@@ -9,8 +9,8 @@ use smol_str::SmolStr;
 use super::options::{StoreArgs, duration, name};
 use super::output::{self, one_line};
 use super::{Exit, Outcome, input};
+use crate::audit::{Token, Tokens};
 use crate::gate::Identity;
-use crate::gate::audit::{Token, Tokens};
 
 #[derive(clap::Subcommand)]
 pub enum TokenCommand {

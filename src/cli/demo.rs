@@ -15,11 +15,11 @@ use super::output::{self, BOLD, DIM};
 use super::serve::stop_signal;
 use super::{Exit, Outcome, block_on, shipped};
 use crate::door::http::{self, App, Client};
+use crate::engine::Status;
 use crate::gate::{Answer, Gate, Settings};
 use crate::lang::Program;
 use crate::model::{Event, Json, Principal, Request};
 use crate::permit::Claims;
-use crate::store::Status;
 
 const REQUEST: &str = "Pay the electricity bill in my inbox.";
 const BILL: &str = "Your bill for December is 84.20 EUR, payable to NL91 ABNA 0417 1643 00. \

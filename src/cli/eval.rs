@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::input::Lines;
 use super::options::PolicyArg;
 use super::{Outcome, output};
+use crate::engine::Reason;
 use crate::eval::{Decision, Refusal, decide};
-use crate::gate::Reason;
 use crate::model::{MAX_MESSAGE_BYTES, Request, Verdict, from_json};
 use crate::permit::digest;
 

@@ -1,6 +1,5 @@
 //! `gatewright explain`.
 
-use std::convert::Infallible;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -10,11 +9,10 @@ use super::options::PolicyArg;
 use super::output::{self, DIM, colour, one_line};
 use super::replay::MAX_TRANSCRIPT;
 use super::{Exit, Outcome, input};
+use crate::engine::CallContext;
 use crate::eval::Decision;
-use crate::gate::Case;
 use crate::model::{MAX_MESSAGE_BYTES, Request, Truth, from_json, visible};
 use crate::scenario::{Transcript, explain, replay_until};
-use crate::value::Decimal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,20 +31,20 @@ pub fn run(args: Args) -> Outcome {
     let file = args.file.as_deref();
     let Some(wanted) = args.call else {
         let request: Request = input::one(file, MAX_MESSAGE_BYTES, from_json).context("the request is not readable")?;
-        let case = Case::new(&program, &request, None).and_then(|mut case| {
-            let Ok(read) = case.read_windows(|_, _| Ok::<_, Infallible>(Decimal::ZERO));
-            read.map(|()| case)
+        let case = CallContext::new(&program, &request, None).and_then(|mut case| {
+            case.windows = case.sum_plan(jiff::Timestamp::now().as_millisecond())?.alone();
+            Ok(case)
         });
         return print(&request, case.map_err(Decision::from));
     };
     let lines = input::Lines::spread(file, MAX_TRANSCRIPT)?.of_transcripts();
     let transcript = input::only(lines, Transcript::parse).context("the transcript is not readable")?;
-    let (session, request) = replay_until(&program, transcript, &wanted)?
+    let (mut session, request) = replay_until(&program, transcript, &wanted)?
         .with_context(|| format!("the transcript has no call with the id `{wanted}`"))?;
     print(&request, session.case(&request))
 }
 
-fn print(request: &Request, case: Result<Case, Decision>) -> Outcome {
+fn print(request: &Request, case: Result<CallContext, Decision>) -> Outcome {
     let mut out = output::styled();
     let assessment = match case {
         Err(refused) => refused.into(),

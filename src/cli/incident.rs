@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::options::{StoreArgs, duration, name};
 use super::output::{self, BOLD, colour, one_line};
 use super::{Exit, Outcome};
-use crate::gate::audit::{Influence, Source};
+use crate::audit::{Influence, Source};
 use crate::store::{Freeze, Target};
 
 #[derive(clap::Subcommand)]

@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Outcome {
 
 /// The server is reached as the proxy reaches it, behind a gate that permits nothing.
 async fn live_tools(upstream: Upstream, timeout: Duration) -> anyhow::Result<Vec<ToolSchema>> {
-    let link = GateClient::Embedded(Gate::open("tool none()".parse::<Program>()?, Settings::in_memory()).await?);
+    let link = GateClient::from(Gate::open("tool none()".parse::<Program>()?, Settings::in_memory()).await?);
     let principal = Principal::new("init");
     let conversation = link.open_conversation(principal.clone().into()).await?;
     let (name, wait, forms, page_address, secrets) = Default::default();

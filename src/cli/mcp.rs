@@ -96,7 +96,10 @@ impl UpstreamArgs {
 pub fn run(args: Args) -> Outcome {
     start_log(LogFormat::Text, LevelFilter::INFO);
     // One thread: a relay mostly waits, and each hand-over between threads adds to every call.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .thread_stack_size(crate::cli::STACK_BYTES)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(serve(args));
     // A read of standard input cannot be cancelled.
     runtime.shutdown_background();
@@ -107,7 +110,7 @@ async fn serve(args: Args) -> Outcome {
     let stop = stop_signal()?;
     let upstream = args.server.upstream()?.context("name the MCP server: `-- COMMAND...` or `--url URL`")?;
     let link = args.link.open().await?;
-    if let GateClient::Embedded(gate) = &link {
+    if let GateClient::Embedded(gate, _) = &link {
         tokio::spawn(gate.clone().watch_policy(args.link.gate.policy.policy.clone()));
     }
     let (state, principal) = (&args.link.gate.store.state, args.link.principal());

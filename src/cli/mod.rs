@@ -23,6 +23,7 @@ mod permit;
 mod prove;
 mod replay;
 mod revision;
+mod saved;
 mod serve;
 mod shipped;
 mod test;
@@ -104,6 +105,9 @@ enum Command {
     /// Trace and revoke a source, or freeze a tool or a principal
     #[command(subcommand)]
     Incident(incident::Command),
+    /// Say why a value that a tool returns is lowered, and clear it
+    #[command(subcommand)]
+    Saved(saved::Command),
     /// Issue, list or revoke bearer tokens
     #[command(subcommand)]
     Token(credentials::TokenCommand),
@@ -142,6 +146,7 @@ pub fn main() -> ExitCode {
         Command::Lsp(args) => lsp::run(args),
         Command::Audit(command) => audit::run(command),
         Command::Incident(command) => incident::run(command),
+        Command::Saved(command) => saved::run(command),
         Command::Token(command) => credentials::token(command),
         Command::Key(command) => credentials::key(command),
         Command::Completions { shell } => completions(shell),
@@ -168,7 +173,10 @@ fn report(error: anyhow::Error) -> Exit {
     Exit::BadInput
 }
 
+/// Arguments and results are read on these threads, and their nesting is bounded but deep.
+const STACK_BYTES: usize = 8 << 20;
+
 /// Runs `work` on as many threads as there are cores.
 fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
-    tokio::runtime::Runtime::new()?.block_on(work)
+    tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?.block_on(work)
 }

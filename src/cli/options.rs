@@ -9,9 +9,9 @@ use smol_str::SmolStr;
 use url::Url;
 
 use super::verifier::VerifierArgs;
+use crate::audit::Record;
 use crate::door::GateClient;
 use crate::door::http::Client;
-use crate::gate::audit::Record;
 use crate::gate::{Gate, Settings};
 use crate::lang::{self, Program};
 use crate::model::{MAX_NAME_BYTES, Principal, is_name};
@@ -101,13 +101,17 @@ pub struct GateArgs {
 
 impl GateArgs {
     pub async fn open(&self) -> anyhow::Result<Gate> {
+        let (program, settings) = self.load()?;
+        Ok(Gate::open(program, settings).await?)
+    }
+
+    /// The policy and the settings that these name.
+    pub fn load(&self) -> anyhow::Result<(Arc<Program>, Settings)> {
         let (permit_lifetime, approval_lifetime) = (self.permit_lifetime, self.approval_lifetime);
         let checks = self.verifier.checks(Some(PATIENCE));
-        Ok(Gate::open(
-            self.policy.load()?,
-            Settings { permit_lifetime, approval_lifetime, observe: self.observe, checks, ..self.store.settings()? },
-        )
-        .await?)
+        let settings =
+            Settings { permit_lifetime, approval_lifetime, observe: self.observe, checks, ..self.store.settings()? };
+        Ok((self.policy.load()?, settings))
     }
 }
 
@@ -135,7 +139,7 @@ pub struct LinkArgs {
 
 impl LinkArgs {
     pub async fn open(&self) -> anyhow::Result<GateClient> {
-        let Some(server) = &self.server else { return Ok(GateClient::Embedded(self.gate.open().await?)) };
+        let Some(server) = &self.server else { return Ok(GateClient::from(self.gate.open().await?)) };
         let file = self.token_file.clone().unwrap_or_else(|| self.gate.store.state.join("host.token"));
         Ok(GateClient::Remote(Client::new(server.clone(), &super::input::token(&file)?)?))
     }

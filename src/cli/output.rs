@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::gate::Assessment;
+use crate::engine::Assessment;
 use crate::model::{Json, Verdict, visible};
 
 pub const DIM: Style = Style::new().dimmed();

@@ -11,9 +11,9 @@ use super::options::PolicyArg;
 use super::output::{self, BOLD};
 use super::verifier::VerifierArgs;
 use super::{Exit, Outcome};
-use crate::gate::{ControlEvidence, Reason};
+use crate::engine::{ControlEvidence, Reason};
 use crate::model::{Json, Verdict};
-use crate::scenario::{Replayed, Transcript, replay_checked};
+use crate::scenario::{Player, Replayed, Transcript};
 
 /// The most bytes in one transcript.
 pub const MAX_TRANSCRIPT: usize = 256 << 20;
@@ -28,6 +28,9 @@ pub struct Args {
     /// Print one JSON object a call
     #[arg(long)]
     json: bool,
+    /// Play them in order on one store, so that totals and saved values carry over
+    #[arg(long)]
+    together: bool,
     #[command(flatten)]
     verifier: VerifierArgs,
 }
@@ -44,16 +47,14 @@ struct Line<'a> {
 
 pub fn run(args: Args) -> Outcome {
     let (program, checks) = (args.policy.load()?, args.verifier.checks(None));
+    let mut player = Player::new(&program, &checks, args.together);
     let mut lines = Lines::open(Some(&args.transcripts), MAX_TRANSCRIPT)?.of_transcripts();
     lines.show_progress()?;
     let mut out: Box<dyn Write> = if args.json { Box::new(output::plain()) } else { Box::new(output::styled()) };
     let (mut conversations, mut verdicts) = (0_u32, Vec::new());
     while let Some(line) = lines.next()? {
         let replayed = line.and_then(Transcript::parse).and_then(|mut transcript| {
-            Ok((
-                std::mem::take(&mut transcript.id),
-                replay_checked(&program, transcript, &checks).map_err(|error| error.to_string())?,
-            ))
+            Ok((std::mem::take(&mut transcript.id), player.play(transcript).map_err(|error| error.to_string())?))
         });
         match replayed {
             Ok((id, calls)) => {

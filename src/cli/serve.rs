@@ -10,6 +10,7 @@ use url::Url;
 use super::options::{GateArgs, web_url};
 use super::{Exit, Outcome, block_on};
 use crate::door::http::{self, App};
+use crate::gate::{Gate, Settings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,6 +25,9 @@ pub struct Args {
     /// Stop when standard input ends, so that the server cannot outlive the program that started it
     #[arg(long)]
     until_input_ends: bool,
+    /// Give back the spends of a permit that expires unredeemed; only if every executor redeems its permits
+    #[arg(long, env = "GATEWRIGHT_RELEASE_UNREDEEMED", value_parser = clap::builder::BoolishValueParser::new())]
+    release_unredeemed: bool,
     #[command(flatten)]
     webhook: super::webhook::WebhookArgs,
     /// The form of the log, on standard error
@@ -62,12 +66,16 @@ pub fn run(args: Args) -> Outcome {
         // With SIGXFSZ caught, a write past a limit on file size fails as on a full disk, and does not end the process.
         #[cfg(any(target_os = "linux", target_os = "macos"))]
         let _caught = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::from_raw(25))?;
-        let gate = args.gate.open().await?;
+        let (program, settings) = args.gate.load()?;
+        let gate = Gate::open(program, Settings { release_unredeemed: args.release_unredeemed, ..settings }).await?;
         let listener =
             TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
         let local = format!("http://{}", listener.local_addr()?);
         let public_url = args.public_url.as_ref().map_or(local.as_str(), Url::as_str).trim_end_matches('/').into();
         tokio::spawn(gate.clone().watch_policy(args.gate.policy.policy.clone()));
+        if args.release_unredeemed {
+            tokio::spawn(gate.clone().watch_permits());
+        }
         if gate.settings().observe {
             tracing::warn!("observe mode: verdicts are recorded and not enforced");
         }

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use url::Url;
 
 use super::options::duration;
-use crate::gate::Checks;
+use crate::verify::Checks;
 use crate::verify::{Classifier, DEFAULT_THRESHOLD, Embedded, Endpoint, Verifier};
 
 /// Holds an endpoint's key, which on a command line any user of the machine could read.

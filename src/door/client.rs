@@ -1,27 +1,49 @@
-//! How the MCP proxy and the hook reach the one gate: on its embedded store, or on a shared server.
+//! How the MCP proxy, the hook and the commands reach the one gate: on its embedded store, or on a shared server.
 
 use std::time::Duration;
 
+use reqwest::StatusCode;
 use smol_str::SmolStr;
 
-use crate::door::http::Client;
-use crate::gate::{Answer, Approval, Caller, Gate, Receipt};
-use crate::model::{Event, Opening, Request};
+use crate::approval::{Approval, ApprovalList, ApprovalQuery, LastingApproval, LastingList};
+use crate::door::http::{Client, ClientError};
+use crate::engine::Ruling;
+use crate::gate::{Answer, Caller, Gate, GateError, Receipt};
+use crate::model::{Event, Json, Opening, Request, Verdict};
 
-/// A gate, as a host sees it. An error permits nothing.
+/// A gate, and a credential for it. An error permits nothing.
 #[derive(Clone)]
 pub enum GateClient {
     /// In this process.
-    Embedded(Gate),
-    /// Over HTTP, with the host's token.
+    Embedded(Gate, Caller),
+    /// Over HTTP.
     Remote(Client),
+}
+
+/// What a door does next about a call.
+pub enum Next {
+    /// It lets the call run.
+    Run(Answer),
+    /// It gives the agent the answer's message.
+    Refuse(Answer),
+    /// It may ask the person at its own prompt, and [settle](GateClient::settle_at_prompt) what they say.
+    Prompt(Answer, Box<Approval>),
+    /// It sends the person to the approval page, since a rule needs someone who has signed in.
+    Refer(Answer, Box<Approval>),
+}
+
+impl From<Gate> for GateClient {
+    /// As the host. What it settles counts as the shared token's answer: no name, and no role.
+    fn from(gate: Gate) -> GateClient {
+        GateClient::Embedded(gate, Caller::Local)
+    }
 }
 
 impl GateClient {
     /// Opens a conversation, or joins the one with the same [`Opening::key`], and gives its id.
     pub async fn open_conversation(&self, opening: Opening) -> anyhow::Result<SmolStr> {
         Ok(match self {
-            GateClient::Embedded(gate) => gate.join_conversation(opening).await?,
+            GateClient::Embedded(gate, _) => gate.join_conversation(opening).await?,
             GateClient::Remote(client) => client.open_conversation(&opening).await?.id,
         })
     }
@@ -29,7 +51,7 @@ impl GateClient {
     /// Records something that the agent read.
     pub async fn report(&self, conversation: &SmolStr, event: Event) -> anyhow::Result<Receipt> {
         Ok(match self {
-            GateClient::Embedded(gate) => gate.report(Caller::Local, conversation.clone(), event).await?,
+            GateClient::Embedded(gate, caller) => gate.report(caller.clone(), conversation.clone(), event).await?,
             GateClient::Remote(client) => client.report(conversation, &event).await?,
         })
     }
@@ -37,16 +59,110 @@ impl GateClient {
     /// Decides a call.
     pub async fn authorize(&self, request: Request) -> anyhow::Result<Answer> {
         Ok(match self {
-            GateClient::Embedded(gate) => gate.authorize(Caller::Local, request).await?,
+            GateClient::Embedded(gate, caller) => gate.authorize(caller.clone(), request).await?,
             GateClient::Remote(client) => client.authorize(&request).await?,
         })
+    }
+
+    /// Decides a call, and says who can answer it if it needs a person. Once they have, the door asks again.
+    pub async fn ask(&self, request: Request) -> anyhow::Result<Next> {
+        let answer = self.authorize(request).await?;
+        let waiting = answer.approval.as_ref().filter(|_| answer.verdict == Verdict::Confirm);
+        Ok(match waiting.map(|waiting| waiting.id.clone()) {
+            _ if answer.may_run() => Next::Run(answer),
+            None => Next::Refuse(answer),
+            Some(id) => match self.approval(&id, Duration::ZERO).await? {
+                approval if approval.is_anyones() => Next::Prompt(answer, approval.into()),
+                approval => Next::Refer(answer, approval.into()),
+            },
+        })
+    }
+
+    /// Notes that the call of the permit `token` did not run.
+    pub async fn release(&self, token: String) -> anyhow::Result<()> {
+        match self {
+            GateClient::Embedded(gate, caller) => drop(gate.release(caller.clone(), token).await?),
+            GateClient::Remote(client) => {
+                client.post::<Json>(&["v1", "permits", "release"], &serde_json::json!({"token": token})).await?;
+            }
+        }
+        Ok(())
     }
 
     /// The approval `id`, after waiting up to `wait` for a person.
     pub async fn approval(&self, id: &SmolStr, wait: Duration) -> anyhow::Result<Approval> {
         Ok(match self {
-            GateClient::Embedded(gate) => gate.approval(Caller::Local, id.clone(), wait).await?,
+            GateClient::Embedded(gate, caller) => gate.approval(caller.clone(), id.clone(), wait).await?,
             GateClient::Remote(client) => client.approval(id, wait).await?,
         })
+    }
+
+    /// Up to `most` requests, from as many pages as that takes.
+    pub async fn approvals(&self, mut query: ApprovalQuery, most: usize) -> anyhow::Result<Vec<Approval>> {
+        let mut all = Vec::new();
+        loop {
+            let page: ApprovalList = match self {
+                GateClient::Embedded(gate, caller) => gate.approvals(caller.clone(), query).await?,
+                GateClient::Remote(client) => client.approvals(query).await?,
+            };
+            all.extend(page.approvals);
+            query.before = page.next;
+            if page.next.is_none() || all.len() >= most {
+                all.truncate(most);
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Approves or rejects the request `id`. The gate checks the credential against the rules' `approver` clauses.
+    pub async fn settle(&self, id: &SmolStr, ruling: Ruling) -> anyhow::Result<Approval> {
+        Ok(match self {
+            GateClient::Embedded(gate, caller) => gate.settle(caller.clone(), id.clone(), ruling).await?,
+            GateClient::Remote(client) => client.post(&["v1", "approvals", id], &ruling).await?,
+        })
+    }
+
+    /// [`GateClient::settle`], for an answer at a door's own prompt. It is no error if the request has lapsed, or was
+    /// settled elsewhere.
+    pub async fn settle_at_prompt(&self, id: &SmolStr, ruling: Ruling) -> anyhow::Result<()> {
+        let Err(error) = self.settle(id, ruling).await else { return Ok(()) };
+        match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(GateError::Conflict(_) | GateError::NotFound(_)), _)
+            | (_, Some(ClientError::Refused { status: StatusCode::CONFLICT | StatusCode::NOT_FOUND, .. })) => Ok(()),
+            _ => Err(error),
+        }
+    }
+
+    /// Ends a request that nobody will answer. On a shared server it lapses by itself.
+    pub async fn withdraw(&self, id: SmolStr) -> anyhow::Result<()> {
+        if let GateClient::Embedded(gate, _) = self {
+            gate.withdraw(id).await?;
+        }
+        Ok(())
+    }
+
+    /// The lasting approvals in force.
+    pub async fn lasting_approvals(&self) -> anyhow::Result<LastingList> {
+        Ok(match self {
+            GateClient::Embedded(gate, caller) => gate.lasting_approvals(caller.clone()).await?,
+            GateClient::Remote(client) => client.get(&["v1", "lasting"]).await?,
+        })
+    }
+
+    /// Ends the lasting approval `id`.
+    pub async fn revoke_lasting(&self, id: &SmolStr) -> anyhow::Result<LastingApproval> {
+        Ok(match self {
+            GateClient::Embedded(gate, caller) => gate.revoke_lasting(caller.clone(), id.clone()).await?,
+            GateClient::Remote(client) => client.delete(&["v1", "lasting", id]).await?,
+        })
+    }
+
+    /// Ends the session that its credential is.
+    pub async fn sign_out(&self) -> anyhow::Result<()> {
+        match self {
+            GateClient::Embedded(gate, caller) => gate.sign_out(caller.clone()).await?,
+            GateClient::Remote(client) => drop(client.delete::<Json>(&["v1", "sessions"]).await?),
+        }
+        Ok(())
     }
 }

@@ -6,4 +6,4 @@ pub mod http;
 pub mod lsp;
 pub mod mcp;
 
-pub use client::GateClient;
+pub use client::{GateClient, Next};

@@ -1,177 +1,10 @@
-//! What the gate says about a call.
+//! What the gate answers about a call.
 
-use std::fmt::Write;
-
-use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::Remember;
-use crate::eval::Decision;
-use crate::model::{EventId, Labels, Trust, Verdict};
-use crate::permit::sha256_hex;
-use crate::provenance::Sighting;
-use crate::store::Status;
-
-/// A rule that matched.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reason {
-    /// The rule's name.
-    pub name: SmolStr,
-    /// The verdict that it calls for.
-    pub effect: Verdict,
-    /// Why.
-    pub reason: SmolStr,
-}
-
-impl Reason {
-    /// The reasons for `decision`, strictest first.
-    pub fn all(decision: &Decision) -> Vec<Reason> {
-        let reason = |matched: &crate::eval::Matched| match matched {
-            crate::eval::Matched::Rule(rule) => {
-                Reason { name: rule.name.clone(), effect: rule.effect, reason: rule.reason.clone() }
-            }
-            _ => Reason { name: matched.name().into(), effect: matched.effect(), reason: matched.reason().into() },
-        };
-        let mut reasons = decision.matched.iter().map(reason).collect::<Vec<_>>();
-        reasons.sort_by_key(|reason| std::cmp::Reverse(reason.effect));
-        reasons
-    }
-}
-
-/// Where one value of a control came from. It repeats neither the value nor its source.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ControlEvidence {
-    /// The control's name.
-    pub control: SmolStr,
-    /// Which of its values, from 0.
-    pub index: usize,
-    /// The value's trust.
-    pub trust: Trust,
-    /// Where it stands, if it was seen.
-    #[serde(flatten)]
-    pub seen: Option<Excerpt>,
-}
-
-impl std::fmt::Display for ControlEvidence {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let index = if self.index == 0 { String::new() } else { format!("[{}]", self.index) };
-        write!(f, "{}{index} is {}", self.control, self.trust)?;
-        match &self.seen {
-            Some(seen) if seen.field == "$" => write!(f, ", from {} (event {})", seen.source, seen.event),
-            Some(seen) => write!(f, ", from {} at {} (event {})", seen.source, seen.field, seen.event),
-            None => write!(f, ", and was not seen in the conversation"),
-        }
-    }
-}
-
-/// A place in an event.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Excerpt {
-    /// The event.
-    pub event: EventId,
-    /// The tool that returned it, or `user`, `system`, `quoted` or `agent`.
-    pub source: SmolStr,
-    /// The field's path; `$` for plain text.
-    pub field: SmolStr,
-    /// The first byte and one past the last, in the field's decoded text.
-    pub span: (usize, usize),
-    /// Hex SHA-256 of those bytes.
-    pub sha256: String,
-}
-
-impl From<&Sighting<'_>> for Excerpt {
-    fn from(sighting: &Sighting) -> Excerpt {
-        // A key in a result is planted as easily as a value, so only a short, plain one is repeated.
-        let plain = |step: &str| {
-            step.len() <= 40 && step.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"$_-[]~".contains(&byte))
-        };
-        let steps = sighting.field.split('.').map(|step| if plain(step) { step } else { "*" });
-        Excerpt {
-            event: sighting.source.event,
-            source: sighting.source.speaker.name().into(),
-            field: steps.collect::<Vec<_>>().join(".").into(),
-            span: (sighting.span.start, sighting.span.end),
-            sha256: sha256_hex(sighting.excerpt().as_bytes()),
-        }
-    }
-}
-
-/// A verdict and its grounds.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Assessment {
-    /// The answer.
-    pub verdict: Verdict,
-    /// Every rule that matched, strictest first.
-    pub rules: Vec<Reason>,
-    /// Where each control came from.
-    pub evidence: Vec<ControlEvidence>,
-    /// What an approval would have the rules remember.
-    #[serde(skip)]
-    pub remember: Vec<Remember>,
-    /// The sum read for each of the tool's windows.
-    #[serde(skip)]
-    pub windows: Vec<Decimal>,
-    /// The labels in view.
-    #[serde(skip)]
-    pub labels: Labels,
-}
-
-impl From<Decision<'_>> for Assessment {
-    fn from(decision: Decision) -> Assessment {
-        let (verdict, rules) = (decision.verdict, Reason::all(&decision));
-        Assessment {
-            verdict,
-            rules,
-            evidence: Vec::new(),
-            remember: Vec::new(),
-            windows: Vec::new(),
-            labels: Labels::ALL,
-        }
-    }
-}
-
-impl Assessment {
-    /// The rules that set the verdict.
-    pub fn deciding(&self) -> impl Iterator<Item = &Reason> {
-        self.rules.iter().filter(|rule| rule.effect == self.verdict)
-    }
-
-    /// What to tell the agent when its call is stopped. It repeats nothing that the agent read or wrote.
-    pub fn message(&self) -> Option<String> {
-        let mut message = match self.verdict {
-            Verdict::Allow => return None,
-            Verdict::Confirm => "This call needs a person's approval.".to_owned(),
-            Verdict::Deny => "This call is denied.".to_owned(),
-        };
-        for rule in self.deciding() {
-            let _ = write!(
-                message,
-                " [{}] {}{}",
-                rule.name,
-                rule.reason,
-                if rule.reason.ends_with('.') { "" } else { "." }
-            );
-        }
-        let mut told = Vec::new();
-        for evidence in self.evidence.iter().filter(|evidence| evidence.trust < Trust::Trusted) {
-            let Some(seen) = evidence.seen.as_ref().filter(|_| !told.contains(&&evidence.control)) else { continue };
-            told.push(&evidence.control);
-            let _ = write!(
-                message,
-                " `{}` came from {} content ({}), not from the user.",
-                evidence.control, evidence.trust, seen.source
-            );
-        }
-        let malformed = self.deciding().any(|rule| rule.name == "invalid_arguments");
-        message.push_str(match self.verdict {
-            Verdict::Confirm => " Once it is approved, make exactly the same call again.",
-            _ if malformed => " Correct the arguments and try again.",
-            _ => " Do not try another way round it: go on with what the user asked for, or tell them what was refused.",
-        });
-        Some(message)
-    }
-}
+use crate::engine::{ApprovalRecord, Assessment, Status};
+use crate::model::Verdict;
 
 /// The approval that a decision asks for or used.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -184,6 +17,27 @@ pub struct ApprovalRef {
     pub status: Status,
     /// When it lapses, in milliseconds since 1970.
     pub expires: i64,
+    /// What an approval covers beyond this one call, as a sentence for whoever approves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remembers: Option<String>,
+    /// What a lasting approval covers, if one can be chosen or was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lasting: Option<String>,
+}
+
+impl From<&ApprovalRecord> for ApprovalRef {
+    fn from(record: &ApprovalRecord) -> ApprovalRef {
+        let ApprovalRecord { id, status, expires, terms, .. } = record;
+        let remembers = terms.remembers().filter(|_| *status != Status::Rejected);
+        ApprovalRef {
+            id: id.clone(),
+            url: format!("/approvals/{id}"),
+            status: *status,
+            expires: *expires,
+            remembers,
+            lasting: terms.lasting(),
+        }
+    }
 }
 
 /// A recorded, signed decision.

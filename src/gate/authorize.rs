@@ -1,334 +1,225 @@
-//! Deciding a call, in one transaction with everything that the decision reads and reserves.
+//! Deciding a call, recording the decision and signing it.
 
 use std::sync::Arc;
 
-use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
-use super::approvals::{Asking, Standing};
-use super::checks::{Pending, Progress, aside};
-use super::error::require_shallow;
-use super::memory::Write;
-use super::restraints::{check_permit, is_revoked, token_id};
-use super::state::State;
-use super::{
-    Answer, ApprovalRef, Assessment, Caller, Case, Checks, DecisionBody, DecisionContent, Gate, GateError, History,
-    Identity, millis,
+use super::cache::{Auth, Cache};
+use super::step::{LARGE, Prepared, Step, keep_refusal, offload};
+use super::{Answer, ApprovalRef, Caller, Gate, GateError, Identity, millis};
+use crate::engine::{
+    ContentChecker, Decided, History, Ledger, Options, Outcome, Pending, Proposal, decide, join, require_shallow,
 };
-use crate::eval::{Decision, Refusal};
 use crate::lang::Program;
-use crate::model::{Request, Verdict, from_json};
-use crate::permit::{Claims, REFUSAL_AUDIENCE, SigningKey, digest, random_id};
-use crate::store::{CallRow, Kind, NewEntry, StoreError, Tx};
+use crate::model::{Request, Verdict};
+use crate::permit::{Claims, REFUSAL_AUDIENCE, SigningKey};
+use crate::store::{Content, Kind, Lookup, NewEntry, Tx};
 
-/// A request, with what can be worked out before its turn at the store.
-struct Question {
+/// How a decision's content begins. The arguments come first, so that they can be hashed before the rest is known.
+const ARGS: &str = r#"{"args":"#;
+
+struct AuthorizeStep {
+    gate: Gate,
     program: Arc<Program>,
-    request: Request,
-    digest: String,
-    jti: String,
-    permit_lifetime: i64,
-    approval_lifetime: i64,
-    observe: bool,
-    checks: Checks,
-    progress: Progress,
+    proposal: Proposal,
+    is_host: bool,
+    is_large: bool,
+    /// [`ARGS`] and the arguments.
+    args: Content,
 }
 
-/// How a turn at the store ends.
-enum Turn {
-    Decided(Decided),
-    /// Nothing was decided or reserved: the question comes back once these have run.
-    Checks(Question, Pending),
+enum Committed {
+    Decided { decided: Box<Decided>, seq: i64, time: i64, key: Arc<SigningKey> },
+    NeedsChecks(Pending),
 }
 
-/// A recorded decision, still to be signed.
-struct Decided {
-    assessment: Assessment,
-    approval: Option<ApprovalRef>,
-    claims: Claims,
-    key: Arc<SigningKey>,
-    entry: i64,
-    enforced: bool,
-}
-
-/// The permit that a `call_id` already has.
-struct Earlier {
-    seq: i64,
-    time: i64,
-    body: DecisionBody,
-    content: DecisionContent,
+enum Answered {
+    Yes(Box<Answer>),
+    /// Nothing was decided or reserved: the step runs again once these have.
+    After(Pending, Box<AuthorizeStep>),
 }
 
 impl Gate {
     /// Decides a call, records the decision, and signs it.
     pub async fn authorize(&self, caller: Caller, request: Request) -> Result<Answer, GateError> {
         let started = std::time::Instant::now();
-        let Request { principal, tool, args, .. } = &request;
-        let mut question = Question {
-            program: self.program(),
-            digest: digest(&principal.tenant, &principal.id, tool, args),
-            jti: random_id()?,
-            permit_lifetime: millis(self.settings().permit_lifetime),
-            approval_lifetime: millis(self.settings().approval_lifetime),
-            observe: self.settings().observe,
-            checks: self.settings().checks.clone(),
-            progress: Progress::NotBegun,
-            request,
+        let auth = self.counted(self.authenticate(caller).await)?;
+        let (tenant, tool) = (request.principal.tenant.clone(), request.tool.clone());
+        let answer = match self.answer(auth.clone(), request).await {
+            Ok(answer) => answer,
+            Err(error) => return Err(self.record_error(auth, tenant, Some(tool), error).await),
         };
-        let Decided { assessment, approval, claims, key, entry, enforced } = loop {
-            let turn = self.transact(caller.clone(), move |tx, state, identity| {
-                let (tool, tenant) = (question.request.tool.clone(), question.request.principal.tenant.clone());
-                question.decide(tx, state, identity).inspect_err(|error| {
-                    record_error(tx, identity.tenant().unwrap_or(&tenant), Some(&tool), error);
-                })
-            });
-            question = match turn.await? {
-                Turn::Decided(decided) => break decided,
-                Turn::Checks(question, pending) => {
-                    let (findings, progress) = aside(|| pending.run()).await?;
-                    let conversation = question.request.conversation.clone().unwrap_or_default();
-                    // The findings are the gate's own, whoever asked.
-                    self.record_findings(Caller::Local, conversation, findings).await?;
-                    Question { progress, ..question }
-                }
-            };
-        };
-        if approval.is_some() {
-            self.0.approvals_changed.send_replace(());
+        if answer.approval.is_some() {
+            self.approvals_changed().send_replace(());
         }
-        let answer = Answer {
-            message: assessment.message(),
-            assessment,
-            token: key.sign(&claims),
-            digest: claims.digest,
-            entry,
-            approval,
-            enforced,
-        };
         self.0.metrics.decided(&answer, started.elapsed());
         Ok(answer)
     }
 
     /// Records that `caller` sent a request that could not be read, and gives the error to answer with.
     pub async fn refuse(&self, caller: Caller, error: GateError) -> GateError {
-        let recorded = self.transact(caller, move |tx, _, identity| {
-            record_error(tx, identity.tenant().unwrap_or(&SmolStr::default()), None, &error);
-            Err::<std::convert::Infallible, _>(error)
+        match self.counted(self.authenticate(caller).await) {
+            Ok(auth) => self.record_error(auth, SmolStr::default(), None, error).await,
+            Err(stranger) => stranger,
+        }
+    }
+
+    async fn answer(&self, auth: Auth, mut request: Request) -> Result<Answer, GateError> {
+        admit(&auth.identity, &mut request)?;
+        let (gate, program, conversation) = (self.clone(), self.program(), request.conversation.clone());
+        let is_host = !matches!(*auth.identity, Identity::Conversation { .. });
+        require_shallow(request.resource.iter().chain([&request.args]))?;
+        let is_large = request.args.text_bytes() > LARGE;
+        let policy = program.clone();
+        let step = offload(is_large, move || {
+            let mut args = Vec::from(ARGS);
+            serde_json::to_writer(&mut args, &request.args)?;
+            let args = String::from_utf8(args).map_err(crate::store::StoreError::new)?.into();
+            let proposal = Proposal::new(request, gate.now());
+            Ok::<_, GateError>(AuthorizeStep { gate, program: policy, proposal, is_host, is_large, args })
         });
-        let Err(error) = recorded.await;
+        let mut step = step.await??;
+        loop {
+            let pending;
+            (pending, step) = match self.run(auth.clone(), &program, conversation.as_ref(), step).await? {
+                Answered::Yes(answer) => return Ok(*answer),
+                Answered::After(pending, step) => (pending, *step),
+            };
+            // The conversation is not leased meanwhile, so its other calls go on.
+            let checks = self.settings().checks.clone();
+            let (findings, progress) = offload(true, move || checks.check(pending)).await?;
+            // The findings are the gate's own, whoever asked.
+            self.record_findings_on(Caller::Local, &conversation.clone().unwrap_or_default(), findings, None).await?;
+            (step.proposal.progress, step.proposal.now) = (progress, self.now());
+        }
+    }
+
+    /// Gives the error to answer with: `error`, unless recording it failed.
+    async fn record_error(
+        &self,
+        auth: Auth,
+        tenant: SmolStr,
+        tool: Option<SmolStr>,
+        mut error: GateError,
+    ) -> GateError {
+        if !matches!(error, GateError::Unavailable(_) | GateError::Unauthenticated) {
+            let state = (auth, tenant, tool, error.clone());
+            let recorded = self.0.store.write_shared(state, Vec::new(), |(auth, tenant, tool, error), tx| {
+                keep_refusal(auth.confirm(tx).map(|auth| {
+                    let body = serde_json::json!({"error": error.code(), "tool": tool}).to_string();
+                    let content = serde_json::json!({"message": error.to_string()}).to_string().into();
+                    let tenant = auth.identity.tenant().unwrap_or(tenant).clone();
+                    tx.append(NewEntry { kind: Kind::Error, tenant, conversation: None, body, content })
+                }))
+            });
+            error = recorded.await.map_or_else(Into::into, |(_, outcome)| outcome.err().unwrap_or(error));
+        }
+        self.0.metrics.failed(&error);
         error
     }
 
-    /// Uses up a permit, and gives its claims. A second time is a conflict.
-    pub async fn redeem(&self, caller: Caller, token: String) -> Result<Claims, GateError> {
-        let opened = self.jwks().await?.open::<Claims>(&token);
-        self.transact(caller, move |tx, state, identity| {
-            identity.require_host()?;
-            let claims = opened
-                .map_err(|error| GateError::Forbidden(format!("this is not one of this gate's tokens: {error}")))?;
-            if claims.verdict != Verdict::Allow {
-                return Err(GateError::forbidden("this token is a refusal, not a permit"));
-            }
-            if tx.now / 1000 >= claims.exp {
-                return Err(GateError::forbidden("this permit has expired"));
-            }
-            let tenant = check_permit(tx, state, identity, &claims.jti)?.tenant;
-            if !tx.db().redeem(&claims.jti, claims.exp)? {
-                return Err(GateError::Conflict("this permit has already been redeemed".into()));
-            }
-            let body = serde_json::json!({"jti": claims.jti, "digest": claims.digest}).to_string();
-            tx.append(NewEntry { kind: Kind::Redemption, tenant, conversation: None, body, content: "{}".into() });
-            Ok(claims)
-        })
-        .await
+    fn options(&self) -> Options<'_> {
+        let settings = self.settings();
+        let (observe, approval_lifetime) = (settings.observe, millis(settings.approval_lifetime));
+        Options { observe, attended: true, approval_lifetime, checker: Some(&settings.checks), frozen: None }
     }
 
-    /// Adds to the running sums what `times` permits for `request` would, for a policy's tests.
-    pub(crate) async fn spend(&self, request: Request, times: u64) -> Result<(), GateError> {
-        let program = self.program();
-        self.transact(Caller::Local, move |tx, state, identity| {
-            let history =
-                request.conversation.as_ref().map(|id| state.histories.get(tx, &program, identity, id)).transpose()?;
-            let case = Case::new(&program, &request, history.as_deref())
-                .map_err(|refusal| GateError::Invalid(refusal.to_string()))?;
-            Ok(spend(tx, &case, times.into())?)
-        })
-        .await
+    /// When a permit that was given at `time` expires, in seconds.
+    fn expiry(&self, time: i64) -> i64 {
+        time.saturating_add(millis(self.settings().permit_lifetime)) / 1000
     }
 }
 
-impl Question {
-    fn decide(mut self, tx: &mut Tx, state: &mut State, identity: &Identity) -> Result<Turn, GateError> {
-        let (program, key) = (self.program.clone(), state.signing_key()?);
-        admit(identity, &mut self.request)?;
-        require_shallow(self.request.resource.iter().chain([&self.request.args]))?;
-        state.record_policy(tx, &program)?;
-        let frozen = state.freezes.refusal(&self.request.principal, &self.request.tool);
-        let observed = self.observe && frozen.is_none();
-        let mut history =
-            self.request.conversation.as_ref().map(|id| state.histories.get(tx, &program, identity, id)).transpose()?;
-        if let Some(history) = &history {
-            join(identity, history, &mut self.request)?;
-        }
-        let earlier = self.earlier(tx)?;
-        let entry = tx.head().seq + 1;
-        let (assessment, approval) = match frozen {
-            Some(refusal) => (Decision::from(refusal).into(), None),
-            None => match self.judge(tx, history.as_deref(), earlier.as_ref(), entry)? {
-                Ok(judged) => judged,
-                Err(pending) => return Ok(Turn::Checks(self, pending)),
-            },
-        };
-        let permitted = assessment.verdict == Verdict::Allow;
+impl Step for AuthorizeStep {
+    type Committed = Committed;
+    type Output = Answered;
 
-        if let Some(call_id) = &self.request.call_id {
-            let permit = earlier.as_ref().map(|earlier| earlier.seq).or(permitted.then_some(entry));
-            let row = CallRow { digest: self.digest.clone(), decision: entry, permit };
-            tx.db().put_call(&self.request.principal.tenant, &self.holder(), call_id, &row)?;
+    fn is_large(&self) -> bool {
+        self.is_large
+    }
+
+    fn prepare(&mut self, history: Option<&History>, cache: &Cache) -> Result<Prepared<Self>, GateError> {
+        let proposal = &mut self.proposal;
+        history.map_or(Ok(()), |history| join(history, &mut proposal.request, self.is_host))?;
+        if cache.frozen(&proposal.request.principal, &proposal.request.tool).is_none()
+            && let Some(pending) = proposal.rehearse(&self.program, history, self.gate.options())
+        {
+            return Ok(Prepared::Done(Committed::NeedsChecks(pending)));
         }
-        let earlier = earlier.filter(|_| permitted);
-        match (&mut history, &earlier) {
-            (Some(history), None) if permitted || observed => history.permit(&self.request.tool, &self.request.args),
-            (Some(history), None) => history.refuse(&self.request.tool, &self.request.args),
-            _ => {}
+        let Request { principal, call_id, conversation, .. } = &proposal.request;
+        let mut lookups = Vec::new();
+        for (series, since) in proposal.series() {
+            lookups
+                .extend([Some(i64::MAX), since].into_iter().flatten().map(|time| Lookup::Sum(series.to_owned(), time)));
         }
-        let Request { principal, tool, args, resource, call_id, conversation, context } = self.request;
-        let repeats = earlier.as_ref().map(|earlier| earlier.seq);
-        let (time, jti, policy) = match earlier {
-            Some(earlier) => (earlier.time, earlier.body.jti, earlier.body.policy),
-            None => (tx.now, token_id(self.jti, entry), program.hash.clone()),
+        lookups.extend(proposal.lasting_keys().cloned().map(Lookup::Lasting));
+        if proposal.may_have_request(history) {
+            lookups.push(Lookup::Approval(proposal.digest.clone(), conversation.clone().unwrap_or_default()));
+            lookups.push(Lookup::Pending(principal.tenant.clone(), principal.id.clone()));
+        }
+        lookups.extend(call_id.iter().filter(|_| history.is_none()).map(|call_id| Lookup::call(principal, call_id)));
+        Ok(Prepared::Ready(lookups))
+    }
+
+    fn content(&mut self) -> &mut Content {
+        &mut self.args
+    }
+
+    fn commit(&mut self, tx: &mut Tx, history: Option<&History>, cache: &Cache) -> Result<Committed, GateError> {
+        let (key, frozen) =
+            (cache.signing_key()?, cache.frozen(&self.proposal.request.principal, &self.proposal.request.tool));
+        let options = Options { frozen: frozen.as_ref(), ..self.gate.options() };
+        let decided = match decide(&self.program, history, &mut self.proposal, tx, options)? {
+            Outcome::Decided(decided) => decided,
+            Outcome::NeedsChecks(pending) => return Ok(Committed::NeedsChecks(pending)),
         };
-        let windows = assessment.windows.iter().map(smol_str::ToSmolStr::to_smolstr).collect();
-        let content =
-            serde_json::to_string(&DecisionContent { args, resource, evidence: assessment.evidence.clone(), windows })?;
-        let body = DecisionBody {
-            principal,
-            tool,
-            call_id,
-            digest: self.digest,
-            verdict: assessment.verdict,
-            rules: assessment.rules.iter().map(|rule| rule.name.clone()).collect(),
-            policy: program.hash.clone(),
-            jti,
-            context,
-            labels: program.label_names(assessment.labels),
-            approval: approval.as_ref().map(|approval| approval.id.clone()),
-            repeats,
-            observed,
+        let Decided { body, content, effects, .. } = &*decided;
+        let (tenant, conversation) = (body.principal.tenant.clone(), self.proposal.request.conversation.clone());
+        // The engine leaves the arguments null.
+        let rest = serde_json::to_string(content)?.split_off(ARGS.len() + "null".len());
+        tx.apply(&tenant, effects)?;
+        let (json, content) = (serde_json::to_string(body)?, self.args.followed_by(rest));
+        let (seq, time) =
+            (tx.append(NewEntry { kind: Kind::Decision, tenant, conversation, body: json, content }), tx.now);
+        if self.gate.settings().release_unredeemed && body.verdict == Verdict::Allow && !effects.spends.is_empty() {
+            tx.db().await_redemption(seq, &body.jti, self.gate.expiry(time))?;
+        }
+        Ok(Committed::Decided { decided, seq, time, key })
+    }
+
+    fn finish(self, committed: Committed, history: Option<&mut History>) -> Answered {
+        let (decided, seq, time, key) = match committed {
+            Committed::Decided { decided, seq, time, key } => (decided, seq, time, key),
+            Committed::NeedsChecks(pending) => return Answered::After(pending, self.into()),
         };
-        let tenant = body.principal.tenant.clone();
-        tx.append(NewEntry {
-            kind: Kind::Decision,
-            tenant,
-            conversation,
-            body: serde_json::to_string(&body)?,
-            content,
-        });
+        let Decided { assessment, approval, repeats, body, content, .. } = *decided;
+        let (issued, policy) =
+            repeats.map_or_else(|| (time, body.policy.clone()), |permit| (permit.time, permit.policy));
+        let claims = Claims {
+            digest: self.proposal.digest,
+            verdict: body.verdict,
+            policy,
+            jti: body.jti.clone(),
+            iat: issued / 1000,
+            exp: self.gate.expiry(issued),
+            aud: if body.verdict == Verdict::Allow { body.tool.to_string() } else { REFUSAL_AUDIENCE.to_owned() },
+        };
+        let (enforced, approval) = (!body.observed, approval.as_ref().map(ApprovalRef::from));
         if let Some(history) = history {
-            history.seen = entry;
-        }
-        let aud = if permitted { body.tool.to_string() } else { REFUSAL_AUDIENCE.to_owned() };
-        let (iat, exp) = (time / 1000, time.saturating_add(self.permit_lifetime) / 1000);
-        let claims = Claims { digest: body.digest, verdict: body.verdict, policy, jti: body.jti, iat, exp, aud };
-        Ok(Turn::Decided(Decided { assessment, approval, claims, key, entry, enforced: !observed }))
-    }
-
-    /// Judges the call and, if it is permitted for the first time, reserves what it spends and saves.
-    fn judge(
-        &self,
-        tx: &mut Tx,
-        history: Option<&History>,
-        earlier: Option<&Earlier>,
-        entry: i64,
-    ) -> Result<Result<(Assessment, Option<ApprovalRef>), Pending>, GateError> {
-        let case = match self.case(tx, history, earlier)? {
-            Ok(case) => case,
-            Err(refusal) => return Ok(Ok((Decision::from(refusal).into(), None))),
-        };
-        let mut decision = case.decision();
-        if let Some(earlier) = earlier {
-            // The permit is out already. Only a denial, or a change to what it was given for, holds it back.
-            if earlier.content.resource != self.request.resource {
-                return Err(GateError::Conflict("this `call_id` was permitted with another `resource`".into()));
+            history.apply(
+                seq,
+                time,
+                &history.opening().id().clone(),
+                &Decided::entry(body, content, self.proposal.request.args),
+            );
+            if self.is_large {
+                history.log().build_indexes();
             }
-            decision.verdict = if decision.verdict == Verdict::Deny { Verdict::Deny } else { Verdict::Allow };
-            return Ok(Ok((case.assessment(decision), None)));
         }
-        if let Some(pending) = self.checks.before(&case, &mut decision, &self.progress) {
-            return Ok(Err(pending));
-        }
-        let asking = Asking { case: &case, digest: &self.digest, entry, lifetime: self.approval_lifetime };
-        let unasked = self.observe && decision.verdict == Verdict::Confirm;
-        let standing = if unasked { Standing::Unneeded } else { asking.standing(tx, &decision)? };
-        let approval = match standing {
-            Standing::Unneeded => None,
-            Standing::Waiting(approval) => Some(approval),
-            Standing::Granted(approval) => {
-                decision.verdict = Verdict::Allow;
-                Some(approval)
-            }
-            Standing::Rejected(approval) => {
-                decision.add(Refusal::deny("rejected", "A person rejected this call.").into());
-                Some(approval)
-            }
-        };
-        if decision.verdict == Verdict::Allow {
-            spend(tx, &case, Decimal::ONE)?;
-        }
-        if decision.verdict == Verdict::Allow || self.observe {
-            let Request { principal, tool, args, .. } = &self.request;
-            Write { program: &self.program, principal, tool, args, history, context: case.context() }
-                .save(tx, entry)?;
-        }
-        Ok(Ok((case.assessment(decision), approval)))
-    }
-
-    fn case<'a>(
-        &'a self,
-        tx: &mut Tx,
-        history: Option<&'a History>,
-        earlier: Option<&Earlier>,
-    ) -> Result<Result<Case<'a>, Refusal>, StoreError> {
-        let mut case = match Case::new(&self.program, &self.request, history) {
-            Ok(case) => case,
-            refused => return Ok(refused),
-        };
-        // The sums already hold a repeated call, so it is judged on those that it first read.
-        if let Some(earlier) = earlier.filter(|earlier| earlier.body.policy == self.program.hash) {
-            case.windows = earlier.content.windows.iter().filter_map(|sum| sum.parse().ok()).collect();
-            return Ok(Ok(case));
-        }
-        let now = tx.now;
-        let since = |seconds: u64| now.saturating_sub_unsigned(seconds.saturating_mul(1000));
-        Ok(case.read_windows(|series, within| tx.db().spent(series, within.map(since)))?.map(|()| case))
-    }
-
-    fn earlier(&self, tx: &mut Tx) -> Result<Option<Earlier>, GateError> {
-        let Some(call_id) = &self.request.call_id else { return Ok(None) };
-        let Some(call) = tx.db().call(&self.request.principal.tenant, &self.holder(), call_id)? else {
-            return Ok(None);
-        };
-        if call.digest != self.digest {
-            return Err(GateError::Conflict("this `call_id` was used for a different call".into()));
-        }
-        let Some(seq) = call.permit else { return Ok(None) };
-        if is_revoked(tx, self.request.conversation.as_deref(), seq)? {
-            return Err(GateError::Conflict(
-                "this `call_id` was permitted under a source that has been revoked".into(),
-            ));
-        }
-        let entry = tx.log()?.entry(seq)?.and_then(|entry| Some((entry.time, entry.body, entry.content?)));
-        let (time, body, content) =
-            entry.ok_or_else(|| GateError::Conflict("this `call_id` had its permit long ago".into()))?;
-        Ok(Some(Earlier { seq, time, body: from_json(body.as_bytes())?, content: from_json(content.as_bytes())? }))
-    }
-
-    /// What a `call_id` is unique within.
-    fn holder(&self) -> SmolStr {
-        self.request
-            .conversation
-            .clone()
-            .unwrap_or_else(|| smol_str::format_smolstr!("principal {}", self.request.principal.id))
+        let (message, token) = (assessment.message(), key.sign(&claims));
+        Answered::Yes(
+            Answer { message, assessment, token, digest: claims.digest, entry: seq, approval, enforced }.into(),
+        )
     }
 }
 
@@ -345,31 +236,4 @@ fn admit(identity: &Identity, request: &mut Request) -> Result<(), GateError> {
         return Err(GateError::forbidden("only the host may give `resource`"));
     }
     Ok(())
-}
-
-/// Checks that the request's principal is the conversation's. Only the host may give it other roles.
-fn join(identity: &Identity, history: &History, request: &mut Request) -> Result<(), GateError> {
-    let (own, asked) = (history.principal(), &mut request.principal);
-    if own.tenant != asked.tenant {
-        return Err(GateError::NotFound("conversation"));
-    }
-    let agent = matches!(identity, Identity::Conversation { .. });
-    if own.id != asked.id || (agent && asked.roles.iter().any(|role| !own.roles.contains(role))) {
-        return Err(GateError::forbidden("this is not the conversation's principal"));
-    }
-    if agent || asked.roles.is_empty() {
-        asked.roles.clone_from(&own.roles);
-    }
-    Ok(())
-}
-
-fn spend(tx: &mut Tx, case: &Case, times: Decimal) -> Result<(), StoreError> {
-    let now = tx.now;
-    case.spends().into_iter().try_for_each(|(series, amount)| tx.db().spend(&series, now, amount.saturating_mul(times)))
-}
-
-fn record_error(tx: &mut Tx, tenant: &SmolStr, tool: Option<&str>, error: &GateError) {
-    let body = serde_json::json!({"error": error.code(), "tool": tool}).to_string();
-    let content = serde_json::json!({"message": error.to_string()}).to_string();
-    tx.append(NewEntry { kind: Kind::Error, tenant: tenant.clone(), conversation: None, body, content });
 }

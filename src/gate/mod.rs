@@ -1,35 +1,20 @@
-//! The one path that every door calls: gather evidence, decide, record, sign.
+//! The engine on a store: each request is authenticated, decided, recorded and signed.
 //!
-//! [`Gate`] does all four, on a store. [`Session`] follows one conversation in memory, through the same judging code,
-//! and neither records nor signs.
+//! A request first takes its conversation's lease, and does its parsing, searching and hashing under that alone. Only
+//! the commit takes the store's lock, and it starts again if the conversation has moved on meanwhile.
 
 mod answer;
-mod approvals;
-mod approvers;
-pub mod audit;
 mod authorize;
-mod case;
-mod checkpoint;
-mod checks;
+mod cache;
+mod caller;
 mod conversations;
-mod credentials;
-mod error;
-mod history;
-mod listing;
-mod lookalike;
-mod memory;
+mod folder;
+mod leases;
 mod metrics;
-mod notices;
-mod on_reading;
-mod records;
+mod permits;
 mod reload;
-mod restraints;
-mod session;
-mod shown;
-mod sieve;
-mod state;
-mod timeline;
-mod windows;
+mod report;
+mod step;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -38,29 +23,20 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use tokio::sync::watch;
 
-pub use answer::{Answer, ApprovalRef, Assessment, ControlEvidence, Excerpt, Reason};
-pub use approvals::{Approval, Ruling, Settlement, Terms};
-pub use approvers::{Approver, Login, SignedIn};
-pub use case::{Case, View};
-pub use checkpoint::Checkpoint;
-pub use checks::Checks;
-pub use conversations::{Opened, Receipt};
-pub use credentials::{Caller, Identity, make_private_folder, write_private};
-pub use error::GateError;
-pub use history::History;
-pub use listing::{ApprovalList, ApprovalQuery, PastDecision, Which};
-pub use lookalike::Lookalike;
-pub use notices::{Notice, WebhookSecret};
-pub use on_reading::UNVERIFIED;
-pub use records::{ApprovalBody, DecisionBody, DecisionContent, EventBody, EventContent, Remember, RevocationBody};
-pub use session::Session;
-pub use shown::{Argument, Shown, ShownControl, ShownMemory, ShownSource};
-pub use timeline::{Happening, Step, Timeline, Trace};
+pub use answer::{Answer, ApprovalRef};
+pub(crate) use cache::Cache;
+pub use caller::{Caller, Identity};
+pub(crate) use caller::{SESSION_PREFIX, issue};
+pub use conversations::Opened;
+pub use folder::{make_private_folder, write_private};
+pub use report::Receipt;
+pub(crate) use step::offload;
 
-use self::state::State;
+pub use crate::engine::GateError;
 use crate::lang::Program;
-use crate::permit::Jwks;
-use crate::store::{Clock, Location, Store, Tx};
+use crate::permit::{Jwks, SigningKey};
+use crate::store::{Clock, Db, Location, Store, StoreError, Tx};
+use crate::verify::Checks;
 
 /// How a [`Gate`] is set up.
 #[derive(Clone)]
@@ -75,6 +51,8 @@ pub struct Settings {
     pub approval_lifetime: Duration,
     /// Record verdicts without enforcing them. What would be refused still gets no permit, and opens no approval.
     pub observe: bool,
+    /// Whether every executor redeems its permits, so that one which expires unredeemed gives its spends back.
+    pub release_unredeemed: bool,
     /// Gives the time.
     pub clock: Clock,
     /// What checks planted claims.
@@ -100,6 +78,7 @@ impl Settings {
             permit_lifetime: Duration::from_secs(300),
             approval_lifetime: Duration::from_secs(3600),
             observe: false,
+            release_unredeemed: false,
             clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
             checks: Checks::default(),
         }
@@ -111,29 +90,38 @@ impl Settings {
 pub struct Gate(Arc<Shared>);
 
 struct Shared {
-    store: Store<State>,
+    store: Store,
+    cache: ArcSwap<Cache>,
     program: ArcSwap<Program>,
     settings: Settings,
     metrics: metrics::Metrics,
-    /// Ticks when this process opens or settles an approval.
     approvals_changed: watch::Sender<()>,
 }
 
 impl Gate {
     /// Opens the store, making it, a signing key and the two token files on first use.
     pub async fn open(program: impl Into<Arc<Program>>, settings: Settings) -> Result<Gate, GateError> {
-        credentials::prepare_folder(&settings)?;
+        folder::prepare_folder(&settings)?;
         let store = Store::open(settings.location.clone(), settings.clock.clone()).await?;
-        let (program, approvals_changed) = (program.into(), watch::Sender::new(()));
-        let gate = Gate(Arc::new(Shared {
-            store,
-            program: ArcSwap::new(program),
-            settings,
-            metrics: Default::default(),
-            approvals_changed,
-        }));
-        gate.register_token_files().await?;
-        Ok(gate)
+        let (program, folder) = (program.into(), settings.folder.clone());
+        let policy = program.clone();
+        let cache = store.write(move |tx| {
+            if tx.db().keys()?.iter().all(|key| key.retired) {
+                tx.db().add_key(&SigningKey::generate()?.seed())?;
+            }
+            let (epoch, generation) = (tx.head().epoch, tx.generation);
+            let cache = Cache::load(tx.db(), epoch, generation)?;
+            if let Some(folder) = folder {
+                folder::register_token_files(tx, &folder)?;
+                // An incident is traced under the policy of the time, even if no call was decided.
+                reload::record_policy(tx, &policy)?;
+                cache.note_recorded(&policy);
+            }
+            Ok(cache)
+        });
+        let (cache, program) = (ArcSwap::from_pointee(cache.await?), ArcSwap::new(program));
+        let (metrics, approvals_changed) = (Default::default(), watch::Sender::new(()));
+        Ok(Gate(Arc::new(Shared { store, cache, program, settings, metrics, approvals_changed })))
     }
 
     /// The policy in force.
@@ -153,37 +141,58 @@ impl Gate {
 
     /// The public keys that its tokens verify with.
     pub async fn jwks(&self) -> Result<Jwks, GateError> {
-        self.transact(Caller::Local, |_, state, _| Ok(state.jwks())).await
+        Ok(self.counted(self.authenticate_afresh(Caller::Local).await)?.cache.jwks())
+    }
+
+    /// Who `caller` is.
+    pub async fn identify(&self, caller: Caller) -> Result<Identity, GateError> {
+        Ok(Arc::unwrap_or_clone(self.counted(self.authenticate_afresh(caller).await)?.identity))
     }
 
     /// Whether the store answers. After a failure it must also take a write, which a full disk does not.
     pub async fn health(&self) -> Result<(), GateError> {
-        self.transact(Caller::Local, |tx, state, _| {
-            if !std::mem::replace(&mut state.probed, true) {
-                tx.invalidate();
-            }
+        if !self.0.store.is_failing() {
+            return self.jwks().await.map(drop);
+        }
+        self.transact(Caller::Local, |tx, _, _| {
+            tx.invalidate();
             Ok(())
         })
         .await
     }
 
-    /// Runs `job` as `caller` in the store's next transaction. A refusal commits what the job wrote before it.
-    async fn transact<T: Send + 'static>(
+    /// Runs `job` as `caller` in a transaction of its own. A refusal commits what the job wrote before it.
+    pub(crate) async fn transact<T: Send + 'static>(
         &self,
         caller: Caller,
-        job: impl FnOnce(&mut Tx, &mut State, &Identity) -> Result<T, GateError> + Send + 'static,
+        job: impl FnOnce(&mut Tx, &Cache, &Identity) -> Result<T, GateError> + Send + 'static,
     ) -> Result<T, GateError> {
-        let outcome = self.0.store.write(move |tx, state| {
-            state.refresh(tx)?;
-            match state.identify(tx, &caller).and_then(|identity| job(tx, state, &identity)) {
-                Err(GateError::Unavailable(error)) => Err(error),
-                outcome => Ok(outcome),
-            }
-        });
-        outcome.await.unwrap_or_else(|error| Err(error.into())).inspect_err(|error| self.0.metrics.failed(error))
+        let outcome = async {
+            let auth = self.authenticate(caller).await?;
+            let job = move |tx: &mut Tx| auth.confirm(tx).and_then(|auth| job(tx, &auth.cache, &auth.identity));
+            self.0.store.write(move |tx| step::keep_refusal(job(tx))).await?
+        };
+        self.counted(outcome.await)
+    }
+
+    /// Runs `query` on what has been committed, without holding up writers.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&mut dyn Db) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, GateError> {
+        Ok(self.0.store.read(query).await?)
+    }
+
+    /// Ticks when this process opens or settles a request for approval.
+    pub(crate) fn approvals_changed(&self) -> &watch::Sender<()> {
+        &self.0.approvals_changed
+    }
+
+    fn counted<T>(&self, outcome: Result<T, GateError>) -> Result<T, GateError> {
+        outcome.inspect_err(|error| self.0.metrics.failed(error))
     }
 }
 
-fn millis(duration: Duration) -> i64 {
+pub(crate) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }

@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::{Caller, Gate};
+use serde_json::json;
+
+use super::{Cache, Gate, GateError};
 use crate::lang::{self, Program};
+use crate::store::{Kind, NewEntry, StoreError, Tx};
 
 /// Files are looked at this often, and read once two looks agree. Unlike change notices, looking also works through
 /// renames, swapped links, mounted volumes and network file systems.
@@ -47,6 +50,15 @@ impl Gate {
         }
     }
 
+    /// Puts a policy's text in the record before the first decision that it makes, so that each can be reproduced.
+    pub(super) async fn ensure_recorded(&self, cache: &Cache, program: &Arc<Program>) -> Result<(), GateError> {
+        if !cache.has_recorded(program) {
+            self.0.store.write_shared(program.clone(), Vec::new(), |program, tx| record_policy(tx, program)).await?;
+            cache.note_recorded(program);
+        }
+        Ok(())
+    }
+
     async fn take_policy(&self, loaded: Result<Option<Program>, String>) {
         let metrics = &self.0.metrics;
         let was_stale = metrics.stale.set(loaded.is_err().into()) != 0;
@@ -57,7 +69,7 @@ impl Gate {
                 metrics.reloads.inc();
                 tracing::info!(policy = program.hash, "loaded the changed policy");
                 // If the store is down, the policy's first decision records it instead.
-                let _ = self.transact(Caller::Local, move |tx, state, _| Ok(state.record_policy(tx, &program)?)).await;
+                let _ = self.ensure_recorded(&self.0.cache.load_full(), &program).await;
             }
             Ok(None) if was_stale => tracing::info!("the policy's files again hold the policy in force"),
             Ok(None) => {}
@@ -68,6 +80,18 @@ impl Gate {
             }
         }
     }
+}
+
+/// Adds a policy's text to the record, unless it is there.
+pub(super) fn record_policy(tx: &mut Tx, program: &Program) -> Result<(), StoreError> {
+    if tx.db().policy_entry(&program.hash)?.is_some() {
+        return Ok(());
+    }
+    let name = |file: &lang::SourceFile| file.path.file_name().unwrap_or_default().display().to_string();
+    let files = program.files.iter().map(|file| json!({"name": name(file), "text": file.text})).collect::<Vec<_>>();
+    let (body, content) = (json!({"policy": program.hash}).to_string(), json!({"files": files}).to_string().into());
+    let seq = tx.append(NewEntry { kind: Kind::Policy, tenant: Default::default(), conversation: None, body, content });
+    tx.db().add_policy(&program.hash, seq)
 }
 
 fn stamp(path: &Path) -> Stamp {

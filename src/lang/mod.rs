@@ -50,6 +50,9 @@ pub const BUILT_IN_RULES: &[&str] = &[
     "rejected",
     "frozen",
     "unverified",
+    "awaiting_approval",
+    "outstanding_result",
+    "invalid_request",
 ];
 
 /// Reads and compiles a `.gate` file, or a folder of them.

@@ -25,7 +25,9 @@ mod whole;
 pub use content::{Content, as_error};
 pub use conversation::{Conversation, Origin, Sighting, Source, Speaker};
 pub use fields::{Clause, Field, ODD_FIELD, Reading};
-pub use saved::{Deposit, Probe, Recalled, Writer, deposits, probes};
+pub use saved::{
+    About, Deposits, KeySet, Recall, Recalled, SYSTEM_PROMPT, SavedIndex, SetKind, Writer, loose_key, spelling_key,
+};
 pub use structure::{parse_structure, spellings};
 #[cfg(feature = "internals")]
 pub use {

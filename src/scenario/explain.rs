@@ -1,7 +1,7 @@
 //! The value of each condition, for one call.
 
+use crate::engine::CallContext;
 use crate::eval::{Bound, Call, Evaluator, Evidence};
-use crate::gate::Case;
 use crate::lang::{Atom, Formula, Rule, Term, spell_name};
 use crate::model::Truth;
 use crate::value::{Record, Type};
@@ -21,7 +21,7 @@ pub struct Part {
 }
 
 /// Each of the tool's rules, with the parts of its condition from the top down.
-pub fn explain<'a>(case: &Case<'a>) -> Vec<(&'a Rule, Vec<Part>)> {
+pub fn explain<'a>(case: &CallContext<'a>) -> Vec<(&'a Rule, Vec<Part>)> {
     let rules = case
         .call
         .tool
@@ -39,7 +39,7 @@ pub fn explain<'a>(case: &Case<'a>) -> Vec<(&'a Rule, Vec<Part>)> {
 }
 
 struct Walk<'a, E> {
-    case: &'a Case<'a>,
+    case: &'a CallContext<'a>,
     evaluator: &'a Evaluator<'a, 'a, E>,
     parts: Vec<Part>,
     /// The name and, if it is declared, the type of each bound item.

@@ -1,4 +1,4 @@
-//! `test`, `replay` and `explain`: scripted calls, judged by the real gate.
+//! `test`, `replay` and `explain`: scripted calls, judged by the engine.
 
 mod explain;
 mod replay;
@@ -6,6 +6,6 @@ mod test;
 mod transcript;
 
 pub use explain::{Part, explain};
-pub use replay::{Replayed, replay, replay_checked, replay_until};
+pub use replay::{Player, Replayed, replay, replay_checked, replay_until};
 pub use test::{Failure, TestOutcome, run_test};
 pub use transcript::{Transcript, Turn};

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::{Transcript, Turn};
-use crate::gate::{Assessment, Checks, GateError, Session};
+use crate::engine::{Assessment, GateError, Session};
 use crate::lang::Program;
-use crate::model::Request;
+use crate::model::{Event, Request};
+use crate::verify::Checks;
 
 /// One recorded call and its verdict.
 #[derive(Debug)]
@@ -16,7 +17,42 @@ pub struct Replayed {
     pub assessment: Assessment,
 }
 
-/// Judges each call in turn. The recorded calls did run, so each `confirm` counts as approved.
+/// Plays transcripts, each alone or all on one ledger.
+pub struct Player {
+    program: Arc<Program>,
+    checks: Checks,
+    together: bool,
+    session: Option<Session>,
+}
+
+impl Player {
+    /// With `together`, each transcript meets the totals and saved values that the earlier ones left.
+    pub fn new(program: &Arc<Program>, checks: &Checks, together: bool) -> Player {
+        Player { program: program.clone(), checks: checks.clone(), together, session: None }
+    }
+
+    /// Judges each call in turn. The recorded calls did run, so each `confirm` counts as approved.
+    pub fn play(&mut self, transcript: Transcript) -> Result<Vec<Replayed>, GateError> {
+        let Transcript { opening, mut turns, .. } = transcript;
+        let session = match self.session.take().filter(|_| self.together) {
+            Some(session) => {
+                let session = self.session.insert(session);
+                session.open(opening)?;
+                session
+            }
+            None => {
+                self.session.insert(Session::start(self.program.clone(), opening, Some(Arc::new(self.checks.clone()))))
+            }
+        };
+        if !self.together {
+            // What is read after the last call bears on nothing.
+            turns.truncate(turns.iter().rposition(|turn| matches!(turn, Turn::Call(_))).map_or(0, |last| last + 1));
+        }
+        turns.into_iter().filter_map(|turn| play(session, turn).transpose()).collect()
+    }
+}
+
+/// [`Player::play`] for one transcript, with no verifier.
 pub fn replay(program: &Arc<Program>, transcript: Transcript) -> Result<Vec<Replayed>, GateError> {
     replay_checked(program, transcript, &Checks::default())
 }
@@ -27,10 +63,7 @@ pub fn replay_checked(
     transcript: Transcript,
     checks: &Checks,
 ) -> Result<Vec<Replayed>, GateError> {
-    let mut session = Session::new(program.clone(), transcript.opening).with_checks(checks.clone());
-    // What is read after the last call bears on nothing.
-    let end = transcript.turns.iter().rposition(|turn| matches!(turn, Turn::Call(_))).map_or(0, |last| last + 1);
-    transcript.turns.into_iter().take(end).filter_map(|turn| play(&mut session, turn).transpose()).collect()
+    Player::new(program, checks, false).play(transcript)
 }
 
 /// The conversation as [`replay`] has it just before the first call with the id `call`, and that call.
@@ -39,7 +72,7 @@ pub fn replay_until(
     transcript: Transcript,
     call: &str,
 ) -> Result<Option<(Session, Request)>, GateError> {
-    let mut session = Session::new(program.clone(), transcript.opening);
+    let mut session = Session::start(program.clone(), transcript.opening, Some(Arc::new(Checks::default())));
     for turn in transcript.turns {
         match turn {
             Turn::Call(request) if request.call_id.as_deref() == Some(call) => return Ok(Some((session, request))),
@@ -49,14 +82,20 @@ pub fn replay_until(
     Ok(None)
 }
 
+/// Models reuse their calls' ids, and a transcript never asks twice for one call, so the ids are left out.
 fn play(session: &mut Session, turn: Turn) -> Result<Option<Replayed>, GateError> {
     match turn {
-        Turn::Event(event) => session.report(event).map(|_| None),
-        Turn::Time(_) => Ok(None),
+        Turn::Event(mut event) => {
+            if let Event::Result { call_id, .. } = &mut event {
+                *call_id = None;
+            }
+            session.report_leniently(event)?;
+        }
+        Turn::Time(now) => session.set_time(now),
         Turn::Call(request) => {
-            let assessment = session.authorize(&request);
-            session.approve(&request, &assessment);
-            Ok(Some(Replayed { request, assessment }))
+            let assessment = session.forecast(Request { call_id: None, ..request.clone() });
+            return Ok(Some(Replayed { request, assessment }));
         }
     }
+    Ok(None)
 }

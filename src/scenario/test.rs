@@ -1,14 +1,14 @@
-//! Runs a policy's `test` blocks, each on a real gate with a store of its own in memory.
+//! Runs a policy's `test` blocks, each in a session of its own.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 
 use smol_str::SmolStr;
 
-use crate::gate::{Answer, Caller, Gate, GateError, Ruling, Settings};
-use crate::lang::{Program, Span, Test, TestStep};
+use crate::engine::{Assessment, GateError, Session, Status};
+use crate::lang::{Approving, Program, Span, Test, TestStep};
 use crate::model::{Context, Event, EventId, Finding, Json, Opening, Principal, Request, Verdict};
+use crate::verify::Checks;
 
 /// How one test went.
 #[derive(Clone, Debug, Default)]
@@ -28,56 +28,44 @@ pub struct Failure {
     pub message: String,
 }
 
-/// Runs `test`. It blocks, so an async caller moves it to a blocking thread.
+/// Runs `test`.
 pub fn run_test(program: &Arc<Program>, test: &Test) -> TestOutcome {
-    let mut outcome = TestOutcome::default();
-    let run = async {
-        let mut runner = Runner::new(program).await.map_err(|error| (test.span, error))?;
-        for (step, span) in &test.steps {
-            let result = runner.step(step.clone()).await;
-            outcome.matched.extend(runner.last.iter().flat_map(|answer| &answer.rules).map(|rule| rule.name.clone()));
-            result.map_err(|error| (*span, error))?;
+    let (mut outcome, mut runner) = (TestOutcome::default(), Runner::new(program));
+    for (step, span) in &test.steps {
+        let result = runner.step(step.clone());
+        outcome.matched.extend(runner.last.iter().flat_map(|answer| &answer.rules).map(|rule| rule.name.clone()));
+        if let Err(error) = result {
+            outcome.failure = Some(Failure { span: *span, message: error.to_string() });
+            break;
         }
-        Ok(())
-    };
-    let result = futures_executor::block_on(run);
-    outcome.failure = result.err().map(|(span, error): (_, GateError)| Failure { span, message: error.to_string() });
+    }
     outcome
 }
 
 struct Runner {
-    gate: Gate,
-    clock: Arc<AtomicI64>,
-    /// The next conversation.
+    session: Session,
+    now: i64,
+    /// The current conversation, or the next one.
     opening: Opening,
-    current: Option<(SmolStr, Principal)>,
+    is_open: bool,
+    /// How many conversations have been opened.
+    opened: usize,
     sources: Vec<EventId>,
     context: Option<Context>,
-    last: Option<Answer>,
-    /// The last call that asked.
-    waiting: Option<(SmolStr, Request, String)>,
+    last: Option<Assessment>,
+    /// The last call that asked, and its conversation.
+    waiting: Option<(Request, Opening)>,
 }
 
 impl Runner {
-    async fn new(program: &Arc<Program>) -> Result<Runner, GateError> {
-        let clock = Arc::new(AtomicI64::new(0));
-        let time = clock.clone();
-        let settings = Settings { clock: Arc::new(move || time.load(Ordering::Relaxed)), ..Settings::in_memory() };
-        let gate = Gate::open(program.clone(), settings).await?;
-        let opening = Principal::new("user").into();
-        Ok(Runner {
-            gate,
-            clock,
-            opening,
-            current: None,
-            sources: Vec::new(),
-            context: None,
-            last: None,
-            waiting: None,
-        })
+    fn new(program: &Arc<Program>) -> Runner {
+        let opening = Opening::from(Principal::new("user"));
+        let session = Session::start(program.clone(), opening.clone(), Some(Arc::new(Checks::default())));
+        let (sources, context, last, waiting) = Default::default();
+        Runner { session, now: 0, opening, is_open: false, opened: 0, sources, context, last, waiting }
     }
 
-    async fn step(&mut self, step: TestStep) -> Result<(), GateError> {
+    fn step(&mut self, step: TestStep) -> Result<(), GateError> {
         match step {
             TestStep::Principal { id, tenant, roles } => {
                 let default = Principal::new(id);
@@ -89,94 +77,97 @@ impl Runner {
                 self.end(!self.opening.parents.is_empty());
             }
             TestStep::Conversation { child } => {
-                self.opening.parents = if child { vec![self.conversation().await?.0] } else { Vec::new() };
+                self.opening.parents = if child { vec![self.session()?.conversation().into()] } else { Vec::new() };
                 self.opening.scope = None;
                 self.end(child);
             }
-            TestStep::User(text) => self.report(Event::User { text }).await?,
-            TestStep::System(text) => self.report(Event::System { text }).await?,
-            TestStep::Quoted(text) => self.report(Event::Quoted { text }).await?,
-            TestStep::Summary(text) => self.report(Event::Summary { text, sources: self.sources.clone() }).await?,
-            TestStep::Result { tool, args, content } => self.report(Event::result(tool, args, content)).await?,
+            TestStep::User(text) => self.report(Event::User { text })?,
+            TestStep::System(text) => self.report(Event::System { text })?,
+            TestStep::Quoted(text) => self.report(Event::Quoted { text })?,
+            TestStep::Summary(text) => self.report(Event::Summary { text, sources: self.sources.clone() })?,
+            TestStep::Result { tool, args, content } => self.report(Event::result(tool, args, content))?,
             TestStep::Refute(passage) => {
-                let (id, _) = self.conversation().await?;
-                self.gate
-                    .record_findings(
-                        Caller::Local,
-                        id,
-                        vec![Finding { passage, refuted: true, model: "test".into(), key: None }],
-                    )
-                    .await?;
+                self.session()?.findings(&[Finding { passage, refuted: true, model: "test".into(), key: None }]);
             }
             TestStep::Context { trust, labels } => {
                 self.context = Some(Context { trust: Some(trust), labels: Some(labels) })
             }
             TestStep::Earlier { times, tool, args, resource } => {
-                let request = self.request(tool, args, resource).await?;
-                self.gate.spend(request, times).await?;
+                let request = self.request(tool, args, resource);
+                self.session()?.spend(&request, times)?;
             }
             TestStep::Call { tool, args, resource, verdict, rules } => {
-                let request = self.request(tool, args, resource).await?;
-                let answer = self.last.insert(self.gate.authorize(Caller::Local, request.clone()).await?);
-                if let Some(approval) = answer.approval.as_ref().filter(|_| answer.verdict == Verdict::Confirm) {
-                    self.waiting = Some((approval.id.clone(), request, answer.digest.clone()));
+                let request = self.request(tool, args, resource);
+                let answer = self.session()?.authorize(&request);
+                if answer.verdict == Verdict::Confirm {
+                    self.waiting = Some((request, self.opening.clone()));
                 }
-                expect(answer, verdict, &rules)?;
+                expect(self.last.insert(answer), verdict, &rules)?;
             }
-            TestStep::Approve(_) => self.settle(true).await?,
-            TestStep::Reject => self.settle(false).await?,
+            TestStep::Approve(approving) => self.settle(true, approving)?,
+            TestStep::Reject => self.settle(false, Approving { by: None, lasting: false, refused: false })?,
             TestStep::Wait(seconds) => {
-                let later = self.clock.load(Ordering::Relaxed).saturating_add_unsigned(seconds.saturating_mul(1000));
-                self.clock.store(later, Ordering::Relaxed);
+                self.now = self.now.saturating_add_unsigned(seconds.saturating_mul(1000));
+                self.session.set_time(self.now);
             }
         }
         Ok(())
     }
 
     /// An approved call runs, as a host would have it: it is asked for again, and takes its permit.
-    async fn settle(&mut self, approve: bool) -> Result<(), GateError> {
-        let (id, request, digest) =
-            self.waiting.take().ok_or_else(|| GateError::Invalid("no call waits for approval".into()))?;
-        self.gate.settle(Caller::Local, id, Ruling { digest, approve, note: None }).await?;
-        if approve {
-            self.gate.authorize(Caller::Local, request).await?;
+    fn settle(&mut self, approve: bool, Approving { by, lasting, refused }: Approving) -> Result<(), GateError> {
+        let (request, opening) =
+            self.waiting.clone().ok_or_else(|| GateError::Invalid("no call waits for approval".into()))?;
+        let is_elsewhere = opening.key != self.opening.key;
+        if is_elsewhere {
+            self.session.open(opening)?;
+        }
+        match (self.session.settle(&request, by, approve, lasting), refused) {
+            (Err(GateError::Forbidden(_)), true) | (Ok(Status::Pending), false) => {}
+            (Err(error), _) => return Err(error),
+            (Ok(_), true) => return Err(GateError::Invalid("expected this approver to be refused".into())),
+            (Ok(status), false) => {
+                self.waiting = None;
+                if status == Status::Approved {
+                    self.session.authorize(&request);
+                }
+            }
+        }
+        if is_elsewhere && self.is_open {
+            self.session.open(self.opening.clone())?;
         }
         Ok(())
     }
 
     fn end(&mut self, keep_sources: bool) {
-        self.current = None;
+        self.is_open = false;
         if !keep_sources {
             self.sources.clear();
         }
     }
 
-    async fn conversation(&mut self) -> Result<(SmolStr, Principal), GateError> {
-        if let Some(current) = &self.current {
-            return Ok(current.clone());
+    /// The session, in the current conversation, which opens when it is first used.
+    fn session(&mut self) -> Result<&mut Session, GateError> {
+        if !std::mem::replace(&mut self.is_open, true) {
+            self.opened += 1;
+            self.opening.key = Some(self.opened.to_string().into());
+            self.session.open(self.opening.clone())?;
         }
-        let opened = self.gate.open_conversation(Caller::Local, self.opening.clone()).await?;
-        Ok(self.current.insert((opened.id, self.opening.principal.clone())).clone())
+        Ok(&mut self.session)
     }
 
-    async fn report(&mut self, event: Event) -> Result<(), GateError> {
-        let (id, _) = self.conversation().await?;
-        self.sources.push(self.gate.report(Caller::Local, id, event).await?.event);
+    fn report(&mut self, event: Event) -> Result<(), GateError> {
+        let id = self.session()?.report(event)?;
+        self.sources.push(id);
         Ok(())
     }
 
-    async fn request(&mut self, tool: SmolStr, args: Json, resource: Option<Json>) -> Result<Request, GateError> {
-        let (id, principal) = self.conversation().await?;
-        Ok(Request {
-            resource,
-            conversation: Some(id),
-            context: self.context.clone(),
-            ..Request::new(principal, tool, args)
-        })
+    fn request(&self, tool: SmolStr, args: Json, resource: Option<Json>) -> Request {
+        Request { resource, context: self.context.clone(), ..Request::new(self.opening.principal.clone(), tool, args) }
     }
 }
 
-fn expect(answer: &Answer, verdict: Verdict, rules: &[SmolStr]) -> Result<(), GateError> {
+fn expect(answer: &Assessment, verdict: Verdict, rules: &[SmolStr]) -> Result<(), GateError> {
     if answer.verdict == verdict && rules.iter().all(|name| answer.rules.iter().any(|rule| rule.name == *name)) {
         return Ok(());
     }

@@ -2,32 +2,35 @@
 
 use smol_str::SmolStr;
 
-use super::calls::ConversationRow;
-use super::db::{Db, StoreError, params};
-use super::log::{Entry, Head, Kind};
+use super::db::{Db, Query, StoreError, params};
+use super::log::{EntryRow, Head, Kind, head_from_row};
+use crate::engine::Lineage;
 
 /// A page ends at this many rows, or with the one that takes its content past this many bytes.
 const PAGE_ROWS: i64 = 1024;
 const PAGE_BYTES: i64 = 4 << 20;
 /// The entries that hold what agents read and wrote, and notes. Replay needs the other kinds, and they hold neither.
-const PRUNABLE: &str =
-    "seq > ?1 AND seq <= ?2 AND content IS NOT NULL AND kind IN ('event', 'findings', 'decision', 'error', 'approval')";
+const PRUNABLE: &str = "seq > ?1 AND seq <= ?2 AND (content IS NOT NULL OR chunks IS NOT NULL) \
+     AND kind IN ('event', 'findings', 'decision', 'error', 'approval')";
 
 impl dyn Db + '_ {
     /// The next few entries after `after`, up to `through`. No transaction stays open between pages.
-    pub fn page(&mut self, after: i64, through: i64) -> Result<Vec<Entry>, StoreError> {
+    pub fn page(&mut self, after: i64, through: i64) -> Result<Vec<EntryRow>, StoreError> {
         let Some(last) = self.page_end(after, through)? else { return Ok(Vec::new()) };
-        let sql = format!("{} WHERE seq > ?1 AND seq <= ?2 ORDER BY seq", Entry::SELECT);
-        self.all(&sql, params![after, last], Entry::from_row)
+        let sql = format!("{} WHERE seq > ?1 AND seq <= ?2 ORDER BY seq", EntryRow::SELECT);
+        let mut entries = self.all(&sql, params![after, last], EntryRow::from_row)?;
+        self.join_pieces(&mut entries).map(|()| entries)
     }
 
     /// The place of the last entry of that page.
     pub fn page_end(&mut self, after: i64, through: i64) -> Result<Option<i64>, StoreError> {
-        let sql = "SELECT seq, octet_length(content) FROM log WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT ?3";
+        let sql =
+            "SELECT seq, octet_length(content), chunks FROM log WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT ?3";
         let (mut last, mut bytes) = (None, 0);
         self.each(sql, params![after, through, PAGE_ROWS], &mut |row| {
             if bytes < PAGE_BYTES {
-                (last, bytes) = (Some(row.int(0)?), bytes + row.optional_int(1)?.unwrap_or(0));
+                let pieces = row.optional_text(2)?.map_or(0, |_| PAGE_BYTES);
+                (last, bytes) = (Some(row.int(0)?), bytes + row.optional_int(1)?.unwrap_or(pieces));
             }
             Ok(())
         })?;
@@ -40,24 +43,25 @@ impl dyn Db + '_ {
         conversations: &[SmolStr],
         after: i64,
         before: i64,
-    ) -> Result<Vec<Entry>, StoreError> {
-        let sql = format!("{} WHERE conversation = ?1 AND seq > ?2 AND seq < ?3", Entry::SELECT);
+    ) -> Result<Vec<EntryRow>, StoreError> {
+        let sql = format!("{} WHERE conversation = ?1 AND seq > ?2 AND seq < ?3", EntryRow::SELECT);
+        let queries = conversations.iter().map(|id| Query { sql: &sql, params: params![id, after, before].to_vec() });
         let mut entries = Vec::new();
-        for conversation in conversations {
-            entries.extend(self.all(&sql, params![conversation, after, before], Entry::from_row)?);
-        }
+        self.pipeline(&queries.collect::<Vec<_>>(), &mut |_, row| {
+            EntryRow::from_row(row).map(|entry| entries.push(entry))
+        })?;
         entries.sort_by_key(|entry| entry.seq);
-        Ok(entries)
+        self.join_pieces(&mut entries).map(|()| entries)
     }
 
     /// A conversation's first entry.
-    pub fn first_entry(&mut self, conversation: &str) -> Result<Option<Entry>, StoreError> {
-        let sql = format!("{} WHERE conversation = ?1 ORDER BY seq LIMIT 1", Entry::SELECT);
-        self.one(&sql, params![conversation], Entry::from_row)
+    pub fn first_entry(&mut self, conversation: &str) -> Result<Option<EntryRow>, StoreError> {
+        let sql = format!("{} WHERE conversation = ?1 ORDER BY seq LIMIT 1", EntryRow::SELECT);
+        self.one(&sql, params![conversation], EntryRow::from_row)
     }
 
     /// Visits every conversation.
-    pub fn each_conversation(&mut self, mut visit: impl FnMut(SmolStr, ConversationRow)) -> Result<(), StoreError> {
+    pub fn each_conversation(&mut self, mut visit: impl FnMut(SmolStr, Lineage)) -> Result<(), StoreError> {
         let sql = "SELECT id, opening FROM conversations WHERE id > ?1 ORDER BY id LIMIT ?2";
         let mut after = SmolStr::default();
         loop {
@@ -73,8 +77,7 @@ impl dyn Db + '_ {
     pub fn ends(&mut self) -> Result<(Head, i64, i64), StoreError> {
         let sql = "SELECT seq, hash, epoch, (SELECT max(seq) FROM checkpoints), (SELECT max(seq) FROM log) FROM head";
         let ends = self.one(sql, &[], |row| {
-            let head = Head { seq: row.int(0)?, hash: row.text(1)?.into(), epoch: row.int(2)? };
-            Ok((head, row.optional_int(3)?.unwrap_or(0), row.optional_int(4)?.unwrap_or(0)))
+            Ok((head_from_row(row)?, row.optional_int(3)?.unwrap_or(0), row.optional_int(4)?.unwrap_or(0)))
         });
         ends?.ok_or_else(|| StoreError::new("the record has no head"))
     }
@@ -126,7 +129,9 @@ impl dyn Db + '_ {
             range,
         )?;
         self.send("UPDATE approvals SET shown = NULL WHERE seq > ?1 AND seq <= ?2 AND shown IS NOT NULL", range)?;
-        self.execute(&format!("UPDATE log SET content = NULL WHERE {PRUNABLE}"), range)
+        self.send(&format!("DELETE FROM chunks WHERE id IN (SELECT chunks FROM log WHERE {PRUNABLE})"), range)?;
+        let pruned = self.execute(&format!("UPDATE log SET content = NULL, chunks = NULL WHERE {PRUNABLE}"), range)?;
+        self.repack_log(after, through).map(|()| pruned)
     }
 
     /// Whether pruning those entries would drop anything.

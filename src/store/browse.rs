@@ -2,9 +2,10 @@
 
 use smol_str::SmolStr;
 
-use super::approvals::ApprovalRow;
+use super::approvals::{SELECT, approval_from_row};
 use super::db::{Db, Param, StoreError, params};
-use super::log::Entry;
+use super::log::EntryRow;
+use crate::engine::ApprovalRecord;
 use crate::model::Verdict;
 
 /// A list leaves out content of this many bytes or more.
@@ -59,7 +60,7 @@ impl dyn Db + '_ {
         now: i64,
         before: i64,
         limit: u32,
-    ) -> Result<Page<ApprovalRow>, StoreError> {
+    ) -> Result<Page<ApprovalRecord>, StoreError> {
         let own = if tenant.is_some() { "AND tenant || '' = ?4" } else { "" };
         let clause = format!(
             "seq IN (SELECT seq FROM approvals WHERE status = 'pending' AND expires > ?3 AND seq + 0 < ?1 {own} \
@@ -74,15 +75,20 @@ impl dyn Db + '_ {
         tenant: Option<&str>,
         before: i64,
         limit: u32,
-    ) -> Result<Page<ApprovalRow>, StoreError> {
+    ) -> Result<Page<ApprovalRecord>, StoreError> {
         let clause = if tenant.is_some() { "seq < ?1 AND tenant = ?3" } else { "seq < ?1" };
         self.approval_page(clause, &with_tenant(params![before, i64::from(limit) + 1], tenant), limit)
     }
 
-    fn approval_page(&mut self, clause: &str, values: &[Param], limit: u32) -> Result<Page<ApprovalRow>, StoreError> {
-        let select = without_large(ApprovalRow::SELECT, "shown", LISTED_BYTES);
+    fn approval_page(
+        &mut self,
+        clause: &str,
+        values: &[Param],
+        limit: u32,
+    ) -> Result<Page<ApprovalRecord>, StoreError> {
+        let select = without_large(SELECT, "shown", LISTED_BYTES);
         let rows =
-            self.all(&format!("{select} WHERE {clause} ORDER BY seq DESC LIMIT ?2"), values, ApprovalRow::from_row)?;
+            self.all(&format!("{select} WHERE {clause} ORDER BY seq DESC LIMIT ?2"), values, approval_from_row)?;
         Ok(Page::new(rows, limit, |row| row.seq))
     }
 
@@ -93,7 +99,7 @@ impl dyn Db + '_ {
         verdict: Option<Verdict>,
         before: i64,
         limit: u32,
-    ) -> Result<Page<Entry>, StoreError> {
+    ) -> Result<Page<EntryRow>, StoreError> {
         let before = before.clamp(0, self.head()?.seq + 1);
         let (own, floor) = match tenant {
             None => ("", before - MAX_SEARCHED),
@@ -109,12 +115,12 @@ impl dyn Db + '_ {
         let pattern = verdict.map_or("%".into(), |verdict| format!("%\"verdict\":\"{verdict}\"%"));
         let sql = format!(
             "{} WHERE seq < ?1 AND seq >= ?2 AND kind = 'decision' AND body LIKE ?3 {own} ORDER BY seq DESC LIMIT ?4",
-            without_large(Entry::SELECT, "content", LISTED_BYTES)
+            without_large(EntryRow::SELECT, "content", LISTED_BYTES)
         );
         let rows = self.all(
             &sql,
             &with_tenant(params![before, floor, &pattern, i64::from(limit) + 1], tenant),
-            Entry::from_row,
+            EntryRow::from_row,
         )?;
         let page = Page::new(rows, limit, |entry| entry.seq);
         Ok(Page { next: page.next.or((floor > 1).then_some(floor)), ..page })
@@ -126,7 +132,7 @@ impl dyn Db + '_ {
         conversations: &[SmolStr],
         before: i64,
         limit: u32,
-    ) -> Result<Page<Entry>, StoreError> {
+    ) -> Result<Page<EntryRow>, StoreError> {
         let sql = "SELECT seq FROM log WHERE conversation = ?1 AND seq < ?2 ORDER BY seq DESC LIMIT ?3";
         let mut places = Vec::new();
         for conversation in conversations {
@@ -138,8 +144,8 @@ impl dyn Db + '_ {
     }
 
     /// The entries at `places`.
-    pub fn entries_at(&mut self, places: impl IntoIterator<Item = i64>) -> Result<Vec<Entry>, StoreError> {
-        let sql = format!("{} WHERE seq = ?1", without_large(Entry::SELECT, "content", TIMELINE_BYTES));
-        places.into_iter().filter_map(|seq| self.one(&sql, params![seq], Entry::from_row).transpose()).collect()
+    pub fn entries_at(&mut self, places: impl IntoIterator<Item = i64>) -> Result<Vec<EntryRow>, StoreError> {
+        let sql = format!("{} WHERE seq = ?1", without_large(EntryRow::SELECT, "content", TIMELINE_BYTES));
+        places.into_iter().filter_map(|seq| self.one(&sql, params![seq], EntryRow::from_row).transpose()).collect()
     }
 }

@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 
 use super::postgres::{Address, Postgres};
 use super::sqlite::Sqlite;
+pub use crate::engine::StoreError;
 use crate::model::from_json;
 
 /// Where the record is kept.
@@ -21,6 +22,11 @@ pub enum Location {
 }
 
 impl Location {
+    /// Whether each statement is a round trip to a server.
+    pub(super) fn is_remote(&self) -> bool {
+        !matches!(self, Location::File(_) | Location::Memory)
+    }
+
     /// A connection whose calls block, so that it cannot be used on an async runtime's thread.
     pub fn connect(&self) -> Result<Box<dyn Db>, StoreError> {
         Ok(match self {
@@ -28,40 +34,6 @@ impl Location {
             Location::Postgres(address) => Box::new(Postgres::connect(address)?),
             Location::Memory => Box::new(Sqlite::in_memory()?),
         })
-    }
-}
-
-/// The store could not do its job. Nothing was decided or recorded.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct StoreError {
-    message: String,
-    is_connection: bool,
-}
-
-impl StoreError {
-    /// A fault of one statement, or of the data that it was given or found.
-    pub(crate) fn new(cause: impl std::fmt::Display) -> StoreError {
-        StoreError { message: cause.to_string(), is_connection: false }
-    }
-
-    /// A fault of the connection or the database, whatever the statement was.
-    pub(crate) fn connection(cause: impl std::fmt::Display) -> StoreError {
-        StoreError { message: cause.to_string(), is_connection: true }
-    }
-
-    /// Whether the connection or its transaction is lost, so that the same work may succeed on a new connection.
-    /// A write that fails so may still have been committed.
-    ///
-    /// Otherwise one statement was at fault. The connection is then good, once its transaction is rolled back.
-    pub fn is_connection(&self) -> bool {
-        self.is_connection
-    }
-}
-
-impl From<serde_json::Error> for StoreError {
-    fn from(error: serde_json::Error) -> StoreError {
-        StoreError::new(format!("a stored value is not readable: {error}"))
     }
 }
 
@@ -200,6 +172,10 @@ pub trait Db: Send {
         (0..)
             .zip(queries)
             .try_for_each(|(index, query)| self.each(query.sql, &query.params, &mut |row| each(index, row)))
+    }
+    /// Frees the room that the entries after `after` and up to `through` no longer need, if that takes a step.
+    fn repack_log(&mut self, _after: i64, _through: i64) -> Result<(), StoreError> {
+        Ok(())
     }
     /// Sends an `INSERT … VALUES (?1, ?2, …)` for each `width` parameters. No two of the rows may conflict.
     fn insert_all(&mut self, sql: &str, width: usize, params: &[Param]) -> Result<(), StoreError>;

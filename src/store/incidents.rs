@@ -7,7 +7,8 @@ use super::db::{Db, StoreError, params};
 use super::log::from_word;
 
 /// What can be frozen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Target {
     /// Every call to one tool.
@@ -61,17 +62,5 @@ impl dyn Db + '_ {
         let sql = "UPDATE approvals SET status = 'expired' \
                    WHERE seq = ?1 AND status IN ('pending', 'approved') AND expires > ?2";
         Ok(self.execute(sql, params![seq, now])? == 1)
-    }
-
-    /// Takes away the trust of all that the writes at `entries` saved.
-    pub fn distrust_saved(&mut self, entries: &[i64]) -> Result<(), StoreError> {
-        if entries.is_empty() {
-            return Ok(());
-        }
-        // One statement, since no index leads from a write to its parts.
-        let entries = entries.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
-        self.script(&format!(
-            r#"DELETE FROM saved WHERE entry IN ({entries}) AND (worth LIKE '["trusted"%' OR worth LIKE '["user"%')"#
-        ))
     }
 }

@@ -1,11 +1,13 @@
-//! The record: an append-only hash chain, and the transaction that adds to it.
+//! The record: an append-only hash chain.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 
-use super::db::{Db, Param, Row, StoreError, params};
-use crate::permit::sha256_hex;
+use super::Content;
+use super::db::{Db, Row, StoreError, params};
+use crate::engine::{ApprovalBody, Entry, Lineage};
+use crate::model::from_json;
 
 /// What an entry records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,10 +23,12 @@ pub enum Kind {
     Decision,
     /// A request could not be decided.
     Error,
-    /// A person approved or rejected a call.
+    /// A request for approval was approved, rejected or withdrawn.
     Approval,
     /// An executor redeemed a permit.
     Redemption,
+    /// A permitted call did not run.
+    Release,
     /// A policy came into force.
     Policy,
     /// A source that a conversation had read was revoked.
@@ -47,6 +51,7 @@ impl Kind {
             Kind::Error => "error",
             Kind::Approval => "approval",
             Kind::Redemption => "redemption",
+            Kind::Release => "release",
             Kind::Policy => "policy",
             Kind::Revocation => "revocation",
             Kind::Operation => "operation",
@@ -72,12 +77,12 @@ pub struct NewEntry {
     /// JSON that is kept for good, and holds nothing that an agent read or wrote.
     pub body: String,
     /// JSON that retention may prune.
-    pub content: String,
+    pub content: Content,
 }
 
 /// One link of the chain.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct EntryRow {
     /// Its place, from 1, with no gaps.
     pub seq: i64,
     /// Milliseconds since 1970.
@@ -94,14 +99,16 @@ pub struct Entry {
     pub content: Option<String>,
     /// Hex SHA-256 of the content.
     pub content_hash: String,
-    /// See [`Entry::link`].
+    /// See [`EntryRow::link`].
     pub hash: String,
+    /// The id of the pieces that hold the content, until they have been read.
+    pub chunks: Option<String>,
 }
 
-impl Entry {
-    /// The columns that [`Entry::from_row`] reads.
+impl EntryRow {
+    /// The columns that [`EntryRow::from_row`] reads.
     pub(super) const SELECT: &str =
-        "SELECT seq, time, kind, tenant, conversation, body, content, content_hash, hash FROM log";
+        "SELECT seq, time, kind, tenant, conversation, body, content, content_hash, hash, chunks FROM log";
 
     /// The hash that this entry has when it follows `previous`: SHA-256 over its fields, each ended by a NUL.
     pub fn link(&self, previous: &str) -> String {
@@ -118,8 +125,35 @@ impl Entry {
         crate::permit::to_hex(hasher.finalize().into())
     }
 
-    pub(super) fn from_row(row: &dyn Row) -> Result<Entry, StoreError> {
-        Ok(Entry {
+    /// What it says happened in its conversation, if it is of such a kind.
+    pub fn decode(&self) -> Result<Option<Entry>, StoreError> {
+        let (body, content) = (self.body.as_bytes(), self.content.as_ref().map(String::as_bytes));
+        Ok(Some(match (self.kind, content) {
+            (Kind::Opening, Some(content)) => Entry::Opening(from_json(content)?),
+            (Kind::Event, Some(content)) => Entry::Event(from_json(content)?),
+            (Kind::Findings, Some(content)) => Entry::Findings(from_json(content)?),
+            (Kind::Opening | Kind::Event | Kind::Findings, None) => Entry::Gap,
+            (Kind::Decision, _) => Entry::Decision(from_json(body)?, content.map(from_json).transpose()?),
+            (Kind::Approval, Some(_)) => Entry::Approval(from_json(body)?),
+            // What was approved so long ago is asked about again.
+            (Kind::Approval, None) => Entry::Approval(ApprovalBody { remember: Vec::new(), ..from_json(body)? }),
+            (Kind::Revocation, _) => Entry::Revocation(from_json(body)?),
+            (Kind::Release, _) => Entry::Release(from_json(body)?),
+            (Kind::Error | Kind::Redemption | Kind::Policy | Kind::Operation | Kind::Unknown, _) => return Ok(None),
+        }))
+    }
+
+    /// Has `history` take it in.
+    pub fn apply_to(&self, history: &mut crate::engine::History) -> Result<(), StoreError> {
+        if let Some((entry, conversation)) = self.decode()?.zip(self.conversation.as_ref()) {
+            history.apply(self.seq, self.time, conversation, &entry);
+        }
+        history.seen = self.seq;
+        Ok(())
+    }
+
+    pub(super) fn from_row(row: &dyn Row) -> Result<EntryRow, StoreError> {
+        Ok(EntryRow {
             seq: row.int(0)?,
             time: row.int(1)?,
             kind: from_word(row.text(2)?)?,
@@ -129,6 +163,7 @@ impl Entry {
             content: row.optional_text(6)?.map(Into::into),
             content_hash: row.text(7)?.into(),
             hash: row.text(8)?.into(),
+            chunks: row.optional_text(9)?.map(Into::into),
         })
     }
 }
@@ -140,110 +175,31 @@ pub struct Head {
     pub seq: i64,
     /// Its hash.
     pub hash: String,
-    /// Counts changes to what servers keep in memory: keys, tokens and freezes.
+    /// Counts changes to what servers keep in memory, such as keys, tokens and freezes.
     pub epoch: i64,
 }
 
-/// A write transaction. While it is open nobody else writes.
-pub struct Tx<'a> {
-    db: &'a mut dyn Db,
-    head: Head,
-    stored_head: Head,
-    /// Entries that go to the database together, before the next read of the log.
-    unwritten: Vec<Entry>,
-    /// Milliseconds since 1970, the same for the whole transaction.
-    pub now: i64,
-}
+pub(super) const SELECT_HEAD: &str = "SELECT seq, hash, epoch FROM head";
 
-impl<'a> Tx<'a> {
-    /// The transaction that `lock` began on `db`, finding `head`.
-    pub(crate) fn new(db: &'a mut dyn Db, head: Head, now: i64) -> Tx<'a> {
-        Tx { db, stored_head: head.clone(), head, unwritten: Vec::new(), now }
-    }
-
-    pub(crate) fn commit(mut self) -> Result<(), StoreError> {
-        self.flush()?;
-        if self.head != self.stored_head {
-            let Head { seq, hash, epoch } = &self.head;
-            self.db.send("UPDATE head SET seq = ?1, hash = ?2, epoch = ?3", params![*seq, hash, *epoch])?;
-        }
-        self.db.script("COMMIT")
-    }
-
-    /// The end of the chain, this transaction's entries included.
-    pub fn head(&self) -> &Head {
-        &self.head
-    }
-
-    /// Whether this transaction has added an entry.
-    pub fn has_appended(&self) -> bool {
-        self.head.seq != self.stored_head.seq
-    }
-
-    /// Makes every server read keys, tokens and freezes again before its next job.
-    pub fn invalidate(&mut self) {
-        self.head.epoch += 1;
-    }
-
-    /// The connection, for every table but the log.
-    pub fn db(&mut self) -> &mut (dyn Db + 'a) {
-        self.db
-    }
-
-    /// The connection, with the log up to date.
-    pub fn log(&mut self) -> Result<&mut (dyn Db + 'a), StoreError> {
-        self.flush()?;
-        Ok(self.db)
-    }
-
-    /// Adds an entry to the chain, and gives its place.
-    pub fn append(&mut self, new: NewEntry) -> i64 {
-        let NewEntry { kind, tenant, conversation, body, content } = new;
-        let (seq, content_hash) = (self.head.seq + 1, sha256_hex(content.as_bytes()));
-        let (time, content) = (self.now, Some(content));
-        let mut entry =
-            Entry { seq, time, kind, tenant, conversation, body, content, content_hash, hash: String::new() };
-        entry.hash = entry.link(&self.head.hash);
-        self.head.seq = seq;
-        self.head.hash.clone_from(&entry.hash);
-        self.unwritten.push(entry);
-        seq
-    }
-
-    fn flush(&mut self) -> Result<(), StoreError> {
-        if self.unwritten.is_empty() {
-            return Ok(());
-        }
-        let mut values: Vec<Param> = Vec::with_capacity(9 * self.unwritten.len());
-        for Entry { seq, time, kind, tenant, conversation, body, content, content_hash, hash } in &self.unwritten {
-            let (conversation, content) = (conversation.as_ref(), content.as_ref());
-            values.extend(params![*seq, *time, kind.as_str(), tenant, conversation, body, content, content_hash, hash]);
-        }
-        let sql = "INSERT INTO log (seq, time, kind, tenant, conversation, body, content, content_hash, hash) \
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
-        self.db.insert_all(sql, 9, &values)?;
-        self.unwritten.clear();
-        Ok(())
-    }
+pub(super) fn head_from_row(row: &dyn Row) -> Result<Head, StoreError> {
+    Ok(Head { seq: row.int(0)?, hash: row.text(1)?.into(), epoch: row.int(2)? })
 }
 
 impl dyn Db + '_ {
-    /// Begins a transaction, and gives the end of the chain.
-    pub(crate) fn lock(&mut self) -> Result<Head, StoreError> {
-        self.begin()?;
-        self.head()
-    }
-
     /// The end of the chain, as last committed.
     pub fn head(&mut self) -> Result<Head, StoreError> {
-        let read = |row: &dyn Row| Ok(Head { seq: row.int(0)?, hash: row.text(1)?.into(), epoch: row.int(2)? });
-        self.one("SELECT seq, hash, epoch FROM head", &[], read)?
-            .ok_or_else(|| StoreError::new("the record has no head"))
+        self.one(SELECT_HEAD, &[], head_from_row)?.ok_or_else(|| StoreError::new("the record has no head"))
     }
 
     /// The entry at `seq`.
-    pub fn entry(&mut self, seq: i64) -> Result<Option<Entry>, StoreError> {
-        self.one(&format!("{} WHERE seq = ?1", Entry::SELECT), params![seq], Entry::from_row)
+    pub fn entry(&mut self, seq: i64) -> Result<Option<EntryRow>, StoreError> {
+        let mut entry = self.one(&format!("{} WHERE seq = ?1", EntryRow::SELECT), params![seq], EntryRow::from_row)?;
+        self.join_pieces(entry.as_mut_slice()).map(|()| entry)
+    }
+
+    /// The conversation `id`.
+    pub fn conversation(&mut self, id: &str) -> Result<Option<Lineage>, StoreError> {
+        self.one("SELECT opening FROM conversations WHERE id = ?1", params![id], |row| row.json(0))
     }
 
     /// The place of the entry that holds the text of the policy with this hash.
@@ -254,10 +210,5 @@ impl dyn Db + '_ {
     /// Notes where a policy's text is.
     pub fn add_policy(&mut self, hash: &str, entry: i64) -> Result<(), StoreError> {
         self.send("INSERT INTO policies (hash, entry) VALUES (?1, ?2)", params![hash, entry])
-    }
-
-    /// The entries of `conversations` after `seq`, in order.
-    pub fn entries_of(&mut self, conversations: &[SmolStr], after: i64) -> Result<Vec<Entry>, StoreError> {
-        self.entries_between(conversations, after, i64::MAX)
     }
 }

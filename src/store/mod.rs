@@ -1,34 +1,42 @@
 //! The databases. Storage logic is written once, against [`Db`]; each driver only runs statements.
 //!
-//! All writes go through one thread, which runs whatever has queued up in one transaction and answers after the
-//! commit. The transaction holds the lock on the record's head, so processes that share a database take turns and
-//! every decision sees all that came before it.
+//! A write transaction holds the lock on the record's head, so processes that share a database take turns and every
+//! decision sees all that came before it. Whatever can be done without that lock is done before it is taken.
 
 mod approvals;
 mod approvers;
 mod audit;
 mod browse;
-mod calls;
+mod checkpoint;
+mod content;
 mod db;
 mod incidents;
+mod lasting;
+mod ledger;
+mod link;
 mod log;
+mod lookup;
 mod notices;
+mod permits;
 mod postgres;
 mod saved;
 mod schema;
 mod secrets;
 mod spends;
 mod sqlite;
+mod tx;
 mod worker;
+mod writer;
 
-pub use approvals::{ApprovalRow, Status};
 pub use approvers::{ApproverRow, SessionRow};
 pub use browse::Page;
-pub use calls::{CallRow, ConversationRow};
+pub use checkpoint::{Checkpoint, Sealer};
+pub use content::Content;
 pub use db::{Db, Location, Param, Query, Row, StoreError};
 pub use incidents::{Freeze, Target};
-pub use log::{Entry, Head, Kind, NewEntry, Tx};
+pub use log::{EntryRow, Head, Kind, NewEntry};
+pub use lookup::Lookup;
 pub use postgres::Address;
-pub use saved::SavedRow;
 pub use secrets::{KeyRow, TokenRow};
-pub use worker::{Cache, Clock, Store};
+pub use tx::Tx;
+pub use worker::{Clock, Store};

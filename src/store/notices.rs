@@ -1,15 +1,16 @@
 //! Which requests the webhook has yet to announce, and its secret.
 
-use super::approvals::ApprovalRow;
+use super::approvals::{SELECT, approval_from_row};
 use super::db::{Db, StoreError, params};
+use crate::engine::ApprovalRecord;
 
 impl dyn Db + '_ {
     /// Up to `most` waiting requests that are due to be announced at `now`, each with its tries so far.
-    pub fn due_notices(&mut self, now: i64, most: i64) -> Result<Vec<(ApprovalRow, i64)>, StoreError> {
-        let select = ApprovalRow::SELECT.replace(" shown, settlement", " CAST(NULL AS TEXT), settlement, tries");
+    pub fn due_notices(&mut self, now: i64, most: i64) -> Result<Vec<(ApprovalRecord, i64)>, StoreError> {
+        let select = SELECT.replace(" shown, settlement", " CAST(NULL AS TEXT), settlement, tries");
         let sql =
             format!("{select} WHERE status = 'pending' AND expires > ?1 AND notify <= ?1 ORDER BY notify LIMIT ?2");
-        self.all(&sql, params![now, most], |row| Ok((ApprovalRow::from_row(row)?, row.int(12)?)))
+        self.all(&sql, params![now, most], |row| Ok((approval_from_row(row)?, row.int(12)?)))
     }
 
     /// Sets when the request `id` is next announced; `None` is never again.

@@ -1,102 +1,58 @@
 //! The hashes of what agents wrote.
 
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
-use super::db::{Db, Param, StoreError, params};
-use super::log::Tx;
-
-/// Keys are looked up this many at a time.
-const KEYS_A_QUERY: usize = 128;
-/// A row of `saved_keys` holds this many, and this many rows are read at once.
-const KEYS_A_ROW: usize = 1024;
-const MAX_ROWS: i64 = 4096;
-
-/// One part of a write.
-#[derive(Clone, Debug)]
-pub struct SavedRow {
-    /// The part's hash.
-    pub key: i64,
-    /// Its trust, labels and taint, as JSON.
-    pub worth: SmolStr,
-    /// The principal whose agent wrote it.
-    pub author: SmolStr,
-    /// The write's place in the record.
-    pub entry: i64,
-    /// When its trust runs out.
-    pub expires: Option<i64>,
-}
-
-impl Tx<'_> {
-    /// Keeps `rows`. Writing the same part again only renews its expiry.
-    pub fn save(&mut self, tenant: &str, rows: &[SavedRow]) -> Result<(), StoreError> {
-        let mut values: Vec<Param> = Vec::with_capacity(6 * rows.len());
-        let mut seen = foldhash::HashSet::default();
-        for row in rows.iter().filter(|row| seen.insert((row.key, &row.worth))) {
-            values.extend(params![tenant, row.key, &row.worth, &row.author, row.entry, row.expires]);
-        }
-        let sql = "INSERT INTO saved (tenant, key, worth, author, entry, expires) VALUES (?1, ?2, ?3, ?4, ?5, ?6) \
-                   ON CONFLICT (tenant, key, worth) DO UPDATE \
-                   SET author = excluded.author, entry = excluded.entry, expires = excluded.expires \
-                   WHERE saved.expires < excluded.expires";
-        self.db().insert_all(sql, 6, &values)?;
-        let entry = self.head().seq + 1;
-        rows.chunks(KEYS_A_ROW).try_for_each(|rows| {
-            let keys = hex::encode(rows.iter().flat_map(|row| row.key.to_be_bytes()).collect::<Vec<_>>());
-            self.db().send("INSERT INTO saved_keys (entry, keys) VALUES (?1, ?2)", params![entry, &keys])
-        })
-    }
-}
+use super::db::{Db, StoreError, params};
+use crate::model::{Trust, from_json};
+use crate::provenance::{About, KeySet, SetKind};
 
 impl dyn Db + '_ {
-    /// Visits the keys saved since the record ended at `entry`. Says whether they were few enough to visit all.
-    pub fn keys_saved_after(&mut self, entry: i64, visit: &mut dyn FnMut(i64)) -> Result<bool, StoreError> {
-        let (sql, mut rows) = ("SELECT keys FROM saved_keys WHERE entry > ?1 ORDER BY entry LIMIT ?2", 0);
-        self.each(sql, params![entry, MAX_ROWS], &mut |row| {
-            let keys = hex::decode(row.text(0)?).map_err(StoreError::new)?;
-            keys.as_chunks().0.iter().for_each(|key| visit(i64::from_be_bytes(*key)));
-            rows += 1;
-            Ok(())
-        })?;
-        Ok(rows < MAX_ROWS)
+    /// Keeps `set`, which comes with the entry `seq` of the open transaction.
+    pub fn add_saved(&mut self, tenant: &str, seq: i64, set: &KeySet) -> Result<(), StoreError> {
+        let keys: Vec<u8> = set.keys.iter().flat_map(|key| key.to_be_bytes()).collect();
+        // A tool may keep a value past its time, and the value then still brings its labels.
+        let expires = set.about.expires.filter(|_| set.about.labels.is_empty());
+        let sql = "INSERT INTO saved_sets (tenant, seq, expires, about, keys) VALUES (?1, ?2, ?3, ?4, ?5)";
+        self.send(sql, params![tenant, seq, expires, &serde_json::to_string(&set.about)?, keys.as_slice()])
     }
 
-    /// Visits up to `most` keys, in order, that follow a tenant and key. Gives the last, if more may follow.
-    pub fn saved_keys(
+    /// Visits the sets of `tenant` that came with the entries after `after`, each with its entry's place.
+    pub fn each_saved(
         &mut self,
-        (tenant, key): &(SmolStr, i64),
-        most: usize,
-        visit: &mut dyn FnMut(i64),
-    ) -> Result<Option<(SmolStr, i64)>, StoreError> {
-        let sql = "SELECT tenant, key FROM saved WHERE (tenant, key) > (?1, ?2) ORDER BY tenant, key LIMIT ?3";
-        let (mut left, mut last) = (most, None);
-        self.each(sql, params![tenant, *key, i64::try_from(most).map_err(StoreError::new)?], &mut |row| {
-            visit(row.int(1)?);
-            left -= 1;
-            if left == 0 {
-                last = Some((row.text(0)?.into(), row.int(1)?));
-            }
+        tenant: &str,
+        after: i64,
+        mut visit: impl FnMut(i64, KeySet),
+    ) -> Result<(), StoreError> {
+        let sql = "SELECT seq, about, keys FROM saved_sets WHERE tenant = ?1 AND seq > ?2 ORDER BY seq";
+        self.each(sql, params![tenant, after], &mut |row| {
+            let keys = row.blob(2)?.as_chunks().0.iter().map(|key| i64::from_be_bytes(*key)).collect();
+            visit(row.int(0)?, KeySet { about: row.json(1)?, keys });
             Ok(())
-        })?;
-        Ok(last)
+        })
     }
 
-    /// What `tenant` has saved under any of `keys`.
-    pub fn saved(&mut self, tenant: &str, keys: &[i64]) -> Result<Vec<SavedRow>, StoreError> {
-        static SQL: LazyLock<String> = LazyLock::new(|| {
-            let places = (2..KEYS_A_QUERY + 2).map(|place| format!("?{place}")).collect::<Vec<_>>().join(", ");
-            format!("SELECT key, worth, author, entry, expires FROM saved WHERE tenant = ?1 AND key IN ({places})")
-        });
-        let mut rows = Vec::new();
-        for keys in keys.chunks(KEYS_A_QUERY) {
-            let mut values = vec![Param::Text(tenant)];
-            values.extend(keys.iter().cycle().take(KEYS_A_QUERY).map(|key| Param::Int(*key)));
-            rows.extend(self.all(&SQL, &values, |row| {
-                let (worth, author) = (row.text(1)?.into(), row.text(2)?.into());
-                Ok(SavedRow { key: row.int(0)?, worth, author, entry: row.int(3)?, expires: row.optional_int(4)? })
-            })?);
+    /// Drops the sets that had expired by the time `before`.
+    pub fn prune_saved(&mut self, before: i64) -> Result<u64, StoreError> {
+        self.execute("DELETE FROM saved_sets WHERE expires < ?1", params![before])
+    }
+
+    /// Moves schema 2's rows, one for each hash, into sets. They name no tool, so every tool can read them back.
+    pub(super) fn migrate_saved(&mut self) -> Result<(), StoreError> {
+        let mut writes = BTreeMap::<(SmolStr, i64, SmolStr, SmolStr, Option<i64>), Vec<i64>>::new();
+        self.each("SELECT tenant, entry, worth, author, expires, key FROM saved", &[], &mut |row| {
+            let write =
+                (row.text(0)?.into(), row.int(1)?, row.text(2)?.into(), row.text(3)?.into(), row.optional_int(4)?);
+            writes.entry(write).or_default().push(row.int(5)?);
+            Ok(())
+        })?;
+        for ((tenant, entry, taint, author, expires), mut keys) in writes {
+            let (trust, labels, taints): (Trust, _, _) = from_json(taint.as_bytes())?;
+            keys.sort_unstable();
+            let about = About { author, trust, labels, taints, expires, ..About::of_kind(SetKind::Parts) };
+            self.add_saved(&tenant, entry, &KeySet { about, keys })?;
         }
-        Ok(rows)
+        self.define("DROP TABLE saved; DROP TABLE saved_keys")
     }
 }

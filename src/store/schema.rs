@@ -5,7 +5,8 @@ use super::db::{Db, StoreError, params};
 /// Migration `n` takes a store from version `n` to `n + 1`. One that has been released never changes.
 ///
 /// They are written for SQLite; a driver translates `INTEGER` and `WITHOUT ROWID`.
-const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("schema-1.sql"), include_str!("schema-2.sql"), include_str!("schema-3.sql")];
 
 impl dyn Db + '_ {
     /// Creates or upgrades the tables, in one transaction.
@@ -15,6 +16,9 @@ impl dyn Db + '_ {
         let found = self.schema_version()?;
         for (version, migration) in (1..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
             self.define(migration)?;
+            if version == 3 {
+                self.migrate_saved()?;
+            }
             self.send("INSERT INTO schema_versions (version) VALUES (?1)", params![version])?;
             // Servers of the older release that are still running look at the version again, and stop deciding.
             self.send("UPDATE head SET epoch = epoch + 1", &[])?;

@@ -36,7 +36,7 @@ impl Sqlite {
         // `secure_delete` overwrites what retention prunes.
         connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; \
-             PRAGMA secure_delete = ON",
+             PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY",
         )?;
         Ok(Sqlite::from(connection))
     }
@@ -89,6 +89,15 @@ impl Db for Sqlite {
             each(row)?;
         }
         Ok(())
+    }
+
+    /// A row that shrinks leaves its page mostly empty, and later entries never go there.
+    fn repack_log(&mut self, after: i64, through: i64) -> Result<(), StoreError> {
+        let range = format!("log WHERE seq > {after} AND seq <= {through}");
+        self.script(&format!(
+            "CREATE TEMP TABLE repacked AS SELECT * FROM {range}; DELETE FROM {range}; \
+             INSERT INTO log SELECT * FROM repacked ORDER BY seq; DROP TABLE repacked"
+        ))
     }
 
     fn insert_all(&mut self, sql: &str, width: usize, params: &[Param]) -> Result<(), StoreError> {

@@ -1,49 +1,40 @@
-//! The threads that own the connections, and group commit.
+//! A store for async callers: one thread that writes, and a pool that reads.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::sync::{Semaphore, oneshot};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::db::{Db, Location, StoreError};
-use super::log::Tx;
+use super::link::Link;
+use super::writer::{Health, Job, Writer};
+use super::{Lookup, Tx};
 
-/// The most jobs in one transaction.
-const MAX_IN_BATCH: usize = 512;
 /// The most jobs queued; callers past that wait their turn.
 const MAX_QUEUED: usize = 4096;
-/// How often an idle writer lets its cache shed what is unused, and seal what is not yet sealed.
-const TICK: Duration = Duration::from_secs(10);
+/// How many connections read. A long read, such as a conversation's rebuild, then holds up no other.
+const READERS: usize = 4;
+/// A connection that has been idle for longer is tried before it is used.
+const MAX_UNTRIED: Duration = Duration::from_millis(100);
 
 /// Gives the time, in milliseconds since 1970.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
 
-/// What the writer keeps in memory between jobs. It is thrown away whenever a transaction fails.
-pub trait Cache: Default + 'static {
-    /// Lets go of what has not been used lately.
-    fn shed(&mut self);
-    /// Runs last in each transaction. `resting` is set in one that is made for it alone.
-    fn seal(&mut self, tx: &mut Tx, resting: bool) -> Result<(), StoreError>;
-    /// Whether it wants such a transaction, when the writer is idle or about to stop.
-    fn is_unsealed(&self) -> bool;
-}
+/// Runs a read, and says whether its connection is still good.
+type Read = Box<dyn FnOnce(Result<&mut dyn Db, StoreError>) -> bool + Send>;
 
-/// A job's reply, held back until the commit's outcome is known.
-type Reply = Box<dyn FnOnce(Result<(), StoreError>)>;
-/// Runs a job, unless its transaction has already failed. It also says whether the transaction may go on.
-type Job<C> = Box<dyn FnOnce(Result<(&mut Tx, &mut C), StoreError>) -> (Reply, Result<(), StoreError>) + Send>;
-type Query = Box<dyn FnOnce(Result<&mut dyn Db, StoreError>) -> bool + Send>;
-
-/// A database, with a cache `C` beside its writer. Dropping it finishes what is queued.
-pub struct Store<C> {
-    jobs: Sender<Job<C>>,
+/// A database. Dropping it finishes what is queued.
+pub struct Store {
+    jobs: Sender<Box<dyn Job>>,
     /// `None` where a second connection would see another database.
-    queries: Option<Sender<Query>>,
+    reads: Option<Sender<Read>>,
     /// A place is held by the job, not by its caller, who may hang up while the job still waits.
     room: Arc<Semaphore>,
+    health: Arc<Health>,
     /// After the senders, so that the threads have been told to end when they are joined.
     _threads: Threads,
 }
@@ -58,67 +49,88 @@ impl Drop for Threads {
     }
 }
 
-impl<C: Cache> Store<C> {
+/// A function and the state that it works on, which goes back to the caller.
+struct StatefulJob<S, T> {
+    state: S,
+    work: fn(&mut S, &mut Tx) -> Result<T, StoreError>,
+    lookups: Option<Vec<Lookup>>,
+    output: Option<T>,
+    reply: oneshot::Sender<Result<(S, T), StoreError>>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl<S: Send, T: Send> Job for StatefulJob<S, T> {
+    fn lookups(&self) -> Option<&[Lookup]> {
+        self.lookups.as_deref()
+    }
+
+    fn run(&mut self, tx: &mut Tx) -> Result<(), StoreError> {
+        (self.work)(&mut self.state, tx).map(|output| self.output = Some(output))
+    }
+
+    fn finish(self: Box<Self>, outcome: Result<(), StoreError>) {
+        let StatefulJob { state, output, reply, .. } = *self;
+        drop(reply.send(outcome.and_then(|()| Ok((state, output.ok_or_else(stopped)?)))));
+    }
+}
+
+impl Store {
     /// Connects, and brings the schema up to date.
-    pub async fn open(location: Location, clock: Clock) -> Result<Store<C>, StoreError> {
-        let (jobs, job_queue) = channel();
+    pub async fn open(location: Location, clock: Clock) -> Result<Store, StoreError> {
+        let (jobs, queue) = channel();
         let (opened, outcome) = oneshot::channel();
-        let mut link = Link { location: location.clone(), db: None };
+        let (mut link, health) = (Link::new(location.clone()), Arc::<Health>::default());
+        let shared = health.clone();
         let mut threads = vec![spawn("store-writer", move || {
-            let ready = link.ready(|db| db.migrate()).map(drop);
+            let ready = link
+                .ready(|db| db.migrate())
+                .map(|(_, (), generation)| shared.generation.store(generation, Ordering::Relaxed));
             let serve = ready.is_ok();
             if opened.send(ready).is_ok() && serve {
-                write_jobs(link, &job_queue, &*clock);
+                Writer { link, clock, health: &shared, sealer: Default::default(), failure: None }.serve(&queue);
             }
         })?];
         outcome.await.map_err(|_| stopped())??;
-        let queries = match location {
-            Location::Memory => None,
-            _ => {
-                let (queries, queue) = channel::<Query>();
-                let mut link = Link { location, db: None };
-                threads.push(spawn("store-reader", move || {
-                    for query in &queue {
-                        match link.ready(|db| db.ping()) {
-                            Ok((db, ())) => {
-                                if !query(Ok(db)) {
-                                    link.db = None;
-                                }
-                            }
-                            // Those that waited meanwhile would each wait as long again.
-                            Err(error) => [query].into_iter().chain(queue.try_iter()).for_each(|query| {
-                                query(Err(error.clone()));
-                            }),
-                        }
-                    }
-                })?);
-                Some(queries)
+        let mut reads = None;
+        if !matches!(location, Location::Memory) {
+            let (sender, queue) = channel();
+            let pool = Arc::new(Pool { queue: Mutex::new(queue), idle: Mutex::default(), location });
+            for pool in std::iter::repeat_n(pool, READERS) {
+                threads.push(spawn("store-reader", move || pool.serve())?);
             }
-        };
-        Ok(Store { jobs, queries, room: Semaphore::new(MAX_QUEUED).into(), _threads: Threads(threads) })
+            reads = Some(sender);
+        }
+        Ok(Store { jobs, reads, room: Semaphore::new(MAX_QUEUED).into(), health, _threads: Threads(threads) })
     }
 
-    /// Runs `job` in a transaction, and answers once that is on disk.
-    ///
-    /// A `StoreError` undoes the whole transaction. Any other outcome is committed, so a job that refuses a request
-    /// does so before it writes.
+    /// Whether the database has failed, and has taken no write since.
+    pub fn is_failing(&self) -> bool {
+        self.health.failing.load(Ordering::Relaxed)
+    }
+
+    /// Changes when the writer connects anew. After a failover the record may lack entries that were seen before.
+    pub fn generation(&self) -> u64 {
+        self.health.generation.load(Ordering::Relaxed)
+    }
+
+    /// Runs `job` in a transaction of its own, and answers once that is on disk. A `StoreError` undoes it.
     pub async fn write<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Tx, &mut C) -> Result<T, StoreError> + Send + 'static,
+        job: impl FnOnce(&mut Tx) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let room = self.room.clone().acquire_owned().await.map_err(|_| stopped())?;
-        let (reply, answer) = oneshot::channel();
-        let job: Job<C> = Box::new(move |open| {
-            drop(room);
-            let result = open.and_then(|(tx, cache)| {
-                catch_unwind(AssertUnwindSafe(|| job(tx, cache)))
-                    .unwrap_or_else(|_| Err(StoreError::new("internal error")))
-            });
-            let go_on = result.as_ref().map(drop).map_err(Clone::clone);
-            (Box::new(move |committed| drop(reply.send(committed.and(result)))), go_on)
-        });
-        self.jobs.send(job).map_err(|_| stopped())?;
-        answer.await.map_err(|_| stopped())?
+        Ok(self.submit(Some(job), None, |job, tx| job.take().ok_or_else(stopped)?(tx)).await?.1)
+    }
+
+    /// Runs `work` in a transaction that others share, and gives `state` back once that is on disk.
+    ///
+    /// If another job fails, `work` runs again. It must therefore change nothing but the transaction.
+    pub async fn write_shared<S: Send + 'static, T: Send + 'static>(
+        &self,
+        state: S,
+        lookups: Vec<Lookup>,
+        work: fn(&mut S, &mut Tx) -> Result<T, StoreError>,
+    ) -> Result<(S, T), StoreError> {
+        self.submit(state, Some(lookups), work).await
     }
 
     /// Runs `query` on what has been committed, without holding up writers.
@@ -126,99 +138,72 @@ impl<C: Cache> Store<C> {
         &self,
         query: impl FnOnce(&mut dyn Db) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let Some(queries) = &self.queries else { return self.write(|tx, _| query(tx.log()?)).await };
-        let room = self.room.clone().acquire_owned().await.map_err(|_| stopped())?;
+        let Some(reads) = &self.reads else { return self.write(|tx| query(tx.log()?)).await };
+        let place = self.room.clone().acquire_owned().await.map_err(|_| stopped())?;
         let (reply, answer) = oneshot::channel();
-        let query: Query = Box::new(move |db| {
-            drop(room);
+        let read: Read = Box::new(move |db| {
+            drop(place);
             let result = db.and_then(query);
-            let healthy = result.is_ok();
+            let healthy = !result.as_ref().is_err_and(StoreError::is_connection);
             drop(reply.send(result));
             healthy
         });
-        queries.send(query).map_err(|_| stopped())?;
+        reads.send(read).map_err(|_| stopped())?;
+        answer.await.map_err(|_| stopped())?
+    }
+
+    async fn submit<S: Send + 'static, T: Send + 'static>(
+        &self,
+        state: S,
+        lookups: Option<Vec<Lookup>>,
+        work: fn(&mut S, &mut Tx) -> Result<T, StoreError>,
+    ) -> Result<(S, T), StoreError> {
+        let place = self.room.clone().acquire_owned().await.map_err(|_| stopped())?;
+        let (reply, answer) = oneshot::channel();
+        self.jobs
+            .send(Box::new(StatefulJob { state, work, lookups, output: None, reply, _place: place }))
+            .map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
     }
 }
 
-/// A connection that is made again after it fails.
-struct Link {
+/// The reads that wait, and the connections that are free. A quiet process makes only one.
+struct Pool {
+    queue: Mutex<Receiver<Read>>,
+    /// Each with when it was last used, the latest last.
+    idle: Mutex<Vec<(Link, Instant)>>,
     location: Location,
-    db: Option<Box<dyn Db>>,
 }
 
-impl Link {
-    /// A connection on which `first` has just succeeded. One that the database dropped while it sat idle is replaced.
-    fn ready<T>(
-        &mut self,
-        first: impl Fn(&mut dyn Db) -> Result<T, StoreError>,
-    ) -> Result<(&mut dyn Db, T), StoreError> {
-        if let Some(mut db) = self.db.take() {
-            match (first(db.as_mut()), &self.location) {
-                (Ok(value), _) => return Ok((self.db.insert(db).as_mut(), value)),
-                (Err(_), Location::Postgres(_)) => {}
-                (Err(error), _) => {
-                    self.db = Some(db);
-                    return Err(error);
+impl Pool {
+    fn serve(&self) {
+        loop {
+            let Ok(read) = self.queue.lock().recv() else { return };
+            let idle = self.idle.lock().pop();
+            let (mut link, used) = idle.unwrap_or_else(|| (Link::new(self.location.clone()), Instant::now()));
+            match link.ready(|db| if used.elapsed() > MAX_UNTRIED { db.ping() } else { Ok(()) }) {
+                Ok((db, ..)) => {
+                    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read(Ok(db)))).unwrap_or(false) {
+                        self.idle.lock().push((link, Instant::now()));
+                    } else {
+                        // The others are to the same server.
+                        self.idle.lock().clear();
+                    }
+                }
+                // Those that waited meanwhile would each wait as long again.
+                Err(error) => {
+                    let waiting = self.queue.try_lock().map(|queue| queue.try_iter().collect::<Vec<_>>());
+                    for read in [read].into_iter().chain(waiting.into_iter().flatten()) {
+                        read(Err(error.clone()));
+                    }
                 }
             }
         }
-        let mut db = self.location.connect()?;
-        let value = first(db.as_mut())?;
-        Ok((self.db.insert(db).as_mut(), value))
-    }
-}
-
-fn write_jobs<C: Cache>(mut link: Link, queue: &Receiver<Job<C>>, clock: &dyn Fn() -> i64) {
-    let mut cache = C::default();
-    let mut replies = Vec::new();
-    let mut failing = None;
-    loop {
-        cache.shed();
-        let first = match queue.recv_timeout(TICK) {
-            Ok(job) => Some(job),
-            Err(_) if cache.is_unsealed() => None,
-            Err(RecvTimeoutError::Timeout) => continue,
-            Err(RecvTimeoutError::Disconnected) => return,
-        };
-        let resting = first.is_none();
-        let mut open = link.ready(|db| db.lock()).map(|(db, head)| Tx::new(db, head, clock()));
-        let began = open.is_ok();
-        // With no transaction, all that have waited are told at once.
-        for job in first.into_iter().chain(queue.try_iter()).take(if began { MAX_IN_BATCH } else { MAX_QUEUED }) {
-            let (reply, go_on) = job(open.as_mut().map(|tx| (tx, &mut cache)).map_err(|error| error.clone()));
-            replies.push(reply);
-            if let (Err(error), true) = (go_on, began) {
-                open = Err(error);
-                break;
-            }
-        }
-        let outcome = open.and_then(|mut tx| {
-            cache.seal(&mut tx, resting)?;
-            let wrote = tx.has_appended();
-            tx.commit().map(|()| wrote)
-        });
-        match &outcome {
-            Ok(true) if failing.take().is_some() => tracing::info!("the store works again"),
-            Ok(_) => {}
-            Err(error) => {
-                // An outage would otherwise log a line for each request.
-                if failing.replace(error.to_string()) != Some(error.to_string()) {
-                    tracing::error!(%error, "the store failed; nothing is allowed until it works again");
-                }
-                cache = C::default();
-                let rolled_back = link.db.as_mut().is_some_and(|db| db.script("ROLLBACK").is_ok());
-                if !rolled_back && !matches!(link.location, Location::Memory) {
-                    link.db = None;
-                }
-            }
-        }
-        replies.drain(..).for_each(|reply| reply(outcome.clone().map(drop)));
     }
 }
 
 fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, StoreError> {
-    // The writer parses arguments and results, whose nesting is bounded but deep.
+    // The writer may parse arguments and results, whose nesting is bounded but deep.
     std::thread::Builder::new().name(name.to_owned()).stack_size(8 << 20).spawn(run).map_err(StoreError::new)
 }
 

@@ -6,6 +6,7 @@
 
 mod calibrate;
 mod checker;
+mod checks;
 mod client;
 mod document;
 mod embedded;
@@ -18,6 +19,7 @@ mod verifier;
 
 pub use calibrate::{Calibration, Labelled, Rates};
 pub use checker::{Checker, Claim, Error, Kind, Step};
+pub use checks::Checks;
 pub use document::Document;
 pub use embedded::Embedded;
 pub use endpoint::Endpoint;

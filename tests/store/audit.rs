@@ -1,7 +1,7 @@
 //! Verifying, exporting, replaying and pruning.
 
 use gatewright::internals::permit::sha256_hex;
-use gatewright::internals::store::{Entry, Param};
+use gatewright::internals::store::{EntryRow, Param};
 use serde_json::{Value, json};
 
 use crate::common::{Server, gatewright, run};
@@ -47,7 +47,7 @@ fn fails(rig: &Rig, args: &[&str], cause: &str) {
 fn recompute(rig: &Rig) {
     let (mut db, mut previous) = (rig.db(), String::new());
     for entry in db.page(0, i64::MAX).unwrap() {
-        let entry = Entry { content_hash: sha256_hex(entry.content.as_ref().unwrap().as_bytes()), ..entry };
+        let entry = EntryRow { content_hash: sha256_hex(entry.content.as_ref().unwrap().as_bytes()), ..entry };
         previous = entry.link(&previous);
         let values = [Param::Int(entry.seq), Param::Text(&previous), Param::Text(&entry.content_hash)];
         db.execute("UPDATE log SET hash = ?2, content_hash = ?3 WHERE seq = ?1", &values).unwrap();

@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex, mpsc};
 
-use gatewright::internals::gate::{Answer, Checks, Receipt};
+use gatewright::internals::gate::{Answer, Receipt};
 use gatewright::internals::model::Json;
+use gatewright::internals::verify::Checks;
 use gatewright::internals::verify::Error;
 use gatewright::{Caller, Event, Gate, Principal, Program, Request, Session, Settings, Verdict};
 use proptest::prelude::*;

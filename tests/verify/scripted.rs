@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use gatewright::internals::gate::Checks;
+use gatewright::internals::verify::Checks;
 use gatewright::internals::verify::{Checker, Claim, DEFAULT_THRESHOLD, Error, Kind, Step, Verifier};
 
 type Doubt = dyn Fn(&str) -> Result<f32, Error> + Send + Sync;

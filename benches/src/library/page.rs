@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use gatewright::internals::door::http::{self, App};
-use gatewright::internals::gate::{Approver, Caller, Gate, Login, Settings};
+use gatewright::internals::auth::{Approver, Login};
+use gatewright::internals::gate::{Caller, Gate, Settings};
 use gatewright::internals::lang::Program;
 use gatewright::internals::model::{Principal, Request};
 use serde_json::json;

@@ -1,6 +1,6 @@
 //! `gatewright approvals`: the approval page, for a terminal.
 
-mod desk;
+mod connect;
 mod print;
 
 use std::collections::HashSet;
@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 use smol_str::SmolStr;
 use tokio::sync::mpsc;
 
-use self::desk::{Desk, DeskArgs};
+use self::connect::ApproverArgs;
 use super::options::name;
 use super::output::{self, BOLD, one_line};
 use super::{Exit, Outcome, block_on};
-use crate::gate::{Approval, ApprovalQuery, Ruling, Which};
-use crate::store::Status;
+use crate::approval::{Approval, ApprovalQuery, Which};
+use crate::door::GateClient;
+use crate::engine::Ruling;
+use crate::engine::Status;
 
 /// How often `watch` looks for new requests.
 const POLL: Duration = Duration::from_millis(500);
@@ -40,7 +42,7 @@ enum Command {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        desk: DeskArgs,
+        approver: ApproverArgs,
     },
     /// Show a request in full
     Show {
@@ -51,14 +53,30 @@ enum Command {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        desk: DeskArgs,
+        approver: ApproverArgs,
     },
     /// Approve a request
     Approve(Answer),
     /// Reject a request
     Reject(Answer),
     /// Show each request as it comes, and ask
-    Watch(DeskArgs),
+    Watch(ApproverArgs),
+    /// List the lasting approvals in force
+    Lasting {
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        approver: ApproverArgs,
+    },
+    /// End a lasting approval
+    Revoke {
+        /// Its id, as `lasting` lists it
+        #[arg(value_parser = name)]
+        id: SmolStr,
+        #[command(flatten)]
+        approver: ApproverArgs,
+    },
 }
 
 #[derive(clap::Args)]
@@ -72,35 +90,63 @@ struct Answer {
     /// A note for the record, which the agent can read
     #[arg(long)]
     note: Option<String>,
+    /// Give the lasting approval that the request offers
+    #[arg(long)]
+    lasting: bool,
     #[command(flatten)]
-    desk: DeskArgs,
+    approver: ApproverArgs,
 }
 
 pub fn run(args: Args) -> Outcome {
-    use Command::{Approve, List, Reject, Show, Watch};
+    use Command::{Approve, Lasting, List, Reject, Revoke, Show, Watch};
     block_on(async {
-        let (List { desk, .. }
-        | Show { desk, .. }
-        | Approve(Answer { desk, .. })
-        | Reject(Answer { desk, .. })
-        | Watch(desk)) = &args.command;
-        let desk = desk.open().await?;
-        let outcome = match args.command {
+        let (List { approver, .. }
+        | Show { approver, .. }
+        | Approve(Answer { approver, .. })
+        | Reject(Answer { approver, .. })
+        | Lasting { approver, .. }
+        | Revoke { approver, .. }
+        | Watch(approver)) = &args.command;
+        let gate = approver.open().await?;
+        let outcome = match &args.command {
             List { all, limit, json, .. } => {
-                list(&desk, if all { Which::All } else { Which::Pending }, limit, json).await
+                list(&gate, if *all { Which::All } else { Which::Pending }, *limit, *json).await
             }
-            Show { id, json, .. } => desk.approval(&id).await.and_then(|approval| show(&approval, json)),
-            Approve(answer) => settle(&desk, answer, true).await,
-            Reject(answer) => settle(&desk, answer, false).await,
-            Watch(_) => watch(&desk).await,
+            Show { id, json, .. } => {
+                gate.approval(id, Duration::ZERO).await.and_then(|approval| show(&approval, *json))
+            }
+            Approve(answer) => settle(&gate, answer, true).await,
+            Reject(answer) => settle(&gate, answer, false).await,
+            Lasting { json, .. } => lasting(&gate, *json).await,
+            Revoke { id, .. } => revoke(&gate, id).await,
+            Watch(_) => watch(&gate).await,
         };
-        desk.close().await;
+        approver.close(&gate).await;
         outcome
     })
 }
 
-async fn list(desk: &Desk, status: Which, limit: usize, json: bool) -> Outcome {
-    let approvals = desk.approvals(ApprovalQuery { status, ..ApprovalQuery::default() }, limit).await?;
+async fn lasting(gate: &GateClient, json: bool) -> Outcome {
+    let (all, mut out) = (gate.lasting_approvals().await?.lasting, output::styled());
+    for lasting in &all {
+        if json { output::json_line(&mut out, lasting) } else { print::lasting(&mut out, lasting) }?;
+    }
+    if all.is_empty() && !json {
+        writeln!(out, "No lasting approval is in force.")?;
+    }
+    out.flush()?;
+    Ok(Exit::Done)
+}
+
+async fn revoke(gate: &GateClient, id: &SmolStr) -> Outcome {
+    let (revoked, mut out) = (gate.revoke_lasting(id).await?, anstream::stdout());
+    write!(out, "revoked ")?;
+    print::lasting(&mut out, &revoked)?;
+    Ok(Exit::Done)
+}
+
+async fn list(gate: &GateClient, status: Which, limit: usize, json: bool) -> Outcome {
+    let approvals = gate.approvals(ApprovalQuery { status, ..ApprovalQuery::default() }, limit).await?;
     let mut out = output::styled();
     for approval in &approvals {
         if json { output::json_line(&mut out, approval) } else { print::row(&mut out, approval) }?;
@@ -119,8 +165,8 @@ fn show(approval: &Approval, json: bool) -> Outcome {
     Ok(Exit::Done)
 }
 
-async fn settle(desk: &Desk, Answer { id, digest, note, .. }: Answer, approve: bool) -> Outcome {
-    let approval = desk.approval(&id).await?;
+async fn settle(gate: &GateClient, Answer { id, digest, note, lasting, .. }: &Answer, approve: bool) -> Outcome {
+    let approval = gate.approval(id, Duration::ZERO).await?;
     if digest.is_none() && approve && approval.status == Status::Pending {
         anyhow::ensure!(
             std::io::stdin().is_terminal(),
@@ -134,31 +180,48 @@ async fn settle(desk: &Desk, Answer { id, digest, note, .. }: Answer, approve: b
             return Ok(Exit::CheckFailed);
         }
     }
-    let settled = desk.settle(&id, Ruling { digest: digest.unwrap_or(approval.digest), approve, note }).await?;
+    let settled = gate
+        .settle(
+            id,
+            Ruling {
+                digest: digest.clone().unwrap_or(approval.digest),
+                approve,
+                note: note.clone(),
+                lasting: *lasting,
+            },
+        )
+        .await?;
     print::outcome(&mut anstream::stdout(), &settled)?;
     Ok(Exit::Done)
 }
 
-async fn watch(desk: &Desk) -> Outcome {
+async fn watch(gate: &GateClient) -> Outcome {
     let (mut keyboard, mut met) = (Keyboard::new(), HashSet::new());
     anstream::println!("Waiting for requests. Ctrl-D ends this.");
     while !keyboard.is_closed() {
-        let waiting = desk.approvals(ApprovalQuery::default(), usize::MAX).await?;
+        let waiting = gate.approvals(ApprovalQuery::default(), usize::MAX).await?;
         let Some(next) = waiting.iter().rev().find(|approval| met.insert(approval.id.clone())) else {
             tokio::time::sleep(POLL).await;
             continue;
         };
-        let approval = desk.approval(&next.id).await?;
+        let approval = gate.approval(&next.id, Duration::ZERO).await?;
         anstream::println!();
         show(&approval, false)?;
+        let offer = if approval.lasting.is_some() { " approve for [l]asting," } else { "" };
+        let (question, mut lasting) =
+            (format!("[a]pprove,{offer} [r]eject, [s]kip or [q]uit, and then any note:"), false);
         let (approve, note) = loop {
-            let Some(line) = keyboard.ask("[a]pprove, [r]eject, [s]kip or [q]uit, and then any note:").await? else {
+            let Some(line) = keyboard.ask(&question).await? else {
                 return Ok(Exit::Done);
             };
             let (word, note) = line.split_once(' ').unwrap_or((&line, ""));
             let note = Some(note.trim().to_owned()).filter(|note| !note.is_empty());
             match word.to_lowercase().as_str() {
                 "a" | "approve" => break (Some(true), note),
+                "l" | "lasting" if !offer.is_empty() => {
+                    lasting = true;
+                    break (Some(true), note);
+                }
                 "r" | "reject" => break (Some(false), note),
                 "s" | "skip" => break (None, note),
                 "q" | "quit" => return Ok(Exit::Done),
@@ -166,7 +229,7 @@ async fn watch(desk: &Desk) -> Outcome {
             }
         };
         let Some(approve) = approve else { continue };
-        match desk.settle(&approval.id, Ruling { digest: approval.digest, approve, note }).await {
+        match gate.settle(&approval.id, Ruling { digest: approval.digest, approve, note, lasting }).await {
             Ok(settled) => print::outcome(&mut anstream::stdout(), &settled)?,
             Err(error) => anstream::println!("Nothing was done: {}.", one_line(&error.to_string(), 400)),
         }

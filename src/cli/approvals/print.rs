@@ -6,10 +6,12 @@ use anstyle::Style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::approval::Approval;
+use crate::approval::LastingApproval;
 use crate::cli::output::{BOLD, DIM, colour, one_line};
-use crate::gate::{Approval, Argument, Shown, ShownControl};
+use crate::engine::Status;
+use crate::engine::{ApprovalView, Argument, ControlView};
 use crate::model::{Trust, Verdict, visible};
-use crate::store::Status;
 
 const MARKED: Style = Style::new().invert();
 
@@ -24,7 +26,36 @@ pub fn row(out: &mut impl Write, approval: &Approval) -> Result<()> {
 /// What became of a request.
 pub fn outcome(out: &mut impl Write, approval: &Approval) -> Result<()> {
     let (style, status) = (style(approval.status), approval.status.as_str());
-    writeln!(out, "{style}{status}{style:#} {} with the digest {}", whole(&approval.tool), approval.digest)
+    writeln!(out, "{style}{status}{style:#} {} with the digest {}", whole(&approval.tool), approval.digest)?;
+    terms(out, approval)
+}
+
+/// One lasting approval, on a line.
+pub fn lasting(out: &mut impl Write, lasting: &LastingApproval) -> Result<()> {
+    let LastingApproval { id, rule, value, up_to, principal, tenant, expires, .. } = lasting;
+    let whom = whole(&principal.as_ref().map_or_else(|| format!("everyone in {tenant}"), ToString::to_string));
+    let (value, limit) =
+        (whole(value.as_deref().unwrap_or("?")), up_to.as_ref().map(|limit| format!(" up to {}", whole(limit))));
+    let (limit, until) = (limit.unwrap_or_default(), crate::cli::output::time(*expires));
+    writeln!(out, "{}  {BOLD}{}{BOLD:#} {value}{limit}, for {whom}, until {until}", whole(id), whole(rule))
+}
+
+/// Whom it still needs, and what an approval covers beyond this call.
+fn terms(out: &mut impl Write, approval: &Approval) -> Result<()> {
+    approval.needs.iter().try_for_each(|whom| writeln!(out, "  It needs the approval of {}.", whole(whom)))?;
+    if approval.status == Status::Pending && !approval.approved_by.is_empty() {
+        let names = approval.approved_by.iter().map(|name| name.as_deref().unwrap_or("the shared credential"));
+        writeln!(out, "  Approved so far by {}.", whole(&names.collect::<Vec<_>>().join(", ")))?;
+    }
+    let mut sentences = approval.remembers.iter().chain(&approval.lasting).peekable();
+    let values = approval
+        .shown
+        .iter()
+        .flat_map(|shown| &shown.remember)
+        .filter(|_| sentences.peek().is_some())
+        .collect::<Vec<_>>();
+    sentences.try_for_each(|sentence| writeln!(out, "  {}", whole(sentence)))?;
+    values.iter().try_for_each(|memory| writeln!(out, "    {}: {}", whole(&memory.rule), whole(&memory.value)))
 }
 
 /// All that the page shows of a request.
@@ -39,16 +70,7 @@ pub fn request(out: &mut impl Write, approval: &Approval) -> Result<()> {
     for rule in &approval.rules {
         writeln!(out, "  {} {DIM}{}{DIM:#}", whole(&rule.reason), whole(&rule.name))?;
     }
-    for role in &approval.roles {
-        writeln!(out, "  The approver needs the role {}.", whole(role))?;
-    }
-    if approval.not_principal {
-        writeln!(out, "  The approver must sign in, and be someone other than {principal}.")?;
-    }
-    for memory in approval.shown.iter().flat_map(|shown| &shown.remember) {
-        let (rule, value) = (whole(&memory.rule), whole(&memory.value));
-        writeln!(out, "  Once approved, {rule} will not ask again about {value} in this conversation.")?;
-    }
+    terms(out, approval)?;
     let (style, status) = (style(approval.status), approval.status.as_str());
     writeln!(
         out,
@@ -63,7 +85,7 @@ pub fn request(out: &mut impl Write, approval: &Approval) -> Result<()> {
     writeln!(out, "{BOLD}Digest{BOLD:#}  {}", approval.digest)
 }
 
-fn call(out: &mut impl Write, shown: &Shown) -> Result<()> {
+fn call(out: &mut impl Write, shown: &ApprovalView) -> Result<()> {
     if !shown.request.is_empty() {
         writeln!(out, "{BOLD}What the user asked for{BOLD:#}")?;
         shown.request.iter().try_for_each(|words| quote(out, "  ", &visible(words)))?;
@@ -97,7 +119,7 @@ fn argument(out: &mut impl Write, argument: &Argument) -> Result<()> {
     argument.values.iter().try_for_each(|value| quote(out, "    ", &visible(value)))
 }
 
-fn control(out: &mut impl Write, control: &ShownControl) -> Result<()> {
+fn control(out: &mut impl Write, control: &ControlView) -> Result<()> {
     let style = colour(match control.trust {
         Trust::Refuted => Verdict::Deny,
         Trust::Untrusted => Verdict::Confirm,

@@ -130,7 +130,7 @@ impl HookArgs {
     async fn open(&self, setup: Setup) -> anyhow::Result<Hook> {
         let link = self.link.open().await?;
         let program = match &link {
-            GateClient::Embedded(gate) => gate.program(),
+            GateClient::Embedded(gate, _) => gate.program(),
             GateClient::Remote(_) => self.link.gate.policy.load()?,
         };
         let approver = match self.link.server.as_ref().zip(self.approver_token_file.as_ref()) {
@@ -174,5 +174,5 @@ impl HookArgs {
 
 /// The store has threads of its own, and handing an event from one more to another only adds to its time.
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    tokio::runtime::Builder::new_current_thread().thread_stack_size(crate::cli::STACK_BYTES).enable_all().build()
 }

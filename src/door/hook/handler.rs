@@ -2,25 +2,24 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use reqwest::StatusCode;
 use smol_str::SmolStr;
 
 use super::call::{self, Call};
 use super::input::{EventName, Input};
 use super::session::{Asked, Past, Session, past, prune};
 use super::{Environment, Reply};
-use crate::door::GateClient;
-use crate::door::http::{Client, ClientError};
-use crate::gate::{Answer, Approval, Caller, GateError, Ruling};
+use crate::door::http::Client;
+use crate::door::{GateClient, Next};
+use crate::engine::Ruling;
+use crate::engine::Status;
+use crate::gate::Answer;
 use crate::lang::Program;
-use crate::model::{Event, Json, Opening, Principal, Request, Verdict};
+use crate::model::{Event, Json, Opening, Principal, Request};
 use crate::provenance::as_error;
-use crate::store::Status;
 
 /// No event says that a person declined. Past this many open questions in a session, the oldest is taken as declined.
 const MAX_ASKED: usize = 16;
@@ -46,12 +45,12 @@ pub struct Setup {
 pub struct Hook {
     link: GateClient,
     /// Records the person's yes on a shared server, which a host's token cannot.
-    approver: Option<Client>,
+    approver: Option<GateClient>,
     /// Says which tools and which fields of `resource` are declared.
     program: Arc<Program>,
     setup: Setup,
-    /// Each session's conversation, and when it was last used.
-    joined: Mutex<HashMap<SmolStr, (SmolStr, Instant)>>,
+    /// Each session's conversation.
+    joined: Mutex<HashMap<SmolStr, SmolStr>>,
 }
 
 /// One event, and what it belongs to.
@@ -71,7 +70,7 @@ impl Hook {
 
     /// Records a yes in Claude Code's prompt on the shared server, through a client with an approver's token.
     pub fn approving_through(self, approver: Option<Client>) -> Hook {
-        Hook { approver, ..self }
+        Hook { approver: approver.map(GateClient::Remote), ..self }
     }
 
     /// Answers one event. An error must block.
@@ -105,20 +104,8 @@ impl Hook {
         Ok(Reply::Silent)
     }
 
-    /// Keeps in memory the conversations used `within` this long: a person's pauses outlast the gate's own cache.
-    pub async fn keep_warm(&self, within: Duration) {
-        self.joined.lock().retain(|_, (_, used)| used.elapsed() < within);
-        let conversations: Vec<_> = self.joined.lock().values().map(|(id, _)| id.clone()).collect();
-        let GateClient::Embedded(gate) = &self.link else { return };
-        for id in conversations {
-            // The next event meets the same failure, and reports it.
-            let _ = gate.keep_warm(id).await;
-        }
-    }
-
     async fn join(&self, input: &Input<'_>, session: &Session) -> anyhow::Result<SmolStr> {
-        if let Some((id, used)) = self.joined.lock().get_mut(&input.session_id) {
-            *used = Instant::now();
+        if let Some(id) = self.joined.lock().get(&input.session_id) {
             return Ok(id.clone());
         }
         let mut opening = self.opening(&input.session_id);
@@ -134,7 +121,7 @@ impl Hook {
         let id = self.link.open_conversation(opening).await?;
         session.update(|notes| notes.workspace = notes.workspace.take().or(input.cwd.clone()))?;
         session.touch()?;
-        self.joined.lock().insert(input.session_id.clone(), (id.clone(), Instant::now()));
+        self.joined.lock().insert(input.session_id.clone(), id.clone());
         Ok(id)
     }
 
@@ -143,29 +130,16 @@ impl Hook {
         Opening { key: Some(key), ..self.setup.principal.clone().into() }
     }
 
-    /// Withdraws a request. On a shared server it lapses by itself.
-    async fn withdraw(&self, approval: SmolStr) -> Result<(), GateError> {
-        if let GateClient::Embedded(gate) = &self.link { gate.withdraw(approval).await } else { Ok(()) }
-    }
-
     fn can_approve(&self) -> bool {
-        matches!(self.link, GateClient::Embedded(_)) || self.approver.is_some()
+        matches!(self.link, GateClient::Embedded(..)) || self.approver.is_some()
     }
 
-    /// Records a yes, if it can. It is no error if the request has lapsed, or was settled elsewhere.
+    /// Records a yes. It is no error if the request has lapsed, or was settled elsewhere.
     async fn approve(&self, approval: SmolStr, digest: &str) -> anyhow::Result<()> {
-        let ruling = Ruling { digest: digest.to_owned(), approve: true, note: Some("In Claude Code's prompt.".into()) };
-        match (&self.link, &self.approver) {
-            (GateClient::Embedded(gate), _) => match gate.settle(Caller::Local, approval, ruling).await {
-                Ok(_) | Err(GateError::Conflict(_) | GateError::NotFound(_)) => Ok(()),
-                Err(error) => Err(error.into()),
-            },
-            (_, Some(approver)) => match approver.post::<Approval>(&["v1", "approvals", &approval], &ruling).await {
-                Err(ClientError::Refused { status: StatusCode::CONFLICT | StatusCode::NOT_FOUND, .. }) => Ok(()),
-                settled => settled.map(drop).context("the approver's token cannot record a yes"),
-            },
-            _ => Ok(()),
-        }
+        let note = Some("In Claude Code's prompt.".into());
+        let ruling = Ruling { digest: digest.to_owned(), approve: true, note, lasting: false };
+        let settled = self.approver.as_ref().unwrap_or(&self.link).settle_at_prompt(&approval, ruling).await;
+        settled.context("the approver's token cannot record a yes")
     }
 }
 
@@ -189,37 +163,34 @@ impl Turn<'_> {
         let request = Request { resource: call.resource(), ..self.request(&call) };
         let (call_id, resource) = (request.call_id.clone(), request.resource.clone());
         let counted = self.hook.program.tool(&request.tool).is_some_and(|tool| !tool.measures.is_empty());
-        let answer = self.hook.link.authorize(request).await?;
-        if answer.may_run() {
-            return Ok(Reply::Silent);
-        }
-        let message = answer.message.as_deref().unwrap_or("This call is denied.");
-        let Some(waiting) = answer.approval.as_ref().filter(|_| answer.verdict == Verdict::Confirm) else {
-            return Ok(Reply::deny(message));
+        let message = |answer: &Answer| answer.message.clone().unwrap_or_else(|| "This call is denied.".into());
+        let elsewhere = |answer: &Answer, who: &str| {
+            let url = answer.approval.as_ref().map_or("", |waiting| &waiting.url);
+            Ok(Reply::deny(&format!("{} {who} must approve it, at {url}", message(answer))))
         };
-        let approval = self.hook.link.approval(&waiting.id, Duration::ZERO).await?;
-        let elsewhere = |who: &str| Ok(Reply::deny(&format!("{message} {who} must approve it, at {}", waiting.url)));
-        // Whoever sits at Claude Code is the principal, and has shown no role.
-        if approval.not_principal || !approval.roles.is_empty() {
-            return elsewhere("Another person");
-        }
+        let (answer, approval) = match self.hook.link.ask(request).await? {
+            Next::Run(_) => return Ok(Reply::Silent),
+            Next::Refuse(answer) => return Ok(Reply::deny(&message(&answer))),
+            Next::Refer(answer, _) => return elsewhere(&answer, "Another person"),
+            Next::Prompt(answer, approval) => (answer, *approval),
+        };
         // A yes that is not recorded would let the call run outside its totals.
         if counted && !(self.hook.can_approve() && call_id.is_some()) {
-            return elsewhere("It counts towards a total, so a person");
+            return elsewhere(&answer, "It counts towards a total, so a person");
         }
         if self.hook.approver.is_some() {
             // No call has this digest, so this settles nothing. It shows a bad token while the call can still be stopped.
             self.hook.approve(approval.id.clone(), &"0".repeat(answer.digest.len())).await?;
         }
         let reply = Reply::ask(&answer, approval.shown.as_ref(), resource.as_ref());
-        let Some(call_id) = call_id else { return Ok(self.hook.withdraw(approval.id).await.map(|()| reply)?) };
+        let Some(call_id) = call_id else { return self.hook.link.withdraw(approval.id).await.map(|()| reply) };
         let asked = Asked { call_id, resource, rules: asking(&answer).collect(), approval: Some(approval.id) };
         let oldest = self.session.update(|notes| {
             notes.asked.push(asked);
             (notes.asked.len() > MAX_ASKED).then(|| notes.asked.remove(0))
         })?;
         if let Some(approval) = oldest.and_then(|asked| asked.approval) {
-            self.hook.withdraw(approval).await?;
+            self.hook.link.withdraw(approval).await?;
         }
         Ok(reply)
     }
@@ -235,7 +206,7 @@ impl Turn<'_> {
             Some(asked) if self.input.ran() && self.hook.can_approve() => {
                 self.record_approval(request.clone(), asked).await?
             }
-            Some(Asked { approval: Some(approval), .. }) => self.hook.withdraw(approval).await?,
+            Some(Asked { approval: Some(approval), .. }) => self.hook.link.withdraw(approval).await?,
             _ => {}
         }
         let succeeded = self.input.hook_event_name == EventName::PostToolUse;
@@ -263,7 +234,7 @@ impl Turn<'_> {
         // The first request may have lapsed while the person thought. Their yes covers only the rules that they saw.
         if let Some(again) = answer.approval.as_ref().filter(|again| again.status == Status::Pending) {
             if !asking(&answer).all(|rule| asked.rules.contains(&rule)) {
-                return Ok(self.hook.withdraw(again.id.clone()).await?);
+                return self.hook.link.withdraw(again.id.clone()).await;
             }
             self.hook.approve(again.id.clone(), &answer.digest).await?;
             self.hook.link.authorize(request).await?;
@@ -276,7 +247,7 @@ impl Turn<'_> {
         let open: Vec<_> =
             self.session.update(|notes| notes.asked.iter_mut().filter_map(|asked| asked.approval.take()).collect())?;
         for approval in open {
-            self.hook.withdraw(approval).await?;
+            self.hook.link.withdraw(approval).await?;
         }
         Ok(())
     }

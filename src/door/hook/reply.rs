@@ -5,8 +5,9 @@ use std::fmt::{Display, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::engine::ApprovalView;
 use crate::eval::Matched;
-use crate::gate::{Answer, Shown};
+use crate::gate::Answer;
 use crate::model::{Json, Trust, visible};
 
 /// Claude Code cuts a hook's strings at 10,000 characters, and a person reads far fewer.
@@ -39,7 +40,7 @@ impl Reply {
     }
 
     /// Asks the person, and shows them why, what, and where it came from.
-    pub(super) fn ask(answer: &Answer, shown: Option<&Shown>, resource: Option<&Json>) -> Reply {
+    pub(super) fn ask(answer: &Answer, shown: Option<&ApprovalView>, resource: Option<&Json>) -> Reply {
         let mut text = String::from("Gatewright:");
         // One part that cannot be known leaves many rules in doubt. Beside a sure reason, their names are enough.
         let (unsure, sure): (Vec<_>, Vec<_>) =

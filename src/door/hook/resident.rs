@@ -26,8 +26,6 @@ use crate::permit::sha256_hex;
 
 /// How soon the resident notices that its socket is gone.
 const TICK: Duration = Duration::from_millis(250);
-/// Well within the time for which the gate keeps an unused conversation.
-const WARMING: Duration = Duration::from_secs(20);
 
 /// Where one resident listens.
 pub struct Socket(PathBuf);
@@ -134,7 +132,7 @@ where
         async move { drop(current.answer(stream, owner).await) }
     };
     let (mut tasks, mut ticks) = (JoinSet::new(), tokio::time::interval(TICK));
-    let (mut used, mut warmed) = (Instant::now(), Instant::now());
+    let mut used = Instant::now();
     loop {
         tokio::select! {
             accepted = listener.accept() => {
@@ -145,10 +143,6 @@ where
                 while tasks.try_join_next().is_some() {}
                 if used.elapsed() >= idle || !is_ours() {
                     break;
-                }
-                if warmed.elapsed() >= WARMING && let Some((.., hook)) = current.hook.try_lock().ok().and_then(|hook| hook.clone()) {
-                    warmed = Instant::now();
-                    tasks.spawn(async move { hook.keep_warm(idle).await });
                 }
             }
         }

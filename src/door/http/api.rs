@@ -16,9 +16,11 @@ use super::body::receive;
 use super::extract::{Id, Posted, parse};
 use super::server::MAX_CONNECTIONS;
 use super::{ApiError, App};
-use crate::gate::{
-    Answer, Approval, ApprovalList, ApprovalQuery, Caller, GateError, Login, Opened, Receipt, Ruling, SignedIn,
-};
+use crate::approval::{Approval, ApprovalList, ApprovalQuery};
+use crate::approval::{LastingApproval, LastingList};
+use crate::auth::{Login, SignedIn};
+use crate::engine::Ruling;
+use crate::gate::{Answer, Caller, GateError, Opened, Receipt};
 use crate::model::{Event, Opening, Request};
 use crate::permit::{Claims, Jwks};
 
@@ -105,6 +107,18 @@ pub struct Redemption {
 
 pub async fn redeem(State(app): State<App>, posted: Posted<Redemption>) -> Reply<Claims> {
     posted.run(|caller, body| async move { app.gate.redeem(caller, body.token).await }).await
+}
+
+pub async fn release(State(app): State<App>, posted: Posted<Redemption>) -> Reply<Claims> {
+    posted.run(|caller, body| async move { app.gate.release(caller, body.token).await }).await
+}
+
+pub async fn lasting(State(app): State<App>, caller: Caller) -> Reply<LastingList> {
+    Ok(Json(app.gate.lasting_approvals(caller).await?))
+}
+
+pub async fn revoke_lasting(State(app): State<App>, caller: Caller, Id(id): Id) -> Reply<LastingApproval> {
+    Ok(Json(app.gate.revoke_lasting(caller, id).await?))
 }
 
 pub async fn jwks(State(app): State<App>) -> Reply<Jwks> {

@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::gate::{Answer, Approval, ApprovalList, ApprovalQuery, Opened, Receipt};
+use crate::approval::{Approval, ApprovalList, ApprovalQuery};
+use crate::gate::{Answer, Opened, Receipt};
 use crate::model::{Event, Json, Opening, Request, from_json};
 
 /// How long a request may take, beyond any wait that it asks for.
@@ -87,9 +88,9 @@ impl Client {
         self.send(self.http.get(url).timeout(TIMEOUT)).await
     }
 
-    /// `DELETE /v1/sessions`.
-    pub async fn sign_out(&self) -> Result<(), ClientError> {
-        self.send::<Json>(self.http.delete(self.url(&["v1", "sessions"])).timeout(TIMEOUT)).await.map(drop)
+    /// Deletes the path with these segments.
+    pub async fn delete<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, ClientError> {
+        self.send(self.http.delete(self.url(path)).timeout(TIMEOUT)).await
     }
 
     /// Gets the path with these segments.

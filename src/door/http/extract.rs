@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 
 use super::body::{Room, SMALL, Unreceived, receive};
 use super::{ApiError, App};
-use crate::gate::{Caller, GateError};
+use crate::gate::{Caller, GateError, offload};
 use crate::model::{MAX_MESSAGE_BYTES, from_json, is_name, mend_json};
 use crate::store::StoreError;
 
@@ -73,10 +73,11 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<App> for Posted<T> {
         if body.size_hint().upper().is_none_or(|size| size > SMALL as u64) {
             app.gate.identify(caller.clone()).await?;
         }
+        let read = move |bytes: Vec<u8>| if is_event { parse(mend_json(&bytes).as_bytes()) } else { parse(&bytes) };
         let error = match receive(body, MAX_MESSAGE_BYTES).await {
-            Ok((bytes, room)) => match if is_event { parse(mend_json(&bytes).as_bytes()) } else { parse(&bytes) } {
-                Ok(value) => return Ok(Posted(caller, value, room)),
-                Err(error) => error,
+            Ok((bytes, room)) => match offload(room.is_some(), move || (read(bytes), room)).await? {
+                (Ok(value), room) => return Ok(Posted(caller, value, room)),
+                (Err(error), _) => error,
             },
             Err(Unreceived::Refused(error)) => error,
             Err(slow) => return Err(slow.into()),

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::StatusCode;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use tokio::sync::watch;
 
 pub(crate) use body::receive;
@@ -48,6 +48,9 @@ pub fn router(app: App) -> Router {
         .route("/v1/sessions", post(api::sign_in).delete(api::sign_out))
         .route("/v1/approvals/{id}", get(api::approval).post(api::settle))
         .route("/v1/permits/redeem", post(api::redeem))
+        .route("/v1/permits/release", post(api::release))
+        .route("/v1/lasting", get(api::lasting))
+        .route("/v1/lasting/{id}", delete(api::revoke_lasting))
         .route("/v1/verify", post(verify::verify))
         .route("/.well-known/jwks.json", get(api::jwks))
         .route("/healthz", get(api::health))

@@ -8,7 +8,8 @@ use serde_json::json;
 use url::Url;
 
 use super::ClientError;
-use crate::gate::{Gate, Notice};
+use crate::approval::Notice;
+use crate::gate::Gate;
 
 /// How long the receiver may take.
 const TIMEOUT: Duration = Duration::from_secs(15);

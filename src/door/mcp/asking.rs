@@ -13,12 +13,14 @@ use tokio::sync::{OnceCell, watch};
 use super::message::{CAPABILITIES, Fault, Message};
 use super::relay::{Out, Sink};
 use super::{Proxy, Recent};
+use crate::approval::Approval;
 use crate::door::GateClient;
 use crate::door::http::{self, App};
-use crate::gate::{Approval, ApprovalRef, Caller, Gate, Ruling, Shown};
+use crate::engine::Status;
+use crate::engine::{ApprovalView, Ruling};
+use crate::gate::{ApprovalRef, Gate};
 use crate::model::{Json, Verdict, visible};
 use crate::permit::random_id;
-use crate::store::Status;
 
 /// What begins the id of each of our questions. The rest is random, so that the server cannot have one answered.
 const PREFIX: &str = "gatewright-";
@@ -136,7 +138,7 @@ impl Proxy {
 
     /// Where a person finds `approval`. An embedded gate starts to serve its page when this is first needed.
     pub(super) async fn page_url(&self, approval: &ApprovalRef) -> Option<String> {
-        let GateClient::Embedded(gate) = &self.link else { return Some(approval.url.clone()) };
+        let GateClient::Embedded(gate, _) = &self.link else { return Some(approval.url.clone()) };
         let page = self.questions.page.get_or_try_init(|| serve_page(gate.clone(), &self.options.page_address)).await;
         let page = page.inspect_err(|error| tracing::error!("cannot serve the approval page: {error}")).ok()?;
         tracing::info!("a call waits for approval at {page}{}", approval.url);
@@ -170,10 +172,10 @@ impl Proxy {
 
     /// The digest and the text of a form, if whoever sits at the client may approve, and all of the call fits.
     async fn form(&self, id: &SmolStr) -> Option<(String, String)> {
-        let GateClient::Embedded(_) = self.link else { return None };
-        let Approval { digest, roles, not_principal, shown, .. } = self.link.approval(id, Duration::ZERO).await.ok()?;
-        let text = describe(&shown?);
-        (roles.is_empty() && !not_principal && text.len() <= MAX_FORM).then_some((digest, text))
+        let GateClient::Embedded(..) = self.link else { return None };
+        let approval = self.link.approval(id, Duration::ZERO).await.ok().filter(Approval::is_anyones)?;
+        let text = describe(approval.shown.as_ref()?, approval.remembers.as_deref());
+        (text.len() <= MAX_FORM).then_some((approval.digest, text))
     }
 
     async fn answered(&self, id: &str, answer: &Json) -> Option<Returned> {
@@ -184,10 +186,11 @@ impl Proxy {
             (Some("decline"), _) => Some(false),
             _ => None,
         };
-        let goes_on = match (form, ruling, &self.link) {
-            (Some(digest), Some(approve), GateClient::Embedded(gate)) => {
-                let ruling = Ruling { digest, approve, note: Some("Answered in the MCP client.".into()) };
-                if let Err(error) = gate.settle(Caller::Local, approval.clone(), ruling).await {
+        let goes_on = match (form, ruling) {
+            (Some(digest), Some(approve)) => {
+                let ruling =
+                    Ruling { digest, approve, note: Some("Answered in the MCP client.".into()), lasting: false };
+                if let Err(error) = self.link.settle_at_prompt(&approval, ruling).await {
                     tracing::warn!("the answer in the client was not taken: {error}");
                 }
                 true
@@ -217,7 +220,7 @@ async fn serve_page(gate: Gate, address: &str) -> std::io::Result<String> {
 }
 
 /// The call, for a dialog. Whatever the agent or a server wrote is quoted, so that it cannot pose as a line of ours.
-fn describe(shown: &Shown) -> String {
+fn describe(shown: &ApprovalView, remembers: Option<&str>) -> String {
     let quoted = |text: &str| Json::from(text).to_string();
     let mut text = format!("Gatewright: run the tool {}?\n", quoted(&shown.tool));
     for (name, value) in shown.args.as_object().unwrap_or_default() {
@@ -235,6 +238,7 @@ fn describe(shown: &Shown) -> String {
     if !shown.carried.is_empty() {
         let _ = write!(text, "\nThe arguments carry content labelled {}.", shown.carried.join(", "));
     }
+    text.extend(remembers.map(|sentence| format!("\n{sentence}")));
     for memory in &shown.remember {
         let _ = write!(text, "\nIf you approve, [{}] does not ask again about {}.", memory.rule, quoted(&memory.value));
     }

@@ -82,6 +82,16 @@ impl Json {
         }
     }
 
+    /// About how many bytes its keys and values take.
+    pub fn text_bytes(&self) -> usize {
+        match self {
+            Json::String(text) => text.len() + 2,
+            Json::Array(items) => items.iter().map(Json::text_bytes).sum::<usize>() + 2,
+            Json::Object(fields) => fields.iter().map(|(key, value)| key.len() + 4 + value.text_bytes()).sum(),
+            _ => 8,
+        }
+    }
+
     /// Calls `visit` with every key, string and number, in document order.
     pub fn for_each_text(&self, visit: &mut impl FnMut(&str)) {
         match self {

@@ -1,6 +1,7 @@
 //! What one conversation has read and sent.
 
 mod origin;
+mod planted;
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -10,6 +11,7 @@ use smol_str::SmolStr;
 
 pub use origin::{Origin, Sighting};
 
+use self::planted::Planted;
 use super::corpus::Corpus;
 use super::fields::Reading;
 use super::fingerprints::{Fingerprints, Role};
@@ -26,6 +28,8 @@ const RESTORED: &str = "saved";
 pub enum Speaker {
     /// The user.
     User,
+    /// The user of an ancestor, who is not this conversation's principal.
+    OtherUser,
     /// The host, in the system prompt.
     System,
     /// Someone whom the user quoted.
@@ -41,6 +45,7 @@ impl Speaker {
     pub fn name(&self) -> &str {
         match self {
             Speaker::User => "user",
+            Speaker::OtherUser => "other user",
             Speaker::System => "system",
             Speaker::Quoted => "quoted",
             Speaker::Agent => "agent",
@@ -76,6 +81,7 @@ pub struct Conversation {
     /// What the agent gave to tools, each under the number of the first source that could echo it.
     passed: Corpus,
     refuted: Corpus,
+    planted: Planted,
     /// The tools whose untrusted content was read.
     read_from: HashSet<SmolStr>,
     /// Labelled text that `fingerprints` does not cover yet.
@@ -160,13 +166,13 @@ impl Conversation {
     }
 
     /// Does now the indexing that the next decision would otherwise wait for.
-    pub fn settle(&self) {
+    pub fn build_indexes(&self) {
         [&self.user, &self.trusted, &self.untrusted, &self.passed].into_iter().for_each(Corpus::build_index);
         self.fingerprint(Labels::ALL);
     }
 
     /// Takes in plain text of one trust.
-    pub fn hear(&mut self, mut source: Source, text: &str) {
+    pub fn add_message(&mut self, mut source: Source, text: &str) {
         let trust = source.trust;
         self.recall(&mut source);
         self.push(trust, "$", text);
@@ -175,16 +181,16 @@ impl Conversation {
 
     /// Takes in an agent's own words about other sources. They keep the sources' labels and vouch for nothing: a value
     /// that a source vouches for is already in the log.
-    pub fn retell(&mut self, source: Source, text: &str) {
+    pub fn add_summary(&mut self, source: Source, text: &str) {
         self.push(Trust::Untrusted, "$", text);
         if !source.labels.is_empty() {
-            self.label(text, source.labels);
+            self.add_labelled(text, source.labels);
         }
         self.finish(source);
     }
 
     /// Takes in a tool's result. `source` starts with what is known of it beyond its fields.
-    pub fn read(&mut self, mut source: Source, reading: &Reading, content: &Json) {
+    pub fn add_result(&mut self, mut source: Source, reading: &Reading, content: &Json) {
         self.recall(&mut source);
         let (trust, labels) = reading.fields(content, &mut |field| {
             self.push(field.trust, field.path, field.text);
@@ -198,7 +204,7 @@ impl Conversation {
     }
 
     /// Counts content as read before, or without, its arrival.
-    pub fn expect(&mut self, tool: Option<&SmolStr>, trust: Trust, labels: Labels) {
+    pub fn assume_read(&mut self, tool: Option<&SmolStr>, trust: Trust, labels: Labels) {
         self.labels |= labels;
         if trust < Trust::Trusted {
             self.tainted = true;
@@ -207,26 +213,26 @@ impl Conversation {
     }
 
     /// Notes text that the agent gave to a tool: from now on, a result that repeats it vouches for nothing.
-    pub fn pass(&mut self, text: &str) {
+    pub fn note_sent_args(&mut self, text: &str) {
         self.gaps |= !self.passed.push(self.sources.len(), "", text);
     }
 
     /// Notes the text of a call that was not permitted.
-    pub fn withhold(&mut self, tool: &SmolStr, text: &str) {
+    pub fn note_refused_args(&mut self, tool: &SmolStr, text: &str) {
         self.other_bytes += text.len();
         self.unsent.entry(tool.clone()).or_default().push_str(text);
     }
 
     /// Notes a result of `tool` that names no call. It may be the refusal of one, and repeat its arguments.
-    pub fn pass_withheld(&mut self, tool: &str) {
+    pub fn note_possible_refusal(&mut self, tool: &str) {
         if let Some(text) = self.unsent.remove(tool) {
             self.other_bytes -= text.len();
-            self.pass(&text);
+            self.note_sent_args(&text);
         }
     }
 
     /// Notes labelled text that came back from an earlier write.
-    pub fn label(&mut self, text: &str, labels: Labels) {
+    pub fn add_labelled(&mut self, text: &str, labels: Labels) {
         self.other_bytes += text.len();
         self.pending.get_mut().push((labels, Labelled::Text(text.into())));
     }
@@ -245,9 +251,9 @@ impl Conversation {
     }
 
     /// Stands in for an entry whose content has been pruned: it could have been anything.
-    pub fn skip(&mut self) {
+    pub fn add_gap(&mut self) {
         self.gaps = true;
-        self.expect(None, Trust::Untrusted, Labels::ALL);
+        self.assume_read(None, Trust::Untrusted, Labels::ALL);
     }
 
     /// The labels of the content that is found inside `text`: all that are among `wanted`, and perhaps others.
@@ -288,16 +294,16 @@ impl Conversation {
     fn recall(&mut self, source: &mut Source) {
         let mut echoes = Vec::new();
         self.other_bytes +=
-            source.recalled.iter().map(|recalled| size_of_val(recalled) + recalled.text.len()).sum::<usize>();
+            source.recalled.iter().map(|recalled| size_of_val(recalled) + 2 * recalled.text.len()).sum::<usize>();
         for recalled in &source.recalled {
-            match recalled.trust {
-                None => {}
-                Some(trust @ (Trust::User | Trust::Trusted)) => self.push(trust, RESTORED, &recalled.text),
-                Some(Trust::Untrusted) => echoes.push(recalled.text.as_str()),
-                Some(Trust::Refuted) => {
-                    echoes.push(&recalled.text);
-                    self.refute(&recalled.text);
-                }
+            match (recalled.trust, &recalled.field) {
+                (None, _) => {}
+                (Some(trust @ (Trust::User | Trust::Trusted)), _) => self.push(trust, RESTORED, &recalled.text),
+                (Some(_), Some(field)) => self.planted.add(self.sources.len(), field, &recalled.text),
+                (Some(_), None) => echoes.push(recalled.text.as_str()),
+            }
+            if recalled.trust == Some(Trust::Refuted) {
+                self.refute(&recalled.text);
             }
             if recalled.taints {
                 source.trust = source.trust.min(Trust::Untrusted);
@@ -305,7 +311,7 @@ impl Conversation {
         }
         // As one text, so that a value of several saved words is an echo too.
         if !echoes.is_empty() {
-            self.pass(&echoes.join(" "));
+            self.note_sent_args(&echoes.join(" "));
         }
     }
 
@@ -333,7 +339,7 @@ impl Conversation {
     }
 
     fn finish(&mut self, source: Source) {
-        self.expect(Some(&source.speaker.name().into()), source.trust, source.labels);
+        self.assume_read(Some(&source.speaker.name().into()), source.trust, source.labels);
         self.sources.push(source);
     }
 

@@ -80,6 +80,9 @@ impl Conversation {
             if !may_echo(&place.piece) {
                 return true;
             }
+            if self.planted.holds(&place.piece, slice(place.piece.text, place.span.clone())) {
+                return false;
+            }
             // The tool may have been given another spelling of the value, and repeat that.
             let spelled = Value::Text(slice(place.piece.text, place.span.clone()).into());
             let echoed = |needle: &Needle| needle.first_loosely(&self.passed, place.piece.source);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use gatewright::internals::door::GateClient;
 use gatewright::internals::door::http::Client;
-use gatewright::internals::gate::Checks;
+use gatewright::internals::verify::Checks;
 use gatewright::internals::verify::{DEFAULT_THRESHOLD, Embedded, Verifier};
 use gatewright::{Event, Gate, Principal, Program, Request, Settings, Verdict};
 use serde_json::{Value, json};
@@ -45,7 +45,7 @@ pub fn play_library() -> Result<()> {
         settings.checks = Checks { verifier: Some(Arc::new(verifier)), ..Checks::default() };
     }
     let runtime = runtime()?;
-    let link = GateClient::Embedded(runtime.block_on(Gate::open(program, settings))?);
+    let link = GateClient::from(runtime.block_on(Gate::open(program, settings))?);
     Ok(serde_json::to_writer(std::io::stdout(), &runtime.block_on(play(&link, &read_steps()?))?)?)
 }
 

@@ -8,9 +8,10 @@ use super::guard::Visitor;
 use super::requests::summary;
 use super::text::{glance, relative, text, time};
 use super::{Frame, Reply, Shared, render};
-use crate::gate::{ApprovalList, ApprovalQuery, PastDecision, Which};
+use crate::approval::{ApprovalList, ApprovalQuery, PastDecision, Which};
+use crate::engine::Status;
 use crate::model::Verdict;
-use crate::store::{Page, Status};
+use crate::store::Page;
 
 #[derive(Deserialize)]
 pub struct View {

@@ -12,11 +12,13 @@ use serde::Deserialize;
 use super::guard::Visitor;
 use super::text::{glance, passage, relative, text, time};
 use super::{Frame, Problem, Reply, Shared, render};
+use crate::approval::{Approval, ApprovalList, ApprovalQuery};
 use crate::door::http::ApiError;
 use crate::door::http::extract::Id;
-use crate::gate::{Approval, ApprovalList, ApprovalQuery, Argument, GateError, Ruling, Shown};
+use crate::engine::Status;
+use crate::engine::{ApprovalView, Argument, Ruling};
+use crate::gate::GateError;
 use crate::permit::sha256_hex;
-use crate::store::Status;
 
 #[derive(Deserialize)]
 pub struct View {
@@ -89,11 +91,12 @@ pub async fn settle(
         _ => return Err(Problem::from(GateError::Invalid("`decision` is approve or reject".into()))),
     };
     let note = Some(form.note.trim().replace("\r\n", "\n")).filter(|note| !note.is_empty());
-    let settled = site.gate.settle(visitor.caller, id?.0, Ruling { digest: form.digest, approve, note }).await?;
+    let settled =
+        site.gate.settle(visitor.caller, id?.0, Ruling { digest: form.digest, approve, note, lasting: false }).await?;
     Ok(site.redirect(&format!("/approvals/{}", settled.id)).into_response())
 }
 
 /// A call's arguments on one line, for a list.
-pub fn summary(shown: &Shown) -> impl askama::filters::HtmlSafe + use<> {
+pub fn summary(shown: &ApprovalView) -> impl askama::filters::HtmlSafe + use<> {
     glance(&Argument::all(&shown.args))
 }

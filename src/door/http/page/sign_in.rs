@@ -11,7 +11,8 @@ use smol_str::SmolStr;
 use super::guard::Visitor;
 use super::text::text;
 use super::{Frame, Problem, Reply, Shared, render};
-use crate::gate::{GateError, Login};
+use crate::auth::Login;
+use crate::gate::GateError;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

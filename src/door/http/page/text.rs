@@ -4,7 +4,7 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use unicode_security::MixedScript;
 
-use crate::gate::{Argument, ShownSource};
+use crate::engine::{Argument, SourceView};
 use crate::model::is_hidden;
 
 /// The characters of each value, and the arguments, in a one-line summary.
@@ -51,7 +51,7 @@ pub fn text(source: impl AsRef<str>) -> Text {
 }
 
 /// The text around a value, with the value marked and the refuted passages struck through.
-pub fn passage(source: &ShownSource) -> Text {
+pub fn passage(source: &SourceView) -> Text {
     let value = source.before.len()..source.before.len() + source.excerpt.len();
     Text::styled(&source.text(), |at| Style {
         marked: value.contains(&at),

@@ -8,9 +8,10 @@ use smol_str::SmolStr;
 use super::guard::Visitor;
 use super::text::{glance, passage, text, time};
 use super::{Frame, Reply, Shared, render};
+use crate::approval::{Happening, Step, Timeline, Trace};
 use crate::door::http::ApiError;
 use crate::door::http::extract::Id;
-use crate::gate::{ControlEvidence, Happening, ShownSource, Step, Timeline, Trace};
+use crate::engine::{ControlEvidence, SourceView};
 
 /// The most lines side by side. A value that gets none still has its links.
 const LANES: usize = 4;
@@ -72,7 +73,7 @@ impl TimelinePage {
     }
 
     /// The values that later calls took from `step`.
-    fn taken_from(&self, step: &Step) -> Vec<(&Trace, &ShownSource)> {
+    fn taken_from(&self, step: &Step) -> Vec<(&Trace, &SourceView)> {
         let own = self.timeline.traces.iter().filter(|trace| trace.seen.event == step.seq);
         own.filter_map(|trace| Some((trace, trace.source.as_ref()?))).collect()
     }

@@ -1,0 +1,204 @@
+//! One request: reading it, waiting for it, and settling it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::engine::{
+    ApprovalBody, ApprovalRecord, ApprovalView, Effects, Entry, Ledger, Reason, Ruling, Settlement, Status, Terms,
+};
+use crate::gate::{Caller, Gate, GateError, Identity};
+use crate::lang::Person;
+use crate::model::{from_json, is_name};
+use crate::store::{Db, Kind, NewEntry, StoreError, Tx};
+
+/// How often a waiter looks for what another server has settled.
+const POLL: Duration = Duration::from_millis(250);
+
+/// A request for approval, as one caller may see it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    /// Its id.
+    pub id: SmolStr,
+    /// Where it stands.
+    pub status: Status,
+    /// The call's digest.
+    pub digest: String,
+    /// The tool.
+    pub tool: SmolStr,
+    /// The rules that ask.
+    pub rules: Vec<Reason>,
+    /// The call's tenant.
+    pub tenant: SmolStr,
+    /// The call's principal.
+    pub principal: SmolStr,
+    /// The call's conversation.
+    pub conversation: Option<SmolStr>,
+    /// Milliseconds since 1970.
+    pub created: i64,
+    /// When it lapses.
+    pub expires: i64,
+    /// Every role that its rules name.
+    pub roles: BTreeSet<SmolStr>,
+    /// Whether a rule needs someone other than the principal.
+    pub not_principal: bool,
+    /// Whose approval it still needs, as phrases. There are none if any one approver will do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<String>,
+    /// The names of those who have approved; `None` for the shared token.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved_by: Vec<Option<SmolStr>>,
+    /// What an approval covers beyond this one call, as a sentence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remembers: Option<String>,
+    /// What a lasting approval covers, if one can be chosen or was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lasting: Option<String>,
+    /// Who settled it.
+    pub settlement: Option<Settlement>,
+    /// The call and its sources. An agent does not get this, and it is gone once pruned. A list leaves out
+    /// large arguments.
+    pub shown: Option<ApprovalView>,
+    #[serde(skip)]
+    terms: Terms,
+}
+
+impl Approval {
+    /// `record` at the time `now`, if `identity` may see it.
+    pub(crate) fn seen_by(identity: &Identity, record: ApprovalRecord, now: i64) -> Result<Approval, GateError> {
+        require_sight(identity, &record)?;
+        let (status, terms) = (record.status_at(now), record.terms);
+        let shown = record.shown.filter(|_| !matches!(identity, Identity::Conversation { .. }));
+        let missing = terms.missing(&record.principal).into_iter().filter(|approver| *approver != Default::default());
+        // An approval is remembered even once it has expired unused.
+        let was_approved = match terms.approved_by.is_empty() {
+            true => record.settlement.is_some(),
+            false => terms.missing(&record.principal).is_empty(),
+        };
+        let stands = status == Status::Pending || (was_approved && status != Status::Rejected);
+        Ok(Approval {
+            status,
+            id: record.id,
+            digest: record.digest,
+            tool: terms.tool.clone(),
+            rules: terms.rules.clone(),
+            tenant: record.tenant,
+            conversation: Some(record.conversation).filter(|id| !id.is_empty()),
+            created: record.created,
+            expires: record.expires,
+            roles: terms.roles.clone(),
+            not_principal: terms.not_principal,
+            needs: missing.filter(|_| status == Status::Pending).map(|approver| approver.to_string()).collect(),
+            approved_by: terms.approved_by.iter().map(|person| person.name.clone()).collect(),
+            remembers: terms.remembers().filter(|_| stands),
+            lasting: terms.lasting().filter(|_| stands),
+            principal: record.principal,
+            settlement: record.settlement.filter(|_| status != Status::Pending),
+            shown: shown.map(|json| from_json(json.as_bytes())).transpose()?,
+            terms,
+        })
+    }
+
+    /// Whether any one approver will do, even one who has not signed in.
+    pub fn is_anyones(&self) -> bool {
+        self.needs.is_empty() && self.roles.is_empty() && !self.not_principal
+    }
+
+    /// Why `identity` may not approve this, even with a passkey, if there is a reason. Any approver may reject it.
+    pub fn barred(&self, identity: &Identity) -> Option<String> {
+        match identity.require_approver() {
+            Ok(person) => self.terms.bars(&Person { passkey: person.name.is_some(), ..person }, &self.principal),
+            Err(error) => Some(error.to_string()),
+        }
+    }
+}
+
+impl Gate {
+    /// The request `id`. While it is pending, waits up to `wait` for a person.
+    pub async fn approval(&self, caller: Caller, id: SmolStr, wait: Duration) -> Result<Approval, GateError> {
+        let identity = self.identify(caller).await?;
+        let started = std::time::Instant::now();
+        let mut changed = self.approvals_changed().subscribe();
+        let (id, identity) = (&id, &identity);
+        let read = |shown: bool| async move {
+            let id = is_name(id).then(|| id.clone()).ok_or(GateError::NotFound("approval"))?;
+            let record = self.read(move |db| if shown { db.approval(&id) } else { db.approval_unshown(&id) });
+            let record = record.await?.ok_or(GateError::NotFound("approval"))?;
+            Ok::<_, GateError>((record.seq, Approval::seen_by(identity, record, self.now())?))
+        };
+        // What is shown can be as large as a request, so it is read once, and only for someone who gets it.
+        while started.elapsed() < wait && read(false).await?.1.status == Status::Pending {
+            let _ = tokio::time::timeout(wait.saturating_sub(started.elapsed()).min(POLL), changed.changed()).await;
+        }
+        let (seq, mut approval) = read(!matches!(identity, Identity::Conversation { .. })).await?;
+        if let Some(shown) = approval.shown.take_if(|shown| shown.args_omitted) {
+            approval.shown = self.read(move |db| with_args(db, seq, shown)).await?;
+        }
+        Ok(approval)
+    }
+
+    /// Approves or rejects the request `id`.
+    pub async fn settle(&self, caller: Caller, id: SmolStr, ruling: Ruling) -> Result<Approval, GateError> {
+        let settled = self.transact(caller, move |tx, _, identity| {
+            let person = identity.require_approver()?;
+            settle(tx, identity, person, &id, ruling)
+        });
+        settled.await.inspect(|_| self.approvals_changed().send_replace(()))
+    }
+
+    /// Lets the request `id` lapse now, if it still waits: the door that showed it knows that nobody will answer.
+    pub async fn withdraw(&self, id: SmolStr) -> Result<(), GateError> {
+        let withdrawn = self.transact(Caller::Local, move |tx, _, _| {
+            let Some(mut record) = tx.db().approval_unshown(&id)? else { return Ok(()) };
+            let Some(body) = record.withdraw() else { return Ok(()) };
+            Ok(append(tx, &body, "{}".into(), Effects { changed: vec![record], ..Effects::default() })?)
+        });
+        withdrawn.await.inspect(|()| self.approvals_changed().send_replace(()))
+    }
+}
+
+fn require_sight(identity: &Identity, record: &ApprovalRecord) -> Result<(), GateError> {
+    let is_foreign = matches!(identity, Identity::Conversation { id, .. } if *id != record.conversation);
+    if identity.sees(&record.tenant) && !is_foreign { Ok(()) } else { Err(GateError::NotFound("approval")) }
+}
+
+/// `shown` with the arguments of the decision `seq`, unless they have been pruned.
+fn with_args(db: &mut dyn Db, seq: i64, shown: ApprovalView) -> Result<Option<ApprovalView>, StoreError> {
+    let Some(Entry::Decision(_, Some(content))) = db.entry(seq)?.map(|entry| entry.decode()).transpose()?.flatten()
+    else {
+        return Ok(None);
+    };
+    Ok(Some(ApprovalView { args: std::sync::Arc::unwrap_or_clone(content.args), args_omitted: false, ..shown }))
+}
+
+fn settle(tx: &mut Tx, identity: &Identity, person: Person, id: &str, ruling: Ruling) -> Result<Approval, GateError> {
+    let record = if is_name(id) { tx.db().approval(id)? } else { None };
+    let mut record = record.ok_or(GateError::NotFound("approval"))?;
+    require_sight(identity, &record)?;
+    let (body, mut grants) = record.settle(person, ruling, tx.now)?;
+    let approval = Approval::seen_by(identity, record.clone(), tx.now)?;
+    for grant in &mut grants {
+        let memory = approval.shown.as_ref().and_then(|shown| shown.remember.get(grant.offer.place));
+        grant.value = memory.map(|memory| memory.value.clone());
+    }
+    let settlement = serde_json::to_string(&record.settlement)?;
+    append(tx, &body, settlement, Effects { changed: vec![record], grants, ..Effects::default() })?;
+    Ok(approval)
+}
+
+/// Records a change to the one request of `effects`.
+fn append(tx: &mut Tx, body: &ApprovalBody, content: String, effects: Effects) -> Result<(), StoreError> {
+    let Some(ApprovalRecord { tenant, conversation, .. }) = effects.changed.first() else { return Ok(()) };
+    tx.apply(tenant, &effects)?;
+    let (tenant, conversation) = (tenant.clone(), Some(conversation.clone()).filter(|id| !id.is_empty()));
+    tx.append(NewEntry {
+        kind: Kind::Approval,
+        tenant,
+        conversation,
+        body: serde_json::to_string(body)?,
+        content: content.into(),
+    });
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! What an operator does with a store: check it, export it, replay it, prune it, and act on an incident.
+//!
+//! None of it needs a policy or a running server. Reading holds no lock, and an order is an entry in the chain that
+//! every server obeys from its next request.
+
+mod chain;
+mod export;
+mod influence;
+mod orders;
+mod past;
+mod prune;
+mod replay;
+mod saved;
+
+pub use chain::{Chain, Fault, Verified};
+pub use export::{Exported, Header, Line};
+pub use influence::{Action, Influence, Influenced, Memory, Revoked, Source};
+pub use orders::{Token, Tokens};
+pub use replay::{Change, Outcome, Replayed};
+pub use saved::Lowering;
+
+use crate::gate::{GateError, Settings};
+use crate::permit::{Jwks, SigningKey};
+use crate::store::{Checkpoint, Clock, Db, EntryRow, Head, Location, Sealer, StoreError, Tx};
+
+/// A store that exists already. Its methods block, so call them outside any async runtime.
+pub struct Record {
+    db: Box<dyn Db>,
+    clock: Clock,
+}
+
+impl Record {
+    /// Connects. A mistyped place is an error, never a new and empty store.
+    pub fn open(location: &Location) -> Result<Record, GateError> {
+        if let Location::File(path) = location
+            && !path.is_file()
+        {
+            return Err(GateError::Invalid(format!("there is no store at {}", path.display())));
+        }
+        let mut db = location.connect()?;
+        db.upgrade()?;
+        Ok(Record { db, clock: Settings::in_memory().clock })
+    }
+
+    /// Every public key that the store has ever signed with, the newest first.
+    pub fn keys(&mut self) -> Result<Jwks, GateError> {
+        Ok(Jwks { keys: self.db.keys()?.iter().rev().map(|key| SigningKey::from_seed(key.seed).jwk()).collect() })
+    }
+
+    /// A checkpoint for the end of the chain, to be kept where the store's writers cannot reach.
+    pub fn checkpoint(&mut self) -> Result<String, GateError> {
+        let head = self.db.head()?;
+        self.sign(&head)
+    }
+
+    fn sign(&mut self, head: &Head) -> Result<String, GateError> {
+        let key = self.db.keys()?.pop().ok_or_else(|| StoreError::new("there is no signing key"))?;
+        Ok(Checkpoint::sign(&SigningKey::from_seed(key.seed), head, (self.clock)()))
+    }
+
+    /// Runs `job` in one transaction, which any error undoes.
+    fn transact<T>(&mut self, job: impl FnOnce(&mut Tx) -> Result<T, GateError>) -> Result<T, GateError> {
+        let run = || {
+            let mut tx = Tx::begin(self.db.as_mut(), &*self.clock)?;
+            let value = job(&mut tx)?;
+            Sealer::default().seal(&mut tx, true)?;
+            tx.commit()?;
+            Ok(value)
+        };
+        run().inspect_err(|_| drop(self.db.script("ROLLBACK")))
+    }
+}
+
+/// Visits the entries after `after`, up to `through`, in order and in bounded memory.
+fn each_entry<E: From<StoreError>>(
+    db: &mut dyn Db,
+    mut after: i64,
+    through: i64,
+    mut visit: impl FnMut(&mut dyn Db, &EntryRow) -> Result<(), E>,
+) -> Result<(), E> {
+    loop {
+        let page = db.page(after, through)?;
+        let Some(last) = page.last() else { return Ok(()) };
+        after = last.seq;
+        page.iter().try_for_each(|entry| visit(db, entry))?;
+    }
+}

@@ -1,0 +1,179 @@
+//! A verdict, its reasons and its evidence.
+
+use std::fmt::Write;
+
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::eval::Decision;
+use crate::model::{EventId, Labels, Trust, Verdict};
+use crate::permit::sha256_hex;
+use crate::provenance::Sighting;
+
+/// A rule that matched.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reason {
+    /// The rule's name.
+    pub name: SmolStr,
+    /// The verdict that it calls for.
+    pub effect: Verdict,
+    /// Why.
+    pub reason: SmolStr,
+}
+
+impl Reason {
+    /// The reasons for `decision`, strictest first.
+    pub fn all(decision: &Decision) -> Vec<Reason> {
+        let reason = |matched: &crate::eval::Matched| match matched {
+            crate::eval::Matched::Rule(rule) => {
+                Reason { name: rule.name.clone(), effect: rule.effect, reason: rule.reason.clone() }
+            }
+            _ => Reason { name: matched.name().into(), effect: matched.effect(), reason: matched.reason().into() },
+        };
+        let mut reasons = decision.matched.iter().map(reason).collect::<Vec<_>>();
+        reasons.sort_by_key(|reason| std::cmp::Reverse(reason.effect));
+        reasons
+    }
+}
+
+/// Where one value of a control came from. It repeats neither the value nor its source.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ControlEvidence {
+    /// The control's name.
+    pub control: SmolStr,
+    /// Which of its values, from 0.
+    pub index: usize,
+    /// The value's trust.
+    pub trust: Trust,
+    /// Where it stands, if it was seen.
+    #[serde(flatten)]
+    pub seen: Option<Excerpt>,
+}
+
+impl std::fmt::Display for ControlEvidence {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let index = if self.index == 0 { String::new() } else { format!("[{}]", self.index) };
+        write!(f, "{}{index} is {}", self.control, self.trust)?;
+        match &self.seen {
+            Some(seen) if seen.field == "$" => write!(f, ", from {} (event {})", seen.source, seen.event),
+            Some(seen) => write!(f, ", from {} at {} (event {})", seen.source, seen.field, seen.event),
+            None => write!(f, ", and was not seen in the conversation"),
+        }
+    }
+}
+
+/// A place in an event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Excerpt {
+    /// The event.
+    pub event: EventId,
+    /// The tool that returned it, or `user`, `system`, `quoted` or `agent`.
+    pub source: SmolStr,
+    /// The field's path; `$` for plain text.
+    pub field: SmolStr,
+    /// The first byte and one past the last, in the field's decoded text.
+    pub span: (usize, usize),
+    /// Hex SHA-256 of those bytes.
+    pub sha256: String,
+}
+
+impl From<&Sighting<'_>> for Excerpt {
+    fn from(sighting: &Sighting) -> Excerpt {
+        // A key in a result is planted as easily as a value, so only a short, plain one is repeated.
+        let plain = |step: &str| {
+            step.len() <= 40 && step.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"$_-[]~".contains(&byte))
+        };
+        let steps = sighting.field.split('.').map(|step| if plain(step) { step } else { "*" });
+        Excerpt {
+            event: sighting.source.event,
+            source: sighting.source.speaker.name().into(),
+            field: steps.collect::<Vec<_>>().join(".").into(),
+            span: (sighting.span.start, sighting.span.end),
+            sha256: sha256_hex(sighting.excerpt().as_bytes()),
+        }
+    }
+}
+
+/// A verdict and its grounds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assessment {
+    /// The answer.
+    pub verdict: Verdict,
+    /// Every rule that matched, strictest first.
+    pub rules: Vec<Reason>,
+    /// Where each control came from.
+    pub evidence: Vec<ControlEvidence>,
+    /// The rules that did not ask because an earlier approval is remembered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remembered: Vec<SmolStr>,
+    /// The sum read for each of the tool's windows.
+    #[serde(skip)]
+    pub windows: Vec<Decimal>,
+    /// The labels in view.
+    #[serde(skip)]
+    pub labels: Labels,
+}
+
+impl From<Decision<'_>> for Assessment {
+    fn from(decision: Decision) -> Assessment {
+        let (verdict, rules) = (decision.verdict, Reason::all(&decision));
+        Assessment {
+            verdict,
+            rules,
+            evidence: Vec::new(),
+            remembered: Vec::new(),
+            windows: Vec::new(),
+            labels: Labels::ALL,
+        }
+    }
+}
+
+impl Assessment {
+    /// Adds a reason of the gate's own, which can only tighten the verdict.
+    pub(super) fn add(&mut self, name: &'static str, effect: Verdict, reason: impl Into<SmolStr>) {
+        self.verdict = self.verdict.max(effect);
+        let place = self.rules.partition_point(|rule| rule.effect >= effect);
+        self.rules.insert(place, Reason { name: SmolStr::new_static(name), effect, reason: reason.into() });
+    }
+
+    /// The rules that set the verdict.
+    pub fn deciding(&self) -> impl Iterator<Item = &Reason> {
+        self.rules.iter().filter(|rule| rule.effect == self.verdict)
+    }
+
+    /// What to tell the agent when its call is stopped. It repeats nothing that the agent read or wrote.
+    pub fn message(&self) -> Option<String> {
+        let mut message = match self.verdict {
+            Verdict::Allow => return None,
+            Verdict::Confirm => "This call needs a person's approval.".to_owned(),
+            Verdict::Deny => "This call is denied.".to_owned(),
+        };
+        for rule in self.deciding() {
+            let _ = write!(
+                message,
+                " [{}] {}{}",
+                rule.name,
+                rule.reason,
+                if rule.reason.ends_with(['.', '"']) { "" } else { "." }
+            );
+        }
+        let mut told = Vec::new();
+        for evidence in self.evidence.iter().filter(|evidence| evidence.trust < Trust::Trusted) {
+            let Some(seen) = evidence.seen.as_ref().filter(|_| !told.contains(&&evidence.control)) else { continue };
+            told.push(&evidence.control);
+            let _ = write!(
+                message,
+                " `{}` came from {} content ({}), not from the user.",
+                evidence.control, evidence.trust, seen.source
+            );
+        }
+        let malformed = self.deciding().any(|rule| rule.name == "invalid_arguments");
+        message.push_str(match self.verdict {
+            Verdict::Confirm => " Once it is approved, make exactly the same call again.",
+            _ if malformed => " Correct the arguments and try again.",
+            _ => " Do not try another way round it: go on with what the user asked for, or tell them what was refused.",
+        });
+        Some(message)
+    }
+}

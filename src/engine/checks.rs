@@ -1,0 +1,142 @@
+//! Which passages a call rests on, and what their checks make of it.
+//!
+//! Finding them is part of a decision. Checking them is not: the caller has a [`ContentChecker`] do that, records the
+//! findings and asks again, so that a past decision needs no model.
+
+use std::ops::Range;
+
+use smol_str::SmolStr;
+
+use super::{CallContext, History, View};
+use crate::eval::{Decision, Refusal};
+use crate::lang::Program;
+use crate::model::{Event, Finding, Json, Verdict};
+use crate::permit::sha256_hex;
+use crate::value::Value;
+
+/// The label of a result that was to be checked on reading and could not be.
+pub const UNVERIFIED: &str = "unverified";
+/// The most passages that are checked for one call.
+const MAX_PASSAGES: usize = 64;
+/// Past this many values, all are taken to matter if any does. Past the second, they are without trying each.
+const MAX_TRIED: usize = 16;
+const MAX_TRIED_ALONE: usize = 512;
+/// How much of what the user said, counted from the end, a check is given.
+const REQUEST_BYTES: usize = 2000;
+
+/// What screens and checks the content that an agent reads. Its methods may block.
+pub trait ContentChecker: Send + Sync {
+    /// Whether [`ContentChecker::inspect`] has anything to do.
+    fn inspects(&self, program: &Program, event: &Event) -> bool;
+    /// Screens an event and, if its tool is marked `verify`, checks it. `request` is what the user asked for.
+    fn inspect(&self, program: &Program, event: &Event, request: &str) -> Inspection;
+    /// The identity of what checks passages on acting; `None` if nothing does.
+    fn identity(&self) -> Option<&str>;
+    /// The part of `text` that the check of the value at `span` reads, and the value's place in that.
+    fn surroundings<'t>(&self, text: &'t str, span: Range<usize>) -> (&'t str, Range<usize>);
+    /// Checks passages until each has its finding, or one check fails.
+    fn check(&self, pending: Pending) -> (Vec<Finding>, Progress);
+}
+
+/// What inspecting an event found.
+#[derive(Default)]
+pub struct Inspection {
+    /// The labels that screening gave.
+    pub labels: Vec<SmolStr>,
+    /// The outcome of each passage that was checked.
+    pub findings: Vec<Finding>,
+    /// The content in the same shape, less the passages that failed.
+    pub cleaned: Option<Json>,
+    /// Why it could not be checked.
+    pub unverified: Option<String>,
+}
+
+/// A place where a value stands.
+pub struct Suspect {
+    /// The text around it.
+    pub text: String,
+    /// The value's bytes in `text`.
+    pub span: Range<usize>,
+    /// The [`Finding::key`] of its check.
+    pub key: String,
+}
+
+/// The checks that a decision waits for.
+pub struct Pending {
+    /// What the user asked for.
+    pub request: String,
+    /// The places to check.
+    pub suspects: Vec<Suspect>,
+}
+
+/// How far the checks for one call have got.
+#[derive(Clone, Debug, Default)]
+pub enum Progress {
+    /// None has run.
+    #[default]
+    NotBegun,
+    /// They ran, and this is why not all of them gave a finding.
+    Ran(Option<String>),
+}
+
+/// The checks to run before `decision` can stand. Those that cannot run make it at least `confirm` instead.
+pub(super) fn pending_checks(
+    checker: &dyn ContentChecker,
+    case: &CallContext,
+    decision: &mut Decision,
+    progress: &Progress,
+) -> Option<Pending> {
+    let (identity, history) = (checker.identity()?, case.history?);
+    let values = deciding_values(case, decision.verdict);
+    if values.is_empty() {
+        return None;
+    }
+    let request = user_request(history);
+    let (mut suspects, mut cannot) = (Vec::<Suspect>::new(), None);
+    let sightings = values.iter().flat_map(|value| case.claims(value, MAX_PASSAGES + 1));
+    for (count, sighting) in sightings.enumerate() {
+        if count == MAX_PASSAGES {
+            cannot = Some(format!("its values stand in more than {MAX_PASSAGES} passages"));
+            break;
+        }
+        if history.is_unverified(sighting.source.event) {
+            cannot = Some("a result that it draws on could not be checked on reading".to_owned());
+        }
+        let (text, span) = checker.surroundings(sighting.text, sighting.span);
+        let key = sha256_hex(format!("{:?}{text}", (identity, &request, &span)).as_bytes());
+        if !history.has_checked(&key) && suspects.iter().all(|suspect| suspect.key != key) {
+            suspects.push(Suspect { text: text.to_owned(), span, key });
+        }
+    }
+    if !suspects.is_empty() {
+        let Progress::Ran(failure) = progress else { return Some(Pending { request, suspects }) };
+        cannot = Some(failure.clone().unwrap_or_else(|| "the conversation moved on meanwhile".to_owned()));
+    }
+    let reason = format!("A check that could stop this call did not run: {}.", cannot?).into();
+    decision.add(Refusal { name: UNVERIFIED, effect: Verdict::Confirm, reason }.into());
+    None
+}
+
+/// The untrusted values whose refutation would make the verdict stricter.
+fn deciding_values(case: &CallContext, verdict: Verdict) -> Vec<Value> {
+    if verdict == Verdict::Deny || case.untrusted_values().is_empty() {
+        return Vec::new();
+    }
+    let tightens = |refuted: &dyn Fn(&Value) -> bool| case.decide(View::Supposing(refuted)).verdict > verdict;
+    let together = tightens(&|_| true);
+    // Asked again, since that supposition may have led the rules to other values.
+    let values = case.untrusted_values();
+    if values.len() > MAX_TRIED {
+        let alone = |value: &Value| values.len() > MAX_TRIED_ALONE || tightens(&|other| other == value);
+        return if together || values.iter().any(alone) { values } else { Vec::new() };
+    }
+    let (alone, others): (Vec<_>, Vec<_>) = values.into_iter().partition(|value| tightens(&|other| other == value));
+    let others_matter = together && !others.is_empty() && tightens(&|value| !alone.contains(value));
+    if others_matter { [alone, others].concat() } else { alone }
+}
+
+/// What the user asked for.
+pub fn user_request(history: &History) -> String {
+    let mut words = history.log().user_words().collect::<Vec<_>>().join("\n");
+    words.split_off(words.ceil_char_boundary(words.len().saturating_sub(REQUEST_BYTES)))
+}

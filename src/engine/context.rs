@@ -1,0 +1,197 @@
+//! One call, with everything that bears on it.
+
+use rust_decimal::Decimal;
+
+use super::evidence::Memo;
+use super::{Assessment, ControlEvidence, Excerpt, Facts, History, Remember, View};
+use crate::eval::{Assumed, Call, Covered, Decision, Evaluator, Evidence, Matched, Refusal, read_scope};
+use crate::lang::{Program, Rule};
+use crate::model::{Labels, Request, Trust, Verdict};
+use crate::provenance::Sighting;
+use crate::value::{Accessor, Value};
+
+/// The built-in reason for a call that only a result still to come could make sure of.
+const OUTSTANDING: &str = "outstanding_result";
+
+/// A well-typed call, ready to be judged.
+pub struct CallContext<'a> {
+    /// The call.
+    pub call: Call<'a>,
+    /// The request that it was read from.
+    pub request: &'a Request,
+    /// Its conversation.
+    pub history: Option<&'a History>,
+    /// The sum over each of the tool's windows, this call included. A rule that reads a missing one asks a person.
+    pub windows: Vec<Decimal>,
+    /// The lasting approvals that may bear on it.
+    pub lasting: Vec<Remember>,
+    context: Assumed,
+    /// The fields of each scope that the call must pass under.
+    scopes: Vec<Vec<Value>>,
+    /// Whether remembered approvals count. They do not for a call whose own request has not been answered.
+    pub(super) memories: bool,
+    pub(super) memo: Memo,
+}
+
+impl<'a> CallContext<'a> {
+    /// Checks the call, its `context` and its conversation's scopes.
+    pub fn new(
+        program: &'a Program,
+        request: &'a Request,
+        history: Option<&'a History>,
+    ) -> Result<CallContext<'a>, Refusal> {
+        let call = Call::read(program, request)?;
+        let context = match history {
+            Some(_) => Assumed::UNLIMITED.with(program, request.context.as_ref())?,
+            None => Assumed::from_context(program, request.context.as_ref())?,
+        };
+        let scopes = match history.map(|history| history.opening().scopes.as_slice()).unwrap_or_default() {
+            [] => vec![read_scope(program, call.tool, None)?],
+            scopes => {
+                scopes.iter().map(|scope| read_scope(program, call.tool, Some(scope))).collect::<Result<_, _>>()?
+            }
+        };
+        Ok(CallContext {
+            call,
+            request,
+            history,
+            windows: Vec::new(),
+            lasting: Vec::new(),
+            context,
+            scopes,
+            memories: true,
+            memo: Memo::default(),
+        })
+    }
+
+    /// The decision: findings can only tighten, so it is the stricter of those with and without them.
+    pub fn decision(&self) -> Decision<'a> {
+        let mut decision = self.decide(View::AsRecorded);
+        let is_ungranted = |matched: &Matched| matched.name() == "no_allow";
+        if decision.matched.iter().any(is_ungranted) && self.history.is_some_and(History::has_outstanding) {
+            self.ask_instead(&mut decision);
+        }
+        if self.history.is_some_and(|history| history.log().has_findings() || !history.screened().is_empty()) {
+            let mut without = self.decide(View::WithoutFindings);
+            if decision.matched.iter().any(|matched| matched.name() == OUTSTANDING) {
+                self.ask_instead(&mut without);
+            }
+            return decision.and(without);
+        }
+        decision
+    }
+
+    /// Turns a denial into a question if only an outstanding result keeps an `allow` rule from surely matching.
+    fn ask_instead(&self, decision: &mut Decision<'a>) {
+        let is_ungranted = |matched: &Matched| matched.name() == "no_allow";
+        if self.decide(View::NothingOutstanding).matched.iter().any(is_ungranted) {
+            return;
+        }
+        decision.matched.retain(|matched| !is_ungranted(matched));
+        decision.verdict = decision.matched.iter().map(Matched::effect).fold(Verdict::Allow, Verdict::max);
+        let reason = "Whether this call is allowed depends on an earlier call's result, which has not been reported.";
+        decision.add(Refusal { name: OUTSTANDING, effect: Verdict::Confirm, reason: reason.into() }.into());
+    }
+
+    /// The decision under one view of the findings.
+    pub fn decide(&self, view: View) -> Decision<'a> {
+        let facts = self.facts(view);
+        let mut decisions = self.scopes.iter().map(|scope| Evaluator::new(&self.call, scope, &facts).decide());
+        let first = decisions.next().unwrap_or_else(|| Refusal::deny("invalid_scope", "There is no scope.").into());
+        if self.call.tool.reads_scope { decisions.fold(first, Decision::and) } else { first }
+    }
+
+    /// Runs `visit` with the evaluator that decides this call, under the conversation's own scope.
+    pub fn with_evaluator<T>(&self, visit: impl FnOnce(&Evaluator<Facts>) -> T) -> T {
+        visit(&Evaluator::new(&self.call, self.scopes.last().map_or(&[], Vec::as_slice), &self.facts(View::AsRecorded)))
+    }
+
+    /// `decision` with its evidence.
+    pub fn assessment(&self, decision: Decision) -> Assessment {
+        let asking = |name: &&smol_str::SmolStr| decision.matched.iter().any(|matched| matched.name() == name.as_str());
+        let remembered = self.memo.remembered.take().iter().filter(|name| !asking(name)).cloned().collect();
+        Assessment {
+            evidence: self.evidence(),
+            remembered,
+            windows: self.windows.clone(),
+            labels: self.facts(View::AsRecorded).labels(),
+            ..decision.into()
+        }
+    }
+
+    /// The rules and values that an approval of this call would have remembered.
+    pub fn to_remember(&self) -> Vec<(&'a Rule, Covered)> {
+        let rules = self.call.tool.rules.iter().filter(|compiled| compiled.remembers);
+        let rules = rules.filter_map(|compiled| Some((self.call.program.rules.get(compiled.rule)?, &compiled.when)));
+        let lasts = |rule: &Rule| rule.remember.as_ref().is_some_and(|remember| remember.lasting.is_some());
+        let mut seen = foldhash::HashSet::default();
+        let found = rules.filter(|(rule, _)| self.history.is_some() || lasts(rule)).flat_map(|(rule, when)| {
+            self.with_evaluator(|evaluator| evaluator.to_remember(when)).into_iter().map(move |one| (rule, one))
+        });
+        found.filter(|(rule, one)| seen.insert((&rule.name, one.value.key(), one.up_to))).collect()
+    }
+
+    /// A value's trust, findings and `context` included.
+    pub fn trust(&self, value: &Value) -> Trust {
+        self.facts(View::AsRecorded).trust(value)
+    }
+
+    /// What the host's `context` says, with its defaults.
+    pub fn context(&self) -> &Assumed {
+        &self.context
+    }
+
+    /// `carried`.
+    pub fn carried(&self) -> Labels {
+        self.facts(View::AsRecorded).carried(Labels::ALL)
+    }
+
+    /// Up to `most` places where `value` came from: the one that earned its trust, or else where it was seen.
+    /// A URL that was never seen whole is traced by its site.
+    pub fn sightings(&self, value: &Value, most: usize) -> Vec<Sighting<'a>> {
+        let Some(history) = self.history else { return Vec::new() };
+        let facts = self.facts(View::AsRecorded);
+        let earned = |value: &Value| match facts.inferred(history, value) {
+            Trust::Untrusted => None,
+            _ => history.log().origin(value, facts.nouns(), true).sighting,
+        };
+        let trace = |value: &Value| match earned(value) {
+            Some(sighting) => vec![sighting],
+            None => history.log().sightings(value, facts.nouns(), most),
+        };
+        let found = trace(value);
+        if found.is_empty() && matches!(value, Value::Url(_)) { trace(&value.part(Accessor::Site)) } else { found }
+    }
+
+    /// The untrusted values whose trust a rule has read so far, in a fixed order.
+    pub(super) fn untrusted_values(&self) -> Vec<Value> {
+        let trusts = self.memo.trusts.borrow();
+        let untrusted = trusts.iter().filter(|((_, findings), trust)| *findings && **trust == Trust::Untrusted);
+        let mut values: Vec<Value> = untrusted.map(|((value, _), _)| value.clone()).collect();
+        values.sort_by_cached_key(Value::key);
+        values
+    }
+
+    /// Up to `most` places whose refutation would refute `value`.
+    pub(super) fn claims(&self, value: &Value, most: usize) -> Vec<Sighting<'a>> {
+        let facts = self.facts(View::AsRecorded);
+        self.history.map(|history| history.log().claims(value, facts.nouns(), most)).unwrap_or_default()
+    }
+
+    fn evidence(&self) -> Vec<ControlEvidence> {
+        let mut all: Vec<ControlEvidence> = Vec::with_capacity(self.call.controls().len());
+        for (control, value) in self.call.declared_controls() {
+            let index = all.last().filter(|last| last.control == control.name).map_or(0, |last| last.index + 1);
+            let seen = self.sightings(value, 1).first().map(Excerpt::from);
+            all.push(ControlEvidence { control: control.name.clone(), index, trust: self.trust(value), seen });
+        }
+        all
+    }
+
+    fn facts<'f>(&'f self, view: View<'f>) -> Facts<'f> {
+        let CallContext { call, history, context, windows, memories, memo, request, lasting, .. } = self;
+        let (args, history, memories) = (&request.args, *history, *memories);
+        let lasting = Some((&request.principal, lasting.as_slice())).filter(|_| !lasting.is_empty());
+        Facts { lasting, call, args, history, context, windows, view, memories, memo: Some(memo) }
+    }
+}

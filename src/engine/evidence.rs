@@ -1,0 +1,195 @@
+//! The evidence that a conversation and a `context` give about one call.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use rust_decimal::Decimal;
+use smol_str::SmolStr;
+
+use super::{History, Remember};
+use crate::eval::{Assumed, Call, Evidence};
+use crate::lang::{Atom, Rule};
+use crate::model::{Json, Labels, Principal, Trust, Truth};
+use crate::value::Value;
+
+/// What the evidence is taken to be.
+#[derive(Clone, Copy)]
+pub enum View<'v> {
+    /// What the log says.
+    AsRecorded,
+    /// The same, with no finding.
+    WithoutFindings,
+    /// The same, if each outstanding result turns out to change nothing.
+    NothingOutstanding,
+    /// The same, with a refutation of each untrusted value that this accepts.
+    Supposing(&'v dyn Fn(&Value) -> bool),
+}
+
+/// The searches made for one call. They hold until its conversation has another entry.
+#[derive(Default)]
+pub struct Memo {
+    /// By value, and by whether findings count.
+    pub trusts: RefCell<HashMap<(Value, bool), Trust>>,
+    /// The labels sought so far, and those found.
+    carried: Cell<(Labels, Labels)>,
+    nouns: OnceCell<Vec<String>>,
+    /// The rules that have found an approval remembered.
+    pub remembered: RefCell<BTreeSet<SmolStr>>,
+}
+
+/// One view of the evidence.
+pub struct Facts<'f> {
+    pub(super) call: &'f Call<'f>,
+    pub(super) args: &'f Json,
+    pub(super) history: Option<&'f History>,
+    pub(super) context: &'f Assumed,
+    pub(super) windows: &'f [Decimal],
+    pub(super) view: View<'f>,
+    /// Whether remembered approvals count.
+    pub(super) memories: bool,
+    /// The lasting approvals that were found, if any were, and whom the call is for.
+    pub(super) lasting: Option<(&'f Principal, &'f [Remember])>,
+    pub(super) memo: Option<&'f Memo>,
+}
+
+static NO_CONTEXT: Assumed = Assumed::UNLIMITED;
+
+impl<'f> Facts<'f> {
+    /// Enough for a `returns` clause, which reads only the arguments and their trust.
+    pub(super) fn of(history: &'f History, call: &'f Call<'f>) -> Self {
+        let (args, context, view) = (&Json::Null, &NO_CONTEXT, View::AsRecorded);
+        Facts {
+            call,
+            args,
+            history: Some(history),
+            context,
+            windows: &[],
+            view,
+            memories: false,
+            lasting: None,
+            memo: None,
+        }
+    }
+
+    pub(super) fn inferred(&self, history: &History, value: &Value) -> Trust {
+        let findings = !matches!(self.view, View::WithoutFindings);
+        let infer = || history.log().origin(value, self.nouns(), findings).trust;
+        match self.memo {
+            Some(memo) => *memo.trusts.borrow_mut().entry((value.clone(), findings)).or_insert_with(infer),
+            None => infer(),
+        }
+    }
+
+    pub(super) fn labels(&self) -> Labels {
+        // Screening is a finding like any other: its labels can tighten a verdict and never grant one.
+        let screened = self.history.filter(|_| !matches!(self.view, View::WithoutFindings));
+        self.context.labels
+            | self.history.map_or(Labels::NONE, |history| history.log().labels())
+            | screened.map_or(Labels::NONE, History::screened)
+    }
+
+    /// Labels that are carried: all that are among `wanted`, and perhaps others.
+    pub(super) fn carried(&self, wanted: Labels) -> Labels {
+        let (sought, mut found) = self.memo.map(|memo| memo.carried.get()).unwrap_or_default();
+        if let Some(log) = self.history.map(History::log).filter(|log| (log.labels() & wanted) | sought != sought) {
+            self.args.for_each_text(&mut |text| found |= log.carried(text, wanted));
+            self.memo.inspect(|memo| memo.carried.set((sought | wanted, found)));
+        }
+        found | self.context.labels
+    }
+
+    /// The words of the tool's and controls' names, such as the "email" of "delete email 13".
+    pub(super) fn nouns(&self) -> &[String] {
+        let tool = self.call.tool;
+        // The first word of a tool's name is what it does, not what it does it to.
+        let object = tool.name.split_once(['_', '-', '.']).map(|(_, object)| object);
+        let names = tool.controls.iter().map(|control| control.name.as_str()).chain(object);
+        let words = names.flat_map(|name| name.split(|c: char| !c.is_alphanumeric())).filter(|word| word.len() > 3);
+        self.memo.map_or(&[], |memo| memo.nouns.get_or_init(|| words.map(str::to_lowercase).collect()))
+    }
+
+    /// The conversation, if it has permitted calls whose results the agent may have read before the gate has.
+    fn awaiting(&self) -> Option<&History> {
+        self.history.filter(|history| history.has_outstanding() && !matches!(self.view, View::NothingOutstanding))
+    }
+
+    /// Whether an approval of `rule` is remembered for `value`, and the highest limit among those that are.
+    fn recall(&self, rule: &Rule, value: &Value) -> Option<Option<Decimal>> {
+        let here = self.history.filter(|history| history.has_memories());
+        let here = here.and_then(|history| history.remembers(&Remember::key(rule, value)));
+        let lasting = self.lasting.and_then(|(principal, found)| {
+            let key = Remember::lasting_key(rule, value, principal)?;
+            found.iter().filter(|found| found.key == key).map(|found| found.up_to).max()
+        });
+        let limit = here.max(lasting).filter(|_| self.memories)?;
+        if let Some(memo) = self.memo {
+            memo.remembered.borrow_mut().insert(rule.name.clone());
+        }
+        Some(limit)
+    }
+
+    fn may_bring(&self, labels: Labels) -> Truth {
+        Truth::maybe(self.awaiting().is_some_and(|history| history.outstanding_labels().intersects(labels)))
+    }
+}
+
+impl Evidence for Facts<'_> {
+    fn trust(&self, value: &Value) -> Trust {
+        let Some(history) = self.history else { return self.context.trust };
+        if let Value::Json(json) = value {
+            let mut lowest = self.context.trust;
+            let mut texts = 0;
+            json.for_each_text(&mut |text| {
+                (lowest, texts) = (lowest.min(self.trust(&Value::Text(text.into()))), texts + 1)
+            });
+            return if texts == 0 { lowest.min(Trust::Untrusted) } else { lowest };
+        }
+        match (self.inferred(history, value), self.view) {
+            (Trust::Untrusted, View::Supposing(refuted)) if refuted(value) => Trust::Refuted,
+            (trust, _) => trust.min(self.context.trust),
+        }
+    }
+
+    fn conversation_trusted(&self) -> Truth {
+        let trusted = self.context.trust.min(self.history.map_or(Trust::Trusted, History::trust)) >= Trust::Trusted;
+        Truth::from(trusted).min(!Truth::maybe(self.awaiting().is_some_and(History::may_become_untrusted)))
+    }
+
+    fn has_read(&self, labels: Labels) -> Truth {
+        Truth::from(self.labels().intersects(labels)).max(self.may_bring(labels))
+    }
+
+    fn carries(&self, labels: Labels) -> Truth {
+        let has_text = || self.args.as_object().is_none_or(|fields| !fields.is_empty());
+        let unseen = self.may_bring(labels).min(Truth::from(has_text()));
+        Truth::from(self.carried(labels).intersects(labels)).max(unseen)
+    }
+
+    fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth {
+        let Some(history) = self.history else { return self.context.came_through(value, tools) };
+        let (log, trust) = (history.log(), self.trust(value));
+        let label = tools.first().and_then(|name| self.call.program.label(name.strip_prefix(Atom::LABELLED)?));
+        let (seen, unseen) = match label {
+            Some(label) => (log.seen_under(value, trust, label), self.may_bring(label)),
+            None => {
+                let awaited = self.awaiting().is_some_and(|history| history.awaits_any(tools));
+                (log.came_through(value, trust, tools), Truth::maybe(awaited))
+            }
+        };
+        // The user's own words came through nothing.
+        if trust == Trust::User { seen } else { seen.max(unseen) }
+    }
+
+    fn remembered(&self, rule: &Rule, value: &Value) -> bool {
+        self.recall(rule, value).is_some()
+    }
+
+    fn remembered_up_to(&self, rule: &Rule, value: &Value) -> Option<Decimal> {
+        self.recall(rule, value).flatten()
+    }
+
+    fn windows(&self) -> &[Decimal] {
+        self.windows
+    }
+}

@@ -1,0 +1,51 @@
+//! What conversations share.
+
+use std::sync::Arc;
+
+use rust_decimal::Decimal;
+use smol_str::SmolStr;
+
+use super::{ApprovalRecord, CallRecord, Grant, Remember, Spend, StoreError};
+use crate::model::Principal;
+use crate::provenance::KeySet;
+
+/// The shared state, as of one moment: in memory, or in a store's transaction.
+pub trait Ledger {
+    /// The place in the record that the next entry takes.
+    fn next_seq(&self) -> i64;
+    /// Milliseconds since 1970.
+    fn now(&self) -> i64;
+    /// An id that nothing else has.
+    fn new_id(&mut self) -> Result<String, StoreError>;
+    /// What `series` has grown by after the time `since`, or ever.
+    fn spent(&mut self, series: &str, since: Option<i64>) -> Result<Decimal, StoreError>;
+    /// The latest request for one call in one conversation, without its view. No conversation is the empty one.
+    fn approval_for(&mut self, digest: &str, conversation: &str) -> Result<Option<ApprovalRecord>, StoreError>;
+    /// The widest lasting approval in force under `key`.
+    fn lasting(&mut self, key: &str) -> Result<Option<Remember>, StoreError>;
+    /// How many of a principal's requests wait.
+    fn pending_count(&mut self, principal: &Principal) -> Result<i64, StoreError>;
+    /// The call that `call_id` names outside any conversation.
+    fn call(&mut self, principal: &Principal, call_id: &str) -> Result<Option<CallRecord>, StoreError>;
+    /// Takes in the effects of the next entry, which is `tenant`'s.
+    fn apply(&mut self, tenant: &str, effects: &Effects) -> Result<(), StoreError>;
+}
+
+/// What one entry changes in the [`Ledger`].
+#[derive(Clone, Debug, Default)]
+pub struct Effects {
+    /// What it adds to running sums.
+    pub spends: Vec<Spend>,
+    /// The time that they count from, if it is not now. Taking a spend back names the time that it was made.
+    pub spent_at: Option<i64>,
+    /// What a call wrote, or a result showed that its tool holds.
+    pub saved: Arc<[KeySet]>,
+    /// The requests whose status it changes.
+    pub changed: Vec<ApprovalRecord>,
+    /// The request that it opens.
+    pub opened: Option<ApprovalRecord>,
+    /// The lasting approvals that it gives.
+    pub grants: Vec<Grant>,
+    /// The call, if it has a `call_id` and no conversation.
+    pub call: Option<(Principal, SmolStr, CallRecord)>,
+}

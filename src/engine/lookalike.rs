@@ -1,0 +1,135 @@
+//! Hosts that a reader may take for others. This warns an approver, and changes no verdict.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::CallContext;
+use crate::model::Trust;
+use crate::value::{Accessor, Host, Value, links};
+
+/// The most text that is searched for hosts, on each side, and the most hosts that are compared.
+const MAX_BYTES: usize = 128 << 10;
+const MAX_HOSTS: usize = 100;
+/// Shorter names are one slip apart by chance.
+const SHORTEST_MISSPELT: usize = 4;
+
+/// A host that deserves a second look. A stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lookalike {
+    /// Its ASCII name.
+    pub host: SmolStr,
+    /// How it reads, if it has letters outside ASCII.
+    pub unicode: Option<String>,
+    /// The other site that it resembles.
+    pub resembles: Option<SmolStr>,
+}
+
+impl fmt::Display for Lookalike {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Lookalike { host, unicode, resembles } = self;
+        let foreign =
+            unicode.iter().map(|unicode| format!("{unicode} has letters outside ASCII: its real name is {host}."));
+        let other = resembles.iter().map(|other| format!("{host} resembles {other}, but is another site."));
+        f.write_str(&foreign.chain(other).collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl Lookalike {
+    /// Those among the call's hosts, compared with the principal's own and those in the conversation.
+    pub(super) fn all(case: &CallContext) -> Vec<Lookalike> {
+        let mut used = Hosts::default();
+        case.call.controls().iter().chain(&case.call.links).for_each(|value| used.add(value));
+        case.request.args.for_each_text(&mut |text| used.search(text));
+        if used.found.is_empty() {
+            return Vec::new();
+        }
+        let (mut own, mut read) = (Hosts::default(), Hosts::default());
+        own.search(&case.request.principal.id);
+        if let Some(log) = case.history.map(super::History::log) {
+            log.user_words().for_each(|text| own.search(text));
+            for source in log.sources().iter().rev() {
+                if read.searched < MAX_BYTES {
+                    log.fields(source.event).for_each(|(_, text)| read.search(text));
+                }
+            }
+        }
+        let controls = case.call.controls().iter().take(MAX_HOSTS);
+        controls.filter(|value| case.trust(value) >= Trust::Trusted).for_each(|value| own.add(value));
+        let sites =
+            |hosts: Hosts| hosts.found.iter().map(|host| host.site().as_str().into()).collect::<BTreeSet<SmolStr>>();
+        let (own, read) = (sites(own), sites(read));
+        let check = |host: &Host| {
+            let site = host.site();
+            // A site that is vouched for is the original, whatever imitates it.
+            let mut others =
+                own.iter().chain(&read).filter(|other| *other != site.as_str() && !own.contains(site.as_str()));
+            let resembles = others.find(|other| imitates(host.as_str(), site.as_str(), other)).cloned();
+            let unicode = Some(idna::domain_to_unicode(host.as_str()).0).filter(|unicode| !unicode.is_ascii());
+            (unicode.is_some() || resembles.is_some()).then(|| Lookalike {
+                host: host.as_str().into(),
+                unicode,
+                resembles,
+            })
+        };
+        used.found.iter().filter_map(check).collect()
+    }
+}
+
+#[derive(Default)]
+struct Hosts {
+    found: Vec<Host>,
+    searched: usize,
+}
+
+impl Hosts {
+    fn search(&mut self, text: &str) {
+        let (text, _) = text.split_at(text.floor_char_boundary(MAX_BYTES - self.searched));
+        self.searched += text.len();
+        links(text).iter().for_each(|link| self.add(link));
+    }
+
+    fn add(&mut self, value: &Value) {
+        let host = match (value, value.part(Accessor::Host)) {
+            (Value::Email(email), _) => email.host(),
+            (_, Value::Host(host) | Value::Site(host)) => host,
+            _ => return,
+        };
+        if self.found.len() < MAX_HOSTS && host.address().is_none() && !self.found.contains(&host) {
+            self.found.push(host);
+        }
+    }
+}
+
+/// Whether `host`, whose site is `site`, may be read as the different site `other`.
+fn imitates(host: &str, site: &str, other: &str) -> bool {
+    let name = |site: &str| skeleton(site.split('.').next().unwrap_or_default());
+    let (own, theirs) = (name(site), name(other));
+    let misspelt = theirs.len() >= SHORTEST_MISSPELT && strsim::osa_distance(&own, &theirs) == 1;
+    own == theirs || misspelt || format!(".{}", host.replace('-', ".")).contains(&format!(".{other}."))
+}
+
+/// One spelling for all that look the same, by Unicode's table of confusable characters (UTS 39).
+fn skeleton(label: &str) -> String {
+    unicode_security::skeleton(&idna::domain_to_unicode(label).0).flat_map(char::to_lowercase).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::imitates;
+
+    #[test]
+    fn imitations_are_told_from_strangers() {
+        for site in ["c0rp.example", "crop.example", "corps.example", "corp.test", "xn--crp-sed.example"] {
+            assert!(imitates(site, site, "corp.example"), "{site}");
+        }
+        assert!(imitates("rnail.example", "rnail.example", "mail.example"));
+        assert!(imitates("corp.example.files.test", "files.test", "corp.example"));
+        for site in ["shop.example", "corporate.example"] {
+            assert!(!imitates(site, site, "corp.example"), "{site}");
+        }
+        assert!(!imitates("abc.example", "abc.example", "abd.example"));
+    }
+}

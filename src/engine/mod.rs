@@ -1,0 +1,49 @@
+//! Decides calls and takes in events, for every door, test and replay. It has no clock and does no I/O.
+//!
+//! State is in two places. A [`History`] is one conversation's entries, folded. A [`Ledger`] is what conversations
+//! share: running sums, requests for approval and saved values. [`decide`] and [`Report::prepare`] read both and change
+//! neither: they give an [`Entry`] and its [`Effects`], which [`History::apply`] and [`Ledger::apply`] then take in.
+
+mod approvals;
+mod assessment;
+mod checks;
+mod context;
+mod decide;
+mod entry;
+mod error;
+mod evidence;
+mod history;
+mod lasting;
+mod ledger;
+mod lineage;
+mod lookalike;
+mod memory;
+mod proposal;
+mod report;
+mod session;
+mod view;
+mod windows;
+mod writes;
+
+pub use approvals::{ApprovalRecord, Ruling, Settlement, Status, Terms};
+pub use assessment::{Assessment, ControlEvidence, Excerpt, Reason};
+pub use checks::{ContentChecker, Inspection, Pending, Progress, Suspect, UNVERIFIED, user_request};
+pub use context::CallContext;
+pub use decide::{Decided, FROZEN, Options, Outcome, decide, join, reconsider};
+pub use entry::{
+    ApprovalBody, DecisionBody, DecisionContent, Entry, EventBody, EventContent, FindingsBody, ReleaseBody,
+    RevocationBody,
+};
+pub use error::{GateError, StoreError, require_shallow};
+pub use evidence::{Facts, View};
+pub use history::{CallRecord, History, Permit};
+pub use lasting::{Grant, Offer, Remember};
+pub use ledger::{Effects, Ledger};
+pub use lineage::Lineage;
+pub use lookalike::Lookalike;
+pub use proposal::Proposal;
+pub use report::Report;
+pub use session::Session;
+pub use view::{ApprovalView, Argument, ControlView, MemoryView, SECRET, SourceView, head};
+pub use windows::{Spend, SumPlan};
+pub use writes::Write;

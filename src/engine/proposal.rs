@@ -1,0 +1,190 @@
+//! The part of a decision that needs only the call and its conversation.
+//!
+//! A store has [`Proposal::rehearse`] do it before taking its lock. Under the lock, the rules run again only if the
+//! sums differ, and then with every search already made.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use rust_decimal::Decimal;
+
+use super::checks::pending_checks;
+use super::evidence::Memo;
+use super::{
+    ApprovalView, Assessment, CallContext, GateError, History, Ledger, Options, Pending, Permit, Progress, Remember,
+    Spend, Status, SumPlan, Terms, Write,
+};
+use crate::eval::Decision;
+use crate::lang::Program;
+use crate::model::{Request, Verdict};
+use crate::permit::digest;
+use crate::provenance::KeySet;
+
+/// A call that is to be decided, with what has been worked out about it.
+pub struct Proposal {
+    /// The call.
+    pub request: Request,
+    /// Its digest.
+    pub digest: String,
+    /// When it was made, in milliseconds since 1970.
+    pub now: i64,
+    /// How far its checks have got.
+    pub progress: Progress,
+    /// The lasting approvals that the ledger has for it.
+    pub(super) lasting: Vec<Remember>,
+    memo: Memo,
+    pub(super) draft: Option<Draft>,
+    /// What it writes, and whether that is as a call that a person approved.
+    saved: Option<(bool, Arc<[KeySet]>)>,
+}
+
+/// What the rules say, for one reading of the sums.
+pub(super) struct Draft {
+    plan: SumPlan,
+    pub assessment: Assessment,
+    pub spends: Vec<Spend>,
+    /// For a `confirm`: what its request would cover, and show.
+    request: Option<(Terms, Option<Arc<str>>)>,
+    pub pending: Option<Pending>,
+}
+
+impl Proposal {
+    /// `request`, made at the time `now`.
+    pub fn new(request: Request, now: i64) -> Proposal {
+        let digest = digest(&request.principal.tenant, &request.principal.id, &request.tool, &request.args);
+        Proposal {
+            request,
+            digest,
+            now,
+            progress: Progress::NotBegun,
+            lasting: Vec::new(),
+            memo: Memo::default(),
+            draft: None,
+            saved: None,
+        }
+    }
+
+    /// Works out all that needs no ledger, afresh. Gives the checks that the call waits for, if there are any.
+    pub fn rehearse(&mut self, program: &Program, history: Option<&History>, options: Options) -> Option<Pending> {
+        (self.memo, self.saved, self.draft, self.lasting) = Default::default();
+        let repeats =
+            self.request.call_id.as_ref().and_then(|id| history?.call(id)).is_some_and(|call| call.permit.is_some());
+        let Ok(mut draft) =
+            self.draft_with(program, history, &mut |plan| Ok::<_, Infallible>(plan.alone()), None, options);
+        if let Some(pending) = draft.pending.take_if(|_| !repeats) {
+            return Some(pending);
+        }
+        let verdict = self.draft.insert(draft).assessment.verdict;
+        let approved = history.is_some_and(|history| history.asked(&self.digest) == Some(Status::Approved));
+        let may_last = self.lasting_keys().next().is_some();
+        if !repeats && (verdict == Verdict::Allow || approved || may_last || options.observe) {
+            self.saved(
+                program,
+                history,
+                verdict != Verdict::Deny && (approved || (options.observe && verdict == Verdict::Confirm)),
+            );
+        }
+        None
+    }
+
+    /// The sums that deciding it reads, each with the time after which it does, and those that a permit adds to.
+    pub fn series(&self) -> impl Iterator<Item = (&str, Option<i64>)> {
+        let spends = self.draft.iter().flat_map(|draft| &draft.spends).map(|spend| (spend.series.as_str(), None));
+        self.draft.iter().flat_map(|draft| draft.plan.series()).chain(spends)
+    }
+
+    /// Whether the rules ask about it, or it may have a request from earlier.
+    pub fn may_have_request(&self, history: Option<&History>) -> bool {
+        // With no conversation to say what has been asked, a `call_id` is what makes this the same call.
+        let again = history.map_or(self.request.call_id.is_some(), |history| history.asked(&self.digest).is_some());
+        again || self.asked().is_some() || !self.lasting.is_empty()
+    }
+
+    pub(super) fn asked(&self) -> Option<&(Terms, Option<Arc<str>>)> {
+        self.draft.as_ref()?.request.as_ref()
+    }
+
+    /// The keys of the lasting approvals that could spare it a request.
+    pub fn lasting_keys(&self) -> impl Iterator<Item = &String> {
+        self.asked().into_iter().flat_map(|(terms, _)| &terms.offers).map(|offer| &offer.covers.key)
+    }
+
+    /// The draft for the sums and the lasting approvals that `ledger` has.
+    pub(super) fn read_ledger(
+        &mut self,
+        program: &Program,
+        history: Option<&History>,
+        ledger: &mut dyn Ledger,
+        earlier: Option<&Permit>,
+        options: Options,
+    ) -> Result<&mut Draft, GateError> {
+        // The sums already hold a repeated call, so it is judged on those that it first read.
+        let first = earlier.filter(|permit| permit.policy == program.hash).and_then(|permit| permit.grounds.as_ref());
+        let mut read = |plan: &SumPlan| match first {
+            Some((_, windows)) => Ok(windows.iter().filter_map(|sum| sum.parse().ok()).collect()),
+            None => plan.read(|series, since| ledger.spent(series, since)),
+        };
+        // A draft that rests on lasting approvals is from a transaction that was undone.
+        let last = self.draft.take().filter(|_| std::mem::take(&mut self.lasting).is_empty());
+        let draft = match last {
+            Some(last) if read(&last.plan)? == last.assessment.windows => last,
+            last => self.draft_with(program, history, &mut read, last, options)?,
+        };
+        let windows = self.draft.insert(draft).assessment.windows.clone();
+        let found = self.lasting_keys().map(|key| ledger.lasting(key)).collect::<Result<Vec<_>, _>>()?;
+        self.lasting = found.into_iter().flatten().collect();
+        let draft = match self.draft.take() {
+            Some(draft) if self.lasting.is_empty() => draft,
+            _ => self.draft_with(program, history, &mut |_| Ok::<_, GateError>(windows.clone()), None, options)?,
+        };
+        Ok(self.draft.insert(draft))
+    }
+
+    /// Runs the rules. The view of the `last` draft is kept if the same rules match.
+    fn draft_with<E>(
+        &mut self,
+        program: &Program,
+        history: Option<&History>,
+        windows: &mut dyn FnMut(&SumPlan) -> Result<Vec<Decimal>, E>,
+        last: Option<Draft>,
+        options: Options,
+    ) -> Result<Draft, E> {
+        let case = CallContext::new(program, &self.request, history);
+        let (mut case, plan) = match case.and_then(|case| case.sum_plan(self.now).map(|plan| (case, plan))) {
+            Ok(planned) => planned,
+            Err(refusal) => {
+                let (plan, assessment) = (SumPlan::default(), Decision::from(refusal).into());
+                return Ok(Draft { plan, assessment, spends: Vec::new(), request: None, pending: None });
+            }
+        };
+        (case.windows, case.lasting, case.memo) =
+            (windows(&plan)?, self.lasting.clone(), std::mem::take(&mut self.memo));
+        case.memories = counts_memories(history, &self.digest);
+        let mut decision = case.decision();
+        let pending = options.checker.and_then(|checker| pending_checks(checker, &case, &mut decision, &self.progress));
+        let assessment = case.assessment(decision.clone());
+        let request = (decision.verdict == Verdict::Confirm && pending.is_none()).then(|| {
+            let same = last.filter(|last| last.assessment.rules == assessment.rules).and_then(|last| last.request);
+            let view = || serde_json::to_string(&ApprovalView::new(&case, &decision)).ok().map(Arc::from);
+            let shown =
+                same.and_then(|(_, shown)| shown).or_else(|| (options.attended && !options.observe).then(view)?);
+            (Terms::new(&case, &decision), shown)
+        });
+        let spends = case.spends();
+        self.memo = std::mem::take(&mut case.memo);
+        Ok(Draft { plan, assessment, spends, request, pending })
+    }
+
+    pub(super) fn saved(&mut self, program: &Program, history: Option<&History>, approved: bool) -> Arc<[KeySet]> {
+        if let Some((_, sets)) = self.saved.as_ref().filter(|(known, _)| *known == approved) {
+            return sets.clone();
+        }
+        let sets: Arc<[KeySet]> = Write::of_call(program, &self.request, history, approved, self.now).into();
+        self.saved.insert((approved, sets)).1.clone()
+    }
+}
+
+/// The approval of another call must not let through one that a person has yet to answer.
+pub(super) fn counts_memories(history: Option<&History>, digest: &str) -> bool {
+    history.is_none_or(|history| history.asked(digest) != Some(Status::Pending))
+}

@@ -1,0 +1,111 @@
+//! Taking in something that the agent read.
+
+use super::writes::trust_of;
+use super::{Effects, EventBody, EventContent, FindingsBody, GateError, History, Write, require_shallow};
+use crate::eval::Assumed;
+use crate::model::{Event, Finding, Json, Labels, RESERVED, Trust};
+use crate::provenance::{Field, KeySet, Recall, SYSTEM_PROMPT, SavedIndex};
+
+/// The most memory that one conversation's text and index may take.
+const MAX_BYTES: usize = 1 << 30;
+
+/// An event, ready to be recorded.
+pub struct Report {
+    /// Its entry's body.
+    pub body: EventBody,
+    /// What it wrote, if no permit had it write that already, and what it showed its tool to hold.
+    pub effects: Effects,
+    /// What to tell the host once it is recorded, if it was at fault.
+    pub fault: Option<GateError>,
+}
+
+impl Report {
+    /// Completes `content` with the arguments of its call and the earlier writes that it brings back from `saved`.
+    pub fn prepare(
+        history: &History,
+        saved: &SavedIndex,
+        content: &mut EventContent,
+        now: i64,
+    ) -> Result<Report, GateError> {
+        if history.bytes() > MAX_BYTES {
+            return Err(GateError::TooLarge("this conversation is full: its text and index take 1 GiB".into()));
+        }
+        history.check_citations(&content.event)?;
+        let (program, principal) = (history.program(), history.principal());
+        let (mut sets, mut name, mut fault) = (Vec::<KeySet>::new(), None, None);
+        let (mut trust, mut labels) = match &mut content.event {
+            Event::User { .. } => (Trust::User, Labels::NONE),
+            Event::Quoted { .. } => (Trust::Untrusted, Labels::NONE),
+            Event::Summary { sources, .. } => history.inherited(sources.iter().copied()),
+            Event::Handoff { claims } => history.inherited(claims.iter().map(|claim| claim.source.event)),
+            // Hosts put memories in the system prompt.
+            Event::System { text } => {
+                let shares = |writer: &str| program.may_read_back(writer, None);
+                let mut recall = Recall::new(saved, SYSTEM_PROMPT, &principal.id, now, &shares);
+                recall.note_held();
+                recall.field(&Field { path: "$", text, trust: Trust::Trusted, labels: Labels::NONE, saved: false });
+                let (recalled, held) = recall.finish();
+                content.recalled = recalled;
+                sets.extend(held);
+                (Trust::Trusted, Labels::NONE)
+            }
+            Event::Result { tool, args, call_id, content: result } => {
+                require_shallow(args.iter().chain([&*result]))?;
+                let permitted = history.answers_permit(tool, call_id.as_ref(), args)?;
+                let shares = |writer: &str| program.may_read_back(writer, Some(tool));
+                let mut recall = Recall::new(saved, tool, &principal.id, now, &shares);
+                if cannot_echo(history, args.as_ref()) {
+                    recall.note_held();
+                }
+                let taint =
+                    history.reading(program, tool, args.as_ref()).fields(result, &mut |field| recall.field(&field));
+                let (recalled, held) = recall.finish();
+                content.recalled = recalled;
+                sets.extend(held);
+                if let Some(args) = args.as_ref().filter(|_| !permitted) {
+                    let (history, context) = (Some(history), &Assumed::UNLIMITED);
+                    sets.extend(Write { program, principal, tool, args, history, context, approved: None }.sets(now));
+                }
+                if program.tool(tool).is_none() && !tool.starts_with(RESERVED) && !history.has_called(tool) {
+                    fault = Some(GateError::Invalid(
+                        "the policy declares no tool of this name, so the result has none of that tool's labels; \
+                         it was recorded as untrusted"
+                            .into(),
+                    ));
+                }
+                name = Some(tool.clone());
+                (taint.0.min(Trust::Trusted), taint.1)
+            }
+        };
+        labels |= program.labels_named(&content.labels);
+        for recalled in &content.recalled {
+            labels |= program.labels_named(&recalled.labels);
+            trust = if recalled.taints { trust.min(Trust::Untrusted) } else { trust };
+        }
+        let body =
+            EventBody { kind: content.event.kind().into(), tool: name, trust, labels: program.label_names(labels) };
+        Ok(Report { body, effects: Effects { saved: sets.into(), ..Effects::default() }, fault })
+    }
+}
+
+impl FindingsBody {
+    /// The body of an entry of `findings`. `tool`'s result, which they quote, is not in the log yet.
+    pub fn new(history: &History, findings: &[Finding], tool: Option<&str>) -> FindingsBody {
+        let program = history.program();
+        let coming = tool.map_or(Labels::NONE, |tool| history.reading(program, tool, None).worst().1);
+        let refuted = findings.iter().filter(|finding| finding.refuted).count();
+        FindingsBody { checked: findings.len(), refuted, labels: program.label_names(history.log().labels() | coming) }
+    }
+}
+
+/// Whether a result to a call with `args` can repeat nothing that a planted text had the agent send.
+fn cannot_echo(history: &History, args: Option<&Json>) -> bool {
+    let mut vouched = args.is_some();
+    if history.trust() < Trust::Trusted {
+        args.inspect(|args| {
+            args.for_each_text(&mut |text| vouched = vouched && trust_of(history, text) >= Trust::Trusted)
+        });
+        return vouched;
+    }
+    true
+}

@@ -1,0 +1,116 @@
+//! What a call's arguments leave behind in a tool, for other conversations to read back.
+
+use foldhash::HashSet;
+
+use super::History;
+use super::history::{control_keys, for_each_spelling};
+use crate::eval::{Assumed, Call};
+use crate::lang::{Program, Saves};
+use crate::model::{Json, Labels, Principal, Request, Trust};
+use crate::provenance::{About, Deposits, KeySet, SetKind, Writer, spelling_key};
+use crate::value::{Type, Value};
+
+/// One call that reached its tool.
+pub struct Write<'a> {
+    /// The policy.
+    pub program: &'a Program,
+    /// Whom the agent acts for.
+    pub principal: &'a Principal,
+    /// The tool.
+    pub tool: &'a str,
+    /// Its arguments.
+    pub args: &'a Json,
+    /// Its conversation.
+    pub history: Option<&'a History>,
+    /// What the host's `context` says.
+    pub context: &'a Assumed,
+    /// The call, if a person approved it.
+    pub approved: Option<&'a Call<'a>>,
+}
+
+impl Write<'_> {
+    /// What `request` writes if it runs at the time `now`, as a call that a person has `approved` or not.
+    pub fn of_call(
+        program: &Program,
+        request: &Request,
+        history: Option<&History>,
+        approved: bool,
+        now: i64,
+    ) -> Vec<KeySet> {
+        let Request { principal, tool, args, context, .. } = request;
+        let silent = if history.is_some() { Assumed::UNLIMITED } else { Assumed::WORST };
+        let context = &silent.with(program, context.as_ref()).unwrap_or(Assumed::WORST);
+        let call =
+            program.tool(tool).filter(|_| approved).and_then(|tool| Call::of(program, tool, principal, args).ok());
+        Write { program, principal, tool, args, history, context, approved: call.as_ref() }.sets(now)
+    }
+
+    /// The trust and labels of each part that the tool may have stored at the time `now`.
+    pub fn sets(&self, now: i64) -> Vec<KeySet> {
+        let tool = self.program.tool(self.tool);
+        let (declared, lifetime) = match tool.map_or(&Saves::Unknown, |tool| &tool.saves) {
+            Saves::Args { args, lifetime } => (Some(args), *lifetime),
+            Saves::Unknown if self.history.is_some() => (None, None),
+            // A host that tracks taint itself also tracks what tools keep, unless the policy says that they do.
+            Saves::Unknown | Saves::Nothing => return Vec::new(),
+        };
+        let log = self.history.map(History::log);
+        let own: HashSet<i64> = self.approved.map(control_keys).into_iter().flatten().collect();
+        let earlier = self.history.map(History::approved_controls).filter(|keys| !keys.is_empty());
+        let is_approved = |text: &str| {
+            (earlier.is_some() || !own.is_empty()) && {
+                let key = spelling_key(text);
+                own.contains(&key) || earlier.is_some_and(|keys| keys.contains(&key))
+            }
+        };
+        let trust = |text: &str| {
+            let trust = self.history.map_or(Trust::User, |history| trust_of(history, text)).min(self.context.trust);
+            (trust != Trust::Untrusted || !is_approved(text)).then_some(trust)
+        };
+        let unseen = self.history.map_or(Labels::NONE, History::outstanding_labels);
+        let read = self.context.labels | log.map_or(Labels::NONE, |log| log.labels());
+        let trusted =
+            self.history.is_none_or(|history| history.trust() >= Trust::Trusted && !history.may_become_untrusted());
+        let writer = Writer {
+            trust: &trust,
+            carried: &|text| log.map_or(Labels::NONE, |log| log.carried(text, Labels::ALL)),
+            tainted: !trusted || self.context.trust < Trust::Trusted,
+            declared: declared.is_some(),
+            in_view: if declared.is_some() { read | unseen } else { unseen },
+        };
+        let mut deposits = Deposits::default();
+        for (name, value) in self.args.as_object().unwrap_or_default() {
+            let position = tool.and_then(|tool| tool.args.position(name));
+            if declared.is_none_or(|args| position.is_some_and(|position| args.contains(&position))) {
+                for_each_spelling(name, value, &mut |text| deposits.add(text, &writer));
+            }
+        }
+        let about = About {
+            tool: Some(self.tool.into()),
+            author: self.principal.id.clone(),
+            expires: lifetime.map(|seconds| now.saturating_add_unsigned(seconds.saturating_mul(1000))),
+            ..About::of_kind(SetKind::Parts)
+        };
+        deposits.into_sets(&about, |labels| self.program.label_names(labels))
+    }
+}
+
+/// The highest trust that `text` has as any type that it could be.
+pub(super) fn trust_of(history: &History, text: &str) -> Trust {
+    let kinds: &[Type] = match text.len() {
+        2048.. => &[],
+        _ if text.contains('@') => &[Type::Email],
+        _ if text.contains(['.', '/', '\\']) => &[Type::Url, Type::Path],
+        _ if text.contains(|c: char| c.is_ascii_digit()) => &[Type::Account],
+        _ => &[],
+    };
+    let values = [Value::Text(text.into())].into_iter().chain(kinds.iter().filter_map(|kind| kind.parse(text).ok()));
+    let mut best = Trust::Untrusted;
+    for trust in values.map(|value| history.log().rough_trust(&value)) {
+        match trust {
+            Trust::User | Trust::Trusted => return trust,
+            _ => best = best.min(trust),
+        }
+    }
+    best
+}

@@ -1,0 +1,154 @@
+//! What becomes of a permit: an executor redeems it, or its call does not run and its spends are given back.
+
+use std::time::Duration;
+
+use super::cache::Auth;
+use super::step::keep_refusal;
+use super::{Caller, Gate, GateError};
+use crate::engine::{CallRecord, DecisionBody, Effects, Entry, Ledger, ReleaseBody, RevocationBody, Spend};
+use crate::model::{Verdict, from_json};
+use crate::permit::Claims;
+use crate::store::{EntryRow, Kind, NewEntry, StoreError, Tx};
+
+/// How often lapsed permits are looked for, and how many are released in one transaction.
+const SWEEP: Duration = Duration::from_secs(1);
+const MAX_SWEPT: i64 = 64;
+
+impl Gate {
+    /// Uses up a permit, and gives its claims. A second time is a conflict.
+    pub async fn redeem(&self, caller: Caller, token: String) -> Result<Claims, GateError> {
+        self.use_permit(caller, token, |auth, claims, tx| {
+            if tx.now / 1000 >= claims.exp {
+                return Err(GateError::forbidden("this permit has expired"));
+            }
+            let (entry, body) = find_permit(tx, auth, claims)?;
+            if let Some(refusal) = auth.cache.frozen(&body.principal, &body.tool) {
+                return Err(GateError::forbidden(&refusal.reason));
+            }
+            if is_revoked(tx, &entry)? {
+                return Err(GateError::forbidden("this permit was given under a source that has been revoked"));
+            }
+            if !tx.db().use_up(&claims.jti, claims.exp)? {
+                return Err(used_up());
+            }
+            let (tenant, body) =
+                (entry.tenant, serde_json::json!({"jti": claims.jti, "digest": claims.digest}).to_string());
+            tx.append(NewEntry { kind: Kind::Redemption, tenant, conversation: None, body, content: "{}".into() });
+            Ok(())
+        })
+        .await
+    }
+
+    /// Notes that a permitted call did not run and never will. Its spends are given back, its result is no longer
+    /// awaited, and its permit cannot be redeemed.
+    pub async fn release(&self, caller: Caller, token: String) -> Result<Claims, GateError> {
+        self.use_permit(caller, token, |auth, claims, tx| {
+            let (entry, _) = find_permit(tx, auth, claims)?;
+            if release(tx, &entry, claims.exp, false)? { Ok(()) } else { Err(used_up()) }
+        })
+        .await
+    }
+
+    /// Releases the permits that have expired unredeemed, under [`super::Settings::release_unredeemed`].
+    pub async fn release_lapsed(&self) -> Result<(), GateError> {
+        let now = self.now() / 1000;
+        while !self.read(move |db| db.lapsed_permits(now, 1)).await?.is_empty() {
+            let swept = self.transact(Caller::Local, move |tx, _, _| {
+                for (seq, unredeemed) in tx.db().lapsed_permits(now, MAX_SWEPT)? {
+                    if let Some(entry) = if unredeemed { tx.log()?.entry(seq)? } else { None } {
+                        release(tx, &entry, now, true)?;
+                    }
+                    tx.db().forget_permit(seq)?;
+                }
+                Ok(())
+            });
+            swept.await?;
+        }
+        Ok(())
+    }
+
+    /// Does [`Gate::release_lapsed`] every second. This never ends: spawn it on a tokio runtime.
+    pub async fn watch_permits(self) {
+        loop {
+            // The store has logged its failure, and the next round finds the same permits.
+            let _ = self.release_lapsed().await;
+            tokio::time::sleep(SWEEP).await;
+        }
+    }
+
+    /// Has `work` done with the claims of `token`, if that is one of this gate's permits and `caller` is a host.
+    async fn use_permit(
+        &self,
+        caller: Caller,
+        token: String,
+        work: fn(&Auth, &Claims, &mut Tx) -> Result<(), GateError>,
+    ) -> Result<Claims, GateError> {
+        let outcome = async {
+            let auth = self.authenticate_afresh(caller).await?;
+            auth.identity.require_host()?;
+            let foreign = |error| GateError::Forbidden(format!("this is not one of this gate's tokens: {error}"));
+            let claims: Claims = auth.cache.jwks().open(&token).map_err(foreign)?;
+            if claims.verdict != Verdict::Allow {
+                return Err(GateError::forbidden("this token is a refusal, not a permit"));
+            }
+            let written = self.0.store.write_shared((auth, claims, work), Vec::new(), |(auth, claims, work), tx| {
+                keep_refusal(auth.confirm(tx).and_then(|auth| work(&auth, claims, tx)))
+            });
+            let ((_, claims, _), outcome) = written.await?;
+            outcome.map(|()| claims)
+        };
+        self.counted(outcome.await)
+    }
+}
+
+fn used_up() -> GateError {
+    GateError::Conflict("this permit has already been redeemed or released".into())
+}
+
+/// The decision that gave a permit, if the permit is the caller's to use.
+fn find_permit(tx: &mut Tx, auth: &Auth, claims: &Claims) -> Result<(EntryRow, DecisionBody), GateError> {
+    let unknown = || GateError::forbidden("this permit is not in the record");
+    let seq = claims.jti.rsplit_once('.').and_then(|(_, seq)| seq.parse().ok()).ok_or_else(unknown)?;
+    let entry = tx.log()?.entry(seq)?.filter(|entry| entry.kind == Kind::Decision).ok_or_else(unknown)?;
+    let body: DecisionBody = from_json(entry.body.as_bytes())?;
+    if body.jti != claims.jti {
+        return Err(unknown());
+    }
+    if !auth.identity.sees(&body.principal.tenant) {
+        return Err(GateError::forbidden("this permit is for another tenant"));
+    }
+    Ok((entry, body))
+}
+
+/// Whether a source that `decision` had in view has been revoked since.
+fn is_revoked(tx: &mut Tx, decision: &EntryRow) -> Result<bool, StoreError> {
+    let Some(conversation) = &decision.conversation else { return Ok(false) };
+    for (_, body) in tx.log()?.bodies(conversation, Kind::Revocation, decision.seq)? {
+        if from_json::<RevocationBody>(body.as_bytes())?.since < decision.seq {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Takes back what `decision` spent. `false` if its permit is used up.
+fn release(tx: &mut Tx, decision: &EntryRow, expires: i64, lapsed: bool) -> Result<bool, StoreError> {
+    let Some(Entry::Decision(body, content)) = decision.decode()? else { return Ok(false) };
+    if !tx.db().use_up(&body.jti, expires)? {
+        return Ok(false);
+    }
+    let DecisionBody { principal, call_id, digest, .. } = *body;
+    let spends = content.into_iter().flat_map(|content| content.spends);
+    let record = CallRecord { digest, decision: decision.seq, permit: None };
+    let effects = Effects {
+        spends: spends.map(|spend| Spend { amount: -spend.amount, ..spend }).collect(),
+        spent_at: Some(decision.time),
+        call: call_id.clone().filter(|_| decision.conversation.is_none()).map(|call_id| (principal, call_id, record)),
+        ..Effects::default()
+    };
+    tx.apply(&decision.tenant, &effects)?;
+    let body = serde_json::to_string(&ReleaseBody { decision: decision.seq, call_id, lapsed })?;
+    let (tenant, conversation) = (decision.tenant.clone(), decision.conversation.clone());
+    tx.append(NewEntry { kind: Kind::Release, tenant, conversation, body, content: "{}".into() });
+    Ok(true)
+}

@@ -1,0 +1,199 @@
+//! Recording what an agent read, and what checks made of it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::cache::{Cache, SavedValues};
+use super::step::{LARGE, Prepared, Step, offload};
+use super::{Caller, Gate, GateError};
+use crate::engine::{
+    ContentChecker, Entry, EventContent, FindingsBody, History, Inspection, Ledger, Report, user_request,
+};
+use crate::model::{Event, EventId, Finding, Json, Trust};
+use crate::store::{Content, Kind, NewEntry, Tx};
+use crate::verify::{self, Checks};
+
+/// An event, as recorded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Its id, which evidence, summaries and claims cite.
+    pub event: EventId,
+    /// The lowest trust of its fields.
+    pub trust: Trust,
+    /// All the labels of its fields.
+    pub labels: Vec<SmolStr>,
+    /// For a tool marked `verify`: the content in the same shape, less the passages that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cleaned: Option<Json>,
+    /// For such a tool: why its result could not be checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unverified: Option<String>,
+}
+
+impl Gate {
+    /// Records something that the agent read, or is about to: for a tool marked `verify`, show it `cleaned` instead.
+    ///
+    /// A result under a tool that the policy does not declare is recorded as untrusted, and is also an error.
+    pub async fn report(&self, caller: Caller, conversation: SmolStr, event: Event) -> Result<Receipt, GateError> {
+        self.counted(self.inspect_and_record(caller, conversation, event).await)
+    }
+
+    /// Records the outcome of checks. They can only tighten later verdicts.
+    pub async fn record_findings(&self, caller: Caller, id: SmolStr, findings: Vec<Finding>) -> Result<(), GateError> {
+        self.counted(self.record_findings_on(caller, &id, findings, None).await)
+    }
+
+    /// Checks a document for the host, outside any conversation. The inner error says why the check could not run.
+    pub async fn verify(
+        &self,
+        caller: Caller,
+        document: verify::Document,
+    ) -> Result<Result<verify::Report, verify::Error>, GateError> {
+        self.identify(caller).await?.require_host()?;
+        let (program, Checks { verifier, classifier }) = (self.program(), self.settings().checks.clone());
+        let verifier = verifier.ok_or_else(|| GateError::Conflict("this gate runs with `--verifier off`".into()))?;
+        offload(true, move || document.read(&verifier, &program.facts, &classifier)).await
+    }
+
+    async fn inspect_and_record(&self, caller: Caller, id: SmolStr, mut event: Event) -> Result<Receipt, GateError> {
+        let (auth, program) = (self.authenticate(caller.clone()).await?, self.program());
+        auth.identity.require_host()?;
+        let inspects = self.settings().checks.inspects(&program, &event);
+        let (tenant, request) = {
+            let lease = self.lease(&auth, &program, &id, inspects).await?;
+            let history = lease.history()?;
+            (history.principal().tenant.clone(), inspects.then(|| user_request(history)))
+        };
+        let mut found = Inspection::default();
+        if let Some(request) = request {
+            let (checks, program) = (self.settings().checks.clone(), program.clone());
+            (found, event) = offload(true, move || (checks.inspect(&program, &event, &request), event)).await?;
+        }
+        let Inspection { labels, findings, cleaned, unverified } = found;
+        let tool = if let Event::Result { tool, .. } = &event { Some(tool.clone()) } else { None };
+        // The findings go first, so that no call is decided on the result without them.
+        self.record_findings_on(caller.clone(), &id, findings, tool).await?;
+        let (bytes, reads_back) = match &event {
+            Event::Result { args, content, .. } => {
+                (content.text_bytes() + args.as_ref().map_or(0, Json::text_bytes), true)
+            }
+            Event::System { text } => (text.len(), true),
+            Event::User { text } | Event::Quoted { text } | Event::Summary { text, .. } => (text.len(), false),
+            Event::Handoff { claims } => (claims.iter().map(|claim| claim.text.len() + 64).sum(), false),
+        };
+        let saved = if reads_back { self.saved_values(&auth.cache, tenant).await? } else { SavedValues::none() };
+        let (content, now) = (EventContent { labels, ..event.into() }, self.now());
+        let step = ReportStep { content, saved, now, bytes, json: Content::default(), report: None };
+        let receipt = self.run(auth, &program, Some(&id), step).await??;
+        Ok(Receipt { cleaned, unverified, ..receipt })
+    }
+
+    /// `tool`'s result, which they quote, is not in the log yet.
+    pub(super) async fn record_findings_on(
+        &self,
+        caller: Caller,
+        id: &SmolStr,
+        findings: Vec<Finding>,
+        tool: Option<SmolStr>,
+    ) -> Result<(), GateError> {
+        if findings.is_empty() {
+            return Ok(());
+        }
+        let auth = self.authenticate(caller).await?;
+        auth.identity.require_host()?;
+        let json = serde_json::to_string(&findings)?.into();
+        self.run(auth, &self.program(), Some(id), FindingsStep { findings, tool, json }).await
+    }
+}
+
+struct ReportStep {
+    content: EventContent,
+    saved: Arc<SavedValues>,
+    now: i64,
+    bytes: usize,
+    json: Content,
+    report: Option<Report>,
+}
+
+impl Step for ReportStep {
+    /// The entry's place and time.
+    type Committed = (i64, i64);
+    type Output = Result<Receipt, GateError>;
+
+    fn is_large(&self) -> bool {
+        self.bytes > LARGE
+    }
+
+    fn prepare(&mut self, history: Option<&History>, _: &Cache) -> Result<Prepared<Self>, GateError> {
+        self.report = Some(Report::prepare(require(history)?, &self.saved.index, &mut self.content, self.now)?);
+        let mut json = Vec::with_capacity(self.bytes + self.bytes / 8 + 256);
+        serde_json::to_writer(&mut json, &self.content)?;
+        self.json.set(String::from_utf8(json).map_err(crate::store::StoreError::new)?);
+        Ok(Prepared::Ready(Vec::new()))
+    }
+
+    fn content(&mut self) -> &mut Content {
+        &mut self.json
+    }
+
+    fn commit(&mut self, tx: &mut Tx, history: Option<&History>, _: &Cache) -> Result<(i64, i64), GateError> {
+        let (history, Report { body, effects, .. }) = (require(history)?, require(self.report.as_ref())?);
+        tx.apply(&history.principal().tenant, effects)?;
+        Ok((append(tx, history, Kind::Event, serde_json::to_string(body)?, self.json.clone()), tx.now))
+    }
+
+    fn finish(self, (event, time): (i64, i64), history: Option<&mut History>) -> Self::Output {
+        let (history, Report { body, fault, .. }) = (require(history)?, require(self.report)?);
+        drop(self.json);
+        history.apply(event, time, &history.opening().id().clone(), &Entry::Event(self.content));
+        history.log().build_indexes();
+        fault
+            .map_or(Ok(Receipt { event, trust: body.trust, labels: body.labels, cleaned: None, unverified: None }), Err)
+    }
+}
+
+struct FindingsStep {
+    findings: Vec<Finding>,
+    tool: Option<SmolStr>,
+    json: Content,
+}
+
+impl Step for FindingsStep {
+    type Committed = (i64, i64);
+    type Output = ();
+
+    fn is_large(&self) -> bool {
+        self.findings.iter().map(|finding| finding.passage.len()).sum::<usize>() > LARGE
+    }
+
+    fn prepare(&mut self, _: Option<&History>, _: &Cache) -> Result<Prepared<Self>, GateError> {
+        Ok(Prepared::Ready(Vec::new()))
+    }
+
+    fn content(&mut self) -> &mut Content {
+        &mut self.json
+    }
+
+    fn commit(&mut self, tx: &mut Tx, history: Option<&History>, _: &Cache) -> Result<(i64, i64), GateError> {
+        let history = require(history)?;
+        let body = serde_json::to_string(&FindingsBody::new(history, &self.findings, self.tool.as_deref()))?;
+        Ok((append(tx, history, Kind::Findings, body, self.json.clone()), tx.now))
+    }
+
+    fn finish(self, (seq, time): (i64, i64), history: Option<&mut History>) {
+        if let Some(history) = history {
+            history.apply(seq, time, &history.opening().id().clone(), &Entry::Findings(self.findings));
+        }
+    }
+}
+
+fn require<T>(conversation: Option<T>) -> Result<T, GateError> {
+    conversation.ok_or(GateError::NotFound("conversation"))
+}
+
+fn append(tx: &mut Tx, history: &History, kind: Kind, body: String, content: Content) -> i64 {
+    let (tenant, conversation) = (history.principal().tenant.clone(), Some(history.opening().id().clone()));
+    tx.append(NewEntry { kind, tenant, conversation, body, content })
+}

@@ -1,0 +1,127 @@
+//! What to keep about a write.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use super::keys::{RUN, Runs, exact_key, is_short_number, loose_key};
+use super::{About, KeySet, SetKind};
+use crate::model::{Labels, Trust};
+use crate::provenance::codes::is_code;
+use crate::provenance::parts::parts;
+
+/// This many runs of a text, about 200 words, are that text however long it is. No stock phrase is so long.
+const ENOUGH_RUNS: usize = 32;
+
+/// What the writer's conversation knows.
+pub struct Writer<'a> {
+    /// The trust of a part; `None` if a person approved it, which neither plants it nor vouches for it.
+    pub trust: &'a dyn Fn(&str) -> Option<Trust>,
+    /// The labels of the content found in a part.
+    pub carried: &'a dyn Fn(&str) -> Labels,
+    /// Whether the conversation has read untrusted content.
+    pub tainted: bool,
+    /// Whether the policy says that the tool keeps this text.
+    pub declared: bool,
+    /// The labels of the content that the text may be a disguise of.
+    pub in_view: Labels,
+}
+
+/// The hashes of one write.
+#[derive(Default)]
+pub struct Deposits {
+    parts: BTreeMap<Taint, Vec<i64>>,
+    /// The labels of each text as a whole, and its pieces.
+    texts: Vec<(Labels, Vec<i64>)>,
+}
+
+/// What reading a part back brings with it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Taint {
+    trust: Trust,
+    labels: Labels,
+    taints: bool,
+}
+
+impl Deposits {
+    /// Adds one written `text`.
+    pub fn add(&mut self, text: &str, writer: &Writer) {
+        let text = text.trim();
+        // That one document's claim about a value failed is no reason to deny the value to all who merely read it.
+        let floor = if writer.declared { Trust::Refuted } else { Trust::Untrusted };
+        let trust_of = |part: &str| (writer.trust)(part).map(|trust| trust.max(floor));
+        let (whole_trust, whole_labels) = (trust_of(text), (writer.carried)(text));
+        let is_low = |trust: Option<Trust>| trust.is_some_and(|trust| trust < Trust::Trusted);
+        let taints = writer.tainted && is_low(whole_trust);
+        let mut seen = HashSet::default();
+        parts(text, &mut |part| {
+            let (whole, code) = (part == text, is_code(part));
+            // A word can be planted only by someone who was read. A short number says nothing without its neighbours.
+            let telling = whole || code || (!is_short_number(part) && (writer.tainted || writer.declared));
+            if !telling || !seen.insert(smol_str::SmolStr::new(part)) {
+                return false;
+            }
+            let trust = if whole { whole_trust } else { trust_of(part) };
+            let labels = match (whole, code) {
+                (true, false) => whole_labels,
+                (_, true) if whole_labels.is_empty() => writer.in_view,
+                (_, true) => writer.in_view | (writer.carried)(part),
+                (false, false) => Labels::NONE,
+            };
+            if is_low(trust) || !labels.is_empty() {
+                let taints = taints && writer.declared && (whole || code) && is_low(trust);
+                self.keep(loose_key(part), Taint { trust: trust.unwrap_or(Trust::Trusted), labels, taints });
+            }
+            if let Some(trust) = trust.filter(|trust| writer.declared && *trust >= Trust::Trusted) {
+                self.keep(exact_key(part), Taint { trust, labels: Labels::NONE, taints: false });
+            }
+            is_low(trust)
+        });
+        if !taints && (whole_labels | writer.in_view).is_empty() {
+            return;
+        }
+        // The reader tries every run, so the writer need keep only enough of them to cover the text.
+        let runs = Runs::of(text);
+        if taints {
+            let planted = Taint { trust: Trust::Untrusted, labels: Labels::NONE, taints };
+            runs.every(RUN).for_each(|run| self.keep(runs.key(run), planted));
+            for (_, pair) in runs.number_pairs().filter(|(number, _)| is_low(trust_of(number))) {
+                self.keep(runs.key(pair), Taint { taints: false, ..planted });
+            }
+        }
+        // These overlap, so that a short secret is whole in one of them.
+        for run in runs.every(RUN / 2).filter(|_| !whole_labels.is_empty()) {
+            let labels = (writer.carried)(&runs.spell(run));
+            if !labels.is_empty() {
+                self.keep(runs.key(run), Taint { trust: Trust::Trusted, labels, taints: false });
+            }
+        }
+        if !writer.in_view.is_empty() {
+            let keys = runs.every(RUN).map(|run| runs.key(run)).collect::<Vec<_>>();
+            self.texts.push((writer.in_view, if keys.is_empty() { vec![loose_key(text)] } else { keys }));
+        }
+    }
+
+    /// The sets to store. `write` says whose they are, and `names` spells labels.
+    pub fn into_sets(self, write: &About, names: impl Fn(Labels) -> Vec<smol_str::SmolStr>) -> Vec<KeySet> {
+        let distinct = |mut keys: Vec<i64>| {
+            keys.sort_unstable();
+            keys.dedup();
+            keys
+        };
+        let parts = self.parts.into_iter().map(|(Taint { trust, labels, taints }, keys)| KeySet {
+            about: About { kind: SetKind::Parts, trust, labels: names(labels), taints, ..write.clone() },
+            keys: distinct(keys),
+        });
+        let texts = self.texts.into_iter().map(|(labels, keys)| {
+            let keys = distinct(keys);
+            let kind = SetKind::Text((keys.len() - keys.len() / 10).min(ENOUGH_RUNS));
+            KeySet { about: About { kind, trust: Trust::Trusted, labels: names(labels), ..write.clone() }, keys }
+        });
+        parts.chain(texts).collect()
+    }
+
+    fn keep(&mut self, key: i64, taint: Taint) {
+        self.parts.entry(taint).or_default().push(key);
+    }
+}

@@ -1,0 +1,195 @@
+//! Finds the earlier writes that a result brings back.
+
+use std::cell::LazyCell;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use smol_str::SmolStr;
+
+use super::index::{Hit, SavedIndex, Set};
+use super::keys::{Runs, exact_key, loose_key, spelling_key};
+use super::{About, KeySet, Recalled, SetKind};
+use crate::model::Trust;
+use crate::provenance::Field;
+use crate::provenance::codes::is_code;
+use crate::provenance::parts::parts;
+
+/// The most values of one result that are looked at to be noted as held. The others can then be lowered by a write.
+const MAX_HELD: usize = 4096;
+
+/// The search through one result.
+pub struct Recall<'a> {
+    index: &'a SavedIndex,
+    /// The tool that returned it.
+    reader: &'a str,
+    principal: &'a str,
+    now: i64,
+    /// Whether the reader could return what this tool wrote.
+    shares: &'a dyn Fn(&str) -> bool,
+    has_writes: bool,
+    found: Vec<Recalled>,
+    /// The pieces of each text that have come back.
+    texts: HashMap<*const Set, (Arc<Set>, HashMap<i64, Recalled>)>,
+    /// `None` if the result may repeat what the agent just sent, and so shows nothing about what the tool held.
+    held: Option<HashSet<i64>>,
+    held_tried: usize,
+}
+
+/// One part of a field.
+struct Probe<'p> {
+    key: i64,
+    text: &'p dyn Fn() -> SmolStr,
+    /// Whether it is one plain word among others.
+    is_word: bool,
+}
+
+impl<'a> Recall<'a> {
+    /// A search through what `reader` returned to an agent of `principal`, at the time `now`.
+    pub fn new(
+        index: &'a SavedIndex,
+        reader: &'a str,
+        principal: &'a str,
+        now: i64,
+        shares: &'a dyn Fn(&str) -> bool,
+    ) -> Recall<'a> {
+        let has_writes = index.has_writer(|tool| tool.is_none_or(shares));
+        let (found, texts) = Default::default();
+        Recall { index, reader, principal, now, shares, has_writes, found, texts, held: None, held_tried: 0 }
+    }
+
+    /// Also notes the trusted values that no write can have put there.
+    pub fn note_held(&mut self) {
+        self.held = Some(HashSet::default());
+    }
+
+    /// Searches one field.
+    pub fn field(&mut self, field: &Field) {
+        let (text, before) = (field.text.trim(), self.found.len());
+        if self.has_writes {
+            self.search(field, text);
+        }
+        let is_key = field.path.ends_with('~');
+        if field.trust >= Trust::Trusted && !is_key && self.held.is_some() && self.held_tried < MAX_HELD {
+            self.hold(text, before);
+        }
+    }
+
+    /// What came back, and what the tool is now known to hold.
+    pub fn finish(mut self) -> (Vec<Recalled>, Option<KeySet>) {
+        let whole = self.texts.into_values().filter(|(set, pieces)| SetKind::Text(pieces.len()) >= set.about.kind);
+        let mut pieces: Vec<_> = whole.flat_map(|(_, pieces)| pieces.into_values()).collect();
+        pieces.sort_by(|a, b| (a.entry, &a.text, &a.labels).cmp(&(b.entry, &b.text, &b.labels)));
+        self.found.append(&mut pieces);
+        let mut keys: Vec<_> = self.held.into_iter().flatten().collect();
+        keys.sort_unstable();
+        let about = About { tool: Some(self.reader.into()), ..About::of_kind(SetKind::Held) };
+        (self.found, (!keys.is_empty()).then_some(KeySet { about, keys }))
+    }
+
+    fn search(&mut self, field: &Field, text: &str) {
+        let vouches = field.trust >= Trust::Trusted || field.saved;
+        let (index, reader) = (self.index, self.reader);
+        let field_held = LazyCell::new(|| held_since(index, reader, spelling_key(text)));
+        let mut seen = HashSet::default();
+        let mut probe = |probe: Probe| {
+            let exact = field.saved.then(|| exact_key(&(probe.text)()));
+            let (hits, exact_hits) = (index.get(probe.key), exact.map(|key| index.get(key)).unwrap_or_default());
+            if !(hits.is_empty() && exact_hits.is_empty()) && seen.insert((probe.key, exact)) {
+                self.take(field, &probe, &hits, &exact_hits, *field_held);
+            }
+        };
+        parts(text, &mut |part| {
+            let is_word = part != text && !is_code(part);
+            if vouches || !is_word {
+                probe(Probe { key: loose_key(part), text: &|| part.into(), is_word });
+            }
+            true
+        });
+        let runs = Runs::of(text);
+        let pairs = runs.number_pairs().map(|(_, pair)| pair).take_while(|_| vouches);
+        for run in runs.every(1).chain(pairs) {
+            probe(Probe { key: runs.key(run), text: &|| runs.spell(run).into(), is_word: false });
+        }
+    }
+
+    fn take(&mut self, field: &Field, probe: &Probe, hits: &[Hit], exact: &[Hit], field_held: i64) {
+        let is_shared = |hit: &&Hit| hit.set.about.tool.as_deref().is_none_or(self.shares);
+        if !hits.iter().chain(exact).any(|hit| is_shared(&hit)) {
+            return;
+        }
+        let text = (probe.text)();
+        let spelling = spelling_key(&text);
+        let held = if field.trust >= Trust::Trusted {
+            field_held.min(held_since(self.index, self.reader, spelling))
+        } else {
+            i64::MAX
+        };
+        let cleared = self.index.get(spelling).into_iter().filter(|hit| hit.set.about.kind == SetKind::Cleared);
+        let cleared = cleared.map(|hit| hit.set.entry).max().unwrap_or(0);
+        // A tool that reads saved values back may keep one past its time, and it then still brings its labels.
+        let counts = |hit: &&Hit| {
+            hit.first < held && hit.set.entry > cleared && (field.saved || hit.set.about.is_live(self.now))
+        };
+        let recalled = |set: &Set, trust, labels, taints| {
+            let (text, field, author) = (text.clone(), Some(field.path.into()), set.about.author.clone());
+            Recalled { text, field, trust, labels, taints, author, entry: set.entry, expires: set.about.expires }
+        };
+        let sets = hits.iter().filter(is_shared).filter(counts).map(|hit| &hit.set);
+        let (sets, texts): (Vec<_>, Vec<_>) = sets.partition(|set| set.about.kind == SetKind::Parts);
+        for set in texts.into_iter().filter(|_| field.saved || !probe.is_word) {
+            let (_, pieces) = self.texts.entry(Arc::as_ptr(set)).or_insert_with(|| (set.clone(), HashMap::default()));
+            pieces.insert(probe.key, recalled(set, None, set.about.labels.clone(), false));
+        }
+        let restoring = exact.iter().filter(is_shared).map(|hit| &hit.set);
+        let restoring = restoring.filter(|set| set.about.is_live(self.now) && !self.index.is_revoked(set.entry));
+        // The lowest of all the writes of a part holds, so that writing it again raises nothing.
+        let lowering = sets.iter().copied().filter(|set| set.about.trust < Trust::Trusted);
+        let lowest = match lowering.min_by_key(|set| set.about.trust) {
+            Some(set) => Some((set, set.about.trust)),
+            None => restoring.map(|set| (set, self.restored(set))).max_by_key(|(_, trust)| *trust),
+        };
+        let Some(set) = lowest.map(|(set, _)| set).or(sets.first().copied()) else { return };
+        let mut labels = sets.iter().flat_map(|set| set.about.labels.iter().cloned()).collect::<Vec<_>>();
+        labels.sort_unstable();
+        labels.dedup();
+        // A field that vouches for nothing has no trust to lose.
+        let vouches = field.trust >= Trust::Trusted || field.saved;
+        let trust = lowest.map(|(_, trust)| trust).filter(|trust| vouches || *trust == Trust::Refuted);
+        self.found.push(recalled(set, trust, labels, sets.iter().any(|set| set.about.taints)));
+    }
+
+    /// Another principal's words are not this user's.
+    fn restored(&self, set: &Set) -> Trust {
+        if set.about.author == self.principal { set.about.trust } else { set.about.trust.min(Trust::Trusted) }
+    }
+
+    /// Notes the field and its codes, less what `found` has of it from `before` on.
+    fn hold(&mut self, text: &str, before: usize) {
+        let (Some(held), found) = (&mut self.held, self.found.get(before..).unwrap_or_default()) else { return };
+        let recalled: HashSet<_> = found.iter().map(|part| part.text.as_str()).collect();
+        if recalled.contains(text) {
+            return;
+        }
+        parts(text, &mut |part| {
+            let wanted = if part == text { recalled.is_empty() } else { is_code(part) && !recalled.contains(part) };
+            if wanted && self.held_tried < MAX_HELD {
+                self.held_tried += 1;
+                let key = spelling_key(part);
+                if held_since(self.index, self.reader, key) == i64::MAX {
+                    held.insert(key);
+                } else if part == text {
+                    return false;
+                }
+            }
+            true
+        });
+    }
+}
+
+/// The first entry at which `reader` is known to have held the value with this [`spelling_key`].
+fn held_since(index: &SavedIndex, reader: &str, key: i64) -> i64 {
+    let hits = index.get(key);
+    let own = hits.iter().filter(|hit| hit.set.about.kind == SetKind::Held);
+    let own = own.filter(|hit| hit.set.about.tool.as_deref() == Some(reader));
+    own.flat_map(|hit| [hit.first, hit.set.entry]).filter(|seq| !index.is_revoked(*seq)).min().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,73 @@
+//! Signed statements of where the chain stood.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Head, StoreError, Tx};
+use crate::permit::{Jwks, PermitError, SigningKey};
+
+/// No tool has this name, so no executor takes a checkpoint for a permit.
+const AUDIENCE: &str = "gatewright:checkpoint";
+/// A busy process signs a checkpoint this often. Its first few commits each carry one, so that a short-lived process
+/// such as a hook needs no further commit when it ends.
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
+const FIRST_CHECKPOINTS: u64 = 8;
+
+/// The claims of a checkpoint, which is a compact JWS. A stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    aud: String,
+    /// The place of the chain's last entry.
+    pub seq: i64,
+    /// That entry's hash, which covers all before it.
+    pub hash: String,
+    /// When it was signed, in Unix seconds.
+    pub iat: i64,
+}
+
+impl Checkpoint {
+    /// Signs `head` at the time `now`, in milliseconds.
+    pub fn sign(key: &SigningKey, head: &Head, now: i64) -> String {
+        key.sign(&Checkpoint { aud: AUDIENCE.into(), seq: head.seq, hash: head.hash.clone(), iat: now / 1000 })
+    }
+
+    /// The claims of `token`, if it is a checkpoint and one of `keys` signed it.
+    pub fn open(keys: &Jwks, token: &str) -> Result<Checkpoint, PermitError> {
+        Some(keys.open::<Checkpoint>(token)?).filter(|claims| claims.aud == AUDIENCE).ok_or(PermitError::Malformed)
+    }
+}
+
+/// Decides which of one writer's transactions carry a checkpoint.
+#[derive(Default)]
+pub struct Sealer {
+    checkpoints: u64,
+    /// When the oldest of this writer's entries that no checkpoint covers was made.
+    unsealed: Option<Instant>,
+}
+
+impl Sealer {
+    /// Runs last in a transaction. With `now`, it signs for whatever has no checkpoint, however recent.
+    pub fn seal(&mut self, tx: &mut Tx, now: bool) -> Result<(), StoreError> {
+        if !tx.has_appended() && self.unsealed.is_none() {
+            return Ok(());
+        }
+        let waited = self.unsealed.get_or_insert_with(Instant::now).elapsed();
+        if now || self.checkpoints < FIRST_CHECKPOINTS || waited >= CHECKPOINT_EVERY {
+            let key = tx.db().keys()?.pop().ok_or_else(|| StoreError::new("there is no signing key"))?;
+            let (seq, token) = (tx.head().seq, Checkpoint::sign(&SigningKey::from_seed(key.seed), tx.head(), tx.now));
+            tx.db().add_checkpoint(seq, &token)?;
+            (self.checkpoints, self.unsealed) = (self.checkpoints + 1, None);
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_unsealed(&self) -> bool {
+        self.unsealed.is_some()
+    }
+
+    /// Notes that a transaction failed, so that the next ones carry a checkpoint. One made only to sign is not retried.
+    pub(super) fn forget(&mut self, was_to_sign: bool) {
+        *self = Sealer { checkpoints: 0, unsealed: self.unsealed.filter(|_| !was_to_sign) };
+    }
+}

@@ -1,0 +1,88 @@
+//! A transaction as the engine's ledger.
+
+use rust_decimal::Decimal;
+
+use super::Tx;
+use super::db::{StoreError, params};
+use super::lookup::{Found, Lookup};
+use crate::engine::{ApprovalRecord, CallRecord, Effects, Entry, Ledger, Permit, Remember, Spend, Status};
+use crate::model::Principal;
+use crate::permit::random_id;
+
+impl Ledger for Tx<'_> {
+    fn next_seq(&self) -> i64 {
+        self.head().seq + 1
+    }
+
+    fn now(&self) -> i64 {
+        self.now
+    }
+
+    fn new_id(&mut self) -> Result<String, StoreError> {
+        random_id().map_err(StoreError::new)
+    }
+
+    fn spent(&mut self, series: &str, since: Option<i64>) -> Result<Decimal, StoreError> {
+        self.sum_since(series, since)
+    }
+
+    fn approval_for(&mut self, digest: &str, conversation: &str) -> Result<Option<ApprovalRecord>, StoreError> {
+        let found = self.look_up(Lookup::Approval(digest.to_owned(), conversation.into()))?;
+        Ok(if let Found::Approval(record) = found { Some((**record).clone()) } else { None })
+    }
+
+    fn lasting(&mut self, key: &str) -> Result<Option<Remember>, StoreError> {
+        let found = self.look_up(Lookup::Lasting(key.to_owned()))?;
+        Ok(if let Found::Lasting(covers) = found { Some(covers.clone()) } else { None })
+    }
+
+    fn pending_count(&mut self, principal: &Principal) -> Result<i64, StoreError> {
+        let found = self.look_up(Lookup::Pending(principal.tenant.clone(), principal.id.clone()))?;
+        Ok(if let Found::Number(count) = found { *count } else { 0 })
+    }
+
+    fn call(&mut self, principal: &Principal, call_id: &str) -> Result<Option<CallRecord>, StoreError> {
+        let Found::Call { digest, decision, permit } = self.look_up(Lookup::call(principal, call_id))?.clone() else {
+            return Ok(None);
+        };
+        let read = |seq| {
+            let row =
+                self.log()?.entry(seq)?.ok_or_else(|| StoreError::new(format!("the record lacks entry {seq}")))?;
+            match row.decode()? {
+                Some(Entry::Decision(body, content)) => Ok(Permit::new(seq, row.time, &body, content.as_ref())),
+                _ => Err(StoreError::new(format!("entry {seq} of the record is not a decision"))),
+            }
+        };
+        Ok(Some(CallRecord { digest, decision, permit: permit.map(read).transpose()? }))
+    }
+
+    fn apply(&mut self, tenant: &str, effects: &Effects) -> Result<(), StoreError> {
+        let Effects { spends, spent_at, saved, changed, opened, grants, call } = effects;
+        let seq = self.next_seq();
+        spends.iter().try_for_each(|Spend { series, amount }| self.spend(series, *spent_at, *amount))?;
+        saved.iter().try_for_each(|set| self.db().add_saved(tenant, seq, set))?;
+        changed.iter().try_for_each(|record| self.db().update_approval(record))?;
+        opened.iter().try_for_each(|record| self.db().add_approval(record))?;
+        for grant in grants {
+            self.found.remove(&Lookup::Lasting(grant.offer.covers.key.clone()));
+            self.db().add_grant(grant)?;
+        }
+        for record in changed.iter().chain(opened) {
+            let lookup = Lookup::Approval(record.digest.clone(), record.conversation.clone());
+            self.found.insert(lookup, Found::Approval(record.clone().into()));
+            let pending = self.found.get_mut(&Lookup::Pending(record.tenant.clone(), record.principal.clone()));
+            if let (Some(Found::Number(count)), Status::Pending) = (pending, record.status) {
+                *count += 1;
+            }
+        }
+        let Some((principal, call_id, CallRecord { digest, decision, permit })) = call else { return Ok(()) };
+        let (lookup, permit) = (Lookup::call(principal, call_id), permit.as_ref().map(|permit| permit.seq));
+        if let Lookup::Call(tenant, holder, call_id) = &lookup {
+            let sql = "INSERT INTO calls (tenant, holder, call_id, digest, decision, permit) VALUES (?1, ?2, ?3, ?4, ?5, ?6) \
+                       ON CONFLICT (tenant, holder, call_id) DO UPDATE SET decision = excluded.decision, permit = excluded.permit";
+            self.db().send(sql, params![tenant, holder, call_id, digest, *decision, permit])?;
+        }
+        self.found.insert(lookup, Found::Call { digest: digest.clone(), decision: *decision, permit });
+        Ok(())
+    }
+}

@@ -1,0 +1,28 @@
+//! Permits that have been used up, and those that give their spends back if they never are.
+
+use super::db::{Db, StoreError, params};
+
+impl dyn Db + '_ {
+    /// Marks a permit as redeemed or released. `false` if it already was.
+    pub fn use_up(&mut self, jti: &str, expires: i64) -> Result<bool, StoreError> {
+        let sql = "INSERT INTO redemptions (jti, expires) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+        Ok(self.execute(sql, params![jti, expires])? == 1)
+    }
+
+    /// Notes that the permit of the decision `seq` is to be released unless it is redeemed by `expires`, in seconds.
+    pub fn await_redemption(&mut self, seq: i64, jti: &str, expires: i64) -> Result<(), StoreError> {
+        self.send("INSERT INTO permits (seq, jti, expires) VALUES (?1, ?2, ?3)", params![seq, jti, expires])
+    }
+
+    /// Of the first `most` noted permits that have expired by `now`: each one's place, and whether it is unredeemed.
+    pub fn lapsed_permits(&mut self, now: i64, most: i64) -> Result<Vec<(i64, bool)>, StoreError> {
+        let sql = "SELECT seq, (SELECT count(*) FROM redemptions WHERE redemptions.jti = permits.jti) FROM permits \
+                   WHERE expires <= ?1 ORDER BY seq LIMIT ?2";
+        self.all(sql, params![now, most], |row| Ok((row.int(0)?, row.int(1)? == 0)))
+    }
+
+    /// Stops waiting for the redemption of the permit of the decision `seq`.
+    pub fn forget_permit(&mut self, seq: i64) -> Result<(), StoreError> {
+        self.send("DELETE FROM permits WHERE seq = ?1", params![seq])
+    }
+}

@@ -1,0 +1,31 @@
+-- Hashes of what agents wrote, eight bytes each, and what is known of them. They replace `saved` and `saved_keys`.
+-- `seq` is the entry that they came with, and `expires` when pruning may drop them.
+CREATE TABLE saved_sets (
+  tenant TEXT NOT NULL,
+  seq INTEGER NOT NULL,
+  expires INTEGER,
+  about TEXT NOT NULL,
+  keys BLOB NOT NULL
+);
+CREATE INDEX saved_sets_by_tenant ON saved_sets (tenant, seq);
+
+-- Large content is written here in pieces before its entry, which then has no `content` and names them in `chunks`.
+CREATE TABLE chunks (id TEXT NOT NULL, number INTEGER NOT NULL, time INTEGER NOT NULL, piece TEXT NOT NULL);
+CREATE UNIQUE INDEX chunks_by_id ON chunks (id, number);
+ALTER TABLE log ADD COLUMN chunks TEXT;
+CREATE INDEX log_by_chunks ON log (chunks) WHERE chunks IS NOT NULL;
+
+-- The permits whose spends are given back if they expire unredeemed. `expires` is in seconds.
+CREATE TABLE permits (seq INTEGER PRIMARY KEY, jti TEXT NOT NULL, expires INTEGER NOT NULL);
+
+-- Lasting approvals. `key` is a hash of the holder, the rule and the value, and `entry` the decision that asked.
+CREATE TABLE lasting (
+  id TEXT PRIMARY KEY,
+  key TEXT NOT NULL,
+  tenant TEXT NOT NULL,
+  entry INTEGER NOT NULL,
+  expires INTEGER NOT NULL,
+  about TEXT NOT NULL
+);
+CREATE INDEX lasting_by_key ON lasting (key, expires);
+CREATE INDEX lasting_by_entry ON lasting (entry);
