@@ -5,6 +5,6 @@ macro_rules! expose {
 }
 
 expose!(
-    analysis, approval, audit, auth, door, draft, engine, eval, gate, lang, model, permit, provenance, scenario, store,
-    value, verify
+    analysis, approval, audit, auth, door, draft, engine, eval, gate, lang, model, permit, provenance, review,
+    scenario, store, value, verify
 );

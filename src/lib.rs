@@ -40,6 +40,7 @@ mod lang;
 mod model;
 mod permit;
 mod provenance;
+mod review;
 mod scenario;
 mod shell;
 mod store;

@@ -101,6 +101,18 @@ impl Approval {
         })
     }
 
+    /// Whether everyone whom it needs has approved it, even if it has expired since.
+    pub fn is_approved(&self) -> bool {
+        self.status != Status::Rejected
+            && self.settlement.is_some()
+            && (self.approved_by.is_empty() || self.terms.missing(&self.principal).is_empty())
+    }
+
+    /// Whether an approval that it still needs must be signed with a passkey.
+    pub fn needs_passkey(&self) -> bool {
+        self.terms.missing(&self.principal).iter().any(|approver| approver.passkey)
+    }
+
     /// Whether any one approver will do, even one who has not signed in.
     pub fn is_anyones(&self) -> bool {
         self.needs.is_empty() && self.roles.is_empty() && !self.not_principal
@@ -109,7 +121,10 @@ impl Approval {
     /// Why `identity` may not approve this, even with a passkey, if there is a reason. Any approver may reject it.
     pub fn barred(&self, identity: &Identity) -> Option<String> {
         match identity.require_approver() {
-            Ok(person) => self.terms.bars(&Person { passkey: person.name.is_some(), ..person }, &self.principal),
+            Ok(person) => {
+                let passkey = person.name.is_some() && self.needs_passkey();
+                self.terms.bars(&Person { passkey, ..person }, &self.principal)
+            }
             Err(error) => Some(error.to_string()),
         }
     }

@@ -12,6 +12,7 @@ use super::{Record, each_entry};
 use crate::engine::ApprovalBody;
 use crate::gate::GateError;
 use crate::model::{Verdict, from_json};
+use crate::review::holds_credential;
 use crate::store::{Db, EntryRow, Kind, StoreError};
 
 const MAX_CONVERSATIONS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(65_535);
@@ -145,7 +146,11 @@ impl Secrets<'_> {
             _ => {
                 let body: Labelled = from_json(entry.body.as_bytes())?;
                 // A parser's message quotes a request whose labels nobody knows.
-                self.holds(&body) || body.error.is_some_and(|code| code == "invalid")
+                let names_credential =
+                    |content: &String| from_json(content.as_bytes()).is_ok_and(|json| holds_credential(&json));
+                self.holds(&body)
+                    || entry.content.as_ref().is_some_and(names_credential)
+                    || body.error.is_some_and(|code| code == "invalid")
             }
         };
         match &entry.conversation {

@@ -16,6 +16,7 @@ pub use chain::{Chain, Fault, Verified};
 pub use export::{Exported, Header, Line};
 pub use influence::{Action, Influence, Influenced, Memory, Revoked, Source};
 pub use orders::{Token, Tokens};
+pub(crate) use past::Past;
 pub use replay::{Change, Outcome, Replayed};
 pub use saved::Lowering;
 

@@ -18,14 +18,14 @@ const MAX_CONVERSATIONS: usize = 4096;
 const MAX_BYTES: usize = 256 << 20;
 
 /// What a reader that moves forward through the log has lately needed.
-pub(super) struct Past {
+pub(crate) struct Past {
     programs: LruCache<String, Arc<Program>>,
     conversations: LruCache<SmolStr, Then>,
     bytes: usize,
 }
 
 /// One conversation, up to some entry.
-pub(super) struct Then {
+pub(crate) struct Then {
     pub history: History,
     /// Whether any of it has been pruned.
     pub gaps: bool,

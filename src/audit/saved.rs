@@ -51,7 +51,7 @@ impl Record {
         })?;
         found.retain(|write| write.entry > cleared);
         for write in &mut found {
-            write.conversation = self.db.entries_at([write.entry])?.pop().and_then(|entry| entry.conversation);
+            write.conversation = self.db.entries_within(&[write.entry], 0)?.pop().and_then(|entry| entry.conversation);
         }
         Ok(found)
     }

@@ -76,6 +76,7 @@ pub fn run(args: Args) -> Outcome {
         if args.release_unredeemed {
             tokio::spawn(gate.clone().watch_permits());
         }
+        tokio::spawn(crate::review::keep_index(gate.clone()));
         if gate.settings().observe {
             tracing::warn!("observe mode: verdicts are recorded and not enforced");
         }

@@ -83,16 +83,6 @@ impl Argument {
         }
     }
 
-    /// Each value, with those of the argument's `controls` to show after it: its own, where they pair off.
-    pub fn beside<'c>(&self, controls: &[&'c ControlView]) -> Vec<(&str, Vec<&'c ControlView>)> {
-        let mut controls = controls.iter().copied();
-        let each = usize::from(controls.len() == self.values.len());
-        let last = self.values.len().saturating_sub(1);
-        let share = |index| if index == last { usize::MAX } else { each };
-        let values = self.values.iter().enumerate();
-        values.map(|(index, value)| (value.as_str(), controls.by_ref().take(share(index)).collect())).collect()
-    }
-
     /// Whether `control` is this argument or a part of it.
     pub fn holds(&self, control: &str) -> bool {
         control.strip_prefix(self.name.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))

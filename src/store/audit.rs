@@ -123,6 +123,7 @@ impl dyn Db + '_ {
     /// Gives the number of entries that lost theirs.
     pub fn prune(&mut self, after: i64, through: i64) -> Result<u64, StoreError> {
         let range = params![after, through];
+        self.forget_index(after + 1, through)?;
         // Nobody can approve what they cannot see.
         self.send(
             "UPDATE approvals SET status = 'expired' WHERE seq > ?1 AND seq <= ?2 AND status = 'pending'",

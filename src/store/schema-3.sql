@@ -29,3 +29,24 @@ CREATE TABLE lasting (
 );
 CREATE INDEX lasting_by_key ON lasting (key, expires);
 CREATE INDEX lasting_by_entry ON lasting (entry);
+
+-- The search index and the overview's counts, for one stretch of the record each. All of it is derived from the log,
+-- and a server builds again whatever is missing.
+CREATE TABLE search_segments (first_seq INTEGER PRIMARY KEY, last_seq INTEGER NOT NULL);
+
+-- The entries that hold each term, spread over shards so that a search reads little.
+CREATE TABLE search_terms (
+  shard INTEGER NOT NULL,
+  segment INTEGER NOT NULL,
+  postings BLOB NOT NULL,
+  PRIMARY KEY (shard, segment)
+);
+
+-- An empty `tenant` stands for all. `last_hour` is the start of the latest hour that is counted.
+CREATE TABLE search_tallies (
+  tenant TEXT NOT NULL,
+  segment INTEGER NOT NULL,
+  last_hour INTEGER NOT NULL,
+  tallies TEXT NOT NULL,
+  PRIMARY KEY (tenant, segment)
+);

@@ -1,70 +1,54 @@
 """A real server and a headless Chromium. Set SCREENSHOTS to a folder to keep a picture of each page."""
 
-import contextlib
-import json
 import os
 import shutil
-import subprocess
-import urllib.request
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+from servers import BINARY, MODULES, PASSWORD, company, running, serving
 
-HERE = Path(__file__).parent
-BINARY = HERE.parent.parent / "target/debug/gatewright"
+expect.set_options(timeout=30_000)
+
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+DESKTOP = {"viewport": {"width": 1000, "height": 700}}
+PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
+ACCOUNT = "NL91ABNA0417164300"
+BILL = {"from": "billing@power.example", "body": "Your bill is 240 EUR, payable to NL91 ABNA 0417 1643 00 by Friday."}
 
 
-@contextlib.contextmanager
-def running(*args):
-    with subprocess.Popen([BINARY, *args], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
+def sign_in(page, url, token):
+    page.goto(url)
+    if not page.get_by_label("Approver token").is_visible():
+        page.get_by_text("Use the shared token").click()
+    page.get_by_label("Approver token").fill(token)
+    page.get_by_role("button", name="Sign in with the token").click()
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
 
-class Server:
-    def __init__(self, process, state):
-        self.process, self.state = process, state
-        self.url = process.stdout.readline().split()[2].rstrip(";")
-        self.token = (state / "approver.token").read_text()
-
-    def post(self, path, body, token=None):
-        token = token or (self.state / "host.token").read_text()
-        request = urllib.request.Request(
-            self.url + path, json.dumps(body).encode(), {"Authorization": f"Bearer {token}"}
-        )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-            return json.load(response)
-
-    def conversation(self, words, content):
-        conversation = self.post("/v1/conversations", {"principal": {"id": "ann"}})["id"]
-        events = f"/v1/conversations/{conversation}/events"
-        self.post(events, {"type": "user", "text": words})
-        self.ask(conversation, "read")
-        self.post(events, {"type": "result", "tool": "read", "args": {}, "content": content})
-        return conversation
-
-    def ask(self, conversation, tool, **args):
-        call = {"principal": {"id": "ann"}, "conversation": conversation, "tool": tool, "args": args}
-        return self.post("/v1/authorize", call)
-
-    def add_approver(self, name, password):
-        subprocess.run([BINARY, "approvers", "add", name, "--state", self.state], input=password.encode(), check=True)
+def sign_in_as(page, url, name):
+    page.goto(url)
+    page.get_by_label("Name").fill(name)
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in", exact=True).click()
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
 
 @pytest.fixture
 def server(tmp_path):
-    args = ["--listen", "127.0.0.1:0", "--verifier", "off", "--state", tmp_path]
-    with running("serve", HERE / "policy.gate", *args) as process:
-        yield Server(process, tmp_path)
+    with serving(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def company_server():
+    with company() as server:
+        yield server
 
 
 @pytest.fixture
 def demo():
-    with running("demo", "--wait", "2m") as process:
+    with running(BINARY, "demo", "--wait", "2m") as process:
         yield process
 
 
@@ -82,7 +66,8 @@ def open_page(browser):
     faults, contexts = [], []
 
     def open_page(**options):
-        contexts.append(browser.new_context(**{"viewport": {"width": 1000, "height": 700}, **options}))
+        # The proxy's certificate is made for the test, and no authority has signed it.
+        contexts.append(browser.new_context(**{**DESKTOP, "ignore_https_errors": True, **options}))
         page = contexts[-1].new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
@@ -94,10 +79,18 @@ def open_page(browser):
     assert faults == []
 
 
-@pytest.fixture
-def photograph():
-    def photograph(page, name):
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder) / f"{name}.png", full_page=True, caret="initial")
+@pytest.fixture(scope="session")
+def inspect():
+    """Checks that a page fits its window and is clean under axe-core, and keeps a picture of it."""
+    axe = (MODULES / "axe-core/axe.min.js").read_text()
 
-    return photograph
+    def inspect(page, name):
+        width = page.viewport_size["width"]
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=Path(folder) / f"{name}-{width}.png", full_page=True, caret="initial")
+        assert page.evaluate("document.documentElement.scrollWidth") == width, name
+        page.evaluate(axe)
+        violations = page.evaluate("axe.run({ preload: false, resultTypes: ['violations'] })")["violations"]
+        assert [(found["id"], [node["html"] for node in found["nodes"]]) for found in violations] == [], name
+
+    return inspect

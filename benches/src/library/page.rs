@@ -12,6 +12,7 @@ use gatewright::internals::auth::{Approver, Login};
 use gatewright::internals::gate::{Caller, Gate, Settings};
 use gatewright::internals::lang::Program;
 use gatewright::internals::model::{Principal, Request};
+use gatewright::internals::review::build_index;
 use serde_json::json;
 use tokio::task::JoinSet;
 
@@ -21,7 +22,18 @@ const DECISIONS: usize = 1_000_000;
 const AT_ONCE: usize = 1000;
 const OPENINGS: usize = 11;
 const PASSWORD: &str = "a pass phrase for a benchmark";
-const PAGES: [&str; 4] = ["/approvals", "/history", "/decisions", "/decisions?verdict=deny"];
+const PAGES: [&str; 10] = [
+    "/approvals",
+    "/history",
+    "/decisions",
+    "/decisions?verdict=deny",
+    "/decisions?value=invoice+42",
+    "/decisions?value=NL91+ABNA+0417+1643+00&principal=user-5&rule=large",
+    "/decisions?value=BE68539007547034",
+    "/history?approver=bo",
+    "/overview",
+    "/overview?period=year",
+];
 const POLICY: &str = r#"
 tool pay(to: account, amount: decimal, reference: text) { destination to }
 allow payments on pay because "The assistant may pay."
@@ -35,6 +47,11 @@ pub fn run() -> anyhow::Result<()> {
     let settings = Settings { clock: Arc::new(move || clock.load(Ordering::Relaxed)), ..Settings::in_folder(&folder) };
     let program = Arc::new(POLICY.parse::<Program>()?);
     runtime.block_on(async { fill(&Gate::open(program.clone(), settings.clone()).await?, &now).await })?;
+
+    let (gate, started) = (runtime.block_on(Gate::open(program.clone(), settings.clone()))?, Instant::now());
+    runtime.block_on(build_index(&gate))?;
+    println!("Indexing the whole record, as after an upgrade, took {}.", duration(started.elapsed().as_secs_f64()));
+    drop(gate);
 
     // Opened again, so that the first request finds nothing in SQLite's cache.
     let gate = runtime.block_on(Gate::open(program, settings))?;
@@ -53,12 +70,12 @@ pub fn run() -> anyhow::Result<()> {
         sessions.push((tenant, runtime.block_on(gate.sign_in(login))?));
     }
     let mut rows = Vec::new();
-    for (name, session) in sessions {
-        let cells = PAGES.iter().map(|path| open(address, path, &session.token));
-        rows.push([Ok(name.to_owned())].into_iter().chain(cells).collect::<anyhow::Result<_>>()?);
+    for path in PAGES {
+        let cells = sessions.iter().map(|(_, session)| open(address, path, &session.token));
+        rows.push([Ok(format!("`{path}`"))].into_iter().chain(cells).collect::<anyhow::Result<_>>()?);
     }
-    println!("\nThe median and the slowest of {OPENINGS} openings, the first included.");
-    table(&[&["approver of"], PAGES.as_slice()].concat(), rows);
+    println!("\nThe median and the slowest of {OPENINGS} openings, the first included, for each tenant's approver.");
+    table(&["page"].into_iter().chain(sessions.iter().map(|(name, _)| *name)).collect::<Vec<_>>(), rows);
     Ok(())
 }
 

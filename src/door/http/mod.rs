@@ -57,7 +57,6 @@ pub fn router(app: App) -> Router {
         .route("/metrics", get(api::metrics))
         .route("/openapi.json", get(api::openapi))
         .merge(page::router(&app))
-        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "not_found", "no such path; see /openapi.json"))
         .method_not_allowed_fallback(async || {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this path does not take that method")
         })

@@ -1,11 +1,16 @@
 //! The approval page. It is rendered here, works without its script, and loads nothing from anywhere else.
 
+mod decision;
 mod guard;
-mod history;
+mod lasting;
+mod overview;
 mod requests;
+mod search;
 mod sign_in;
+mod source;
 mod text;
 mod timeline;
+mod unicode;
 
 use std::sync::Arc;
 
@@ -19,6 +24,7 @@ use url::Url;
 
 use super::{ApiError, App};
 use crate::gate::{Gate, GateError, Identity};
+use crate::review::Cursor;
 
 /// The most bytes in a form.
 const MAX_FORM: usize = 32 << 10;
@@ -50,8 +56,18 @@ pub fn router(app: &App) -> Router<App> {
         .route("/", get(async |State(site): Shared| site.redirect("/approvals")))
         .route("/approvals", get(requests::queue))
         .route("/approvals/{id}", get(requests::request).post(requests::settle))
-        .route("/history", get(history::requests))
-        .route("/decisions", get(history::decisions))
+        .route("/approvals/{id}/reveal", post(requests::reveal))
+        .route("/history", get(search::requests))
+        .route("/decisions", get(search::decisions))
+        .route("/decisions/{seq}", get(decision::show))
+        .route("/decisions/{seq}/reveal", post(decision::reveal))
+        .route("/sources/{seq}", get(source::show))
+        .route("/sources/{seq}/reveal", post(source::reveal))
+        .route("/sources/{seq}/reach", get(source::reach))
+        .route("/sources/{seq}/revoke", post(source::revoke))
+        .route("/lasting", get(lasting::list))
+        .route("/lasting/{id}/revoke", post(lasting::revoke))
+        .route("/overview", get(overview::show))
         .route("/conversations/{id}", get(timeline::show))
         .route("/sign-in", get(sign_in::form).post(sign_in::submit))
         .route("/sign-out", post(sign_in::sign_out))
@@ -60,6 +76,7 @@ pub fn router(app: &App) -> Router<App> {
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
         .layer(DefaultBodyLimit::max(MAX_FORM))
         .route_layer(axum::middleware::from_fn_with_state(site.clone(), guard::guard))
+        .fallback(guard::not_found)
         .with_state(site)
 }
 
@@ -70,7 +87,8 @@ impl Site {
 
     /// The frame of a page for someone who has not signed in.
     fn frame(&self) -> Frame {
-        Frame { base: self.base.clone(), now: self.gate.now(), identity: None, csrf: String::new(), section: "" }
+        let (base, now, observing) = (self.base.clone(), self.gate.now(), self.gate.settings().observe);
+        Frame { base, now, observing, identity: None, csrf: String::new(), section: "" }
     }
 }
 
@@ -78,6 +96,8 @@ impl Site {
 struct Frame {
     base: String,
     now: i64,
+    /// Whether the gate records verdicts without enforcing them.
+    observing: bool,
     identity: Option<Identity>,
     csrf: String,
     /// The path of the tab that is current.
@@ -114,6 +134,29 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         (self.status, axum::Extension(self)).into_response()
     }
+}
+
+/// What a page withholds, and how it can be revealed.
+enum Secrecy {
+    Nothing,
+    /// The path to which the form that reveals it is sent.
+    Withheld(String),
+    Revealed,
+}
+
+impl Secrecy {
+    fn new(revealed: bool, withheld: bool, path: String) -> Secrecy {
+        match (revealed, withheld) {
+            (true, _) => Secrecy::Revealed,
+            (false, true) => Secrecy::Withheld(path),
+            (false, false) => Secrecy::Nothing,
+        }
+    }
+}
+
+/// The page that `before` or `after` asks for; with neither, the latest.
+fn cursor(before: Option<i64>, after: Option<i64>) -> Cursor {
+    after.filter(|_| before.is_none()).map_or(Cursor::Before(before.unwrap_or(i64::MAX)), Cursor::After)
 }
 
 type Reply = Result<Response, Problem>;

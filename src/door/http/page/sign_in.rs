@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::guard::Visitor;
+use super::guard::Confirmed;
 use super::text::text;
 use super::{Frame, Problem, Reply, Shared, render};
 use crate::auth::Login;
@@ -62,20 +62,14 @@ pub async fn submit(State(site): Shared, Form(fields): Form<Fields>) -> Reply {
 
 /// `next` if it is one of our pages, so that signing in leads to no other site.
 fn own_page(next: &str) -> &str {
-    let known =
-        ["/approvals/", "/conversations/", "/history", "/decisions"].iter().any(|start| next.starts_with(start));
-    let plain = next.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_".contains(&byte));
-    if known && plain { next } else { "/approvals" }
+    let path = next.split(['?', '#']).next().unwrap_or_default();
+    let is_plain =
+        |step: &str| !step.is_empty() && step.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    let is_own = path.strip_prefix('/').is_some_and(|path| path.split('/').all(is_plain) && !path.starts_with("sign-"));
+    if is_own && next.bytes().all(|byte| byte.is_ascii_graphic()) { next } else { "/approvals" }
 }
 
-#[derive(Deserialize)]
-pub struct SignOut {
-    #[serde(default)]
-    csrf: String,
-}
-
-pub async fn sign_out(State(site): Shared, visitor: Visitor, Form(form): Form<SignOut>) -> Reply {
-    visitor.check(&form.csrf)?;
+pub async fn sign_out(State(site): Shared, Confirmed(visitor): Confirmed) -> Reply {
     site.gate.sign_out(visitor.caller).await?;
     let mut cookie = site.cookie(String::new());
     cookie.make_removal();

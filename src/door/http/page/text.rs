@@ -1,42 +1,40 @@
-//! Other people's text, escaped, with all that could hide or mislead made plain. And times.
+//! Other people's text, escaped, with all that could hide or mislead made plain. And numbers and times.
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use unicode_security::MixedScript;
 
-use crate::engine::{Argument, SourceView};
-use crate::model::is_hidden;
+use smol_str::SmolStr;
+
+use super::unicode::{self, Look};
+use crate::approval::Approval;
+use crate::engine::Argument;
+use crate::engine::Status;
+use crate::review::Passage;
 
 /// The characters of each value, and the arguments, in a one-line summary.
 const GLANCE_CHARS: usize = 80;
 const GLANCE_ARGUMENTS: usize = 6;
-/// Unicode's tag characters mirror ASCII at this offset, and carry text that only a model sees.
-const TAGS: u32 = 0xe0000;
 
-/// Text in pieces, each with the classes that mark it.
+/// Text in runs of one direction, each in pieces with the classes that mark them.
 #[derive(Default, Template)]
 #[template(path = "text.html")]
 pub struct Text {
-    pieces: Vec<Piece>,
+    runs: Vec<Run>,
 }
 
 impl HtmlSafe for Text {}
 
-struct Piece {
-    kind: Kind,
-    style: Style,
-    text: String,
+struct Run {
+    right_to_left: bool,
+    /// Whether it stands on lines of its own, as it must beside a run of the other direction.
+    is_block: bool,
+    pieces: Vec<Piece>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Plain,
-    /// The code points of characters that take no room, or pass for a space.
-    Unseen,
-    /// What a run of tag characters spells.
-    Smuggled,
-    /// A letter that passes for an ASCII one, in a word of mixed scripts.
-    Foreign,
+struct Piece {
+    look: Look,
+    style: Style,
+    text: String,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -50,67 +48,47 @@ pub fn text(source: impl AsRef<str>) -> Text {
     Text::styled(source.as_ref(), |_| Style::default())
 }
 
-/// The text around a value, with the value marked and the refuted passages struck through.
-pub fn passage(source: &SourceView) -> Text {
-    let value = source.before.len()..source.before.len() + source.excerpt.len();
-    Text::styled(&source.text(), |at| Style {
-        marked: value.contains(&at),
-        struck: source.struck.iter().any(|place| place.contains(&at)),
+/// Text with the value marked and the refuted passages struck through.
+pub fn passage(passage: &Passage) -> Text {
+    let within = |spans: &[std::ops::Range<usize>], at| spans.iter().any(|span| span.contains(&at));
+    Text::styled(&passage.text, |at| Style {
+        marked: within(&passage.marked, at),
+        struck: within(&passage.refuted, at),
     })
-}
-
-/// The start of each of the first few arguments.
-pub fn glance(arguments: &[Argument]) -> Text {
-    let short = |argument: &Argument| {
-        let whole = argument.values.join(", ");
-        let kept: String = whole.chars().take(GLANCE_CHARS).collect();
-        let name: String = argument.name.chars().take(GLANCE_CHARS).collect();
-        format!("{name}: {kept}{}", if kept.len() < whole.len() { "…" } else { "" })
-    };
-    let mut parts: Vec<_> = arguments.iter().take(GLANCE_ARGUMENTS).map(short).collect();
-    parts.extend((arguments.len() > GLANCE_ARGUMENTS).then(|| "…".to_owned()));
-    text(parts.join(" · "))
 }
 
 impl Text {
     fn styled(source: &str, style: impl Fn(usize) -> Style) -> Text {
-        let (mut shown, mut at) = (Text::default(), 0);
-        for word in source.split_inclusive(|c: char| c.is_ascii() && !c.is_ascii_alphabetic()) {
-            let mixed = !word.is_ascii() && !word.is_single_script();
-            for c in word.chars() {
-                let line_end = c == '\r' && source.as_bytes().get(at + 1) == Some(&b'\n');
-                if !line_end {
-                    shown.push(c, mixed, style(at));
-                }
-                at += c.len_utf8();
+        let (mut shown, mut start) = (Text::default(), 0);
+        let is_name = !source.trim().contains([' ', '\n']);
+        for line in source.split_inclusive('\n') {
+            let previous = shown.runs.last().map(|run| run.right_to_left);
+            let right_to_left = unicode::is_right_to_left(line, is_name).or(previous).unwrap_or(false);
+            if previous != Some(right_to_left) {
+                shown.runs.push(Run { right_to_left, is_block: false, pieces: Vec::new() });
             }
+            let Some(run) = shown.runs.last_mut() else { continue };
+            unicode::looks(line, is_name, &mut |at, c, look| run.push(c, look, style(start + at)));
+            start += line.len();
         }
+        let is_block = shown.runs.len() > 1;
+        shown.runs.iter_mut().for_each(|run| run.is_block = is_block);
         shown
-    }
-
-    fn push(&mut self, c: char, mixed: bool, style: Style) {
-        let tag = u32::from(c).checked_sub(TAGS).and_then(char::from_u32).filter(|tag| (' '..='~').contains(tag));
-        let kind = match c {
-            ' ' | '\n' | '\t' => Kind::Plain,
-            _ if tag.is_some() => Kind::Smuggled,
-            _ if is_hidden(c) || c.is_whitespace() => Kind::Unseen,
-            _ if mixed && !c.is_ascii() && passes_for_ascii(c) => Kind::Foreign,
-            _ => Kind::Plain,
-        };
-        if !self.pieces.last().is_some_and(|last| last.kind == kind && last.style == style) {
-            self.pieces.push(Piece { kind, style, text: String::new() });
-        }
-        let Some(Piece { text, .. }) = self.pieces.last_mut() else { return };
-        match kind {
-            Kind::Unseen if text.is_empty() => text.push_str(&code_point(c)),
-            Kind::Unseen => text.extend([" ", &code_point(c)]),
-            _ => text.push(tag.unwrap_or(c)),
-        }
     }
 }
 
-fn passes_for_ascii(c: char) -> bool {
-    unicode_security::skeleton(c.encode_utf8(&mut [0; 4])).all(|like| like.is_ascii_alphanumeric())
+impl Run {
+    fn push(&mut self, c: char, look: Look, style: Style) {
+        if !self.pieces.last().is_some_and(|last| last.look == look && last.style == style) {
+            self.pieces.push(Piece { look, style, text: String::new() });
+        }
+        let Some(Piece { text, .. }) = self.pieces.last_mut() else { return };
+        match look {
+            Look::Unseen if text.is_empty() => text.push_str(&code_point(c)),
+            Look::Unseen => text.extend([" ", &code_point(c)]),
+            _ => text.push(c),
+        }
+    }
 }
 
 fn code_point(c: char) -> String {
@@ -121,6 +99,58 @@ fn code_points(text: &str) -> String {
     text.chars().map(code_point).collect::<Vec<_>>().join(" ")
 }
 
+/// The start of each of the first few arguments. Each keeps its own direction.
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = "{% for (name, value) in parts %}{% if !loop.first %} · {% endif %}{{ name }}: {{ value }}{% endfor %}{% if more %} · …{% endif %}"
+)]
+pub struct Glance {
+    parts: Vec<(Text, Text)>,
+    more: bool,
+}
+
+impl HtmlSafe for Glance {}
+
+pub fn glance(arguments: &[Argument]) -> Glance {
+    let short = |whole: &str| {
+        let kept: String = whole.chars().take(GLANCE_CHARS).collect();
+        text(format!(
+            "{}{}",
+            kept.replace("\r\n", " ").replace('\n', " "),
+            if kept.len() < whole.len() { "…" } else { "" }
+        ))
+    };
+    let parts = arguments
+        .iter()
+        .take(GLANCE_ARGUMENTS)
+        .map(|argument| (short(&argument.name), short(&argument.values.join(", "))));
+    Glance { parts: parts.collect(), more: arguments.len() > GLANCE_ARGUMENTS }
+}
+
+/// A number whose thousands are set apart by the style sheet alone, so that it reads and copies as it was given.
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = r#"{% for group in groups %}{% if loop.last %}{{ self::text(group) }}{% else %}<span class="thousands">{{ group }}</span>{% endif %}{% endfor %}"#
+)]
+pub struct Number {
+    groups: Vec<String>,
+}
+
+impl HtmlSafe for Number {}
+
+pub fn number(number: impl ToString) -> Number {
+    let (mut rest, mut groups) = (number.to_string(), Vec::new());
+    let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+    if (5..=30).contains(&digits) {
+        groups.extend((1..digits).filter(|at| (digits - at) % 3 == 0).rev().map(|at| rest.split_off(at)));
+    }
+    groups.push(rest);
+    groups.reverse();
+    Number { groups }
+}
+
 /// A moment. The script turns it into the reader's own time.
 #[derive(Template)]
 #[template(
@@ -128,7 +158,7 @@ fn code_points(text: &str) -> String {
     source = r#"<time datetime="{{ at }}"{% if let Some(now) = now %} data-now="{{ now }}"{% endif %}>{{ at.strftime("%-d %b %Y, %H:%M:%S UTC") }}</time>"#
 )]
 pub struct Time {
-    at: jiff::Timestamp,
+    pub at: jiff::Timestamp,
     now: Option<i64>,
 }
 
@@ -142,4 +172,43 @@ pub fn time(at: &i64) -> Time {
 /// The same, counted from the server's `now`, since the reader's clock may be wrong.
 pub fn relative(at: &i64, now: &i64) -> Time {
     Time { now: Some(*now), ..time(at) }
+}
+
+/// What a source of this name is, as the end of a sentence.
+pub fn describe(source: &str) -> String {
+    crate::engine::SourceView::describe(source)
+}
+
+/// A heading for an event of this `type`. A result's is followed by its tool.
+pub fn heading(kind: &str) -> &'static str {
+    match kind {
+        "user" => "The user said",
+        "system" => "System prompt",
+        "quoted" => "The user quoted",
+        "summary" => "An agent summarised",
+        "handoff" => "An agent handed over",
+        _ => "Result of",
+    }
+}
+
+/// Who approved, as the end of a sentence.
+pub fn by(names: &[Option<SmolStr>]) -> String {
+    let each =
+        names.iter().map(|name| name.as_ref().map_or("with the shared credential".into(), |name| format!("by {name}")));
+    each.collect::<Vec<_>>().join(" and ")
+}
+
+/// What people have said about `request`, as a sentence with no full stop.
+pub fn outcome(request: &Approval) -> String {
+    let last: Vec<_> = request.settlement.iter().map(|settlement| settlement.approver.clone()).collect();
+    // A request from before 0.3.0 names only the one who settled it.
+    let approvers = if request.approved_by.is_empty() { &last } else { &request.approved_by };
+    match request.status {
+        Status::Rejected => format!("Rejected {}", by(&last)),
+        Status::Pending if approvers.is_empty() => "It waits for a person".into(),
+        Status::Pending => format!("It waits for another person, and is approved so far {}", by(approvers)),
+        _ if request.is_approved() => format!("Approved {}", by(approvers)),
+        _ if approvers.is_empty() => "Nobody decided it".into(),
+        _ => format!("Approved only {}, which was not enough", by(approvers)),
+    }
 }

@@ -6,19 +6,23 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::guard::Visitor;
-use super::text::{glance, passage, text, time};
-use super::{Frame, Reply, Shared, render};
-use crate::approval::{Happening, Step, Timeline, Trace};
+use super::text::{describe, glance, heading, passage, text, time};
+use super::{Frame, Reply, Shared, cursor, render};
 use crate::door::http::ApiError;
 use crate::door::http::extract::Id;
-use crate::engine::{ControlEvidence, SourceView};
+use crate::engine::ControlEvidence;
+use crate::engine::Status;
+use crate::review::{Happening, Passage, Step, Timeline, Trace};
 
 /// The most lines side by side. A value that gets none still has its links.
 const LANES: usize = 4;
+/// The most uses of a value that get a link each.
+const MAX_LINKS: usize = 12;
 
 #[derive(Deserialize)]
 pub struct View {
     before: Option<i64>,
+    after: Option<i64>,
 }
 
 #[derive(Template)]
@@ -33,7 +37,8 @@ struct TimelinePage {
 
 pub async fn show(State(site): Shared, visitor: Visitor, id: Result<Id, ApiError>, Query(view): Query<View>) -> Reply {
     let Id(id) = id?;
-    let timeline = site.gate.timeline(visitor.caller.clone(), id.clone(), view.before).await?;
+    let (key, cursor) = (id.clone(), cursor(view.before, view.after));
+    let (timeline, _) = visitor.review(&site, move |review| review.timeline(&key, cursor)).await?;
     render(&TimelinePage { frame: visitor.frame(&site, ""), id, lanes: lanes(&timeline.traces), timeline })
 }
 
@@ -73,26 +78,21 @@ impl TimelinePage {
     }
 
     /// The values that later calls took from `step`.
-    fn taken_from(&self, step: &Step) -> Vec<(&Trace, &SourceView)> {
+    fn taken_from(&self, step: &Step) -> Vec<(&Trace, &Passage)> {
         let own = self.timeline.traces.iter().filter(|trace| trace.seen.event == step.seq);
-        own.filter_map(|trace| Some((trace, trace.source.as_ref()?))).collect()
+        own.filter_map(|trace| Some((trace, trace.passage.as_ref()?))).collect()
     }
 
-    /// A control's value, as its source spells it.
-    fn spelling(&self, evidence: &ControlEvidence) -> Option<&str> {
-        let trace = self.timeline.traces.iter().find(|trace| Some(&trace.seen) == evidence.seen.as_ref())?;
-        Some(&trace.source.as_ref()?.excerpt)
+    /// Whether `value` is a URL that has only its site in common with the source that `evidence` cites.
+    fn only_site(&self, evidence: &ControlEvidence, value: &str) -> bool {
+        self.timeline.traces.iter().any(|trace| Some(&trace.seen) == evidence.seen.as_ref() && trace.is_site_of(value))
     }
-}
 
-/// A heading for an event of this `type`.
-fn heading(kind: &str) -> &'static str {
-    match kind {
-        "user" => "The user said",
-        "system" => "System prompt",
-        "quoted" => "The user quoted",
-        "summary" => "An agent summarised",
-        "handoff" => "An agent handed over",
-        _ => "Result of",
+    /// A link to the entry `seq`: on this page if it is here, and else to its own page under `path`.
+    fn link(&self, path: &str, seq: &i64) -> String {
+        match self.timeline.steps.iter().any(|step| step.seq == *seq) {
+            true => format!("#step-{seq}"),
+            false => format!("{}/{path}/{seq}", self.frame.base),
+        }
     }
 }

@@ -1,0 +1,236 @@
+//! A request for approval, with what the record says around it: before it, and since.
+
+use std::time::Duration;
+
+use smol_str::SmolStr;
+
+use super::call::ControlValues;
+use super::index::{Facet, Term};
+use super::places::{Cite, Message, Origin, Sought};
+use super::secrets::Purpose;
+use super::spelling::squash;
+use super::{ArgumentView, PastCall, Review};
+use crate::approval::{Approval, ApprovalQuery, LastingApproval};
+use crate::engine::Status;
+use crate::engine::{Argument, ControlView, DecisionBody, DecisionContent};
+use crate::gate::GateError;
+use crate::model::{Trust, from_json};
+use crate::store::{EntryRow, Freeze, Kind, Target};
+
+/// A rejection is recent for this long, if it is among this many of the tenant's latest requests.
+const RECENT: i64 = 7 * 86_400_000;
+const RECENT_REQUESTS: i64 = 2000;
+/// The most rejections that are compared, and the most that are shown.
+const MAX_COMPARED: usize = 200;
+const MAX_REJECTIONS: usize = 3;
+/// The most later decisions about the same call that are read.
+const MAX_SEQUELS: usize = 200;
+
+/// A waiting request, as the queue lists it.
+#[derive(Debug)]
+pub struct QueueItem {
+    /// The request, without its content.
+    pub approval: Approval,
+    /// The start of its arguments.
+    pub arguments: Vec<Argument>,
+    /// Whether a host in it resembles another.
+    pub has_lookalike: bool,
+}
+
+/// A request, as its approver sees it.
+#[derive(Debug)]
+pub struct RequestView {
+    /// The request. Of its content, only what the other fields do not repeat may be shown.
+    pub approval: Approval,
+    /// The place of the decision that opened it.
+    pub seq: i64,
+    /// What the user said.
+    pub messages: Vec<Message>,
+    /// The call's arguments.
+    pub arguments: Vec<ArgumentView>,
+    /// The links inside its text.
+    pub links: Vec<Origin>,
+    /// The host's `resource`.
+    pub resource: Vec<Argument>,
+    /// Whether older results were not searched for its values.
+    pub partial: bool,
+    /// Recent rejections of calls with one of its values, each with that value.
+    pub rejections: Vec<(String, Approval)>,
+    /// The freeze under which the call would be denied.
+    pub freeze: Option<Freeze>,
+    /// The gate's latest other answer to the same call.
+    pub sequel: Option<PastCall>,
+}
+
+impl Review {
+    /// The requests of a page of the queue, ready to be listed.
+    pub fn queue_items(&self, approvals: Vec<Approval>) -> Result<Vec<QueueItem>, GateError> {
+        let item = |listed: Approval| {
+            // A list leaves out large content, and its warnings with it.
+            let mut approval = if listed.shown.is_none() { self.approval(&listed.id)? } else { listed };
+            let has_lookalike = approval.shown.take().is_some_and(|shown| !shown.lookalikes.is_empty());
+            let arguments = self.call(&self.asking(&approval.id)?, Purpose::Deciding)?.0.shortened().arguments;
+            Ok(QueueItem { approval, arguments, has_lookalike })
+        };
+        approvals.into_iter().map(item).collect()
+    }
+
+    /// The waiting request that follows `id` in the queue, or else the first, among those this approver may approve.
+    pub fn next_request(&self, id: &SmolStr) -> Result<Option<SmolStr>, GateError> {
+        for before in [Some(self.asking(id)?.seq), None] {
+            let query = ApprovalQuery { before, ..ApprovalQuery::default() };
+            let mut waiting = self.runtime.block_on(self.gate.approvals(self.caller(), query))?.approvals.into_iter();
+            if let Some(next) = waiting.find(|next| next.id != *id && next.barred(&self.identity).is_none()) {
+                return Ok(Some(next.id));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The decision that opened the request `id`.
+    pub fn asking(&self, id: &SmolStr) -> Result<EntryRow, GateError> {
+        let id = id.clone();
+        let row = self.read(move |db| db.approval_unshown(&id))?.ok_or(GateError::NotFound("approval"))?;
+        self.entry(row.seq, &[Kind::Decision], "approval")
+    }
+
+    /// The request `id`, without its content.
+    pub fn request_state(&self, id: &SmolStr) -> Result<(Approval, i64), GateError> {
+        let id = id.clone();
+        let row = self.read(move |db| db.approval_unshown(&id))?.ok_or(GateError::NotFound("approval"))?;
+        let seq = row.seq;
+        Ok((Approval::seen_by(&self.identity, row, self.gate.now())?, seq))
+    }
+
+    fn approval(&self, id: &SmolStr) -> Result<Approval, GateError> {
+        self.runtime.block_on(self.gate.approval(self.caller(), id.clone(), Duration::ZERO))
+    }
+
+    /// The request `id`.
+    pub fn request(&self, id: &SmolStr) -> Result<RequestView, GateError> {
+        let (approval, entry) = (self.approval(id)?, self.asking(id)?);
+        let purpose = if approval.status == Status::Pending { Purpose::Deciding } else { Purpose::LookingBack };
+        let mut view = RequestView {
+            seq: entry.seq,
+            freeze: self.freeze(&approval)?,
+            sequel: self.sequel(&approval, entry.seq)?,
+            rejections: if purpose == Purpose::Deciding { self.rejections(&entry)? } else { Vec::new() },
+            messages: Vec::new(),
+            arguments: Vec::new(),
+            links: Vec::new(),
+            resource: Vec::new(),
+            partial: false,
+            approval,
+        };
+        let screen = self.call_screen(&entry, &from_json(entry.body.as_bytes())?, purpose)?;
+        // A note is written with the call in view.
+        let note = view.approval.settlement.as_mut().and_then(|settlement| settlement.note.as_mut());
+        note.into_iter().for_each(|note| *note = screen.read("", note, false));
+        let Some(shown) = &mut view.approval.shown else { return Ok(view) };
+        let controls = self.controls_of(&shown.tool);
+        let sought = |ControlView { control, value, trust, source }: ControlView| Sought {
+            shown: screen.control(&control, &value, controls),
+            cite: source.map(|at| Cite::Quoted {
+                event: at.event,
+                source: at.source,
+                field: at.field,
+                excerpt: at.excerpt,
+            }),
+            control,
+            value,
+            trust,
+        };
+        let sought: Vec<_> = std::mem::take(&mut shown.controls).into_iter().map(sought).collect();
+        for memory in &mut shown.remember {
+            let same = sought.iter().find(|sought| sought.value == memory.value);
+            memory.value = same.map_or_else(|| screen.control("", &memory.value, controls), |same| same.shown.clone());
+        }
+        shown.lookalikes.retain(|lookalike| screen.read("", &lookalike.host, false) == lookalike.host);
+        let found = self.origins(&entry, sought, purpose)?;
+        let arguments = self.arguments(&shown.tool, &screen.arguments(&shown.args, controls));
+        (view.arguments, view.links) = self.with_origins(&shown.tool, arguments, found.origins);
+        view.resource =
+            shown.resource.iter().flat_map(|resource| Argument::all(&screen.arguments(resource, &[]))).collect();
+        (view.messages, view.partial) = (found.messages, found.partial);
+        Ok(view)
+    }
+
+    /// The lasting approvals in force, newest first.
+    pub fn lasting(&self) -> Result<Vec<LastingApproval>, GateError> {
+        let mut all = self.runtime.block_on(self.gate.lasting_approvals(self.caller()))?.lasting;
+        let mut places: Vec<_> = all.iter().map(|lasting| lasting.entry).collect();
+        places.dedup();
+        let mut rest = all.iter_mut().peekable();
+        self.each_entry(&places, |entry| {
+            let screen = self.call_screen(&entry, &from_json(entry.body.as_bytes())?, Purpose::LookingBack)?;
+            while let Some(lasting) = rest.next_if(|lasting| lasting.entry >= entry.seq) {
+                lasting.value = lasting.value.as_ref().map(|value| screen.control("", value, &[]));
+            }
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    /// The freeze that holds for a request's call.
+    pub fn freeze(&self, approval: &Approval) -> Result<Option<Freeze>, GateError> {
+        let holds = |freeze: &Freeze| {
+            let name = if freeze.target == Target::Tool { &approval.tool } else { &approval.principal };
+            freeze.name == *name && freeze.tenant.as_ref().is_none_or(|tenant| *tenant == approval.tenant)
+        };
+        Ok(self.read(|db| db.freezes())?.into_iter().find(holds))
+    }
+
+    /// The decision that used the request, or else the latest about the same call, if that did not just wait for it.
+    pub fn sequel(&self, approval: &Approval, asked: i64) -> Result<Option<PastCall>, GateError> {
+        let (places, _) = self.places_with(Term::new(Facet::Digest, &approval.digest), asked, MAX_SEQUELS)?;
+        let (mut sequel, mut used) = (None, false);
+        self.each_entry(&places, |entry| {
+            if used || entry.kind != Kind::Decision || entry.conversation != approval.conversation {
+                return Ok(());
+            }
+            let body: DecisionBody = from_json(entry.body.as_bytes())?;
+            let is_own = body.approval.as_ref() == Some(&approval.id);
+            if body.digest == approval.digest {
+                used = is_own && body.ran();
+                sequel = (!is_own || body.verdict != crate::model::Verdict::Confirm).then_some(entry);
+            }
+            Ok(())
+        })?;
+        sequel.map(|entry| Ok(self.call(&entry, Purpose::LookingBack)?.0.shortened())).transpose()
+    }
+
+    fn rejections(&self, asking: &EntryRow) -> Result<Vec<(String, Approval)>, GateError> {
+        let own = doubtful_values(asking)?;
+        if own.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (tenant, now) = (asking.tenant.clone(), self.gate.now());
+        let mut rows = self.read(move |db| db.recently_rejected(&tenant, RECENT_REQUESTS))?;
+        rows.retain(|row| row.created > now - RECENT);
+        rows.truncate(MAX_COMPARED);
+        let (body, mut found) = (from_json::<DecisionBody>(asking.body.as_bytes())?, Vec::new());
+        let screen = self.call_screen(asking, &body, Purpose::Deciding)?;
+        self.each_entry(&rows.iter().map(|row| row.seq).collect::<Vec<_>>(), |entry| {
+            let theirs: Vec<_> = doubtful_values(&entry)?.iter().map(|(_, value)| squash(value)).collect();
+            let shared = own.iter().find(|(_, value)| theirs.contains(&squash(value)));
+            if let (Some((control, value)), Some(row)) = (shared, rows.iter().find(|row| row.seq == entry.seq)) {
+                let value = screen.control(control, value, self.controls_of(&body.tool));
+                found.push((value, Approval::seen_by(&self.identity, row.clone(), now)?));
+            }
+            Ok(())
+        })?;
+        found.truncate(MAX_REJECTIONS);
+        Ok(found)
+    }
+}
+
+/// The values that a rejection of this call is likely to be about: those that nothing vouches for, or else all.
+fn doubtful_values(decision: &EntryRow) -> Result<Vec<(SmolStr, String)>, GateError> {
+    let Some(content) = &decision.content else { return Ok(Vec::new()) };
+    let DecisionContent { args, evidence, .. } = from_json(content.as_bytes())?;
+    let all_vouched = evidence.iter().all(|evidence| evidence.trust >= Trust::Trusted);
+    let mut values = ControlValues::new(Some(&args));
+    let doubtful = evidence.iter().filter(|evidence| all_vouched || evidence.trust < Trust::Trusted).take(MAX_COMPARED);
+    let named = doubtful.map(|evidence| (evidence.control.clone(), values.get(evidence)));
+    Ok(named.filter(|(_, value)| value.chars().any(char::is_alphanumeric)).collect())
+}

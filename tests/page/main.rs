@@ -1,0 +1,11 @@
+//! The approval page over plain HTTP. What needs a browser is in `tests/browser/`.
+
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "test code")]
+
+mod access;
+#[path = "../common/mod.rs"]
+mod common;
+mod deciding;
+mod looking_back;
+mod secrets;
+mod visitor;
