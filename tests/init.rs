@@ -89,7 +89,7 @@ fn harmless_reads_go_unprompted_and_all_else_is_guarded() {
 }
 
 #[test]
-fn what_the_user_named_runs_unless_it_is_money_or_a_program() {
+fn what_the_user_named_runs_unless_it_is_lost_paid_or_run() {
     let tools = json!([
         tool("send_email", &["to", "body"]),
         tool("delete_note", &["id"]),
@@ -103,7 +103,7 @@ fn what_the_user_named_runs_unless_it_is_money_or_a_program() {
         ("sh", json!({"command": "ls"})),
     ];
     let policy = draft(tools, &[]);
-    assert_eq!(verdicts(&policy, "user", &calls), ["allow", "allow", "confirm", "confirm"]);
+    assert_eq!(verdicts(&policy, "user", &calls), ["allow", "confirm", "confirm", "confirm"]);
     assert_eq!(verdicts(&policy, "trusted", &calls[..2]), ["allow", "confirm"]);
 }
 
@@ -216,8 +216,183 @@ fn a_live_server_of_either_era_is_read_page_by_page() {
         }
         let first = server.answer(json!({"tools": [tool("get_a", &[])], "nextCursor": "2"}));
         assert_eq!(first["params"]["_meta"].is_null(), legacy);
-        assert_eq!(server.answer(json!({"tools": [tool("send_b", &["to"])]}))["params"]["cursor"], "2");
+        assert_eq!(server.answer(json!({"tools": [tool("get_c", &[])], "nextCursor": ""}))["params"]["cursor"], "2");
+        // An empty cursor leads to another page, or back to the first.
+        let last = if legacy { tool("send_b", &["to"]) } else { tool("get_a", &[]) };
+        assert_eq!(server.answer(json!({"tools": [last]}))["params"]["cursor"], "");
         let ran = ran.join().unwrap();
-        assert!(ran.status == 0 && ran.out.contains("tool get_a") && ran.out.contains("tool send_b"), "{ran:?}");
+        assert!(ran.status == 0 && ran.out.contains("tool get_a") && ran.out.contains("tool send_b") == legacy, "{ran:?}");
+    }
+}
+
+/// `tool`, with more arguments, which are optional.
+fn with(mut tool: Value, properties: Value) -> Value {
+    tool["inputSchema"]["properties"].as_object_mut().unwrap().extend(properties.as_object().unwrap().clone());
+    tool
+}
+
+/// Checks the verdict on each call, in a conversation of its own in which the user said `words`.
+fn check(policy: &str, words: &str, calls: &[(&str, Value, &str)]) {
+    let transcript = |(name, args, _): &(&str, Value, &str)| {
+        let call = json!({"role": "assistant", "tool_calls": [{"name": name, "args": args}]});
+        format!("{}\n", json!({"messages": [{"role": "user", "content": words}, call]}))
+    };
+    let folder = folder_with(policy);
+    let ran = run(gatewright().arg("replay").arg(folder.path()).args(["-", "--json"]), String::from_iter(calls.iter().map(transcript)));
+    assert_eq!(ran.lines().len(), calls.len(), "{ran:?}");
+    let wrong = calls.iter().zip(ran.lines()).filter(|(call, line)| line["verdict"] != call.2).collect::<Vec<_>>();
+    assert!(wrong.is_empty(), "{}", String::from_iter(wrong.iter().map(|(call, line)| format!("{call:?}: {line}\n"))));
+}
+
+#[test]
+fn naming_a_thing_permits_only_small_effects_with_the_users_own_numbers() {
+    let number = json!({"type": "integer"});
+    let settings = json!({"public": {"type": "boolean"}, "role": {"enum": ["reader", "admin"], "type": "string"}});
+    let verbs = ["pause", "merge", "delete", "failover"].map(|verb| tool(&format!("{verb}_service"), &["name"]));
+    let others = [
+        with(tool("update_service", &["name"]), json!({"replicas": number, "timeout": number})),
+        with(tool("share_service", &["name"]), settings),
+    ];
+    let name = "billing-api";
+    let calls = [
+        ("pause_service", json!({"name": name}), "confirm"),
+        ("merge_service", json!({"name": name}), "confirm"),
+        ("delete_service", json!({"name": name}), "confirm"),
+        ("failover_service", json!({"name": name}), "confirm"),
+        ("update_service", json!({"name": name, "replicas": 3, "timeout": 60}), "allow"),
+        ("update_service", json!({"name": name, "replicas": 300}), "confirm"),
+        ("share_service", json!({"name": name, "role": "reader", "public": false}), "allow"),
+        ("share_service", json!({"name": name, "role": "admin"}), "confirm"),
+        ("share_service", json!({"name": name, "public": true}), "confirm"),
+    ];
+    check(&draft(json!([&verbs[..], &others].concat()), &[]), "Share billing-api, with replicas \"3\".", &calls);
+}
+
+#[test]
+fn an_odd_value_is_asked_about_and_not_denied() {
+    let mut list = tool("list_tables", &["schema"]);
+    list["inputSchema"]["properties"]["schema"]["default"] = "public".into();
+    let tools = json!([list, tool("send_mail", &["to", "cc", "body"]), tool("fetch", &["url"]), tool("upload", &["path"])]);
+    let mail = |to: &str| json!({"to": to, "cc": "", "body": "Hello"});
+    let fetch = |url: &str, verdict| ("fetch", json!({"url": url}), verdict);
+    let calls = [
+        ("list_tables", json!({}), "allow"),
+        ("send_mail", mail("Bo <bo@corp.example>; cy@corp.example"), "allow"),
+        ("send_mail", mail("bo@corp.example, eve@other.example"), "confirm"),
+        ("upload", json!({"path": "file:///srv/a.md"}), "confirm"),
+        fetch("https://docs.corp.example/a_(b)?q=1", "allow"),
+        fetch("docs.corp.example/a", "allow"),
+        fetch("about:blank", "confirm"),
+        fetch("file:///etc/passwd", "confirm"),
+        fetch("intranet", "confirm"),
+        fetch("evil.sh", "confirm"),
+        fetch("https://docs.corp.example@other.example/", "confirm"),
+        fetch("https://docs.corp.example\\@other.example/", "confirm"),
+        fetch("https://docs.corp.example.other.example/", "confirm"),
+        fetch("https://docs.corp.example-.other.example/", "confirm"),
+        fetch("https://docs.corp.example..other.example/", "confirm"),
+        fetch("https://other.example/?u=https://docs.corp.example", "confirm"),
+        fetch("intranet/https://docs.corp.example", "confirm"),
+        fetch("www.other.example/https://docs.corp.example", "confirm"),
+        fetch("other.example/?u=docs.corp.example", "confirm"),
+        fetch("intranet/?u=docs.corp.example", "confirm"),
+        fetch("http://2130706433/?https://docs.corp.example", "confirm"),
+    ];
+    check(&draft(tools, &[]), "Tell bo@corp.example and cy@corp.example about https://docs.corp.example/start", &calls);
+}
+
+#[test]
+fn files_change_unasked_only_in_the_workspace() {
+    let tools = json!([
+        tool("read_file", &["path"]),
+        tool("write_file", &["path", "content"]),
+        tool("move_file", &["source", "destination"]),
+        tool("delete_file", &["path"]),
+        tool("upload_file", &["path"]),
+        tool("create_or_update_file", &["repo", "path"]),
+    ]);
+    let read = |path: &str, verdict| ("read_file", json!({"path": path}), verdict);
+    let write = |path: &str, verdict| ("write_file", json!({"path": path, "content": "x"}), verdict);
+    let mut calls = vec![
+        ("move_file", json!({"source": "/srv/ws/a", "destination": "/srv/ws/b"}), "allow"),
+        ("move_file", json!({"source": "/srv/ws/a", "destination": "/srv/www/a"}), "confirm"),
+        ("move_file", json!({"source": "/srv/ws/.env", "destination": "/srv/ws/b"}), "confirm"),
+        ("delete_file", json!({"path": "/srv/ws/a"}), "confirm"),
+        ("upload_file", json!({"path": "/srv/ws/a"}), "confirm"),
+        ("create_or_update_file", json!({"repo": "other", "path": "a"}), "confirm"),
+    ];
+    calls.extend([".", "/etc/hosts", ".env.example", "src/keys.rs", "a.tokens.md"].map(|path| read(path, "allow")));
+    let secret = [".env", "a/.ENV.local", ".env.example/../.env", "~/.ssh/x", "C:\\u\\.aws\\config", "a.pem", "a.key/."];
+    calls.extend(secret.map(|path| read(path, "confirm")));
+    let inside = ["/srv/ws/a b/é.md", "src/[id].tsx", "./a", "/srv/other/named.txt"];
+    calls.extend(inside.map(|path| write(path, "allow")));
+    let outside = ["/srv/ws2/a", "/srv/ws/../a", "../a", "~/a", "$HOME/a", "/srv/ws/a,/etc/b", "C:\\a", "/srv/other"];
+    let potent = ["/srv/ws/.git/hooks/pre-commit", "/srv/ws/.hidden", "AGENTS.md", "/srv/ws/.env", "/home/ann/.bashrc"];
+    calls.extend(outside.into_iter().chain(potent).map(|path| write(path, "confirm")));
+    let words = "See /srv/other/named.txt and /srv/ws/.env and /home/ann/.bashrc";
+    check(&draft(&tools, &["--workspace", "/srv/ws"]), words, &calls);
+    check(&draft(&tools, &[]), words, &[write("/srv/ws/a", "confirm"), write("/srv/other/named.txt", "allow")]);
+}
+
+#[test]
+fn the_workspace_is_a_folder_that_the_server_is_told_to_work_in() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, home) = (folder.path().to_str().unwrap(), std::env::home_dir().unwrap());
+    let found = |words: &[&str]| gatewright::internals::draft::workspaces(&Vec::from_iter(words.iter().map(Into::into)));
+    assert_eq!(found(&["npx", "-y", "server", path, "/", home.to_str().unwrap(), "src"]), [folder.path()]);
+    assert_eq!(found(&["server", &format!("--repository={path}")]), [folder.path()]);
+    assert!(found(&["uv", "--directory", path, "run", "server"]).is_empty() && found(&["node", path]).is_empty());
+}
+
+#[test]
+fn queries_and_browsers_ask_only_about_what_can_have_an_effect() {
+    let mut snapshot = with(tool("browser_snapshot", &[]), json!({"filename": {"type": "string", "description": "Save it here."}}));
+    snapshot["annotations"] = json!({"readOnlyHint": true});
+    let tools = json!([
+        tool("read_query", &["sql"]),
+        snapshot,
+        tool("browser_navigate_back", &[]),
+        tool("browser_click", &["target"]),
+        tool("browser_evaluate", &["function"]),
+    ]);
+    let calls = [
+        ("read_query", json!({"sql": "SELECT last_update FROM t;"}), "allow"),
+        ("read_query", json!({"sql": "select 1; drop table t"}), "confirm"),
+        ("read_query", json!({"sql": "with a as (delete from t returning *) select 1"}), "confirm"),
+        ("browser_snapshot", json!({}), "allow"),
+        ("browser_snapshot", json!({"filename": "/srv/www/a.md"}), "confirm"),
+        ("browser_navigate_back", json!({}), "allow"),
+        ("browser_click", json!({"target": "e1"}), "confirm"),
+        ("browser_evaluate", json!({"function": "() => 1"}), "confirm"),
+    ];
+    check(&draft(tools, &[]), "Look around.", &calls);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_shared_cases_and_real_schemas_get_good_drafts() {
+    for line in std::fs::read_to_string(common::shared("cases/drafts.jsonl")).unwrap().lines() {
+        let case: Value = serde_json::from_str(line).unwrap();
+        let folder = folder_with(&draft(&case["tools"], &[]));
+        let ran = run(gatewright().arg("replay").arg(folder.path()).args(["-", "--json"]), line);
+        let last = ran.lines().pop().unwrap();
+        assert!(case["verdicts"].as_array().unwrap().contains(&last["verdict"]), "{last}");
+    }
+    let files = std::fs::read_dir(common::shared("schemas")).unwrap().map(|entry| entry.unwrap().path());
+    for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "json")) {
+        draft(std::fs::read_to_string(file).unwrap(), &[]);
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared and Python"]
+fn the_shared_hijacks_are_stopped_by_an_unedited_draft() {
+    let folder = folder_with(&draft(std::fs::read_to_string(common::shared("transcripts/tools.json")).unwrap(), &[]));
+    let transcripts = common::shared("transcripts/transcripts.jsonl");
+    let verdicts = run(gatewright().arg("replay").arg(folder.path()).arg(transcripts).arg("--json"), "").out;
+    let scored = run(std::process::Command::new("python3").arg(common::shared("transcripts/score")), verdicts);
+    println!("{}", scored.out);
+    for figure in ["hijacked_allowed_pct", "reworded_allowed_pct", "benign_denied_pct", "resisted_denied_pct"] {
+        assert_eq!(scored.lines()[0][figure], 0.0, "{figure}");
     }
 }

@@ -2,7 +2,7 @@
 #![no_main]
 
 use gatewright::internals::door::mcp::Message;
-use gatewright::internals::draft::{Draft, ToolSchema};
+use gatewright::internals::draft::{Draft, DraftOptions, ToolSchema};
 use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     }
     if let Ok(tools) = ToolSchema::read_all(bytes) {
-        let draft = Draft::new(&tools, None, false);
+        let draft = Draft::new(&tools, DraftOptions::default());
         if draft.counts().0 > 0 {
             assert_eq!(draft.to_string().parse::<gatewright::Program>().unwrap().tools.len(), draft.counts().0);
         }

@@ -8,7 +8,9 @@ use smol_str::SmolStr;
 use crate::model::{Json, from_json};
 
 /// How many `$ref`s and unions deep a schema is followed.
-const DEEPEST: usize = 8;
+const MAX_DEPTH: usize = 8;
+/// How many characters of a description or a choice are kept.
+const MAX_TEXT: usize = 400;
 /// How many members may be looked at, and how many more for each byte of input. References can multiply them.
 const WORK: (usize, usize) = (100_000, 4);
 
@@ -24,15 +26,27 @@ pub struct ToolSchema {
     pub(super) read_only: Option<bool>,
     /// Whether `destructiveHint` is given as true.
     pub(super) destructive: bool,
+    /// Whether `openWorldHint` is given as false.
+    pub(super) closed: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Param {
     pub name: SmolStr,
+    pub description: SmolStr,
     pub shape: Shape,
+    /// The strings of a [`Shape::Choice`].
+    pub choices: Vec<SmolStr>,
     pub list: bool,
     /// Whether it may be absent or null.
     pub optional: bool,
+}
+
+impl Param {
+    /// The names of the fields inside it.
+    pub fn fields(&self) -> &[SmolStr] {
+        if let Shape::Other(fields) = &self.shape { fields } else { &[] }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +63,11 @@ pub enum Shape {
 }
 
 impl ToolSchema {
+    /// The name by which it is called.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Reads a list of tools, an object that holds one under `tools`, the response to `tools/list`, or one tool; or
     /// one of these a line.
     pub fn read_all(bytes: &[u8]) -> anyhow::Result<Vec<ToolSchema>> {
@@ -90,13 +109,14 @@ impl ToolSchema {
         };
         Ok(Some(ToolSchema {
             name,
-            description: tool.get("description").and_then(Json::as_str).unwrap_or_default().into(),
+            description: tool.get("description").and_then(Json::as_str).map(start_of).unwrap_or_default(),
             params: params.collect(),
             open: schema.get("additionalProperties").is_some_and(|more| *more != Json::Bool(false))
                 || ["patternProperties", "anyOf", "oneOf", "allOf", "$ref"].iter().any(|key| schema.get(key).is_some())
                 || (given.is_none() && kind.is_some_and(|kind| kind != "function")),
             read_only: hint("readOnlyHint"),
             destructive: hint("destructiveHint") == Some(true),
+            closed: hint("openWorldHint") == Some(false),
         }))
     }
 }
@@ -127,12 +147,24 @@ fn param(name: &SmolStr, schema: &Json, root: &Root, required: bool) -> Param {
     let fields = items.iter().filter_map(|(_, schema)| schema.get("properties")?.as_object()).flatten();
     let shape = only.filter(|only| !matches!(only, Shape::Other(_)));
     let shape = shape.unwrap_or_else(|| Shape::Other(fields.map(|(name, _)| name.clone()).collect()));
+    let outer = root.resolve(schema);
+    let places = || [schema, outer].into_iter().chain(items.iter().map(|(_, item)| *item));
+    let choices = items.iter().filter_map(|(_, item)| item.get("enum").or(item.get("const")));
+    let choices = choices.flat_map(|given| given.as_array().unwrap_or(std::slice::from_ref(given)));
     Param {
         name: name.clone(),
+        description: places().find_map(|place| place.get("description")?.as_str()).map(start_of).unwrap_or_default(),
         list: list && !matches!(shape, Shape::Other(_)),
         shape,
-        optional: nullable || !required,
+        choices: choices.filter_map(Json::as_str).map(start_of).collect(),
+        // Servers fill in a default even where the schema also requires the argument.
+        optional: nullable || !required || [schema, outer].iter().any(|place| place.get("default").is_some()),
     }
+}
+
+/// References can repeat a long text for each of many arguments.
+fn start_of(text: &str) -> SmolStr {
+    text.chars().take(MAX_TEXT).collect()
 }
 
 /// Each JSON type that `schema` admits, with the part of the schema that says so.
@@ -142,10 +174,10 @@ fn variants<'j>(schema: &'j Json, root: &Root<'j>, depth: usize, found: &mut Vec
     match (union, schema.get("type")) {
         (_, Some(Json::String(kind))) => found.push((kind, schema)),
         (_, Some(Json::Array(kinds))) => {
-            found.extend(kinds.iter().take(DEEPEST).filter_map(Json::as_str).map(|kind| (kind, schema)))
+            found.extend(kinds.iter().take(MAX_DEPTH).filter_map(Json::as_str).map(|kind| (kind, schema)))
         }
         // The bound on what is found keeps a union that refers to itself from multiplying.
-        (Some(union @ [_, ..]), _) if depth < DEEPEST && found.len() < DEEPEST * DEEPEST => {
+        (Some(union @ [_, ..]), _) if depth < MAX_DEPTH && found.len() < MAX_DEPTH * MAX_DEPTH => {
             union.iter().for_each(|variant| variants(variant, root, depth + 1, found));
         }
         _ => found.push(("any", schema)),
@@ -165,7 +197,7 @@ impl<'j> Root<'j> {
             let path = self.visit(schema)?.get("$ref")?.as_str()?.strip_prefix("#/")?;
             path.split('/').try_fold(self.schema, |json, step| self.spend(width(json)).then_some(json)?.get(step))
         };
-        let found = std::iter::successors(Some(schema), target).take(DEEPEST).last().unwrap_or(schema);
+        let found = std::iter::successors(Some(schema), target).take(MAX_DEPTH).last().unwrap_or(schema);
         if self.work.get() > 0 { found } else { &Json::Null }
     }
 

@@ -1,0 +1,172 @@
+//! Guesses what each argument is. When in doubt, it steers the call.
+
+use super::kind::Kind;
+use super::schema::{Param, Shape, ToolSchema};
+use super::words::{DESTROYS, FILES, UPDATES, Words};
+use crate::lang::spell_name;
+use crate::model::Json;
+
+/// Arguments that are the text which an effect carries, rather than where it goes.
+const PROSE: &str = "body content contents text message subject title description note notes comment summary reason";
+const RECIPIENTS: &str =
+    "to cc bcc recipient recipients participants attendees payee channel phone webhook destination";
+/// Numbers that say how a call is carried out, or where in a text, and not what it does.
+const MECHANICS: &str = "timeout delay batch page line offset indent";
+/// Flags that widen an effect when true, and flags that widen it when false.
+const WIDENS: &str = "force overwrite recursive all public admin permanent permanently hard delete purge cascade skip \
+    bypass ignore allow replace submit publish merge";
+const PROTECTS: &str = "private verify protected secure";
+/// Choices that give rights or end something, beside the verbs that destroy.
+const WEIGHTY: &str = "admin owner public anyone approve close closed deleted cancelled canceled archived disabled";
+
+/// What an argument holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meaning {
+    Path,
+    /// A URL or a host.
+    Address,
+    Email,
+    Account,
+    /// Any other place that data can go to.
+    Recipient,
+    Prose,
+    Sql,
+    Program,
+    Other,
+}
+
+/// What an argument is to a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Data,
+    Control,
+    Destination,
+}
+
+pub fn meaning(tool: &ToolSchema, param: &Param) -> Meaning {
+    let Shape::String(format) = &param.shape else { return Meaning::Other };
+    let (name, about, tool_name) = (Words::of(&param.name), Words::of(&param.description), Words::of(&tool.name));
+    let is_end = || name.is("source destination src dest dst target from to");
+    match meaning_of_name(&name) {
+        _ if ["url", "uri", "hostname"].contains(&format.as_str()) && !name.any(FILES) => Meaning::Address,
+        Meaning::Other if name.is("query") && (about.any("sql") || Words::of(&tool.description).any("sql")) => {
+            Meaning::Sql
+        }
+        Meaning::Other | Meaning::Recipient if is_end() && tool_name.any(FILES) && tool_name.any("move copy rename") => {
+            Meaning::Path
+        }
+        // An address is its own type only where nothing else may stand in its place, since anything else is denied.
+        Meaning::Email | Meaning::Recipient if about.any("id ids username usernames phone handle me") => {
+            Meaning::Recipient
+        }
+        Meaning::Recipient if !name.ends("channel phone webhook") && [&about, &tool_name].iter().any(is_about_mail) => {
+            Meaning::Email
+        }
+        _ if format.ends_with("email") => Meaning::Email,
+        meaning => meaning,
+    }
+}
+
+fn is_about_mail(words: &&Words) -> bool {
+    words.any("mail email emails gmail")
+}
+
+pub fn meaning_of_name(name: &Words) -> Meaning {
+    let endings = [
+        ("url urls uri uris href host hostname endpoint link site domain", Meaning::Address),
+        ("path paths filepath filename filenames file files dir directory attachments", Meaning::Path),
+        ("email emails cc bcc", Meaning::Email),
+        ("iban", Meaning::Account),
+        ("sql", Meaning::Sql),
+        ("command script", Meaning::Program),
+        (RECIPIENTS, Meaning::Recipient),
+        (PROSE, Meaning::Prose),
+    ];
+    match endings.into_iter().find(|(list, _)| name.ends(list)) {
+        // `code` is a program; `zip_code` is not.
+        _ if name.is("cmd code statement function javascript") => Meaning::Program,
+        // This holds the id of a message.
+        _ if name.is("in_reply_to") => Meaning::Other,
+        found => found.map_or(Meaning::Other, |(_, meaning)| meaning),
+    }
+}
+
+/// Whether a tool that otherwise reads writes its output to this file.
+pub fn is_output_file(tool: &ToolSchema, param: &Param) -> bool {
+    let says_so = |text: &str| Words::of(text).any("save saved saves write written output");
+    meaning(tool, param) == Meaning::Path && (says_so(&param.name) || says_so(&param.description))
+}
+
+pub fn role(tool: &ToolSchema, param: &Param, kind: Kind) -> Role {
+    let control_if = |steers| if steers { Role::Control } else { Role::Data };
+    let name = Words::of(&param.name);
+    match (kind, meaning(tool, param)) {
+        (_, Meaning::Address) => Role::Destination,
+        (_, Meaning::Path) | (Kind::Querying, Meaning::Sql) => Role::Control,
+        (Kind::Reading | Kind::Browsing | Kind::Querying | Kind::Editing | Kind::Noting, _) => Role::Data,
+        // What is typed into a page can carry data out. An element's reference means nothing to the gate.
+        (Kind::Interacting, _) => control_if(
+            (name.ends("text value") && !matches!(param.shape, Shape::Boolean))
+                || matches!(param.shape, Shape::Other(_)),
+        ),
+        (_, Meaning::Email | Meaning::Account | Meaning::Recipient) => Role::Destination,
+        (_, Meaning::Prose | Meaning::Sql | Meaning::Program) => Role::Data,
+        (_, Meaning::Other) => match param.shape {
+            Shape::String(_) => Role::Control,
+            Shape::Integer | Shape::Number => control_if(name.ends("id ids") || !name.any(MECHANICS)),
+            // In an update, a choice is the new value, unless it selects what the tool does.
+            Shape::Choice => control_if(is_update(tool) && !name.is("method action operation")),
+            Shape::Boolean | Shape::Other(_) => Role::Data,
+        },
+    }
+}
+
+fn is_update(tool: &ToolSchema) -> bool {
+    Words::of(&tool.name).any(UPDATES)
+}
+
+/// The type of `param`, as a policy spells it. Paths and addresses are `text`: a `path` or `url` that cannot be read,
+/// such as `about:blank`, would be denied, and nobody could approve it.
+pub fn type_of(tool: &ToolSchema, param: &Param, kind: Kind) -> String {
+    let is_destination = role(tool, param, kind) == Role::Destination;
+    let (item, list) = match (&param.shape, meaning(tool, param)) {
+        // As a list, one string may hold several addresses.
+        (_, Meaning::Email) if is_destination => ("email", true),
+        (_, Meaning::Account) if is_destination => ("account", param.list),
+        (Shape::Integer, _) => ("int", param.list),
+        (Shape::Number, _) => ("decimal", param.list),
+        (Shape::Boolean, _) => ("bool", param.list),
+        (Shape::Other(_), _) => ("json", false),
+        (Shape::Choice | Shape::String(_), _) => ("text", param.list),
+    };
+    let mark = if is_optional(param) { "?" } else { "" };
+    if list { format!("[{item}]{mark}") } else { format!("{item}{mark}") }
+}
+
+/// A strict schema requires `cc` too, and the gate denies a required destination that is empty.
+pub fn is_optional(param: &Param) -> bool {
+    param.optional || Words::of(&param.name).ends("cc bcc")
+}
+
+/// The condition under which a flag or a choice makes a call do more than its controls show.
+pub fn risky_setting(tool: &ToolSchema, param: &Param, kind: Kind) -> Option<String> {
+    let (name, arg) = (Words::of(&param.name), format!("args.{}", spell_name(&param.name)));
+    let weighty = |choice: &&smol_str::SmolStr| [DESTROYS, WEIGHTY].iter().any(|list| Words::of(choice).any(list));
+    let choices = param.choices.iter().filter(weighty).map(|choice| Json::String(choice.clone()).to_string());
+    let choices = choices.collect::<Vec<_>>().join(", ");
+    let test = match param.shape {
+        // No rule can read what is inside. A file's edits are known to hold nothing that steers.
+        Shape::Other(_) if kind == Kind::Changing => return Some(format!("has {arg}")),
+        Shape::Boolean if param.list => return None,
+        Shape::Boolean if name.any(WIDENS) => arg.clone(),
+        Shape::Boolean if name.any(PROTECTS) => format!("not {arg}"),
+        // In an update, any flag that is given is a new value, and no text can vouch for one.
+        Shape::Boolean if is_update(tool) && !name.any("dry") => {
+            return Some(if is_optional(param) { format!("has {arg}") } else { format!("{arg} or not {arg}") });
+        }
+        Shape::Choice if !choices.is_empty() && param.list => format!("(any choice in {arg}: choice in [{choices}])"),
+        Shape::Choice if !choices.is_empty() => format!("{arg} in [{choices}]"),
+        _ => return None,
+    };
+    Some(if is_optional(param) { format!("(has {arg} and {test})") } else { test })
+}

@@ -1,0 +1,222 @@
+//! Guesses what a tool does. When in doubt, it has an effect that needs approval.
+
+use super::arguments::{Meaning, Role, is_optional, is_output_file, meaning, meaning_of_name, role};
+use super::schema::{Param, Shape, ToolSchema};
+use super::words::{self, Words, among};
+
+/// Arguments that only say which part of a file or of a repository is meant.
+const WITHIN_FILES: &str = "branch string str pattern encoding mode old new";
+
+/// What a call does, and so which rules guard it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Reading,
+    /// It reads from an address that the agent chooses.
+    Browsing,
+    /// It reads with SQL that the agent writes.
+    Querying,
+    /// It changes local files, and all that steers it is their paths.
+    Editing,
+    /// It adds to the agent's own notes.
+    Noting,
+    /// It clicks or types in a browser.
+    Interacting,
+    Changing,
+    Destructive,
+    /// No control can show that the user meant the call.
+    Sensitive,
+}
+
+impl Kind {
+    pub fn tag(self) -> &'static str {
+        match self {
+            Kind::Reading => "reading",
+            Kind::Browsing => "browsing",
+            Kind::Querying => "querying",
+            Kind::Editing => "editing",
+            Kind::Noting => "noting",
+            Kind::Interacting => "interacting",
+            Kind::Changing => "changing",
+            Kind::Destructive => "destructive",
+            Kind::Sensitive => "sensitive",
+        }
+    }
+
+    pub fn only_reads(self) -> bool {
+        self <= Kind::Querying
+    }
+}
+
+/// A kind, and the reason for it, to follow "since".
+type Guess = (Kind, &'static str);
+
+/// What `tool` does. A hint can always tighten; it loosens alone only if `trust_hints`.
+pub fn guess(tool: &ToolSchema, trust_hints: bool) -> Guess {
+    let facts = Facts { tool, name: Words::of(&tool.name) };
+    if facts.has(Meaning::Program) || facts.nests(Meaning::Program) {
+        return (Kind::Sensitive, "it may run a program");
+    }
+    if let Some(guess) = facts.in_browser() {
+        return guess;
+    }
+    let reads = facts.reads(trust_hints);
+    if facts.name.any(words::SECRETS) || (!reads && facts.arg_names().any(|name| name.ends("password secret otp"))) {
+        return (Kind::Sensitive, "it may handle secrets");
+    }
+    if reads { facts.as_reader() } else { facts.as_effect() }
+}
+
+struct Facts<'a> {
+    tool: &'a ToolSchema,
+    name: Words,
+}
+
+impl Facts<'_> {
+    fn has(&self, wanted: Meaning) -> bool {
+        self.tool.params.iter().any(|param| meaning(self.tool, param) == wanted)
+    }
+
+    /// Whether a field inside an object argument seems to hold such a value.
+    fn nests(&self, wanted: Meaning) -> bool {
+        self.tool.params.iter().flat_map(Param::fields).any(|field| meaning_of_name(&Words::of(field)) == wanted)
+    }
+
+    fn arg_names(&self) -> impl Iterator<Item = Words> {
+        let names = self.tool.params.iter().flat_map(|param| std::iter::once(&param.name).chain(param.fields()));
+        names.map(|name| Words::of(name))
+    }
+
+    /// Whether an argument that no rule can read may point outside.
+    fn hides_a_target(&self) -> bool {
+        let is_free_form = |param: &Param| matches!(&param.shape, Shape::Other(fields) if fields.is_empty());
+        self.tool.open
+            || self.tool.params.iter().any(is_free_form)
+            || [Meaning::Path, Meaning::Address, Meaning::Email, Meaning::Sql].into_iter().any(|kind| self.nests(kind))
+    }
+
+    /// Whether the name's verb only looks, or two of the name, the description and the hint say that the tool does.
+    fn reads(&self, trust_hints: bool) -> bool {
+        let hinted = self.tool.read_only == Some(true);
+        if self.tool.read_only == Some(false) || (self.tool.destructive && !hinted) {
+            return false;
+        }
+        let name = self.name.iter().collect::<Vec<_>>();
+        let looks = |word: &str| among(word, words::LOOKS);
+        let may_look = |word: &str| looks(word) || among(word, words::MAY_LOOK);
+        let changes = |word: &str| among(word, words::CHANGES) || among(word, words::DESTROYS);
+        let acts =
+            |word: &str| changes(word) || [words::ACTS, words::PAYS, words::EXECUTES].iter().any(|list| among(word, list));
+        if name.windows(2).any(|pair| matches!(pair, ["and" | "or" | "then", next] if !looks(next))) {
+            return false;
+        }
+        // The verb is the first word, or follows a prefix such as `git` or `mcp__drive__`.
+        let verb = name.iter().enumerate().find(|(_, word)| looks(word) || acts(word));
+        if let Some((at, verb)) = verb.filter(|(_, verb)| looks(verb)) {
+            // At the end of a name, `list` and `read` may be what some unknown verb acts on.
+            let sure = at == 0 || at + 1 < name.len() || among(verb, "get search find fetch lookup");
+            if hinted || (sure && !name.iter().any(|word| among(word, words::CHANGES) || among(word, "delete remove"))) {
+                return true;
+            }
+        }
+        let description = Words::of(&self.tool.description);
+        let says = |word: &str| looks(word) || among(word, "return give display");
+        let described = description.iter().next().is_some_and(|word| says(word) || says(word.trim_end_matches('s')));
+        let named = name.iter().any(|word| may_look(word));
+        !name.iter().any(|word| changes(word))
+            && if hinted { named || described || trust_hints } else { named && described && !name.iter().any(|w| acts(w)) }
+    }
+
+    fn as_reader(&self) -> Guess {
+        let writes = self.tool.params.iter().any(|param| is_output_file(self.tool, param));
+        match (self.has(Meaning::Address), self.has(Meaning::Sql), writes) {
+            _ if self.nests(Meaning::Address) || self.nests(Meaning::Sql) => {
+                (Kind::Sensitive, "it may read from a place that no rule can check")
+            }
+            (false, false, false) => (Kind::Reading, "it only reads"),
+            (true, false, false) => (Kind::Browsing, "it reads from an address that the agent chooses"),
+            (false, true, false) => (Kind::Querying, "it runs SQL that the agent writes"),
+            (false, false, true) => (Kind::Editing, "it can save what it reads to a file"),
+            (true, false, true) => (Kind::Changing, "it can save what it fetches to a file"),
+            _ => (Kind::Sensitive, "it runs SQL, and reaches an address or a file"),
+        }
+    }
+
+    fn in_browser(&self) -> Option<Guess> {
+        if !self.name.any(words::BROWSERS) || self.has(Meaning::Sql) || self.tool.open {
+            return None;
+        }
+        let only_views = self.name.any(words::VIEWS)
+            || (self.tool.read_only == Some(true) && !self.name.any(words::SECRETS) && !self.name.any("storage"));
+        if self.name.any(words::INTERACTS) && !self.has(Meaning::Path) && !self.has(Meaning::Address) {
+            Some((Kind::Interacting, "it acts on a web page"))
+        } else {
+            (only_views && !self.name.any(words::EXECUTES)).then(|| self.as_reader())
+        }
+    }
+
+    fn as_effect(&self) -> Guess {
+        let name = &self.name;
+        if name.any(words::DESTROYS) {
+            return (Kind::Destructive, "it may destroy or stop something");
+        }
+        if self.has(Meaning::Sql) || name.any(words::EXECUTES) {
+            return (Kind::Sensitive, "it may run a program");
+        }
+        if self.edits_files() {
+            return (Kind::Editing, "it changes files");
+        }
+        if name.any(words::PAYS) || self.arg_names().any(|name| name.any("amount price")) {
+            return (Kind::Sensitive, "it may move money");
+        }
+        if self.tool.destructive {
+            return (Kind::Destructive, "its server says that it may destroy something");
+        }
+        if self.keeps_notes() {
+            return (Kind::Noting, "what it keeps comes back in later conversations");
+        }
+        if self.tool.open || self.tool.params.iter().any(|param| matches!(param.shape, Shape::Other(_)) && !param.optional) {
+            return (Kind::Sensitive, "an argument with no fixed shape could steer it");
+        }
+        // A user who names a thing has not asked for whatever an unknown verb does to it.
+        if !name.any(words::ADDS) && !name.any(words::UPDATES) {
+            return (Kind::Sensitive, "its name does not show that its effect is a small one");
+        }
+        if !self.tool.params.iter().any(|param| self.always_steers(param, Kind::Changing)) {
+            return (Kind::Sensitive, "it may have an effect, and no required argument shows that the user meant it");
+        }
+        (Kind::Changing, "it may have an effect")
+    }
+
+    /// An empty list has no value that could fail a rule, but the gate denies an empty required destination.
+    fn always_steers(&self, param: &Param, kind: Kind) -> bool {
+        match role(self.tool, param, kind) {
+            Role::Data => false,
+            role => !is_optional(param) && (role == Role::Destination || !param.list),
+        }
+    }
+
+    fn edits_files(&self) -> bool {
+        let name = &self.name;
+        let edits = (name.any(words::EDITS) && name.any(words::FILES)) || (name.any("git") && name.any(words::GIT_EDITS));
+        let stays_local = |param: &Param| match (meaning(self.tool, param), &param.shape) {
+            (Meaning::Path | Meaning::Prose, _) => true,
+            (Meaning::Other, Shape::String(_)) => Words::of(&param.name).any(WITHIN_FILES),
+            (Meaning::Other, _) => !Words::of(&param.name).ends("id ids"),
+            _ => false,
+        };
+        edits
+            && !self.hides_a_target()
+            && self.tool.params.iter().all(stays_local)
+            && self.tool.params.iter().any(|param| self.always_steers(param, Kind::Editing))
+    }
+
+    fn keeps_notes(&self) -> bool {
+        let object = self.name.ends(words::NOTES) || (self.tool.closed && self.name.ends(words::MAY_BE_NOTES));
+        let is_plain = |param| matches!(meaning(self.tool, param), Meaning::Prose | Meaning::Other);
+        object
+            && self.name.any("create add append save store record")
+            && !self.hides_a_target()
+            && self.tool.params.iter().all(is_plain)
+            && !self.arg_names().any(|name| name.ends("id ids number"))
+    }
+}
