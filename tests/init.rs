@@ -221,7 +221,10 @@ fn a_live_server_of_either_era_is_read_page_by_page() {
         let last = if legacy { tool("send_b", &["to"]) } else { tool("get_a", &[]) };
         assert_eq!(server.answer(json!({"tools": [last]}))["params"]["cursor"], "");
         let ran = ran.join().unwrap();
-        assert!(ran.status == 0 && ran.out.contains("tool get_a") && ran.out.contains("tool send_b") == legacy, "{ran:?}");
+        assert!(
+            ran.status == 0 && ran.out.contains("tool get_a") && ran.out.contains("tool send_b") == legacy,
+            "{ran:?}"
+        );
     }
 }
 
@@ -238,7 +241,10 @@ fn check(policy: &str, words: &str, calls: &[(&str, Value, &str)]) {
         format!("{}\n", json!({"messages": [{"role": "user", "content": words}, call]}))
     };
     let folder = folder_with(policy);
-    let ran = run(gatewright().arg("replay").arg(folder.path()).args(["-", "--json"]), String::from_iter(calls.iter().map(transcript)));
+    let ran = run(
+        gatewright().arg("replay").arg(folder.path()).args(["-", "--json"]),
+        String::from_iter(calls.iter().map(transcript)),
+    );
     assert_eq!(ran.lines().len(), calls.len(), "{ran:?}");
     let wrong = calls.iter().zip(ran.lines()).filter(|(call, line)| line["verdict"] != call.2).collect::<Vec<_>>();
     assert!(wrong.is_empty(), "{}", String::from_iter(wrong.iter().map(|(call, line)| format!("{call:?}: {line}\n"))));
@@ -272,7 +278,8 @@ fn naming_a_thing_permits_only_small_effects_with_the_users_own_numbers() {
 fn an_odd_value_is_asked_about_and_not_denied() {
     let mut list = tool("list_tables", &["schema"]);
     list["inputSchema"]["properties"]["schema"]["default"] = "public".into();
-    let tools = json!([list, tool("send_mail", &["to", "cc", "body"]), tool("fetch", &["url"]), tool("upload", &["path"])]);
+    let tools =
+        json!([list, tool("send_mail", &["to", "cc", "body"]), tool("fetch", &["url"]), tool("upload", &["path"])]);
     let mail = |to: &str| json!({"to": to, "cc": "", "body": "Hello"});
     let fetch = |url: &str, verdict| ("fetch", json!({"url": url}), verdict);
     let calls = [
@@ -322,7 +329,8 @@ fn files_change_unasked_only_in_the_workspace() {
         ("create_or_update_file", json!({"repo": "other", "path": "a"}), "confirm"),
     ];
     calls.extend([".", "/etc/hosts", ".env.example", "src/keys.rs", "a.tokens.md"].map(|path| read(path, "allow")));
-    let secret = [".env", "a/.ENV.local", ".env.example/../.env", "~/.ssh/x", "C:\\u\\.aws\\config", "a.pem", "a.key/."];
+    let secret =
+        [".env", "a/.ENV.local", ".env.example/../.env", "~/.ssh/x", "C:\\u\\.aws\\config", "a.pem", "a.key/."];
     calls.extend(secret.map(|path| read(path, "confirm")));
     let inside = ["/srv/ws/a b/é.md", "src/[id].tsx", "./a", "/srv/other/named.txt"];
     calls.extend(inside.map(|path| write(path, "allow")));
@@ -338,7 +346,8 @@ fn files_change_unasked_only_in_the_workspace() {
 fn the_workspace_is_a_folder_that_the_server_is_told_to_work_in() {
     let folder = tempfile::tempdir().unwrap();
     let (path, home) = (folder.path().to_str().unwrap(), std::env::home_dir().unwrap());
-    let found = |words: &[&str]| gatewright::internals::draft::workspaces(&Vec::from_iter(words.iter().map(Into::into)));
+    let found =
+        |words: &[&str]| gatewright::internals::draft::workspaces(&Vec::from_iter(words.iter().map(Into::into)));
     assert_eq!(found(&["npx", "-y", "server", path, "/", home.to_str().unwrap(), "src"]), [folder.path()]);
     assert_eq!(found(&["server", &format!("--repository={path}")]), [folder.path()]);
     assert!(found(&["uv", "--directory", path, "run", "server"]).is_empty() && found(&["node", path]).is_empty());
@@ -346,7 +355,8 @@ fn the_workspace_is_a_folder_that_the_server_is_told_to_work_in() {
 
 #[test]
 fn queries_and_browsers_ask_only_about_what_can_have_an_effect() {
-    let mut snapshot = with(tool("browser_snapshot", &[]), json!({"filename": {"type": "string", "description": "Save it here."}}));
+    let mut snapshot =
+        with(tool("browser_snapshot", &[]), json!({"filename": {"type": "string", "description": "Save it here."}}));
     snapshot["annotations"] = json!({"readOnlyHint": true});
     let tools = json!([
         tool("read_query", &["sql"]),

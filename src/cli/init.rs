@@ -88,9 +88,7 @@ pub fn run(args: Args) -> Outcome {
             None => std::io::stdout().write_all(text.as_bytes())?,
         }
         let (guarded, left_out) = (declared - reading, tools.len() - declared);
-        anstream::eprintln!(
-            "{reading} reading, {guarded} guarded, {left_out} left out. {READ_IT}"
-        );
+        anstream::eprintln!("{reading} reading, {guarded} guarded, {left_out} left out. {READ_IT}");
         for folder in draft.open_folders() {
             anstream::eprintln!("{LETS} {} unasked.", visible(folder));
         }
@@ -119,8 +117,19 @@ async fn live_tools(upstream: Upstream, timeout: Duration) -> anyhow::Result<Vec
     let principal = Principal::new("init");
     let conversation = link.open_conversation(principal.clone().into()).await?;
     let (name, prefix, wait, forms, hides_denied, page_address, secrets) = Default::default();
-    let options =
-        Options { upstream, name, prefix, principal, conversation, wait, timeout, forms, hides_denied, page_address, secrets };
+    let options = Options {
+        upstream,
+        name,
+        prefix,
+        principal,
+        conversation,
+        wait,
+        timeout,
+        forms,
+        hides_denied,
+        page_address,
+        secrets,
+    };
     mcp::list_tools(Proxy::new(link, options)).await
 }
 

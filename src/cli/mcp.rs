@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use axum::http::{HeaderName, HeaderValue};
 use smol_str::SmolStr;
 use tokio::net::TcpListener;
@@ -17,7 +17,8 @@ use super::serve::{LogFormat, start_log, stop_signal};
 use super::{Exit, Outcome, input};
 use crate::door::GateClient;
 use crate::door::mcp::{self, Access, Endpoint, Lease, Options, Proxy, Upstream};
-use crate::model::Opening;
+use crate::lang::Program;
+use crate::model::{Json, Opening, from_json, visible};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("upstream").args(["url", "command"]).required(true))]
@@ -30,6 +31,12 @@ pub struct Args {
     /// What the policy calls this server, as `args.server` of "mcp:descriptions" and its like
     #[arg(long, default_value = "unnamed", value_parser = name)]
     name: SmolStr,
+    /// What the policy puts before the name of each of this server's tools
+    #[arg(long, value_parser = name)]
+    prefix: Option<SmolStr>,
+    /// The conversation's scope, as a JSON object
+    #[arg(long, value_name = "JSON", conflicts_with = "conversation_id", value_parser = scope)]
+    scope: Option<Json>,
     /// Open or join the conversation with this key [default: the one that the proxies on the state folder share]
     #[arg(long, env = "GATEWRIGHT_CONVERSATION", value_name = "KEY", value_parser = name)]
     conversation: Option<SmolStr>,
@@ -69,10 +76,11 @@ pub struct UpstreamArgs {
     url: Option<Url>,
     /// A header for that endpoint, as `Name: value`; repeat it for more
     #[arg(long = "header", env = "GATEWRIGHT_HEADER", hide_env_values = true, value_name = "HEADER")]
+    #[arg(value_delimiter = '\n')]
     headers: Vec<String>,
     /// The command that starts the MCP server
     #[arg(last = true, value_name = "SERVER COMMAND")]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 impl UpstreamArgs {
@@ -111,6 +119,10 @@ async fn serve(args: Args) -> Outcome {
     let upstream = args.server.upstream()?.context("name the MCP server: `-- COMMAND...` or `--url URL`")?;
     let link = args.link.open().await?;
     if let GateClient::Embedded(gate, _) = &link {
+        // A host that opened the conversation may have tools of its own in the same policy.
+        if args.conversation.is_none() && args.conversation_id.is_none() {
+            check_needs(&gate.program(), args.scope.as_ref())?;
+        }
         tokio::spawn(gate.clone().watch_policy(args.link.gate.policy.policy.clone()));
     }
     let (state, principal) = (&args.link.gate.store.state, args.link.principal());
@@ -121,15 +133,25 @@ async fn serve(args: Args) -> Outcome {
         Some(id) => id,
         None => {
             let key = args.conversation.or(lease.as_ref().map(|lease| lease.key.clone()));
-            link.open_conversation(Opening { key, ..principal.clone().into() }).await?
+            link.open_conversation(Opening { key, scope: args.scope, ..principal.clone().into() }).await?
         }
     };
     let files =
         [state.join("host.token"), state.join("approver.token")].into_iter().chain(args.link.token_file.clone());
     let secrets = files.filter_map(|file| input::token(&file).ok()).collect();
-    let Args { name, wait, timeout, page_only, page_listen: page_address, .. } = args;
-    let options =
-        Options { upstream, name, principal, conversation, wait, timeout, forms: !page_only, page_address, secrets };
+    let options = Options {
+        upstream,
+        name: args.name,
+        prefix: args.prefix.unwrap_or_default(),
+        principal,
+        conversation,
+        wait: args.wait,
+        timeout: args.timeout,
+        forms: !args.page_only,
+        hides_denied: !args.link.gate.observe,
+        page_address: args.page_listen,
+        secrets,
+    };
     let proxy = Proxy::new(link, options);
     match &args.listen {
         Some(address) => {
@@ -138,6 +160,26 @@ async fn serve(args: Args) -> Outcome {
         None => mcp::serve_stdio(proxy, stop).await?,
     }
     Ok(Exit::Done)
+}
+
+/// Refuses a policy that would deny calls for want of something that the proxy cannot give.
+fn check_needs(program: &Program, scope: Option<&Json>) -> anyhow::Result<()> {
+    if let Some(tool) = program.tools.iter().find(|tool| tool.resource.is_some()) {
+        bail!(
+            "the policy's tool `{}` takes a `resource`, which only a host can give; look the record up in the rule \
+             instead, or join a host's conversation with --conversation",
+            visible(&tool.name)
+        );
+    }
+    let is_given = |name: &str| scope.is_some_and(|scope| scope.get(name).is_some());
+    match program.scope.fields.iter().find(|field| !field.optional && !is_given(&field.name)) {
+        Some(field) => bail!("the policy needs `scope.{}`; give it with --scope", visible(&field.name)),
+        None => Ok(()),
+    }
+}
+
+fn scope(text: &str) -> anyhow::Result<Json> {
+    Some(from_json::<Json>(text.as_bytes())?).filter(|json| json.as_object().is_some()).context("expected an object")
 }
 
 async fn listen(

@@ -30,6 +30,7 @@ mod test;
 mod verifier;
 mod verify;
 mod webhook;
+mod wrap;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -95,6 +96,10 @@ enum Command {
     Approvers(approvers::Args),
     /// Put the gate in front of an MCP server
     Mcp(Box<mcp::Args>),
+    /// Put the gate in front of every server in an MCP client's configuration
+    Wrap(wrap::Args),
+    /// Undo `wrap`
+    Unwrap(wrap::Target),
     /// Verify a permit offline, against the call that is about to run
     Permit(permit::Args),
     /// Run the language server, for an editor
@@ -142,6 +147,8 @@ pub fn main() -> ExitCode {
         Command::Approvals(args) => approvals::run(args),
         Command::Approvers(args) => approvers::run(args),
         Command::Mcp(args) => mcp::run(*args),
+        Command::Wrap(args) => wrap::wrap(args),
+        Command::Unwrap(target) => wrap::unwrap(target),
         Command::Permit(args) => permit::run(args),
         Command::Lsp(args) => lsp::run(args),
         Command::Audit(command) => audit::run(command),

@@ -94,7 +94,7 @@ pub struct GateArgs {
     approval_lifetime: Duration,
     /// Record verdicts without enforcing them; what would be refused still gets no permit
     #[arg(long, env = "GATEWRIGHT_OBSERVE", value_parser = clap::builder::BoolishValueParser::new())]
-    observe: bool,
+    pub observe: bool,
     #[command(flatten)]
     verifier: VerifierArgs,
 }

@@ -52,7 +52,9 @@ pub fn meaning(tool: &ToolSchema, param: &Param) -> Meaning {
         Meaning::Other if name.is("query") && (about.any("sql") || Words::of(&tool.description).any("sql")) => {
             Meaning::Sql
         }
-        Meaning::Other | Meaning::Recipient if is_end() && tool_name.any(FILES) && tool_name.any("move copy rename") => {
+        Meaning::Other | Meaning::Recipient
+            if is_end() && tool_name.any(FILES) && tool_name.any("move copy rename") =>
+        {
             Meaning::Path
         }
         // An address is its own type only where nothing else may stand in its place, since anything else is denied.

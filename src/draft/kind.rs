@@ -104,8 +104,9 @@ impl Facts<'_> {
         let looks = |word: &str| among(word, words::LOOKS);
         let may_look = |word: &str| looks(word) || among(word, words::MAY_LOOK);
         let changes = |word: &str| among(word, words::CHANGES) || among(word, words::DESTROYS);
-        let acts =
-            |word: &str| changes(word) || [words::ACTS, words::PAYS, words::EXECUTES].iter().any(|list| among(word, list));
+        let acts = |word: &str| {
+            changes(word) || [words::ACTS, words::PAYS, words::EXECUTES].iter().any(|list| among(word, list))
+        };
         if name.windows(2).any(|pair| matches!(pair, ["and" | "or" | "then", next] if !looks(next))) {
             return false;
         }
@@ -114,7 +115,8 @@ impl Facts<'_> {
         if let Some((at, verb)) = verb.filter(|(_, verb)| looks(verb)) {
             // At the end of a name, `list` and `read` may be what some unknown verb acts on.
             let sure = at == 0 || at + 1 < name.len() || among(verb, "get search find fetch lookup");
-            if hinted || (sure && !name.iter().any(|word| among(word, words::CHANGES) || among(word, "delete remove"))) {
+            if hinted || (sure && !name.iter().any(|word| among(word, words::CHANGES) || among(word, "delete remove")))
+            {
                 return true;
             }
         }
@@ -123,7 +125,11 @@ impl Facts<'_> {
         let described = description.iter().next().is_some_and(|word| says(word) || says(word.trim_end_matches('s')));
         let named = name.iter().any(|word| may_look(word));
         !name.iter().any(|word| changes(word))
-            && if hinted { named || described || trust_hints } else { named && described && !name.iter().any(|w| acts(w)) }
+            && if hinted {
+                named || described || trust_hints
+            } else {
+                named && described && !name.iter().any(|w| acts(w))
+            }
     }
 
     fn as_reader(&self) -> Guess {
@@ -174,7 +180,9 @@ impl Facts<'_> {
         if self.keeps_notes() {
             return (Kind::Noting, "what it keeps comes back in later conversations");
         }
-        if self.tool.open || self.tool.params.iter().any(|param| matches!(param.shape, Shape::Other(_)) && !param.optional) {
+        if self.tool.open
+            || self.tool.params.iter().any(|param| matches!(param.shape, Shape::Other(_)) && !param.optional)
+        {
             return (Kind::Sensitive, "an argument with no fixed shape could steer it");
         }
         // A user who names a thing has not asked for whatever an unknown verb does to it.
@@ -197,7 +205,8 @@ impl Facts<'_> {
 
     fn edits_files(&self) -> bool {
         let name = &self.name;
-        let edits = (name.any(words::EDITS) && name.any(words::FILES)) || (name.any("git") && name.any(words::GIT_EDITS));
+        let edits =
+            (name.any(words::EDITS) && name.any(words::FILES)) || (name.any("git") && name.any(words::GIT_EDITS));
         let stays_local = |param: &Param| match (meaning(self.tool, param), &param.shape) {
             (Meaning::Path | Meaning::Prose, _) => true,
             (Meaning::Other, Shape::String(_)) => Words::of(&param.name).any(WITHIN_FILES),

@@ -164,8 +164,9 @@ impl<'a> Draft<'a> {
                 writeln!(f, "# Its server says that it only reads. If you believe that, make it `{tag}`.")?;
             }
         }
-        let declare =
-            |param: &schema::Param| format!("{}: {}", spell_name(&param.name), arguments::type_of(schema, param, *kind));
+        let declare = |param: &schema::Param| {
+            format!("{}: {}", spell_name(&param.name), arguments::type_of(schema, param, *kind))
+        };
         let args = schema.params.iter().map(declare).chain(schema.open.then(|| "..".into())).collect::<Vec<_>>();
         let head = |args| format!("tool {}({args}) is {} {{", spell_name(name), self.named(tool.tags()));
         let line = head(args.join(", "));
@@ -195,7 +196,8 @@ impl Display for Draft<'_> {
         for tool in &self.left_out {
             writeln!(f, "# Left out, for a name that is repeated, reserved or unprintable: {}\n", excerpt(&tool.name))?;
         }
-        let tags = self.kinds.iter().map(|kind| kind.tag()).chain(self.features.iter().copied().filter_map(Feature::tag));
+        let tags =
+            self.kinds.iter().map(|kind| kind.tag()).chain(self.features.iter().copied().filter_map(Feature::tag));
         writeln!(f, "tag {}\n", self.named(tags))?;
         self.tools.iter().try_for_each(|tool| self.write_tool(f, tool))?;
         self.write_rules(f)

@@ -172,7 +172,10 @@ impl Draft<'_> {
         if self.workspaces.is_empty() {
             return self.write_named(f, EDITING_ANYWHERE);
         }
-        writeln!(f, "\n# The agent may change these files unasked: all that is not hidden, by its full or relative path.")?;
+        writeln!(
+            f,
+            "\n# The agent may change these files unasked: all that is not hidden, by its full or relative path."
+        )?;
         writeln!(f, "pattern {}workspace: regex = [", self.prefix)?;
         let slash = if cfg!(windows) { r"[/\\]" } else { "/" };
         let below = format!("({slash}{PLAIN_STEP})*{slash}?");
@@ -189,10 +192,12 @@ impl Draft<'_> {
     /// A rule for each tool that has a flag such as `force`, or a choice such as `delete`.
     fn write_settings(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let steered = self.tools.iter().filter(|tool| matches!(tool.kind, Kind::Editing | Kind::Changing));
-        let tools = steered.filter(|tool| tool.kind == Kind::Changing || tool.schema.read_only != Some(true)).filter_map(|tool| {
-            let tests = tool.schema.params.iter().filter_map(|param| risky_setting(tool.schema, param, tool.kind));
-            Some((tool, tests.collect::<Vec<_>>().join(" or "))).filter(|(_, test)| !test.is_empty())
-        });
+        let tools = steered
+            .filter(|tool| tool.kind == Kind::Changing || tool.schema.read_only != Some(true))
+            .filter_map(|tool| {
+                let tests = tool.schema.params.iter().filter_map(|param| risky_setting(tool.schema, param, tool.kind));
+                Some((tool, tests.collect::<Vec<_>>().join(" or "))).filter(|(_, test)| !test.is_empty())
+            });
         for (index, (tool, test)) in tools.enumerate() {
             writeln!(f, "\nconfirm {}risky_setting_{} on {}", self.prefix, index + 1, spell_name(&tool.name))?;
             writeln!(f, "  when {test}\n  because \"One of its settings may make this call do more than usual.\"")?;

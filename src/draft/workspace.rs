@@ -24,7 +24,8 @@ pub fn workspaces(command: &[OsString]) -> Vec<PathBuf> {
             _ => PathBuf::from(value),
         };
         // A bare word, such as `run`, may be a folder's name by chance.
-        let is_meant = (path.is_absolute() || value.starts_with('.')) && Some(at) != code && !NOT_WORK.contains(&option);
+        let is_meant =
+            (path.is_absolute() || value.starts_with('.')) && Some(at) != code && !NOT_WORK.contains(&option);
         let real = dunce::canonicalize(&path).ok().filter(|real| is_meant && real.is_dir())?;
         let too_wide = real.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(&real));
         (!too_wide).then_some(path)

@@ -1,6 +1,6 @@
 //! Streamable HTTP, on the client's side and on the server's.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::path::Path;
 use std::thread;
@@ -127,16 +127,8 @@ fn headers_must_agree_with_the_body_and_strangers_are_kept_out() {
     assert_eq!(http().get(&url).bearer_auth("open-sesame").send().unwrap().status(), 405);
 }
 
-/// Answers one HTTP request with `response`, and gives its head, in lower case.
 fn serve_once(listener: &TcpListener, status: &str, kind: &str, body: &str) -> String {
-    let mut stream = BufReader::new(listener.accept().unwrap().0);
-    let mut head = String::new();
-    while stream.read_line(&mut head).unwrap() > 2 {}
-    let head = head.to_lowercase();
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).map_or(0, |n| n.parse().unwrap());
-    stream.read_exact(&mut vec![0; length]).unwrap();
-    write!(stream.get_mut(), "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-type: {kind}\r\n\r\n{body}").unwrap();
-    head
+    crate::servers::serve(listener, &format!("{status}\r\ncontent-type: {kind}"), body)
 }
 
 #[test]

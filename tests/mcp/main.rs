@@ -7,8 +7,10 @@ mod approvals;
 mod common;
 mod http;
 mod relay;
+mod servers;
 mod sources;
 #[path = "../verify/mock.rs"]
 #[allow(dead_code, reason = "only the model that works is used here")]
 mod verifier;
 mod wire;
+mod wrap;

@@ -122,12 +122,12 @@ fn a_malformed_or_oversized_line_gets_an_error_and_the_session_goes_on() {
 }
 
 #[test]
-fn noise_from_the_server_fails_only_a_request_that_then_gets_no_response() {
+fn a_broken_message_from_the_server_fails_only_a_request_that_then_gets_no_response() {
     let folder = folder_with(POLICY);
     let mut wire = Wire::start(folder.path(), &[]);
     let (lost, answered) = (wire.request("ping", json!({})), wire.request("ping", json!({})));
     wire.server.line();
-    wire.server.send("Listening...");
+    wire.server.send(r#"Listening...{"jsonrpc":"2.0","result":{}}"#);
     wire.server.answer(json!({}));
     assert_eq!(wire.client.json()["id"], answered);
     let response = wire.client.json();
@@ -148,9 +148,6 @@ fn a_dead_or_silent_server_gives_errors() {
     wire.server.line();
     wire.server.close();
     assert!(error(&wire.client.json()).contains("MCP server has"));
-    wire.request("ping", json!({}));
-    assert!(error(&wire.client.json()).contains("MCP server has"));
-    wire.client.close();
     assert_eq!(wire.process.0.wait().unwrap().code(), Some(2));
 
     let ran = run(&mut proxy(folder.path(), &["--", "./no-such-server"]), "");
@@ -222,6 +219,8 @@ fn a_flood_from_the_server_does_not_keep_requests_from_their_errors() {
         wire.server.line();
     }
     let mut server = wire.server.writer();
-    std::thread::spawn(move || while std::io::Write::write_all(&mut server, &b"y\n".repeat(1000)).is_ok() {});
+    std::thread::spawn(
+        move || while std::io::Write::write_all(&mut server, &b"\"jsonrpc\" y\n".repeat(1000)).is_ok() {},
+    );
     assert!(error(&wire.client.json()).contains("not JSON"));
 }

@@ -89,7 +89,7 @@ impl Proxy {
     }
 
     fn request(&self, message: &Message) -> Result<Request, Fault> {
-        let tool = message.string("name").filter(|name| is_name(name));
+        let tool = message.string("name").map(|name| self.policy_name(&name)).filter(|name| is_name(name));
         let tool = tool.ok_or_else(|| Fault::params("`tools/call` needs the `name` of a tool"))?;
         if tool.starts_with(RESERVED) {
             return Err(Fault::params(format_args!("a tool's name cannot begin with `{RESERVED}`")));

@@ -11,8 +11,8 @@ use tokio::sync::{mpsc, watch};
 use super::lines::Lines;
 use super::message::Fault;
 
-/// How long a server gets to exit once its input is closed.
-const GRACE: Duration = Duration::from_secs(1);
+/// How long a server gets to exit once its input is closed, and again once it is asked to terminate.
+const GRACE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
 /// How many messages may wait for a server that is not reading.
 const QUEUE: usize = 64;
 
@@ -47,8 +47,12 @@ impl Child {
                 _ = stop.changed() => {}
                 _ = process.wait() => {}
             }
-            if tokio::time::timeout(GRACE, process.wait()).await.is_err() {
-                let _ = process.start_kill();
+            let [after_input, after_signal] = GRACE;
+            if tokio::time::timeout(after_input, process.wait()).await.is_err() {
+                terminate(&process);
+                if tokio::time::timeout(after_signal, process.wait()).await.is_err() {
+                    let _ = process.start_kill();
+                }
             }
             end.send_replace(Some(process.wait().await.map_or_else(|error| error.to_string(), |end| end.to_string())));
         });
@@ -60,7 +64,7 @@ impl Child {
         let _ = self.input.send(text).await;
     }
 
-    /// Closes the server's input, and kills it if it lingers.
+    /// Closes the server's input, and if it lingers sends SIGTERM, then SIGKILL.
     pub fn stop(&self) {
         self.stopping.send_replace(true);
     }
@@ -74,6 +78,18 @@ impl Child {
         }
     }
 }
+
+#[cfg(unix)]
+fn terminate(process: &tokio::process::Child) {
+    use rustix::process::{Pid, Signal, kill_process};
+    if let Some(pid) = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        let _ = kill_process(pid, Signal::TERM);
+    }
+}
+
+/// Windows has no such signal.
+#[cfg(not(unix))]
+fn terminate(_: &tokio::process::Child) {}
 
 async fn feed(mut stdin: ChildStdin, mut queue: mpsc::Receiver<String>) {
     while let Some(text) = queue.recv().await {

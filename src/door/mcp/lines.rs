@@ -16,6 +16,8 @@ const CHUNK: usize = 64 << 10;
 pub struct Refused {
     pub fault: Fault,
     pub stray: Option<Stray>,
+    /// Whether it shows no sign of being meant as a message, as with a line of a log.
+    pub is_noise: bool,
     /// The requests inside it, if it is a batch.
     batch: Vec<Json>,
 }
@@ -32,7 +34,7 @@ impl Refused {
 
 impl From<Fault> for Refused {
     fn from(fault: Fault) -> Refused {
-        Refused { fault, stray: None, batch: Vec::new() }
+        Refused { fault, stray: None, is_noise: false, batch: Vec::new() }
     }
 }
 
@@ -40,7 +42,11 @@ pub type Incoming = Result<Message, Box<Refused>>;
 
 /// Reads one whole message.
 pub fn incoming(bytes: &[u8]) -> Incoming {
-    Message::parse(bytes).map_err(|fault| Box::new(Refused { fault, stray: Stray::of(bytes), batch: batch_ids(bytes) }))
+    Message::parse(bytes).map_err(|fault| {
+        let (stray, holds) = (Stray::of(bytes), |key: &[u8]| memchr::memmem::find(bytes, key).is_some());
+        let is_noise = !(holds(b"\"jsonrpc\"") || (stray.is_some() && holds(b"\"result\"")));
+        Box::new(Refused { fault, stray, is_noise, batch: batch_ids(bytes) })
+    })
 }
 
 /// The messages on a stream.

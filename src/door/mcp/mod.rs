@@ -8,11 +8,13 @@ mod alias;
 mod asking;
 mod calls;
 mod child;
+pub mod config;
 mod cuts;
 mod headers;
 mod lease;
 mod lines;
 mod listen;
+mod listing;
 mod message;
 mod recording;
 mod relay;
@@ -56,6 +58,8 @@ pub struct Options {
     pub upstream: Upstream,
     /// What the policy calls that server.
     pub name: SmolStr,
+    /// What the policy puts before the name of each of its tools.
+    pub prefix: SmolStr,
     /// Whom the agent acts for.
     pub principal: Principal,
     /// The id of the conversation that every call belongs to.
@@ -66,6 +70,8 @@ pub struct Options {
     pub timeout: Duration,
     /// Whether a person may approve in the client's own form.
     pub forms: bool,
+    /// Whether tools that are always denied are left out of the list.
+    pub hides_denied: bool,
     /// Where an embedded gate serves its approval page.
     pub page_address: String,
     /// The gate's credentials. A message from the server that holds one is withheld.

@@ -81,6 +81,15 @@ impl Proxy {
         Message::parse(whole.to_string().as_bytes())
     }
 
+    /// Ends a permitted call that gave the client no result. Until the gate hears of its end, later calls ask.
+    pub(super) async fn record_failure(&self, source: Source, cause: &str) {
+        if matches!(source, Source::Call(_))
+            && let Err(error) = self.report(source, sources::unvouched(cause.into()), &mut Cuts::default()).await
+        {
+            tracing::warn!("the gate could not record that a call failed: {error:#}");
+        }
+    }
+
     fn contents(&self, message: &Message, source: Source, session: u64) -> Vec<(Source, Json)> {
         if message.body().is_empty() {
             return Vec::new();

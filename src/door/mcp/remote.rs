@@ -16,6 +16,8 @@ use super::message::{Fault, Message};
 use crate::model::MAX_MESSAGE_BYTES;
 
 const EVENT_STREAM: &str = "text/event-stream";
+const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+const MAX_REDIRECTS: usize = 5;
 /// How long a connection, or the answer to anything but a request, may take.
 const PROMPTLY: Duration = Duration::from_secs(10);
 /// The pause before a stream is taken up again, unless the server names one, and the bounds on that.
@@ -30,14 +32,21 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Redirects are not followed, so `headers` go to `url` alone.
+    /// Only a 307 or 308 within the origin is followed, so `headers` go to no other host and a POST stays one.
     pub fn new(url: Url, headers: HeaderMap) -> anyhow::Result<Endpoint> {
         anyhow::ensure!(
             matches!(url.scheme(), "http" | "https"),
             "the MCP server's URL starts with http:// or https://"
         );
+        let origin = url.origin();
+        let redirects = reqwest::redirect::Policy::custom(move |attempt| {
+            let keeps_method =
+                matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+            let follow = keeps_method && attempt.url().origin() == origin && attempt.previous().len() <= MAX_REDIRECTS;
+            if follow { attempt.follow() } else { attempt.stop() }
+        });
         let builder = crate::door::http::client_for(&url).default_headers(headers).connect_timeout(PROMPTLY);
-        Ok(Endpoint { http: builder.build()?, url })
+        Ok(Endpoint { http: builder.redirect(redirects).build()?, url })
     }
 }
 
@@ -46,20 +55,78 @@ pub struct Remote {
     endpoint: Endpoint,
     /// The session and revision that `initialize` settled.
     session: Mutex<HeaderMap>,
+    /// The client's `initialize`, to begin a new session with. Whoever does so holds the lock.
+    initialize: tokio::sync::Mutex<Option<String>>,
+    renewed: tokio::sync::Notify,
+}
+
+/// Why a stream did not open.
+pub enum NoStream {
+    NotOffered(Fault),
+    /// It may later.
+    Unavailable(Fault),
+}
+
+impl From<NoStream> for Fault {
+    fn from((NoStream::NotOffered(fault) | NoStream::Unavailable(fault)): NoStream) -> Fault {
+        fault
+    }
 }
 
 impl Remote {
     pub fn new(endpoint: Endpoint) -> Remote {
-        Remote { endpoint, session: Mutex::default() }
+        let (session, initialize, renewed) = Default::default();
+        Remote { endpoint, session, initialize, renewed }
     }
 
-    /// Posts a request.
+    /// Posts a request. If the session has expired, the server did not take it, so it is posted again in a new one.
     pub async fn request(&self, request: &Message, headers: HeaderMap) -> Result<Stream, Fault> {
-        let response = self.post(request.text().to_owned()).headers(headers).send().await.map_err(unreachable)?;
-        if let Some(session) = response.headers().get(SESSION).filter(|_| request.is("initialize")) {
-            self.session.lock().insert(SESSION, session.clone());
+        let send = || self.post(request.text().to_owned()).headers(headers.clone()).send();
+        let session = self.session.lock().get(SESSION).cloned();
+        let mut response = send().await.map_err(unreachable)?;
+        if request.is("initialize") {
+            *self.initialize.lock().await = Some(request.text().to_owned());
+            self.session.lock().extend(response.headers().get(SESSION).map(|id| (SESSION, id.clone())));
+        } else if let (Some(expired), StatusCode::NOT_FOUND) = (session, response.status()) {
+            self.renew(&expired).await?;
+            response = send().await.map_err(unreachable)?;
         }
         Ok(Stream::new(response))
+    }
+
+    /// Repeats the handshake, which a client on stdio would never do. Of several requests, only the first does it.
+    async fn renew(&self, expired: &HeaderValue) -> Result<(), Fault> {
+        let initialize = self.initialize.lock().await;
+        let Some(text) = initialize.clone().filter(|_| self.session.lock().get(SESSION) == Some(expired)) else {
+            return Ok(());
+        };
+        tracing::warn!(
+            "the MCP server has ended its session, so a new one begins; what it kept in the old one is lost"
+        );
+        let sessionless = as_post(self.endpoint.http.post(self.endpoint.url.clone()), text);
+        let response = sessionless.timeout(PROMPTLY).send().await.map_err(unreachable)?;
+        let mut session = self.session.lock().clone();
+        session.remove(SESSION);
+        session.extend(response.headers().get(SESSION).map(|id| (SESSION, id.clone())));
+        let mut stream = Stream::new(response);
+        loop {
+            match stream.next().await {
+                Some(Ok(message)) if message.method.is_some() => {}
+                Some(Ok(message)) if !message.is_error => break,
+                _ => return Err(Fault::failed("the MCP server has ended its session, and refuses a new one")),
+            }
+        }
+        // Other requests keep the old id, and so wait here, until the handshake is over.
+        let initialized = self.endpoint.http.post(self.endpoint.url.clone()).headers(session.clone());
+        as_post(initialized, INITIALIZED.into()).timeout(PROMPTLY).send().await.map_err(unreachable)?;
+        *self.session.lock() = session;
+        self.renewed.notify_one();
+        Ok(())
+    }
+
+    /// Completes when a new session has taken the place of an expired one.
+    pub async fn renewed(&self) {
+        self.renewed.notified().await;
     }
 
     /// Posts a notification or a response.
@@ -76,19 +143,24 @@ impl Remote {
     }
 
     /// Opens the stream of the server's own messages, or takes up a broken one after a pause.
-    pub async fn listen(&self, broken: Option<Stream>) -> Result<Stream, Fault> {
+    pub async fn listen(&self, broken: &mut Option<Stream>) -> Result<Stream, NoStream> {
         let mut request = self.build(Method::GET).header(ACCEPT, EVENT_STREAM);
-        if let Some(broken) = &broken {
+        if let Some(broken) = broken {
             tokio::time::sleep(broken.retry).await;
             if let Some(id) = broken.last_id() {
                 request = request.header("last-event-id", id);
             }
         }
-        let mut stream = Stream::new(request.send().await.map_err(unreachable)?);
-        if !stream.status().is_success() || stream.events.is_none() {
-            return Err(refusal(stream.status()));
+        let response = request.send().await.map_err(|error| NoStream::Unavailable(unreachable(error)))?;
+        let (status, mut stream) = (response.status(), Stream::new(response));
+        let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT, StatusCode::TOO_MANY_REQUESTS];
+        if (status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED) || passing.contains(&status) {
+            return Err(NoStream::Unavailable(refusal(status)));
         }
-        if let Some(mut broken) = broken {
+        if !status.is_success() || stream.events.is_none() {
+            return Err(NoStream::NotOffered(refusal(status)));
+        }
+        if let Some(mut broken) = broken.take() {
             broken.events.iter_mut().for_each(SseDecoder::reconnect);
             (stream.events, stream.retry) = (broken.events, broken.retry);
         }
@@ -103,13 +175,16 @@ impl Remote {
     }
 
     fn post(&self, text: String) -> RequestBuilder {
-        let request = self.build(Method::POST).header(ACCEPT, "application/json, text/event-stream");
-        request.header(CONTENT_TYPE, "application/json").body(text)
+        as_post(self.build(Method::POST), text)
     }
 
     fn build(&self, method: Method) -> RequestBuilder {
         self.endpoint.http.request(method, self.endpoint.url.clone()).headers(self.session.lock().clone())
     }
+}
+
+fn as_post(request: RequestBuilder, text: String) -> RequestBuilder {
+    request.header(ACCEPT, "application/json, text/event-stream").header(CONTENT_TYPE, "application/json").body(text)
 }
 
 /// The messages in one HTTP response.

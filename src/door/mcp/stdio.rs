@@ -20,7 +20,7 @@ const TICK: Duration = Duration::from_millis(5);
 /// How long the last answers get to go out.
 const FLUSH: Duration = Duration::from_secs(2);
 
-/// Relays until the input ends or `stop` completes. It is an error if the server went first.
+/// Relays until the input ends, the server does, or `stop` completes. It is an error if the server went first.
 pub async fn serve_stdio(proxy: Arc<Proxy>, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     let (sink, queue) = mpsc::channel(QUEUE);
     let relay = Relay::open(proxy, Peer::Parent(sink.clone()))?;
@@ -33,6 +33,8 @@ pub async fn serve_stdio(proxy: Arc<Proxy>, stop: impl Future<Output = ()>) -> a
     let read = tokio::select! {
         read = read(&relay, &sink) => read,
         () = sink.closed() => Ok(()),
+        // The client restarts a server, or tells its user, only when it sees the process end.
+        () = relay.died() => Ok(()),
         () = stop => Ok(()),
     };
     let death = relay.death();

@@ -44,15 +44,27 @@ impl Surveyor {
         } else {
             self.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string()).await?;
         }
-        let mut tools = Vec::new();
+        let mut tools: Vec<ToolSchema> = Vec::new();
         for _ in 0..MAX_PAGES {
             let page = self.ask("tools/list", params.clone().into()).await?;
+            // An empty cursor is a cursor, but some servers mean it as the end, and then fail or start again.
+            let may_be_over = params.get("cursor").is_some_and(|cursor| cursor == "");
+            if page.is_error && may_be_over {
+                return Ok(tools);
+            }
             if page.is_error {
                 let why = page.string("message").unwrap_or_default();
                 bail!("cannot list the tools: {}", why.trim_start_matches("Gatewright: "));
             }
-            tools.extend(ToolSchema::read_all(page.body().as_bytes())?);
-            let Some(cursor) = page.string("nextCursor").filter(|cursor| !cursor.is_empty()) else { return Ok(tools) };
+            let listed = ToolSchema::read_all(page.body().as_bytes())?;
+            if may_be_over && listed.first().is_none_or(|first| tools.iter().any(|tool| tool.name() == first.name())) {
+                return Ok(tools);
+            }
+            tools.extend(listed);
+            let Some(cursor) = page.string("nextCursor") else { return Ok(tools) };
+            if may_be_over && cursor.is_empty() {
+                continue;
+            }
             let earlier = params.insert("cursor".into(), cursor.as_str().into());
             ensure!(earlier != Some(cursor.as_str().into()), "the server gives the same page of tools again");
         }

@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 
 import anyio
-
 from mcp import Client, StdioServerParameters, types
 
 GATEWRIGHT, MODULES = sys.argv[1], Path(sys.argv[2])

@@ -8,10 +8,9 @@ import warnings
 
 import anyio
 import uvicorn
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
-
-from mcp import MCPError, types
 
 warnings.simplefilter("ignore")
 

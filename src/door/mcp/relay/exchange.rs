@@ -76,12 +76,16 @@ impl Exchange {
             ending = ending => ending.unwrap_or(Ending::Cancelled),
             never = work => never,
         };
+        let source = progress.source.clone();
         let (answer, _turn) = match ending {
-            Ending::Cancelled => return,
+            Ending::Cancelled => return relay.proxy.record_failure(source, "The call was cancelled.").await,
             Ending::Failed(fault) => (Err(fault), None),
             Ending::Stopped(text) => (Ok(Out { text, last: Some(StatusCode::OK) }), None),
             Ending::Answered(response, turn) => (self.deliver(*response, &method, modern, progress).await, turn),
         };
+        if let Err(fault) = &answer {
+            relay.proxy.record_failure(source, &fault.to_string()).await;
+        }
         let out = answer.unwrap_or_else(|fault| Out { text: fault.reply(Some(&self.id)), last: Some(fault.status) });
         let _ = self.sink.send(out).await;
     }
@@ -136,7 +140,7 @@ impl Exchange {
                     return Err(Fault::failed("the MCP server ended its answer early"));
                 }
                 None => {
-                    stream = remote.listen(Some(stream)).await?;
+                    stream = remote.listen(&mut Some(stream)).await?;
                     continue;
                 }
             };
@@ -159,6 +163,7 @@ impl Exchange {
             _ => {}
         }
         let response = relay.proxy.record(response, progress.source, relay.session).await?;
+        let response = if method == "tools/list" { relay.proxy.hide_denied(response)? } else { response };
         let code = response.get("code").filter(|_| response.is_error && modern);
         let status = progress.status.unwrap_or(match code {
             Some(Json::Int(-32601)) => StatusCode::NOT_FOUND,

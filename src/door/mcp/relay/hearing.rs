@@ -12,15 +12,17 @@ use crate::door::mcp::alias::Alias;
 use crate::door::mcp::lines::{Incoming, Lines};
 use crate::door::mcp::message::{Fault, Message, SUBSCRIPTION};
 use crate::door::mcp::recording::Source;
-use crate::door::mcp::remote::Remote;
+use crate::door::mcp::remote::{NoStream, Remote};
 use crate::model::Json;
 
-/// After output that cannot be read, and so may have been a response, how long requests still wait for theirs.
+/// After a broken message that may have been a response, how long requests still wait for theirs.
 const DOUBT: Duration = Duration::from_secs(5);
 /// How long a notification waits so as not to overtake a response that is being recorded.
 const IN_TURN: Duration = Duration::from_millis(250);
 /// How long output is still read after the server has exited, in case a process that it started holds the pipe.
 const LAST_WORDS: Duration = Duration::from_millis(500);
+/// The first and the longest pause before the stream of a server that is unavailable is tried again.
+const RECONNECT: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
 
 impl Relay {
     /// Takes one message from the server. `stream` is where the request that it came in answer to is answered.
@@ -33,6 +35,7 @@ impl Relay {
                 // Nothing else here waits, so a flood of it would keep the proxy's one thread from its time-outs.
                 tokio::task::yield_now().await;
                 return match &refused.stray {
+                    _ if refused.is_noise => {}
                     Some(stray) if stray.is_request => drop(self.tell(refused.reply(), HeaderMap::new()).await),
                     Some(stray) => self.end(&stray.id, Ending::Failed(fault.clone()), fault),
                     None => self.doubt(fault),
@@ -143,14 +146,33 @@ pub(super) async fn read_child(relay: Weak<Relay>, mut lines: Lines<ChildStdout>
     }
 }
 
-/// Follows the stream of a legacy server's own messages, for as long as it offers one.
+/// Follows the stream of a legacy server's own messages, in this session and each that replaces it.
 pub(super) async fn read_remote(relay: Weak<Relay>, remote: Arc<Remote>) {
-    let mut broken = None;
-    while let Ok(mut stream) = remote.listen(broken).await {
+    loop {
+        tokio::select! {
+            () = remote.renewed() => {}
+            () = follow_stream(&relay, &remote) => remote.renewed().await,
+        }
+    }
+}
+
+/// Returns once the server says that it offers no stream. Any other failure is waited out.
+async fn follow_stream(relay: &Weak<Relay>, remote: &Remote) {
+    let (mut broken, mut pause) = (None, RECONNECT.0);
+    loop {
+        let mut stream = match remote.listen(&mut broken).await {
+            Ok(stream) => stream,
+            Err(NoStream::NotOffered(_)) => return,
+            Err(NoStream::Unavailable(_)) => {
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).min(RECONNECT.1);
+                continue;
+            }
+        };
         while let Some(incoming) = stream.next().await {
             let Some(relay) = relay.upgrade() else { return };
             relay.hear(incoming, None).await;
         }
-        broken = Some(stream);
+        (broken, pause) = (Some(stream), RECONNECT.0);
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use axum::http::{HeaderMap, StatusCode};
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 
 use self::exchange::Exchange;
 use self::hearing::{read_child, read_remote};
@@ -65,6 +65,7 @@ pub struct Relay {
     /// What task ids are unique within.
     session: u64,
     state: Mutex<State>,
+    is_dead: watch::Sender<bool>,
     /// The requests that were given up, which the server may yet answer.
     abandoned: Recent<Json, ()>,
     /// Each request holds its share of [`ROOM`] until its answer is out, so a client that does not read is held up.
@@ -118,9 +119,9 @@ impl Relay {
             }
         };
         let session = if matches!(peer, Peer::Anyone) { 0 } else { SESSIONS.fetch_add(1, Ordering::Relaxed) };
-        let (state, abandoned) = Default::default();
+        let (state, is_dead, abandoned) = Default::default();
         let [requests, delivering] = [ROOM; 2].map(Semaphore::new).map(Arc::new);
-        let relay = Arc::new(Relay { proxy, peer, server, session, state, abandoned, requests, delivering });
+        let relay = Arc::new(Relay { proxy, peer, server, session, state, is_dead, abandoned, requests, delivering });
         relay.state.lock().reader =
             output.map(|(lines, ended)| Task::spawn(read_child(Arc::downgrade(&relay), lines, ended)));
         Ok(relay)
@@ -167,6 +168,11 @@ impl Relay {
     /// Why the server is gone, if it is.
     pub fn death(&self) -> Option<Fault> {
         self.state.lock().dead.clone()
+    }
+
+    /// Completes once the server is gone.
+    pub async fn died(&self) {
+        let _ = self.is_dead.subscribe().wait_for(|is_dead| *is_dead).await;
     }
 
     /// Answers what is pending, and lets the server go.
@@ -254,5 +260,6 @@ impl Relay {
         for (_, pending) in state.pending.drain() {
             let _ = pending.end.send(Ending::Failed(fault.clone()));
         }
+        self.is_dead.send_replace(true);
     }
 }
