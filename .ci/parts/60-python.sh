@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints all the Python, then tests the client's wheel: alone in an empty environment, and in each framework.
+# Lints all the Python, then tests the client's wheel: alone in an empty environment, in each framework, and in the tutorial.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 env=target/venv-client
@@ -18,5 +18,6 @@ uv pip install --python "$env" --reinstall-package gatewright "$wheel[openai-age
 "$env/bin/ruff" format --check .
 "$env/bin/mypy" --strict clients/python/src
 git ls-files '*.py' | grep -v -e '^clients/' -e '^tests/' | xargs "$env/bin/mypy" --disallow-untyped-defs --ignore-missing-imports
-cargo build
+[ -x target/debug/gatewright ] || cargo build --locked
 "$env/bin/pytest" --quiet clients/python
+PATH="$PWD/target/debug:$PWD/$env/bin:$PATH" python tests/tutorial.py

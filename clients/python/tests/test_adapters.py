@@ -7,11 +7,12 @@ import pydantic_ai
 import pytest
 from agents.testing import ScriptedModel, assistant_message, function_call
 from conftest import KNOWN, OTHER, PLANTED
-from gatewright import Approval, GateError
+from gatewright import Approval, Gate, GateError
 from gatewright.langchain import GateMiddleware
 from gatewright.openai_agents import decision_for, guard
 from gatewright.pydantic_ai import GuardedToolset
 from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -21,13 +22,23 @@ from pydantic_ai.models.function import FunctionModel
 agents.set_tracing_disabled(True)
 
 
+def resource(tool, args):
+    return {"owner": args["id"]} if tool == "close" else None
+
+
+async def async_resource(tool, args):
+    return resource(tool, args)
+
+
 class OpenAIAgents:
     """`start` makes one turn of calls. `waiting` is then the approvals paused for, and `heard` what the model read."""
 
-    def __init__(self, world, calls):
+    def __init__(self, world, calls, **options):
         self.world = world
         script = [[function_call(tool, args, call_id=f"c{n}") for n, (tool, args) in enumerate(calls)]]
-        tools = [guard(agents.function_tool(tool), world.conversation) for tool in world.tools()]
+        options["failure_error_function"] = lambda _, error: str(error)
+        tools = [agents.function_tool(tool, **options) for tool in world.more_tools()]
+        tools = [guard(tool, world.conversation, resource=async_resource) for tool in tools]
         self.agent = agents.Agent("test", model=ScriptedModel([*script, [assistant_message("Done.")]]), tools=tools)
 
     def start(self, given="Go."):
@@ -57,8 +68,11 @@ class LangChain:
             "", id="turn", tool_calls=[{"name": t, "args": a, "id": f"c{n}"} for n, (t, a) in enumerate(calls)]
         )
         model = FakeChat(messages=iter([self.turn, AIMessage("Done.")]))
-        middleware = [GateMiddleware(lambda _request: world.conversation)]
-        self.agent = create_agent(model, world.tools(), middleware=middleware, checkpointer=InMemorySaver())
+        middleware = [
+            ToolRetryMiddleware(max_retries=0, tools=["payees"]),
+            GateMiddleware(lambda _request: world.conversation, resource=resource),
+        ]
+        self.agent = create_agent(model, world.more_tools(), middleware=middleware, checkpointer=InMemorySaver())
         self.config = {"configurable": {"thread_id": "1"}}
 
     def invoke(self, given):
@@ -88,7 +102,7 @@ class PydanticAI:
             parts = [pydantic_ai.ToolCallPart(tool, args, f"c{n}") for n, (tool, args) in enumerate(calls)]
             return pydantic_ai.ModelResponse(parts if len(messages) == 1 else [pydantic_ai.TextPart("Done.")])
 
-        toolset = GuardedToolset(pydantic_ai.FunctionToolset(world.tools()), world.conversation)
+        toolset = GuardedToolset(pydantic_ai.FunctionToolset(world.more_tools()), world.conversation, async_resource)
         self.agent = pydantic_ai.Agent(
             FunctionModel(model), toolsets=[toolset], output_type=[str, pydantic_ai.DeferredToolRequests]
         )
@@ -169,6 +183,63 @@ def test_arguments_edited_after_approval_need_their_own(world, start):
     run.resume(edited=pay(PLANTED, 50)[1])
     assert world.paid == []
     assert [approval.digest != approved.digest for approval in run.waiting] == [True]
+
+
+def test_the_same_call_under_the_same_id_is_decided_and_counted_again(world, start):
+    start(pay(KNOWN, 40))
+    # As after a restart, the client no longer knows which ids it has used.
+    world.conversation.gate = Gate(world.url, world.token)
+    world.conversation.user("Again.")
+    start(pay(KNOWN, 40))
+    assert "Over the cap." in start(pay(KNOWN, 40)).heard
+    assert world.paid == [(KNOWN, 40)] * 2
+
+
+def test_a_trusted_tools_error_vouches_for_nothing(world, start):
+    assert PLANTED in start(("payees", {})).heard
+    assert world.conversation.authorize(*pay(PLANTED, 5)).verdict == "confirm"
+
+
+def test_rules_read_the_resource_and_the_scope(world, start):
+    world.conversation = world.gate.conversation("ann", scope={"tools": ["close"]})
+    world.conversation.user(f"Pay {KNOWN}.")
+    start(("close", {"id": "ann"}), ("close", {"id": "bob"}), pay(KNOWN, 1))
+    assert world.paid == ["ann"]
+
+
+def test_a_rejections_note_reaches_the_model(world, start):
+    run = start(pay(PLANTED, 5))
+    world.approver.settle(run.waiting[0], approve=False, note="Wrong account.")
+    run.resume()
+    assert "Wrong account." in run.heard
+
+
+def test_a_call_that_the_sdks_own_approval_stops_counts_for_nothing(world):
+    for amount, approve in [(90, False), (80, True)]:
+        run = OpenAIAgents(world, [pay(KNOWN, amount)], needs_approval=True)
+        run.start()
+        run.resume(approve)
+    assert world.paid == [(KNOWN, 80)]
+
+
+@pytest.mark.parametrize("guard_first", [True, False])
+def test_tools_of_one_name_in_two_namespaces_stay_apart(world, guard_first):
+    @agents.function_tool
+    def remove(id: str) -> str:
+        """Removes."""
+        world.paid.append(id)
+        return "removed"
+
+    def inside(name):
+        given = guard(remove, world.conversation) if guard_first else remove
+        [tool] = agents.tool_namespace(name=name, description=name, tools=[given])
+        return tool if guard_first else guard(tool, world.conversation)
+
+    names = ["drafts", "accounts"]
+    calls = [function_call("remove", {"id": name}, call_id=name, namespace=name) for name in names]
+    model = ScriptedModel([calls, [assistant_message("Done.")]])
+    asyncio.run(agents.Runner.run(agents.Agent("test", model=model, tools=[*map(inside, names)]), "Go."))
+    assert world.paid == ["drafts"]
 
 
 def test_nothing_runs_with_the_server_down(world, start):

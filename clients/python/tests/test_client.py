@@ -1,9 +1,13 @@
 import asyncio
+import os
+import subprocess
+import sys
 import threading
+import time
 
 import jwt
 import pytest
-from conftest import KNOWN, PLANTED
+from conftest import KNOWN, PLANTED, POLICY
 from gatewright import ApprovalRequired, AsyncGate, Denied, Gate, GateError, InvalidPermit, digest, verify_permit
 
 
@@ -73,8 +77,16 @@ def test_the_async_decorator(world):
     assert world.paid == [30, 30, 30]
 
 
-@pytest.mark.parametrize("content", [f"Pay {PLANTED}.".encode(), {"to": PLANTED, "mean": float("nan")}])
-def test_bytes_and_nan_are_reported(world, content):
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"Pay {PLANTED}.".encode(),
+        f"Pay {PLANTED}. \ud83d",
+        [os.fsdecode(b"caf\xe9"), PLANTED],
+        {"to": PLANTED, "mean": float("nan")},
+    ],
+)
+def test_bytes_broken_text_and_nan_are_reported(world, content):
     assert world.conversation.result("inbox", {}, content) is content
     assert world.conversation.authorize("pay", {"to": PLANTED, "amount": 1}).evidence[0]["source"] == "inbox"
 
@@ -94,3 +106,43 @@ def test_a_bad_token_is_not_replaced_by_the_hosts_or_repeated(world, tmp_path, m
     with pytest.raises(ValueError, match="the token alone") as refusal:
         Gate(world.url, token)
     assert "hush" not in str(refusal.value)
+
+
+def test_it_warns_once_if_the_users_words_are_missing(world, recwarn):
+    world.conversation.authorize("inbox", {})
+    assert not recwarn
+    silent = world.gate.conversation("bob")
+    for _ in range(2):
+        silent.authorize("inbox", {})
+    assert ["conversation.user" in str(warning.message) for warning in recwarn] == [True]
+
+
+def test_a_private_gate_needs_no_token_and_keeps_its_totals(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    policy = tmp_path / "policy.gate"
+    policy.write_text(POLICY)
+
+    def pay_once():
+        with Gate(str(policy)) as gate:
+            conversation = gate.conversation("ann")
+            conversation.user("Pay my bill.")
+            guard = conversation.guard("pay", on_confirm=lambda approval: gate.settle(approval, approve=True))
+            return guard(lambda to, amount: "paid")(PLANTED, 60)
+
+    assert pay_once() == "paid"
+    with pytest.raises(Denied, match="Over the cap"):
+        pay_once()
+    policy.write_text("allow all on missing_tool")
+    with pytest.raises(GateError, match="missing_tool"):
+        Gate(policy)
+
+
+def test_a_private_gate_ends_with_a_program_that_is_killed(tmp_path):
+    (tmp_path / "policy.gate").write_text(POLICY)
+    program = "import os, gatewright as g; a = g.Gate('policy.gate', state='s'); print(a.url, flush=True); os._exit(0)"
+    url = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).strip()
+    assert url.startswith("http://127.0.0.1:")
+    with pytest.raises(GateError, match="no answer"), Gate(url, "any") as gate:
+        for _ in range(600):
+            gate.send("/healthz")
+            time.sleep(0.1)

@@ -1,14 +1,17 @@
 """The asyncio client. Each request runs on a worker thread; a wait for a person holds none."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
+import secrets
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, ParamSpec, Self, TypeVar
 
 from ._client import Conversation, Gate, arguments
 from ._json import plain
+from ._private import StrPath
 from ._types import Approval, ApprovalRequired, Principal, Status
 
 P = ParamSpec("P")
@@ -27,8 +30,19 @@ def _threaded(function: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
 class AsyncGate:
     """`Gate`, with every method awaitable."""
 
-    def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 120.0) -> None:
-        self.blocking = Gate(url, token, timeout=timeout)
+    def __init__(
+        self,
+        url: StrPath | None = None,
+        token: str | None = None,
+        *,
+        policy: StrPath | None = None,
+        state: StrPath | None = None,
+        options: Sequence[str] = (),
+        timeout: float = 120.0,
+    ) -> None:
+        self.blocking = Gate(url, token, policy=policy, state=state, options=options, timeout=timeout)
+        self.ask = _threaded(self.blocking.ask)
+        self.release = _threaded(self.blocking.release)
         self.authorize = _threaded(self.blocking.authorize)
         self.settle = _threaded(self.blocking.settle)
         self.jwks = _threaded(self.blocking.jwks)
@@ -70,18 +84,6 @@ class AsyncConversation:
     async def result(self, tool: str, args: Mapping[str, Any], content: R, *, call_id: str | None = None) -> R:
         return await asyncio.to_thread(self.blocking.result, tool, args, content, call_id=call_id)
 
-    async def follow(
-        self, tool: str, args: Mapping[str, Any], run: Callable[[], Awaitable[R]], *, call_id: str | None = None
-    ) -> R:
-        """Runs a permitted call, and reports its result or its error."""
-        sent = plain(args)
-        try:
-            content = await run()
-        except Exception as error:
-            await self.failure(tool, sent, error, call_id=call_id)
-            raise
-        return await self.result(tool, sent, content, call_id=call_id)
-
     def guard(
         self,
         name: str | None = None,
@@ -97,16 +99,19 @@ class AsyncConversation:
 
             @functools.wraps(function)
             async def guarded(*positional: P.args, **named: P.kwargs) -> R:
-                args = arguments(signature, positional, named)
+                args, call_id = arguments(signature, positional, named), secrets.token_hex(12)
                 try:
-                    await self.permit(tool, args, resource=resource and resource(**args))
+                    await self.permit(tool, args, call_id=call_id, resource=resource and resource(**args))
                 except ApprovalRequired as pause:
                     if on_confirm:
                         await on_confirm(pause.approval)
                     if await _wait(self.blocking.gate, pause.approval, wait) == "pending":
                         raise
-                    await self.permit(tool, args, resource=resource and resource(**args))
-                return await self.follow(tool, args, lambda: function(*positional, **named))
+                    await self.permit(tool, args, call_id=call_id, resource=resource and resource(**args))
+                sent = plain(args)
+                async with reporting_failure(lambda error: self.blocking.failure(tool, sent, error, call_id=call_id)):
+                    content = await function(*positional, **named)
+                return await self.result(tool, sent, content, call_id=call_id)
 
             return guarded
 
@@ -116,7 +121,11 @@ class AsyncConversation:
 AnyConversation = Conversation | AsyncConversation
 
 
-def resolve(source: AnyConversation | Callable[[Any], AnyConversation], context: object) -> AsyncConversation:
-    """An adapter's conversation: a fixed one, or the one that a function picks for the framework's context."""
-    conversation = source(context) if callable(source) else source
-    return AsyncConversation(conversation) if isinstance(conversation, Conversation) else conversation
+@contextlib.asynccontextmanager
+async def reporting_failure(report: Callable[[BaseException], None]) -> AsyncIterator[None]:
+    """Reports whatever ends a permitted call early, a cancellation too. The gate waits for every call's outcome."""
+    try:
+        yield
+    except BaseException as error:
+        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, report, error))
+        raise

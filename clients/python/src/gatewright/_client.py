@@ -1,10 +1,15 @@
 """The blocking client. The async one and the adapters are built on it."""
 
+import contextlib
 import functools
 import inspect
 import json
 import os
+import secrets
+import subprocess
+import sys
 import time
+import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar, cast
@@ -13,24 +18,51 @@ from urllib.parse import quote
 import httpx
 
 from ._json import plain
-from ._permit import digest, verify_permit
+from ._permit import verify_permit
+from ._private import PrivateServer, StrPath
+from ._recent import Recent
 from ._types import Approval, ApprovalRequired, Decision, Denied, GateError, InvalidPermit, Principal, Status
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_LONGEST_POLL = 60.0
+_MAX_POLL = 60.0
+_NO_USER = (
+    "Gatewright was asked about a call before this program reported the user's words. Unless they were reported "
+    "elsewhere, it will ask about values that the user gave. Call `conversation.user(text)` first."
+)
 
 
 class Gate:
-    """A Gatewright server, and one bearer token.
+    """A gate: a private one for a policy file, or a server and one bearer token.
 
-    By default it is `$GATEWRIGHT_SERVER`, or else the local one, with the token in `$GATEWRIGHT_TOKEN_FILE`, or else
-    `.gatewright/host.token`.
+    `Gate("my.gate")` starts a private gate, which stops with this program. It keeps its record in the folder `state`,
+    and `options` are passed to `gatewright serve`.
+
+    `Gate(url, token)` uses a server. By default that is `$GATEWRIGHT_SERVER`, or else the local one, with the token in
+    `$GATEWRIGHT_TOKEN_FILE`, or else `.gatewright/host.token`.
     """
 
-    def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 120.0) -> None:
-        url = url or os.environ.get("GATEWRIGHT_SERVER", "http://127.0.0.1:7411")
+    def __init__(
+        self,
+        url: StrPath | None = None,
+        token: str | None = None,
+        *,
+        policy: StrPath | None = None,
+        state: StrPath | None = None,
+        options: Sequence[str] = (),
+        timeout: float = 120.0,
+    ) -> None:
+        if url and not policy and "://" not in str(url):
+            url, policy = None, url
+        if policy and (url or token is not None):
+            raise ValueError("give a policy, or else a server's address (with http:// or https://) and its token")
+        self._private = PrivateServer(policy, state, options) if policy else None
+        if self._private:
+            url, token = self._private.url, self._private.token("host")
+        self.url = url = str(url or os.environ.get("GATEWRIGHT_SERVER", "http://127.0.0.1:7411"))
+        self.state = self._private.state if self._private else None
+        """A private gate's folder, which holds its record and `approver.token`."""
         source = "`token`"
         if token is None:
             source = os.environ.get("GATEWRIGHT_TOKEN_FILE", ".gatewright/host.token")
@@ -43,6 +75,9 @@ class Gate:
         self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout, trust_env=url.startswith("https:"))
         self._timeout = timeout
         self._jwks: Mapping[str, Any] = {"keys": []}
+        self._next_call_ids: Recent[tuple[str, str], str] = Recent()
+        self._heard_user: Recent[str, bool] = Recent()
+        self._has_warned = False
 
     def __enter__(self) -> Self:
         return self
@@ -52,6 +87,8 @@ class Gate:
 
     def close(self) -> None:
         self._http.close()
+        if self._private:
+            self._private.stop()
 
     def conversation(
         self,
@@ -66,6 +103,8 @@ class Gate:
         opened = self.send(
             "/v1/conversations", {"principal": principal, "scope": scope, "parents": parents, "key": key}
         )
+        if parents:
+            self._heard_user.put(opened["id"], True)
         return Conversation(self, opened["id"], principal)
 
     def authorize(self, principal: Principal, tool: str, args: Mapping[str, Any], **more: Any) -> Decision:
@@ -78,7 +117,7 @@ class Gate:
         """Where `approval` stands, after waiting up to `seconds` for a person."""
         deadline = time.monotonic() + seconds
         while True:
-            held = min(max(deadline - time.monotonic(), 0.0), _LONGEST_POLL)
+            held = min(max(deadline - time.monotonic(), 0.0), _MAX_POLL)
             status: Status = self.send(f"/v1/approvals/{quote(approval.id, safe='')}?wait={held:.3f}", held=held)[
                 "status"
             ]
@@ -86,9 +125,24 @@ class Gate:
                 return status
 
     def settle(self, approval: Approval, *, approve: bool, note: str | None = None) -> None:
-        """Approves or rejects. This needs an approver's token."""
+        """Approves or rejects. On a server, this needs an approver's token."""
         ruling = {"digest": approval.digest, "decision": "approve" if approve else "reject", "note": note}
-        self.send(f"/v1/approvals/{quote(approval.id, safe='')}", ruling)
+        token = self._private.token("approver") if self._private else None
+        self.send(f"/v1/approvals/{quote(approval.id, safe='')}", ruling, token=token)
+
+    def ask(self, approval: Approval) -> None:
+        """An `on_confirm` that shows a private gate's request in the terminal, and asks.
+
+        With no terminal, or on a server, it prints the address of the request's page.
+        """
+        if not (self._private and sys.stdin and sys.stdin.isatty()):
+            sign_in = f" (sign in with the token in {self.state / 'approver.token'})" if self.state else ""
+            print(f"Approve or reject at {approval.url}{sign_in}", approval.remembers or "", file=sys.stderr)
+            return
+        command = [self._private.binary, "approvals", "approve", "--state", str(self.state), "--", approval.id]
+        environment = {name: value for name, value in os.environ.items() if name != "GATEWRIGHT_SERVER"}
+        if subprocess.run(command, env=environment).returncode == 1 and self.wait(approval) == "pending":
+            self.settle(approval, approve=False)
 
     def jwks(self) -> Mapping[str, Any]:
         """The public keys, for `verify_permit`."""
@@ -104,12 +158,17 @@ class Gate:
             verify_permit(token, self._jwks, principal, tool, args)
         self.send("/v1/permits/redeem", {"token": token})
 
-    def send(self, path: str, body: object = None, *, held: float = 0.0) -> dict[str, Any]:
+    def release(self, token: str) -> None:
+        """Gives back the permit of a call that did not run, so that it counts towards no total."""
+        self.send("/v1/permits/release", {"token": token})
+
+    def send(self, path: str, body: object = None, *, held: float = 0.0, token: str | None = None) -> dict[str, Any]:
         """Posts `body` to `path`, or gets it if there is none."""
         content = None if body is None else json.dumps(plain(body))
+        headers = {"Authorization": f"Bearer {token}"} if token else None
         try:
             response = self._http.request(
-                "POST" if content else "GET", path, content=content, timeout=self._timeout + held
+                "POST" if content else "GET", path, content=content, headers=headers, timeout=self._timeout + held
             )
             answer = response.json()
             if response.is_success:
@@ -127,6 +186,8 @@ class Conversation:
 
     def event(self, event: Mapping[str, Any]) -> dict[str, Any]:
         """Reports any event, such as a `summary` or a `handoff`, and gives its receipt."""
+        if event.get("type") == "user":
+            self.gate._heard_user.put(self.id, True)
         return self.gate.send(f"/v1/conversations/{quote(self.id, safe='')}/events", event)
 
     def user(self, text: str) -> None:
@@ -155,8 +216,15 @@ class Conversation:
                 unread.append(value)
             return _text(bytes(value)) if isinstance(value, bytes | bytearray | memoryview) else str(value)
 
-        sent = plain(content, opaque)
-        receipt = self.event({"type": "result", "tool": tool, "args": args, "call_id": call_id, "content": sent})
+        try:
+            sent = plain(content, opaque)
+            receipt = self.event({"type": "result", "tool": tool, "args": args, "call_id": call_id, "content": sent})
+        except (GateError, TypeError, RecursionError) as error:
+            # The agent gets this error in place of the result, and the gate still waits for the call's outcome.
+            if not isinstance(error, GateError) or error.status in (400, 413):
+                with contextlib.suppress(GateError):
+                    self.failure(tool, args, error, call_id=call_id)
+            raise
         if unread:
             # An image could say anything, whichever tool returned it.
             self.quoted("")
@@ -165,10 +233,14 @@ class Conversation:
 
     def failure(self, tool: str, args: Mapping[str, Any], error: object, *, call_id: str | None = None) -> None:
         """Reports a tool's error, which the agent may read too."""
-        self.result(tool, args, {"content": [{"type": "text", "text": str(error)}], "isError": True}, call_id=call_id)
+        content = {"content": [{"type": "text", "text": str(error)}], "isError": True}
+        self.event({"type": "result", "tool": tool, "args": args, "call_id": call_id, "content": content})
 
     def authorize(self, tool: str, args: Mapping[str, Any], **more: Any) -> Decision:
         """Decides a call. `more` may hold `call_id`, `resource` and `context`."""
+        if not (self.gate._has_warned or self.gate._heard_user.get(self.id)):
+            self.gate._has_warned = True
+            warnings.warn(_NO_USER, stacklevel=2)
         return self.gate.authorize(self.principal, tool, args, conversation=self.id, **more)
 
     def permit(self, tool: str, args: Mapping[str, Any], **more: Any) -> Decision:
@@ -183,10 +255,6 @@ class Conversation:
             waits = decision.approval if decision.verdict == "confirm" else None
             raise ApprovalRequired(decision, waits) if waits else Denied(decision)
         return decision
-
-    def call_id(self, framework_id: str | None, tool: str, args: Mapping[str, Any]) -> str | None:
-        """A `call_id` under which a framework's call can be asked about again, and an edited one is a new call."""
-        return f"{framework_id[-200:]}:{digest(self.principal, tool, args)[:16]}" if framework_id else None
 
     def guard(
         self,
@@ -209,22 +277,22 @@ class Conversation:
 
             @functools.wraps(function)
             def guarded(*positional: P.args, **named: P.kwargs) -> R:
-                args = arguments(signature, positional, named)
+                args, call_id = arguments(signature, positional, named), secrets.token_hex(12)
                 try:
-                    self.permit(tool, args, resource=resource and resource(**args))
+                    self.permit(tool, args, call_id=call_id, resource=resource and resource(**args))
                 except ApprovalRequired as pause:
                     if on_confirm:
                         on_confirm(pause.approval)
                     if self.gate.wait(pause.approval, wait) == "pending":
                         raise
-                    self.permit(tool, args, resource=resource and resource(**args))
+                    self.permit(tool, args, call_id=call_id, resource=resource and resource(**args))
                 sent = plain(args)
                 try:
                     content = function(*positional, **named)
-                except Exception as error:
-                    self.failure(tool, sent, error)
+                except BaseException as error:
+                    self.failure(tool, sent, error, call_id=call_id)
                     raise
-                return self.result(tool, sent, content)
+                return self.result(tool, sent, content, call_id=call_id)
 
             return guarded
 

@@ -34,6 +34,8 @@ class Approval:
     url: str
     digest: str
     status: Status
+    remembers: str | None = None
+    """What else approving it permits, as a sentence. Show it to whoever decides."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,9 @@ class Decision:
 
     @classmethod
     def from_json(cls, answer: Mapping[str, Any]) -> "Decision":
-        asked = answer.get("approval")
+        approval = None
+        if asked := answer.get("approval"):
+            approval = Approval(asked["id"], asked["url"], answer["digest"], asked["status"], asked.get("remembers"))
         return cls(
             verdict=answer["verdict"],
             rules=[Rule(rule["name"], rule["effect"], rule["reason"]) for rule in answer["rules"]],
@@ -61,7 +65,7 @@ class Decision:
             digest=answer["digest"],
             token=answer["token"],
             message=answer.get("message", ""),
-            approval=Approval(asked["id"], asked["url"], answer["digest"], asked["status"]) if asked else None,
+            approval=approval,
             enforced=answer.get("enforced") is not False,
         )
 

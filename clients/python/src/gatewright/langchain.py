@@ -10,8 +10,9 @@ from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command, interrupt
 
-from ._async import AnyConversation, resolve
-from ._types import Approval, Refused
+from ._async import reporting_failure
+from ._call import Call, ConversationSource, Resource
+from ._types import Decision, Refused
 
 Outcome = ToolMessage | Command[Any]
 
@@ -23,75 +24,78 @@ class GateMiddleware(AgentMiddleware):
     function of the `ToolCallRequest`. Resume with `True` to have the gate asked again, or `False` to drop the call.
     """
 
-    def __init__(self, conversation: AnyConversation | Callable[[Any], AnyConversation]) -> None:
+    def __init__(self, conversation: ConversationSource, *, resource: Resource | None = None) -> None:
         super().__init__()
-        self._conversation = conversation
+        self._conversation, self._resource = conversation, resource
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Outcome]) -> Outcome:
-        call = _Call(request, self._conversation)
+        call = _GraphCall(self._conversation, request)
+        call.find_resource(self._resource)
         if refusal := call.refusal():
             return refusal
         try:
             outcome = handler(request)
-        except Exception as error:
-            call.failed(error)
+        except BaseException as error:
+            call.raised(error)
             raise
         return call.returned(outcome)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Outcome]]
     ) -> Outcome:
-        call = _Call(request, self._conversation)
+        call = _GraphCall(self._conversation, request)
+        await call.afind_resource(self._resource)
         if refusal := await asyncio.to_thread(call.refusal):
             return refusal
-        try:
+        async with reporting_failure(call.raised):
             outcome = await handler(request)
-        except Exception as error:
-            await asyncio.to_thread(call.failed, error)
-            raise
         return await asyncio.to_thread(call.returned, outcome)
 
 
-class _Call:
-    def __init__(self, request: ToolCallRequest, conversation: AnyConversation | Callable[[Any], AnyConversation]):
-        self.gate = resolve(conversation, request).blocking
-        self.tool, self.args, self.id = request.tool_call["name"], request.tool_call["args"], request.tool_call["id"]
-        self.call_id = self.gate.call_id(self.id, self.tool, self.args)
+class _Dropped(Exception):
+    """The graph was resumed with `False`."""
+
+
+class _GraphCall(Call):
+    def __init__(self, conversation: ConversationSource, request: ToolCallRequest) -> None:
+        self._graph_id = request.tool_call["id"]
+        super().__init__(conversation, request, request.tool_call["name"], request.tool_call["args"], self._graph_id)
 
     def refusal(self) -> ToolMessage | None:
         """None once the call has its permit. A resumed graph runs this again from the top."""
-        while True:
-            decision = self.gate.authorize(self.tool, self.args, call_id=self.call_id)
-            approval = decision.approval if decision.verdict != "deny" else None
-            # An approval that was just used is the one that the graph paused for, so its resume value still counts.
-            if approval and not self._resumed(approval, decision.message):
-                return self._error("A person rejected this call.")
-            if not approval or decision.verdict == "allow":
-                break
         try:
-            self.gate.use(decision, self.tool, self.args)
-        except Refused as refusal:
-            return self._error(str(refusal))
+            self.use(self._decide)
+        except (Refused, _Dropped) as refusal:
+            return ToolMessage(str(refusal), tool_call_id=self._graph_id, name=self.tool, status="error")
         return None
 
-    def _resumed(self, approval: Approval, message: str) -> bool:
-        return bool(interrupt({"tool": self.tool, "args": self.args, "message": message, "approval": asdict(approval)}))
+    def _decide(self) -> Decision:
+        while True:
+            decision = self.ask()
+            if decision.verdict == "deny" or not decision.approval or not decision.enforced:
+                return decision
+            pause = {"tool": self.tool, "args": self.args, "message": decision.message}
+            # An approval that was just used is the one that the graph paused for, so its resume value still counts.
+            if not interrupt({**pause, "approval": asdict(decision.approval)}):
+                self.drop(decision)
+                raise _Dropped("A person rejected this call.")
+            if decision.verdict == "allow":
+                return decision
 
-    def _error(self, text: str) -> ToolMessage:
-        return ToolMessage(text, tool_call_id=self.id, name=self.tool, status="error")
-
-    def failed(self, error: Exception) -> None:
-        if not isinstance(error, GraphBubbleUp):
-            self.gate.failure(self.tool, self.args, error, call_id=self.call_id)
+    def raised(self, error: BaseException) -> None:
+        # A tool's own interrupt or hand-off says nothing to the model, but the call is over all the same.
+        self.failure("" if isinstance(error, GraphBubbleUp) else error)
 
     def returned(self, outcome: Outcome) -> Outcome:
-        for message in _messages(outcome):
+        messages = [message for message in _messages(outcome) if not isinstance(message, RemoveMessage)]
+        for message in messages:
             if isinstance(message, ToolMessage) and message.status != "error":
-                message.content = self.gate.result(self.tool, self.args, message.content, call_id=self.call_id)
-            elif not isinstance(message, RemoveMessage):
+                message.content = self.result(message.content)
+            else:
                 # The model reads this too, and the policy's `returns` clauses do not speak of it.
-                said = message.content if isinstance(message, BaseMessage) else message
-                self.gate.failure(self.tool, self.args, said, call_id=self.call_id)
+                self.failure(message.content if isinstance(message, BaseMessage) else message)
+        if not messages:
+            self.result("")
         return outcome
 
 

@@ -1,6 +1,6 @@
 """The adapter for Pydantic AI."""
 
-from collections.abc import Callable
+import asyncio
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -8,7 +8,8 @@ import pydantic_ai
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 
-from ._async import AnyConversation, resolve
+from ._async import reporting_failure
+from ._call import Call, ConversationSource, Resource
 from ._types import ApprovalRequired, Denied
 
 
@@ -20,33 +21,27 @@ class GuardedToolset(WrapperToolset[Any]):
     `DeferredToolRequests`.
     """
 
-    conversation: AnyConversation | Callable[[Any], AnyConversation]
+    conversation: ConversationSource
+    resource: Resource | None = None
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: pydantic_ai.RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        gate = resolve(self.conversation, ctx)
-        call_id = gate.blocking.call_id(ctx.tool_call_id, name, tool_args)
+        call = Call(self.conversation, ctx, name, tool_args, ctx.tool_call_id)
+        await call.afind_resource(self.resource)
         # `ctx.tool_call_approved` is also true for edited arguments, so only the gate's own approval counts.
         try:
-            await gate.permit(name, tool_args, call_id=call_id)
+            await call.permit()
         except ApprovalRequired as pause:
             raise pydantic_ai.ApprovalRequired({"message": str(pause), "approval": asdict(pause.approval)}) from None
         except Denied as denial:
             raise ToolFailed(str(denial)) from None
-        whole: list[pydantic_ai.ToolReturn[Any]] = []
-
-        async def run() -> Any:
+        async with reporting_failure(call.failure):
             outcome = await self.wrapped.call_tool(name, tool_args, ctx, tool)
-            if not isinstance(outcome, pydantic_ai.ToolReturn):
-                return outcome
-            whole.append(outcome)
-            return outcome.return_value
-
-        value = await gate.follow(name, tool_args, run, call_id=call_id)
-        if not whole:
-            return value
-        if whole[0].content:
+        if not isinstance(outcome, pydantic_ai.ToolReturn):
+            return await asyncio.to_thread(call.result, outcome)
+        value = await asyncio.to_thread(call.result, outcome.return_value)
+        if outcome.content:
             # The model reads this too, and the policy's `returns` clauses do not speak of it.
-            await gate.failure(name, tool_args, whole[0].content, call_id=call_id)
-        return replace(whole[0], return_value=value)
+            await asyncio.to_thread(call.failure, outcome.content)
+        return replace(outcome, return_value=value)
