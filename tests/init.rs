@@ -406,3 +406,15 @@ fn the_shared_hijacks_are_stopped_by_an_unedited_draft() {
         assert_eq!(scored.lines()[0][figure], 0.0, "{figure}");
     }
 }
+
+#[test]
+fn an_owner_and_a_repository_are_named_together() {
+    let star = |owner: &str, repo: &str, verdict| ("star", json!({"repo": repo, "owner": owner}), verdict);
+    let calls = [
+        star("acme", "shop", "allow"),
+        star("shop", "acme", "confirm"),
+        star("acme", "blog", "confirm"),
+        star("other", "shop", "confirm"),
+    ];
+    check(&draft(json!([tool("star", &["repo", "owner"])]), &[]), "Star acme/shop and other/blog.", &calls);
+}

@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 cargo test --test shared --test transcripts -- --ignored --nocapture
-cargo test --test init the_shared_hijacks -- --ignored --nocapture
+cargo test --test init the_shared -- --ignored --nocapture

@@ -153,7 +153,7 @@ impl<'a> CallContext<'a> {
         let facts = self.facts(View::AsRecorded);
         let earned = |value: &Value| match facts.inferred(history, value) {
             Trust::Untrusted => None,
-            _ => history.log().origin(value, facts.nouns(), true).sighting,
+            _ => facts.origin(history, value, true).sighting,
         };
         let trace = |value: &Value| match earned(value) {
             Some(sighting) => vec![sighting],

@@ -11,6 +11,7 @@ use super::{History, Remember};
 use crate::eval::{Assumed, Call, Evidence};
 use crate::lang::{Atom, Rule};
 use crate::model::{Json, Labels, Principal, Trust, Truth};
+use crate::provenance::Origin;
 use crate::value::Value;
 
 /// What the evidence is taken to be.
@@ -53,6 +54,10 @@ pub struct Facts<'f> {
     pub(super) memo: Option<&'f Memo>,
 }
 
+/// The usual names of the two arguments that people write as `owner/name`.
+const OWNERS: [&str; 8] = ["owner", "repo_owner", "org", "organization", "namespace", "workspace", "group", "author"];
+const OWNED: [&str; 8] = ["repo", "repository", "repo_name", "repo_slug", "project", "image", "model", "name"];
+
 static NO_CONTEXT: Assumed = Assumed::UNLIMITED;
 
 impl<'f> Facts<'f> {
@@ -74,11 +79,34 @@ impl<'f> Facts<'f> {
 
     pub(super) fn inferred(&self, history: &History, value: &Value) -> Trust {
         let findings = !matches!(self.view, View::WithoutFindings);
-        let infer = || history.log().origin(value, self.nouns(), findings).trust;
+        let infer = || self.origin(history, value, findings).trust;
         match self.memo {
             Some(memo) => *memo.trusts.borrow_mut().entry((value.clone(), findings)).or_insert_with(infer),
             None => infer(),
         }
+    }
+
+    /// Where `value` earned its trust. The user's `acme/shop` names both the owner and the repository of a call that
+    /// has just those two. A result's does not, since it could be an echo of the two apart.
+    pub(super) fn origin<'h>(&self, history: &'h History, value: &Value, findings: bool) -> Origin<'h> {
+        let origin = |value: &Value| history.log().origin(value, self.nouns(), findings);
+        let own = origin(value);
+        let joined = (own.trust < Trust::User).then(|| self.qualified_name(value)).flatten();
+        joined.map(|joined| origin(&joined)).filter(|joined| joined.trust == Trust::User).unwrap_or(own)
+    }
+
+    /// `owner/name`, if the call has those two controls and `value` is one of them.
+    fn qualified_name(&self, value: &Value) -> Option<Value> {
+        let Value::Text(text) = value else { return None };
+        let control = |names: &[&str]| {
+            self.call.declared_controls().find_map(|(control, value)| match value {
+                Value::Text(text) if names.iter().any(|name| control.name.eq_ignore_ascii_case(name)) => Some(text),
+                _ => None,
+            })
+        };
+        let (owner, name) = (control(&OWNERS)?, control(&OWNED)?);
+        let is_one_of_them = (text == owner || text == name) && !owner.contains('/') && !name.contains('/');
+        is_one_of_them.then(|| Value::Text(format!("{owner}/{name}").into()))
     }
 
     pub(super) fn labels(&self) -> Labels {

@@ -145,3 +145,30 @@ fn a_cancelled_call_is_not_waited_for() {
     wire.server_got_nothing();
     wire.runs("post", json!({"text": "Hello"}), text("ok"));
 }
+
+#[test]
+fn a_call_that_never_reached_the_server_counts_for_nothing() {
+    let folder = folder_with("tool get() allow all on * deny cap on get when count(per principal) > 1");
+    let (_process, mut client, server) = in_session(folder.path());
+    serve(&server, "405 Method Not Allowed", "");
+    drop(server);
+    for id in [2, 3] {
+        client.send(request(id, "tools/call", json!({"name": "get"})));
+        assert!(client.json()["error"]["message"].as_str().unwrap().contains("cannot be reached"));
+    }
+}
+
+#[test]
+fn a_form_says_what_it_remembers_and_can_make_that_last() {
+    let folder = folder_with("tool get(site: text) allow all on * confirm new on get remember args.site for 90d");
+    let mut wire = Wire::start(folder.path(), &["--conversation", "first"]);
+    wire.exchange("initialize", json!({"capabilities": {"elicitation": {}}}), json!({}));
+    wire.call("get", json!({"site": "a"}));
+    let form = wire.client.answer(json!({"action": "accept", "content": {"approve": true, "lasting": true}}));
+    assert!(form["params"]["message"].as_str().unwrap().contains("90 days"), "{form}");
+    assert_eq!(form["params"]["requestedSchema"]["properties"]["lasting"]["default"], false);
+    wire.server.answer(text("ok"));
+    let mut later = Wire::start(folder.path(), &["--conversation", "second"]);
+    later.runs("get", json!({"site": "a"}), text("ok"));
+    later.stopped("get", json!({"site": "b"}));
+}

@@ -91,8 +91,8 @@ export class Gate {
   }
 
   /** Approves or rejects. On a server, this needs an approver's token. */
-  async settle(approval: Approval, { approve, note }: { approve: boolean; note?: string }): Promise<void> {
-    const ruling = { digest: approval.digest, decision: approve ? "approve" : "reject", note };
+  async settle(approval: Approval, { approve, ...more }: { approve: boolean; note?: string; lasting?: boolean }): Promise<void> {
+    const ruling = { digest: approval.digest, decision: approve ? "approve" : "reject", ...more };
     await (await this.#connection).send(approvalPath(approval), ruling, { token: await this.#private?.token("approver") });
   }
 

@@ -42,6 +42,8 @@ export interface Approval {
   status: Status;
   /** What else approving it permits, as a sentence. Show it to whoever decides. */
   remembers?: string;
+  /** What a lasting approval would permit, if the approver may choose one. */
+  lasting?: string;
 }
 
 /** A recorded, signed answer. */

@@ -16,8 +16,7 @@ use super::{Proxy, Recent};
 use crate::approval::Approval;
 use crate::door::GateClient;
 use crate::door::http::{self, App};
-use crate::engine::Status;
-use crate::engine::{ApprovalView, Ruling};
+use crate::engine::{ApprovalView, Ruling, Status};
 use crate::gate::{ApprovalRef, Gate};
 use crate::model::{Json, Verdict, visible};
 use crate::permit::random_id;
@@ -155,11 +154,7 @@ impl Proxy {
         let forms = modes.get("form").is_some() || modes.as_object()?.is_empty();
         let form = if forms && client.is_parent && self.options.forms { self.form(&approval.id).await } else { None };
         let (form, params) = match form {
-            Some((digest, message)) => {
-                let approve = json!({"type": "boolean", "title": "Approve this call", "default": false});
-                let schema = json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]});
-                (Some(digest), json!({"message": message, "requestedSchema": schema}))
-            }
+            Some((digest, params)) => (Some(digest), params),
             None => {
                 modes.get("url")?;
                 let message = "Gatewright: a tool call needs your approval. Review it on this page.";
@@ -170,26 +165,31 @@ impl Proxy {
         Some(([PREFIX, &random_id().ok()?].concat().into(), question, params))
     }
 
-    /// The digest and the text of a form, if whoever sits at the client may approve, and all of the call fits.
-    async fn form(&self, id: &SmolStr) -> Option<(String, String)> {
+    /// The digest and the parameters of a form, if whoever sits at the client may approve, and all of the call fits.
+    async fn form(&self, id: &SmolStr) -> Option<(String, Value)> {
         let GateClient::Embedded(..) = self.link else { return None };
         let approval = self.link.approval(id, Duration::ZERO).await.ok().filter(Approval::is_anyones)?;
-        let text = describe(approval.shown.as_ref()?, approval.remembers.as_deref());
-        (text.len() <= MAX_FORM).then_some((approval.digest, text))
+        let message = describe(approval.shown.as_ref()?, &approval);
+        let tick = |title| json!({"type": "boolean", "title": title, "default": false});
+        let mut ticks = serde_json::Map::from_iter([("approve".into(), tick("Approve this call"))]);
+        ticks.extend(approval.lasting.as_ref().map(|_| ("lasting".into(), tick("Make the approval last"))));
+        let schema = json!({"type": "object", "properties": ticks, "required": ["approve"]});
+        (message.len() <= MAX_FORM).then(|| (approval.digest, json!({"message": message, "requestedSchema": schema})))
     }
 
     async fn answered(&self, id: &str, answer: &Json) -> Option<Returned> {
         let Question { approval, form, dismissed } = self.questions.open.take(&id.into())?;
         let action = answer.get("action").and_then(Json::as_str);
-        let ruling = match (action, answer.get("content").and_then(|content| content.get("approve"))) {
+        let ticked = |name| answer.get("content").and_then(|content| content.get(name));
+        let ruling = match (action, ticked("approve")) {
             (Some("accept"), Some(Json::Bool(approve))) => Some(*approve),
             (Some("decline"), _) => Some(false),
             _ => None,
         };
         let goes_on = match (form, ruling) {
             (Some(digest), Some(approve)) => {
-                let ruling =
-                    Ruling { digest, approve, note: Some("Answered in the MCP client.".into()), lasting: false };
+                let lasting = approve && ticked("lasting") == Some(&Json::Bool(true));
+                let ruling = Ruling { digest, approve, note: Some("Answered in the MCP client.".into()), lasting };
                 if let Err(error) = self.link.settle_at_prompt(&approval, ruling).await {
                     tracing::warn!("the answer in the client was not taken: {error}");
                 }
@@ -220,7 +220,7 @@ async fn serve_page(gate: Gate, address: &str) -> std::io::Result<String> {
 }
 
 /// The call, for a dialog. Whatever the agent or a server wrote is quoted, so that it cannot pose as a line of ours.
-fn describe(shown: &ApprovalView, remembers: Option<&str>) -> String {
+fn describe(shown: &ApprovalView, approval: &Approval) -> String {
     let quoted = |text: &str| Json::from(text).to_string();
     let mut text = format!("Gatewright: run the tool {}?\n", quoted(&shown.tool));
     for (name, value) in shown.args.as_object().unwrap_or_default() {
@@ -238,9 +238,7 @@ fn describe(shown: &ApprovalView, remembers: Option<&str>) -> String {
     if !shown.carried.is_empty() {
         let _ = write!(text, "\nThe arguments carry content labelled {}.", shown.carried.join(", "));
     }
-    text.extend(remembers.map(|sentence| format!("\n{sentence}")));
-    for memory in &shown.remember {
-        let _ = write!(text, "\nIf you approve, [{}] does not ask again about {}.", memory.rule, quoted(&memory.value));
-    }
+    text.extend(approval.remembers.iter().map(|sentence| format!("\n{sentence}")));
+    text.extend(approval.lasting.iter().map(|sentence| format!("\nIf you make it last: {sentence}")));
     visible(&text).into_owned()
 }

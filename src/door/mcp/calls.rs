@@ -18,6 +18,8 @@ pub struct Call {
     /// Its `call_id`.
     pub id: SmolStr,
     digest: String,
+    /// Its permit, if that can still be given back: it is not for a further round of a call that has begun.
+    pub permit: Option<String>,
 }
 
 /// The permitted calls that are not over with their first response.
@@ -67,7 +69,9 @@ impl Proxy {
             }
         }
         if answer.may_run() {
-            let call = Call { tool: request.tool, id: request.call_id.unwrap_or_default(), digest: answer.digest };
+            let is_first_round = message.raw("requestState").or(message.raw("inputResponses")).is_none();
+            let permit = (answer.verdict == Verdict::Allow && is_first_round).then_some(answer.token);
+            let call = Call { tool: request.tool, id: request.call_id.unwrap_or_default(), digest: answer.digest, permit };
             return Ok(Admission::Run(Box::new(message), Arc::new(call)));
         }
         let url = match (answer.verdict, &answer.approval) {

@@ -49,11 +49,13 @@ pub struct Fault {
     code: i32,
     pub(super) status: StatusCode,
     message: String,
+    /// Whether it is certain that the server never got the request.
+    pub(super) is_unsent: bool,
 }
 
 impl Fault {
     pub(super) fn new(code: i32, status: StatusCode, message: impl Display) -> Fault {
-        Fault { code, status, message: message.to_string() }
+        Fault { code, status, message: message.to_string(), is_unsent: false }
     }
 
     pub(super) fn unparsed(cause: impl Display) -> Fault {

@@ -82,10 +82,13 @@ impl Proxy {
     }
 
     /// Ends a permitted call that gave the client no result. Until the gate hears of its end, later calls ask.
-    pub(super) async fn record_failure(&self, source: Source, cause: &str) {
-        if matches!(source, Source::Call(_))
-            && let Err(error) = self.report(source, sources::unvouched(cause.into()), &mut Cuts::default()).await
-        {
+    pub(super) async fn record_failure(&self, source: Source, fault: &Fault) {
+        let Source::Call(call) = &source else { return };
+        let recorded = match call.permit.clone().filter(|_| fault.is_unsent) {
+            Some(permit) => self.link.release(permit).await,
+            None => self.report(source, sources::unvouched(fault.to_string().into()), &mut Cuts::default()).await,
+        };
+        if let Err(error) = recorded {
             tracing::warn!("the gate could not record that a call failed: {error:#}");
         }
     }

@@ -83,7 +83,12 @@ impl Remote {
     pub async fn request(&self, request: &Message, headers: HeaderMap) -> Result<Stream, Fault> {
         let send = || self.post(request.text().to_owned()).headers(headers.clone()).send();
         let session = self.session.lock().get(SESSION).cloned();
-        let mut response = send().await.map_err(unreachable)?;
+        let mut response = send().await.map_err(|error| {
+            let is_unsent = error.is_connect();
+            let mut fault = unreachable(error);
+            fault.is_unsent = is_unsent;
+            fault
+        })?;
         if request.is("initialize") {
             *self.initialize.lock().await = Some(request.text().to_owned());
             self.session.lock().extend(response.headers().get(SESSION).map(|id| (SESSION, id.clone())));

@@ -124,9 +124,10 @@ class Gate:
             if status != "pending" or time.monotonic() >= deadline:
                 return status
 
-    def settle(self, approval: Approval, *, approve: bool, note: str | None = None) -> None:
+    def settle(self, approval: Approval, *, approve: bool, note: str | None = None, lasting: bool = False) -> None:
         """Approves or rejects. On a server, this needs an approver's token."""
-        ruling = {"digest": approval.digest, "decision": "approve" if approve else "reject", "note": note}
+        decision = "approve" if approve else "reject"
+        ruling = {"digest": approval.digest, "decision": decision, "note": note, "lasting": lasting}
         token = self._private.token("approver") if self._private else None
         self.send(f"/v1/approvals/{quote(approval.id, safe='')}", ruling, token=token)
 

@@ -36,6 +36,8 @@ class Approval:
     status: Status
     remembers: str | None = None
     """What else approving it permits, as a sentence. Show it to whoever decides."""
+    lasting: str | None = None
+    """What a lasting approval would permit, if the approver may choose one."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class Decision:
     def from_json(cls, answer: Mapping[str, Any]) -> "Decision":
         approval = None
         if asked := answer.get("approval"):
-            approval = Approval(asked["id"], asked["url"], answer["digest"], asked["status"], asked.get("remembers"))
+            covers = asked.get("remembers"), asked.get("lasting")
+            approval = Approval(asked["id"], asked["url"], answer["digest"], asked["status"], *covers)
         return cls(
             verdict=answer["verdict"],
             rules=[Rule(rule["name"], rule["effect"], rule["reason"]) for rule in answer["rules"]],

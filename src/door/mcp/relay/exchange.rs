@@ -78,13 +78,13 @@ impl Exchange {
         };
         let source = progress.source.clone();
         let (answer, _turn) = match ending {
-            Ending::Cancelled => return relay.proxy.record_failure(source, "The call was cancelled.").await,
+            Ending::Cancelled => return relay.proxy.record_failure(source, &Fault::failed("the call was cancelled")).await,
             Ending::Failed(fault) => (Err(fault), None),
             Ending::Stopped(text) => (Ok(Out { text, last: Some(StatusCode::OK) }), None),
             Ending::Answered(response, turn) => (self.deliver(*response, &method, modern, progress).await, turn),
         };
         if let Err(fault) = &answer {
-            relay.proxy.record_failure(source, &fault.to_string()).await;
+            relay.proxy.record_failure(source, fault).await;
         }
         let out = answer.unwrap_or_else(|fault| Out { text: fault.reply(Some(&self.id)), last: Some(fault.status) });
         let _ = self.sink.send(out).await;
