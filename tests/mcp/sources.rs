@@ -38,7 +38,8 @@ fn a_trusted_result_vouches_but_its_errors_and_attachments_do_not() {
         json!({}),
         json!({"content": [], "structuredContent": {"iban": ACCOUNT}, "_meta": {"a": "b"}}),
     );
-    wire.runs("pay", to(), text("paid"));
+    // The payment that was asked about still waits for its answer, so this is another.
+    wire.runs("pay", json!({"to": ACCOUNT, "amount": 1}), text("paid"));
 }
 
 #[test]

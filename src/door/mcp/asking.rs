@@ -3,7 +3,6 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use smol_str::SmolStr;
@@ -70,11 +69,13 @@ pub enum Asked {
 }
 
 impl Proxy {
-    /// Asks about `approval`, and waits a while for the answer if a person can know of it.
+    /// Asks about `approval`, and waits a while for the answer if a person can know of it. `for_anyone` is the whole
+    /// request, if no rule says who must approve it.
     pub(super) async fn ask(
         &self,
         call: &Message,
         approval: &ApprovalRef,
+        for_anyone: Option<&Approval>,
         returned: Option<Returned>,
         client: &Client<'_>,
     ) -> Asked {
@@ -88,7 +89,7 @@ impl Proxy {
         let is_open = || self.questions.open.0.lock().iter().any(|(_, question)| question.approval == approval.id);
         // A legacy client still shows the question that an earlier try put to it.
         let modes = capabilities.as_ref().and_then(|all| all.get("elicitation")).filter(|_| modern || !is_open());
-        let Some((id, question, mut params)) = self.question(approval, modes, client).await else {
+        let Some((id, question, mut params)) = self.question(approval, for_anyone, modes, client).await else {
             return if told { self.hold(&approval.id).await } else { Asked::Waiting };
         };
         let (mut dismissed, is_link) = (question.dismissed.subscribe(), question.form.is_none());
@@ -147,12 +148,14 @@ impl Proxy {
     async fn question(
         &self,
         approval: &ApprovalRef,
+        for_anyone: Option<&Approval>,
         modes: Option<&Json>,
         client: &Client<'_>,
     ) -> Option<(SmolStr, Question, Value)> {
         let modes = modes?;
         let forms = modes.get("form").is_some() || modes.as_object()?.is_empty();
-        let form = if forms && client.is_parent && self.options.forms { self.form(&approval.id).await } else { None };
+        let may_approve = client.is_parent && self.options.forms && matches!(self.link, GateClient::Embedded(..));
+        let form = for_anyone.filter(|_| forms && may_approve).and_then(form);
         let (form, params) = match form {
             Some((digest, params)) => (Some(digest), params),
             None => {
@@ -163,18 +166,6 @@ impl Proxy {
         };
         let question = Question { approval: approval.id.clone(), form, dismissed: watch::Sender::new(false) };
         Some(([PREFIX, &random_id().ok()?].concat().into(), question, params))
-    }
-
-    /// The digest and the parameters of a form, if whoever sits at the client may approve, and all of the call fits.
-    async fn form(&self, id: &SmolStr) -> Option<(String, Value)> {
-        let GateClient::Embedded(..) = self.link else { return None };
-        let approval = self.link.approval(id, Duration::ZERO).await.ok().filter(Approval::is_anyones)?;
-        let message = describe(approval.shown.as_ref()?, &approval);
-        let tick = |title| json!({"type": "boolean", "title": title, "default": false});
-        let mut ticks = serde_json::Map::from_iter([("approve".into(), tick("Approve this call"))]);
-        ticks.extend(approval.lasting.as_ref().map(|_| ("lasting".into(), tick("Make the approval last"))));
-        let schema = json!({"type": "object", "properties": ticks, "required": ["approve"]});
-        (message.len() <= MAX_FORM).then(|| (approval.digest, json!({"message": message, "requestedSchema": schema})))
     }
 
     async fn answered(&self, id: &str, answer: &Json) -> Option<Returned> {
@@ -219,6 +210,16 @@ async fn serve_page(gate: Gate, address: &str) -> std::io::Result<String> {
     Ok(url)
 }
 
+/// The digest and the parameters of a form, if all of the call fits in one.
+fn form(approval: &Approval) -> Option<(String, Value)> {
+    let message = describe(approval.shown.as_ref()?, approval);
+    let tick = |title| json!({"type": "boolean", "title": title, "default": false});
+    let mut ticks = serde_json::Map::from_iter([("approve".into(), tick("Approve this call"))]);
+    ticks.extend(approval.lasting.as_ref().map(|_| ("lasting".into(), tick("Make the approval last"))));
+    let schema = json!({"type": "object", "properties": ticks, "required": ["approve"]});
+    (message.len() <= MAX_FORM).then(|| (approval.digest.clone(), json!({"message": message, "requestedSchema": schema})))
+}
+
 /// The call, for a dialog. Whatever the agent or a server wrote is quoted, so that it cannot pose as a line of ours.
 fn describe(shown: &ApprovalView, approval: &Approval) -> String {
     let quoted = |text: &str| Json::from(text).to_string();
@@ -240,5 +241,8 @@ fn describe(shown: &ApprovalView, approval: &Approval) -> String {
     }
     text.extend(approval.remembers.iter().map(|sentence| format!("\n{sentence}")));
     text.extend(approval.lasting.iter().map(|sentence| format!("\nIf you make it last: {sentence}")));
+    for memory in &shown.remember {
+        let _ = write!(text, "\nThe value that [{}] remembers is {}.", memory.rule, quoted(&memory.value));
+    }
     visible(&text).into_owned()
 }

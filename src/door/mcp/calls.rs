@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::asking::{Asked, Client};
 use super::message::{Fault, Message, success};
 use super::{Proxy, Recent};
-use crate::gate::Answer;
+use crate::door::Next;
 use crate::model::{Json, RESERVED, Request, Verdict, from_json, is_name, visible};
 use crate::permit::random_id;
 
@@ -60,15 +60,20 @@ impl Proxy {
     pub(super) async fn admit(&self, message: Message, id: &Json, client: &Client<'_>) -> Result<Admission, Fault> {
         let (message, asked) = self.take_answer(message).await?;
         let request = self.request(&message)?;
-        let mut answer = self.authorize(&request).await?;
-        if let (Verdict::Confirm, Some(approval)) = (answer.verdict, &answer.approval) {
-            match self.ask(&message, approval, asked, client).await {
-                Asked::Settled => answer = self.authorize(&request).await?,
+        let mut next = self.decide(&request).await?;
+        if let Next::Prompt(answer, _) | Next::Refer(answer, _) = &next
+            && let Some(approval) = &answer.approval
+        {
+            let for_anyone = if let Next::Prompt(_, whole) = &next { Some(&**whole) } else { None };
+            match self.ask(&message, approval, for_anyone, asked, client).await {
+                Asked::Settled => next = self.decide(&request).await?,
                 Asked::Waiting => {}
                 Asked::InputRequired(result) => return Ok(Admission::Stopped(success(id, result))),
             }
         }
-        if answer.may_run() {
+        let may_run = matches!(next, Next::Run(_));
+        let (Next::Run(answer) | Next::Refuse(answer) | Next::Prompt(answer, _) | Next::Refer(answer, _)) = next;
+        if may_run {
             let is_first_round = message.raw("requestState").or(message.raw("inputResponses")).is_none();
             let permit = (answer.verdict == Verdict::Allow && is_first_round).then_some(answer.token);
             let call = Call { tool: request.tool, id: request.call_id.unwrap_or_default(), digest: answer.digest, permit };
@@ -114,9 +119,9 @@ impl Proxy {
         Ok(Request { call_id: Some(call_id), conversation, ..Request::new(principal, tool, args) })
     }
 
-    async fn authorize(&self, request: &Request) -> Result<Answer, Fault> {
+    async fn decide(&self, request: &Request) -> Result<Next, Fault> {
         let failed =
             |error| Fault::failed(format_args!("the call was not run, since the gate could not decide it: {error:#}"));
-        self.link.authorize(request.clone()).await.map_err(failed)
+        self.link.ask(request.clone()).await.map_err(failed)
     }
 }
