@@ -35,7 +35,10 @@ export class Connection {
     let refusal: GateError;
     try {
       const response = await new Promise<http.IncomingMessage>((answered, failed) => {
-        this.#transport.request(this.#url + path, options, answered).on("error", failed).end(content);
+        this.#transport
+          .request(this.#url + path, options, answered)
+          .on("error", failed)
+          .end(content);
       });
       const answer = JSON.parse(await text(response));
       if (response.statusCode === 200) return answer;

@@ -41,7 +41,14 @@ export class Gate {
 
   constructor(given: string | GateOptions = {}) {
     const named = (text: string): GateOptions => (text.includes("://") ? { url: text } : { policy: text });
-    const { policy, state, options = [], url, token, timeoutMs = 120_000 } = typeof given === "string" ? named(given) : given;
+    const {
+      policy,
+      state,
+      options = [],
+      url,
+      token,
+      timeoutMs = 120_000,
+    } = typeof given === "string" ? named(given) : given;
     if (policy && (url || token !== undefined)) throw new TypeError("give a policy, or else a server and its token");
     const server = (this.#private = policy ? new PrivateServer(policy, state, options) : undefined);
     const file = process.env.GATEWRIGHT_TOKEN_FILE ?? ".gatewright/host.token";
@@ -91,9 +98,14 @@ export class Gate {
   }
 
   /** Approves or rejects. On a server, this needs an approver's token. */
-  async settle(approval: Approval, { approve, ...more }: { approve: boolean; note?: string; lasting?: boolean }): Promise<void> {
+  async settle(
+    approval: Approval,
+    { approve, ...more }: { approve: boolean; note?: string; lasting?: boolean },
+  ): Promise<void> {
     const ruling = { digest: approval.digest, decision: approve ? "approve" : "reject", ...more };
-    await (await this.#connection).send(approvalPath(approval), ruling, { token: await this.#private?.token("approver") });
+    await (
+      await this.#connection
+    ).send(approvalPath(approval), ruling, { token: await this.#private?.token("approver") });
   }
 
   /**

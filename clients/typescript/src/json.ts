@@ -14,7 +14,8 @@ export function resultAsJson(result: unknown): { json: unknown; opaque: boolean 
   const json = convert(result, (value) => {
     if (typeof value === "number" || typeof value === "bigint") return String(value);
     if (value instanceof Map || value instanceof Set) return [...value];
-    if (isLazy(value)) throw new TypeError("a stream or a promise cannot be reported before it is read; return an array");
+    if (isLazy(value))
+      throw new TypeError("a stream or a promise cannot be reported before it is read; return an array");
     opaque = true;
     return value instanceof Uint8Array ? decode(value) : String(value);
   });
@@ -39,7 +40,9 @@ function isJson(value: unknown): boolean {
 function isLazy(value: unknown): boolean {
   if (typeof value !== "object" || value === null) return false;
   const { next, then } = value as Record<string, unknown>;
-  return Symbol.asyncIterator in value || value instanceof Response || [next, then].some((f) => typeof f === "function");
+  return (
+    Symbol.asyncIterator in value || value instanceof Response || [next, then].some((f) => typeof f === "function")
+  );
 }
 
 /** Bytes as the agent could read them. An image or an archive has no text to report. */

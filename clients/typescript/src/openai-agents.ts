@@ -30,7 +30,11 @@ export function guardedTool<Parameters extends ToolInputParameters, Context = un
     },
     // The SDK's own approval is not the gate's, so the permit is demanded here.
     async execute(args: never, context: RunContext<Context>, details: CallDetails) {
-      const named = { tool: qualified(guarded.name, details?.toolCall?.namespace), args, id: details?.toolCall?.callId };
+      const named = {
+        tool: qualified(guarded.name, details?.toolCall?.namespace),
+        args,
+        id: details?.toolCall?.callId,
+      };
       const call = await Call.of(conversation, context, named, options);
       try {
         await call.permit();

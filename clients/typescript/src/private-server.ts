@@ -29,7 +29,9 @@ export class PrivateServer {
       let errors = "";
       const keep = (text: string) => (errors += text);
       child.stderr.setEncoding("utf8").on("data", keep);
-      child.on("error", (cause) => failed(new GateError(`cannot start the gate: ${cause.message}`, undefined, { cause })));
+      child.on("error", (cause) =>
+        failed(new GateError(`cannot start the gate: ${cause.message}`, undefined, { cause })),
+      );
       child.on("close", () => failed(new GateError(`the gate did not start:\n${errors.trimEnd()}`)));
       child.stdout.setEncoding("utf8").on("data", (text: string) => {
         const url = /listening on (http:\/\/[^;]+);/.exec((printed += text))?.[1];

@@ -59,18 +59,27 @@ class VercelAi extends Run {
       },
     });
     const { needsApproval, messages } = this;
-    const given = this.tools.map(([name, inputSchema, execute]) => [name, tool({ inputSchema, execute, needsApproval })]);
+    const given = this.tools.map(([name, inputSchema, execute]) => [
+      name,
+      tool({ inputSchema, execute, needsApproval }),
+    ]);
     const tools = vercel.guardTools(Object.fromEntries(given), this.conversation, { resource });
     const result = await generateText({ model, tools, messages, stopWhen: isStepCount(9) });
     messages.push(...result.responseMessages);
     const requests = result.content.filter((part) => part.type === "tool-approval-request");
     this.requests = requests;
-    this.waiting = approvals(await Promise.all(requests.map((request) => vercel.decisionFor(request, this.conversation))));
+    this.waiting = approvals(
+      await Promise.all(requests.map((request) => vercel.decisionFor(request, this.conversation))),
+    );
     return this;
   }
 
   resume(approved: boolean) {
-    const answers = this.requests.map(({ approvalId }) => ({ type: "tool-approval-response" as const, approvalId, approved }));
+    const answers = this.requests.map(({ approvalId }) => ({
+      type: "tool-approval-response" as const,
+      approvalId,
+      approved,
+    }));
     this.messages.push({ role: "tool", content: answers });
     return this.start();
   }
@@ -88,11 +97,19 @@ class OpenAiAgents extends Run {
       return openai.guardedTool(definition, () => this.conversation, { resource });
     });
     // This SDK refuses an id that comes twice in one run.
-    const script = this.turns.map((turn, t) => turn.map(([name, args], n) => functionCall(name, { ...args }, { callId: `c${t}${n}` })));
-    this.agent ??= new Agent({ name: "test", tools, model: new ScriptedModel([...script, [assistantMessage("Done.")]]) });
+    const script = this.turns.map((turn, t) =>
+      turn.map(([name, args], n) => functionCall(name, { ...args }, { callId: `c${t}${n}` })),
+    );
+    this.agent ??= new Agent({
+      name: "test",
+      tools,
+      model: new ScriptedModel([...script, [assistantMessage("Done.")]]),
+    });
     const result = (this.result = await run(this.agent, input));
     this.heard = JSON.stringify(result.newItems.filter((item) => item.type === "tool_call_output_item"));
-    this.waiting = approvals(await Promise.all(result.interruptions.map((item) => openai.decisionFor(item, this.conversation))));
+    this.waiting = approvals(
+      await Promise.all(result.interruptions.map((item) => openai.decisionFor(item, this.conversation))),
+    );
     return this;
   }
 
@@ -114,7 +131,12 @@ for (const Framework of [VercelAi, OpenAiAgents]) {
 
   test(`${Framework.name}: a call runs only if the gate and the framework both say yes`, async (t) => {
     const { gate, conversation } = await world(t);
-    const answers = [[true, true], [true, false], [false, true], [undefined, true]] as const;
+    const answers = [
+      [true, true],
+      [true, false],
+      [false, true],
+      [undefined, true],
+    ] as const;
     for (const [n, [atTheGate, inTheFramework]] of answers.entries()) {
       const agent = await new Framework(conversation, [[pay(PLANTED, n + 1)]]).start();
       assert.equal(agent.waiting.length, 1);
@@ -147,7 +169,10 @@ for (const Framework of [VercelAi, OpenAiAgents]) {
   test(`${Framework.name}: a call that the tool's own approval stops counts for nothing`, async (t) => {
     const { conversation } = await world(t);
     await (await new Framework(conversation, [[pay(KNOWN, 90)]], true).start()).resume(false);
-    assert.deepEqual((await (await new Framework(conversation, [[pay(KNOWN, 80)]], true).start()).resume(true)).ran, [80]);
+    assert.deepEqual(
+      (await (await new Framework(conversation, [[pay(KNOWN, 80)]], true).start()).resume(true)).ran,
+      [80],
+    );
   });
 
   test(`${Framework.name}: nothing runs with the gate down`, async (t) => {
@@ -163,7 +188,10 @@ test("OpenAiAgents: tools of one name in two namespaces stay apart, however the 
   const { conversation } = await world(t);
   const ran: string[] = [];
   const execute = ({ id }: { id: string }) => String(ran.push(id));
-  const remove = openai.guardedTool({ name: "remove", description: "", parameters: z.object({ id: z.string() }), execute }, conversation);
+  const remove = openai.guardedTool(
+    { name: "remove", description: "", parameters: z.object({ id: z.string() }), execute },
+    conversation,
+  );
   const names = ["drafts", "accounts"];
   const tools = names.flatMap((name) => toolNamespace({ name, description: name, tools: [remove] }));
   const calls = names.flatMap((id) => [

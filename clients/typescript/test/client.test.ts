@@ -2,12 +2,31 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { test } from "node:test";
-import { ApprovalRequired, Denied, digest, Gate, GateError, InvalidPermit, verifyPermit, type Approval } from "gatewright";
+import {
+  ApprovalRequired,
+  Denied,
+  digest,
+  Gate,
+  GateError,
+  InvalidPermit,
+  verifyPermit,
+  type Approval,
+} from "gatewright";
 import { KNOWN, PLANTED, world } from "./world.js";
 
 test("the digest is the server's", async (t) => {
   const { conversation } = await world(t);
-  const values = [2 ** 53 + 2, 1e20, 1e21, 1e-7, -0, 0.1, true, "é\n\u2028\x7f😀", { "😀": 1, "\ufb33": [null], 10: {}, 9: 1 }];
+  const values = [
+    2 ** 53 + 2,
+    1e20,
+    1e21,
+    1e-7,
+    -0,
+    0.1,
+    true,
+    "é\n\u2028\x7f😀",
+    { "😀": 1, "\ufb33": [null], 10: {}, 9: 1 },
+  ];
   for (const data of [...values, new Date(0)]) {
     assert.equal((await conversation.authorize("echo", { data })).digest, digest({ id: "ann" }, "echo", { data }));
   }
@@ -34,7 +53,8 @@ test("a permit is for one call, once", async (t) => {
 test("a guarded function runs only with a permit", async (t) => {
   const { gate, conversation } = await world(t);
   const paid: number[] = [];
-  const pay = (options = {}) => conversation.guard("pay", (args: { to: string; amount: number }) => paid.push(args.amount), options);
+  const pay = (options = {}) =>
+    conversation.guard("pay", (args: { to: string; amount: number }) => paid.push(args.amount), options);
   await pay()({ to: KNOWN, amount: 1 });
   await assert.rejects(pay()({ to: KNOWN, amount: 500 }), Denied);
   await assert.rejects(pay()({ to: PLANTED, amount: 2 }), ApprovalRequired);
@@ -77,7 +97,8 @@ test("a program ends by itself, and the next one finds its totals", async (t) =>
     const conversation = await new Gate(${JSON.stringify({ policy, state })}).conversation("cy");
     await conversation.user("Pay ${KNOWN}.");
     console.log((await conversation.authorize("pay", { to: "${KNOWN}", amount: 60 })).verdict);`;
-  const run = () => execFileSync(process.execPath, ["--input-type=module", "-e", program], { timeout: 60_000 }).toString();
+  const run = () =>
+    execFileSync(process.execPath, ["--input-type=module", "-e", program], { timeout: 60_000 }).toString();
   assert.deepEqual([run(), run()], ["allow\n", "deny\n"]);
   assert.throws(() => new Gate({ policy, token: "t" }), TypeError);
 });

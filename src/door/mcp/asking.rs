@@ -217,7 +217,8 @@ fn form(approval: &Approval) -> Option<(String, Value)> {
     let mut ticks = serde_json::Map::from_iter([("approve".into(), tick("Approve this call"))]);
     ticks.extend(approval.lasting.as_ref().map(|_| ("lasting".into(), tick("Make the approval last"))));
     let schema = json!({"type": "object", "properties": ticks, "required": ["approve"]});
-    (message.len() <= MAX_FORM).then(|| (approval.digest.clone(), json!({"message": message, "requestedSchema": schema})))
+    (message.len() <= MAX_FORM)
+        .then(|| (approval.digest.clone(), json!({"message": message, "requestedSchema": schema})))
 }
 
 /// The call, for a dialog. Whatever the agent or a server wrote is quoted, so that it cannot pose as a line of ours.

@@ -76,7 +76,8 @@ impl Proxy {
         if may_run {
             let is_first_round = message.raw("requestState").or(message.raw("inputResponses")).is_none();
             let permit = (answer.verdict == Verdict::Allow && is_first_round).then_some(answer.token);
-            let call = Call { tool: request.tool, id: request.call_id.unwrap_or_default(), digest: answer.digest, permit };
+            let call =
+                Call { tool: request.tool, id: request.call_id.unwrap_or_default(), digest: answer.digest, permit };
             return Ok(Admission::Run(Box::new(message), Arc::new(call)));
         }
         let url = match (answer.verdict, &answer.approval) {

@@ -78,7 +78,9 @@ impl Exchange {
         };
         let source = progress.source.clone();
         let (answer, _turn) = match ending {
-            Ending::Cancelled => return relay.proxy.record_failure(source, &Fault::failed("the call was cancelled")).await,
+            Ending::Cancelled => {
+                return relay.proxy.record_failure(source, &Fault::failed("the call was cancelled")).await;
+            }
             Ending::Failed(fault) => (Err(fault), None),
             Ending::Stopped(text) => (Ok(Out { text, last: Some(StatusCode::OK) }), None),
             Ending::Answered(response, turn) => (self.deliver(*response, &method, modern, progress).await, turn),
