@@ -18,6 +18,10 @@ pub enum Accessor {
     Query,
     /// What follows the last `/` of a path, or of a text such as `owner/repository`.
     Name,
+    /// The folder that holds a path.
+    Parent,
+    /// A text in lower case.
+    Lower,
     /// How many characters a text has, or items a list.
     Length,
     /// A command's simple commands, those inside substitutions too.
@@ -32,13 +36,15 @@ pub enum Accessor {
 
 impl Accessor {
     /// Every accessor.
-    pub const ALL: [Accessor; 11] = [
+    pub const ALL: [Accessor; 13] = [
         Accessor::Site,
         Accessor::Host,
         Accessor::Scheme,
         Accessor::Path,
         Accessor::Query,
         Accessor::Name,
+        Accessor::Parent,
+        Accessor::Lower,
         Accessor::Length,
         Accessor::Parts,
         Accessor::Paths,
@@ -55,6 +61,8 @@ impl Accessor {
             Accessor::Path => "path",
             Accessor::Query => "query",
             Accessor::Name => "name",
+            Accessor::Parent => "parent",
+            Accessor::Lower => "lower",
             Accessor::Length => "length",
             Accessor::Parts => "parts",
             Accessor::Paths => "paths",
@@ -71,6 +79,8 @@ impl Accessor {
             (Accessor::Site, Type::Url | Type::Host) | (Accessor::Host, Type::Url | Type::Email) => Type::Host,
             (Accessor::Scheme | Accessor::Path | Accessor::Query, Type::Url) => Type::Text,
             (Accessor::Name, Type::Text | Type::Path) => Type::Text,
+            (Accessor::Parent, Type::Path) => Type::Path,
+            (Accessor::Lower, Type::Text) => Type::Text,
             (Accessor::Length, Type::Text | Type::List(_)) => Type::Int,
             (Accessor::Parts, Type::Command) => list(Type::Command),
             (Accessor::Paths | Accessor::Writes, Type::Command) => list(Type::Path),
@@ -97,6 +107,8 @@ impl Value {
             (Accessor::Query, Value::Url(url)) => Value::Text(url.query().unwrap_or_default().into()),
             (Accessor::Name, Value::Text(text)) => name(text),
             (Accessor::Name, Value::Path(path)) => name(path.as_str()),
+            (Accessor::Parent, Value::Path(path)) => Value::Path(path.parent()),
+            (Accessor::Lower, Value::Text(text)) => Value::Text(text.to_lowercase().into()),
             (Accessor::Length, Value::Text(text)) => count(text.chars().count()),
             (Accessor::Length, Value::List(items)) => count(items.len()),
             (Accessor::Parts, Value::Command(command)) => Value::List(command.parts().map(Value::Command).collect()),

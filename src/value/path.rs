@@ -93,6 +93,22 @@ impl Path {
         windows.flatten().map_or_else(|| parse_posix(&text, origin), |path| Path { origin, ..path })
     }
 
+    /// The folder that holds it. A root is its own, and so is a path that climbs to an unknown folder.
+    pub(super) fn parent(&self) -> Path {
+        let text = match (self.text.rsplit_once('/'), self.root) {
+            (_, Root::Elsewhere) => &self.text,
+            (None, Root::Relative) => ".",
+            (None, _) => &self.text,
+            // A drive and `/` keep their slash, and a share keeps its name.
+            (Some((folder, _)), Root::Posix | Root::Windows) if !folder.contains('/') => {
+                let length = if folder.starts_with('\\') { self.text.len() } else { folder.len() + 1 };
+                self.text.get(..length).unwrap_or_default()
+            }
+            (Some((folder, _)), _) => folder,
+        };
+        Path { text: text.into(), ..*self }
+    }
+
     pub(crate) fn root(&self) -> Root {
         self.root
     }

@@ -318,6 +318,16 @@ fn accessors() {
         (Type::Url, "a.test/%61?b=1", Accessor::Path, "/a"),
         (Type::Url, "a.test/%61?b=1", Accessor::Query, "b=1"),
         (Type::Text, "né", Accessor::Length, "2"),
+        (Type::Text, "Été", Accessor::Lower, "été"),
+        (Type::Path, "/a/b/../c/d", Accessor::Parent, "/a/c"),
+        (Type::Path, "/a", Accessor::Parent, "/"),
+        (Type::Path, "/", Accessor::Parent, "/"),
+        (Type::Path, "a", Accessor::Parent, "."),
+        (Type::Path, "~/a", Accessor::Parent, "~"),
+        (Type::Path, "../a", Accessor::Parent, "../a"),
+        (Type::Path, "c:\\a", Accessor::Parent, "C:/"),
+        (Type::Path, "\\\\host\\share\\a", Accessor::Parent, "\\\\host/share"),
+        (Type::Path, "\\\\host\\share", Accessor::Parent, "\\\\host/share"),
     ] {
         assert_eq!(value(&ty, text).part(accessor).to_string(), expected, "{text}.{}", accessor.name());
     }

@@ -71,6 +71,8 @@ pub fn parts(ty: Option<&Type>) -> Vec<Symbol> {
         Accessor::Path => "The path of a `url`, as `text`.",
         Accessor::Query => "The query of a `url`, as `text`.",
         Accessor::Name => "What follows the last `/` of a `text` or `path`.",
+        Accessor::Parent => "The folder that holds a `path`.",
+        Accessor::Lower => "A `text` in lower case.",
         Accessor::Length => "The length of a `text` or a list.",
         Accessor::Parts => "The simple commands of a `command`.",
         Accessor::Paths => "Every word and redirect target of a `command`, read as a `path`.",
