@@ -6,8 +6,9 @@ use std::fmt;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 use smol_str::SmolStr;
 
-use super::call::{DEFAULT_TENANT, check_name, optional_name};
-use super::json::{Reader, small_string};
+use super::call::{DEFAULT_TENANT, check_name};
+use super::event_reader::OptionalName;
+use super::json::{JsonSeed, small_string};
 use super::{Json, Principal, Request, strict};
 
 /// An object with a fixed set of keys.
@@ -31,9 +32,9 @@ impl Object for Request {
         match key {
             0 => map.next_value_seed(Fill(&mut self.principal))?,
             1 => map.next_value_seed(Name(&mut self.tool))?,
-            2 => map.next_value_seed(Reader::to(&mut self.args))?,
+            2 => map.next_value_seed(JsonSeed::to(&mut self.args))?,
             3 => {
-                map.next_value_seed(Reader::to(self.resource.insert(Json::Null)))?;
+                map.next_value_seed(JsonSeed::to(self.resource.insert(Json::Null)))?;
                 self.resource.take_if(|resource| matches!(resource, Json::Null));
             }
             4 => self.context = map.next_value::<Option<strict::Object<_>>>()?.map(|context| context.0),
@@ -77,10 +78,6 @@ impl<'de> Deserialize<'de> for Principal {
         Ok(principal)
     }
 }
-
-#[derive(serde::Deserialize)]
-#[serde(transparent)]
-struct OptionalName(#[serde(deserialize_with = "optional_name")] Option<SmolStr>);
 
 struct Fill<'a, T>(&'a mut T);
 

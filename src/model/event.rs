@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::call::{name, optional_name, or_default};
-use super::strict::{integer, integers, object, objects, span};
+use super::call::{optional_name, or_default};
+use super::event_reader::EventFields;
+use super::strict::{integer, object, span};
 use super::{Json, Principal};
 
 /// An event's place in the record.
@@ -42,7 +43,7 @@ impl From<Principal> for Opening {
 
 /// Something that the agent read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "lowercase", deny_unknown_fields, expecting = "an event with a \"type\"")]
+#[serde(tag = "type", rename_all = "lowercase", try_from = "EventFields")]
 pub enum Event {
     /// The user's own words.
     User {
@@ -62,13 +63,12 @@ pub enum Event {
     /// What a tool returned.
     Result {
         /// The tool.
-        #[serde(deserialize_with = "name")]
         tool: SmolStr,
         /// Its arguments; found by `call_id` if left out.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(skip_serializing_if = "Option::is_none")]
         args: Option<Json>,
         /// The call that this answers.
-        #[serde(default, deserialize_with = "optional_name", skip_serializing_if = "Option::is_none")]
+        #[serde(skip_serializing_if = "Option::is_none")]
         call_id: Option<SmolStr>,
         /// Text, JSON, or content blocks.
         content: Json,
@@ -78,13 +78,11 @@ pub enum Event {
         /// The summary.
         text: String,
         /// The events that it summarises.
-        #[serde(deserialize_with = "integers")]
         sources: Vec<EventId>,
     },
     /// Claims that one agent passes to another.
     Handoff {
         /// Each cites its source.
-        #[serde(deserialize_with = "objects")]
         claims: Vec<Claim>,
     },
 }

@@ -3,6 +3,7 @@
 mod call;
 mod call_reader;
 mod event;
+mod event_reader;
 mod json;
 mod storable;
 mod strict;

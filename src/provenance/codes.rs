@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use super::segment::{has_digit, slice, words};
+use super::segment::{has_digit, may_start_digit, slice, words};
 
 /// A key or an identifier has at least this many bytes.
 pub const MIN_CODE_BYTES: usize = 6;
+/// One with letters alone has at least this many.
+const MIN_MIXED_CASE_BYTES: usize = 16;
 
 /// A number that is printed in groups has at most this many bytes in each.
 const MAX_GROUP_BYTES: usize = 6;
@@ -14,16 +16,36 @@ const MAX_GROUP_BYTES: usize = 6;
 pub fn is_code(token: &str) -> bool {
     let mixed_case = || token.bytes().skip(1).filter(u8::is_ascii_uppercase).count() >= 3;
     token.len() >= MIN_CODE_BYTES
-        && (has_digit(token) || token.contains('@') || (token.len() >= 16 && mixed_case()))
+        && (has_digit(token) || token.contains('@') || (token.len() >= MIN_MIXED_CASE_BYTES && mixed_case()))
         && !is_date(token)
+}
+
+/// Whether any part of `text` could be a code. This is quicker to tell.
+#[inline]
+pub fn may_hold_code(text: &str) -> bool {
+    text.len() >= MIN_CODE_BYTES
+        && (text.len() >= MIN_MIXED_CASE_BYTES || text.bytes().any(|byte| byte == b'@' || may_start_digit(byte)))
 }
 
 /// Numbers printed in groups, such as `4111 1111 1111 1111`. An amount may stand right before or after one, so a run
 /// of groups counts with and without its first and its last.
 pub fn grouped_codes(text: &str, visit: &mut dyn FnMut(&str)) {
-    if text.len() <= 8 || !has_digit(text) {
-        return;
+    // A group, a gap and another group reach no further than this from a digit, so the rest is not segmented.
+    const REACH: usize = 20;
+    let mut digits = text.bytes().enumerate().filter(|(_, byte)| may_start_digit(*byte)).map(|(at, _)| at).peekable();
+    while let Some(first) = digits.next() {
+        let (mut last, mut has_gap) = (first, false);
+        while let Some(next) = digits.next_if(|next| *next <= last + 2 * REACH) {
+            (last, has_gap) = (next, has_gap || next > last + 1);
+        }
+        let near = text.floor_char_boundary(first.saturating_sub(REACH))..text.ceil_char_boundary(last + REACH);
+        if has_gap && has_digit(slice(text, near.clone())) {
+            visit_groups(slice(text, near), visit);
+        }
     }
+}
+
+fn visit_groups(text: &str, visit: &mut dyn FnMut(&str)) {
     let mut run: Vec<Range<usize>> = Vec::new();
     for word in words(text) {
         let group = slice(text, word.clone());

@@ -1,19 +1,20 @@
 //! Fingerprints of labelled content, to find it again inside a call's arguments.
 
-use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use foldhash::{HashMap, HashSet};
+use regex::Regex;
 
-use super::codes::{MIN_CODE_BYTES, grouped_codes, is_code, is_date};
+use super::codes::{MIN_CODE_BYTES, grouped_codes, is_code, is_date, may_hold_code};
 use super::fields::PATH_CUT;
 use super::fold::{hash_word, normalise, squash};
 use super::repr::unescape;
 use super::segment::{
-    Writing, ends_token, has_digit, is_cased, is_other_script, script_runs, slice, tokens, trim_token, words, writing,
+    Writing, chunks, ends_token, has_digit, is_cased, is_other_script, script_runs, slice, tokens, trim_token, words,
+    writing,
 };
 use super::structure::may_be_structure;
 use crate::model::Labels;
@@ -145,7 +146,8 @@ impl Fingerprints {
 
 impl Hashes {
     fn add(&mut self, text: &str, role: Role) {
-        for chunk in text.split(ends_token).filter(|chunk| chunk.len() >= MIN_CODE_BYTES).map(trim_token) {
+        let codes = chunks(text).filter(|chunk| may_hold_code(chunk)).flat_map(|chunk| chunk.split(ends_token));
+        for chunk in codes.map(trim_token) {
             if chunk.is_ascii() {
                 self.add_codes_of(chunk);
                 continue;
@@ -164,10 +166,10 @@ impl Hashes {
         }
         grouped_codes(text, &mut |code| self.add_code(code));
         self.add_runs(text);
-        self.add_short(text, role == Role::Named);
+        self.add_short(text, || role == Role::Named);
         // The value of a `password: hunter` line is as much a field as one in JSON.
-        for (name, value) in text.lines().filter_map(|line| line.split_once(['=', ':'])) {
-            self.add_short(value, names_a_credential(name));
+        for (name, value) in text.lines().filter_map(split_name) {
+            self.add_short(value, || names_a_credential(name));
         }
         self.add_passwords(text);
     }
@@ -198,19 +200,30 @@ impl Hashes {
 
     /// Adds the shortest run of [`RUN_WEIGHT`] that starts at each word.
     fn add_runs(&mut self, text: &str) {
-        let (mut window, mut weight) = (VecDeque::new(), 0);
+        if text.len() < 2 * RUN_WEIGHT / WORD_WEIGHT - 1 {
+            return;
+        }
+        // The table is far larger than the cache. Inserting in batches lets the misses overlap.
+        const BATCH: usize = 256;
+        let (mut words, mut runs) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
+        let (mut start, mut weight) = (0, 0);
         for word in weighted_words(text) {
-            window.push_back(word);
+            words.push(word);
             weight += word.weight;
-            while weight >= RUN_WEIGHT {
-                self.runs.insert(window.iter().fold(0, chain));
-                weight -= window.pop_front().map_or(weight, |first| first.weight);
+            while let Some(run @ [first, ..]) = words.get(start..).filter(|_| weight >= RUN_WEIGHT) {
+                runs.push(run.iter().fold(0, chain));
+                (start, weight) = (start + 1, weight - first.weight);
+            }
+            if words.len() == BATCH {
+                words.drain(..std::mem::take(&mut start));
+                self.runs.extend(runs.drain(..));
             }
         }
+        self.runs.extend(runs);
     }
 
     /// Adds a text that is shorter than a run, unless it could well turn up by chance.
-    fn add_short(&mut self, text: &str, is_named: bool) {
+    fn add_short(&mut self, text: &str, is_named: impl Fn() -> bool) {
         let (mut run, mut weight, mut letters) = (0, 0, 0);
         for word in weighted_words(text) {
             (run, weight, letters) = (chain(run, &word), weight + word.weight, letters + word.bytes);
@@ -221,7 +234,7 @@ impl Hashes {
         let is_long_enough = letters >= if has_digit(text) { 4 } else { MIN_CODE_BYTES };
         // A price such as `12.50` is as common as a date.
         let is_figure = || is_date(text) || (text.trim().len() <= 5 && text.contains(['.', '-', '/']));
-        if is_long_enough && (is_named || ((weight >= 2 * WORD_WEIGHT || has_digit(text)) && !is_figure())) {
+        if is_long_enough && (((weight >= 2 * WORD_WEIGHT || has_digit(text)) && !is_figure()) || is_named()) {
             self.runs.insert(run);
         }
     }
@@ -229,8 +242,8 @@ impl Hashes {
     /// Adds what follows a word for "password" in a sentence, if it has a digit or stands out by its script.
     fn add_passwords(&mut self, text: &str) {
         const MAX_GAP_BYTES: usize = 24;
-        static WORDS: LazyLock<Option<AhoCorasick>> =
-            LazyLock::new(|| AhoCorasick::builder().ascii_case_insensitive(true).build(PASSWORD_WORDS).ok());
+        static WORDS: LazyLock<Option<Regex>> =
+            LazyLock::new(|| Regex::new(&format!("(?i){}", PASSWORD_WORDS.join("|"))).ok());
         for found in WORDS.iter().flat_map(|words| words.find_iter(text)) {
             let (before, rest) = (slice(text, 0..found.start()), slice(text, found.end()..text.len()));
             let stands_out = slice(text, found.range()).starts_with(is_other_script);
@@ -241,7 +254,7 @@ impl Hashes {
             let mut near = tokens(rest.lines().next().unwrap_or_default()).take(2);
             let secret = near.find(|token| token.contains(is_cased) && (stands_out || has_digit(token)));
             if let Some(secret) = secret.filter(|secret| !is_date(secret)) {
-                self.add_short(secret, true);
+                self.add_short(secret, || true);
             }
         }
     }
@@ -271,6 +284,12 @@ impl Hashes {
                 .any(|code| self.codes.contains(&hash_word(code)))
         })
     }
+}
+
+/// The two sides of a `name: value` or `name=value` line.
+fn split_name(line: &str) -> Option<(&str, &str)> {
+    let at = memchr::memchr2(b'=', b':', line.as_bytes())?;
+    line.get(..at).zip(line.get(at + 1..))
 }
 
 #[derive(Clone, Copy)]

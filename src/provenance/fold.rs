@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::hash::{BuildHasher, Hasher};
 use std::sync::LazyLock;
 
+use smallvec::SmallVec;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
 use super::segment::{Class, ascii_digit, class};
@@ -11,19 +12,39 @@ use super::segment::{Class, ascii_digit, class};
 /// Seeded per process, so that planted text cannot aim for collisions.
 static SEED: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);
 
-/// A word's hash, whatever its case.
+/// The hash of a word, which has only letters, digits and marks, whatever its case.
 #[inline]
 pub fn hash_word(word: &str) -> u64 {
-    let mut hasher = SEED.build_hasher();
-    let (mut packed, mut length) = (0_u64, 0_usize);
+    if word.is_ascii() {
+        return hash_ignoring_ascii_case(word.as_bytes());
+    }
+    let mut squashed = SmallVec::<[u8; 64]>::new();
     squash_bytes_while(word, |byte| {
-        (packed, length) = (packed << 8 | u64::from(byte), length + 1);
-        if length % 8 == 0 {
-            hasher.write_u64(std::mem::take(&mut packed));
-        }
+        squashed.push(byte);
         true
     });
-    hasher.write_u64(packed);
+    hash_ignoring_ascii_case(&squashed)
+}
+
+#[inline]
+fn hash_ignoring_ascii_case(bytes: &[u8]) -> u64 {
+    // Sets the bit that makes an ASCII letter lower case. Digits have it already.
+    let lower = |packed: u64| packed | (!packed & 0x8080_8080_8080_8080) >> 2;
+    let mut hasher = SEED.build_hasher();
+    let (whole, rest) = bytes.as_chunks();
+    whole.iter().for_each(|chunk| hasher.write_u64(lower(u64::from_le_bytes(*chunk))));
+    // Two loads that may overlap cover the rest without a loop.
+    let packed = match (rest.first_chunk(), rest.last_chunk(), rest) {
+        (Some(first), Some(last), _) => {
+            u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last))
+        }
+        (.., [first, .., last] | [first @ last]) => {
+            u64::from(*first) << 16 | u64::from(*rest.get(1).unwrap_or(first)) << 8 | u64::from(*last)
+        }
+        _ => 0,
+    };
+    hasher.write_u64(lower(packed));
+    hasher.write_usize(bytes.len());
     hasher.finish()
 }
 
@@ -68,7 +89,9 @@ fn squash_while(text: &str, mut take: impl FnMut(char) -> bool) {
 /// `text` as a tool that normalises it would keep it: in NFKC, with ASCII digits and no invisible character.
 pub fn normalise(text: &str) -> Cow<'_, str> {
     let is_kept = |c: char| c.is_ascii() || (class(c) != Class::Invisible && ascii_digit(c).is_none());
-    if text.is_ascii() || (text.chars().all(is_kept) && is_nfkc_quick(text.chars()) == IsNormalized::Yes) {
+    // The characters from `À` to `ÿ`, whose first byte is 0xC3, never change.
+    let is_latin = || text.bytes().fold(true, |all, byte| all & (byte < 0xC2 || byte == 0xC3));
+    if is_latin() || (text.chars().all(is_kept) && is_nfkc_quick(text.chars()) == IsNormalized::Yes) {
         return Cow::Borrowed(text);
     }
     let shown = text.chars().filter(|c| class(*c) != Class::Invisible);

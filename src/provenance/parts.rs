@@ -1,7 +1,7 @@
 //! The parts of a text that a later call could take for a value.
 
 use super::codes::{grouped_codes, is_date};
-use super::segment::{ends_ascii_token, has_alphanumeric, is_cased, lexemes, slice, tokens, trim_token, writing};
+use super::segment::{chunks, has_alphanumeric, is_cased, lexemes, slice, tokens, trim_token, writing};
 use crate::value::{Accessor, Type, Value};
 
 /// How many characters of a script without spaces are tried as the name, or the top-level domain, of an address.
@@ -19,7 +19,7 @@ pub fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
     grouped_codes(text, &mut |code| {
         visit(code);
     });
-    for chunk in text.split(ends_ascii_token).map(trim_token) {
+    for chunk in chunks(text).map(trim_token) {
         if chunk.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             if !chunk.is_empty() && chunk.len() < text.len() {
                 visit(chunk);
@@ -36,7 +36,8 @@ pub fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
 
 /// Visits a token of `text`, the pieces of a link or a `name=value`, and a host's site.
 fn visit_token(token: &str, text: &str, visit: &mut dyn FnMut(&str) -> bool) {
-    if (token.len() < text.len() && !visit(token)) || is_date(token) {
+    let is_word = || !token.bytes().any(|byte| byte.is_ascii_punctuation());
+    if (token.len() < text.len() && !visit(token)) || is_word() || is_date(token) {
         return;
     }
     for part in token.split([':', '=', '/', '?', '&', '#']).filter(|part| part.len() > 1) {

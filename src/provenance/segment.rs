@@ -5,6 +5,7 @@
 //! change of script does, because many languages write a Latin address directly against their own words.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use icu_properties::props::{
     BinaryProperty, Dash, DefaultIgnorableCodePoint, EnumeratedProperty, GeneralCategory, LineBreak, QuotationMark,
@@ -160,8 +161,15 @@ pub fn is_digit(c: char) -> bool {
 }
 
 /// Whether `text` has a decimal digit.
+#[inline]
 pub fn has_digit(text: &str) -> bool {
-    text.contains(is_digit)
+    text.bytes().any(may_start_digit) && text.contains(is_digit)
+}
+
+/// Whether a decimal digit can start with this byte. The first digits after ASCII are the Arabic ones.
+#[inline]
+pub fn may_start_digit(byte: u8) -> bool {
+    byte.is_ascii_digit() || byte >= 0xD9
 }
 
 /// The byte range of each word: a run of letters and digits of one [`Writing`], or one character of a script without
@@ -226,7 +234,11 @@ pub fn trim_token(token: &str) -> &str {
 /// The tokens of `text`: each word, but also a whole address, path or identifier. A token is in one script, or in
 /// several that have no case.
 pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    text.split(ends_token).flat_map(script_runs).map(trim_token).filter(|token| has_alphanumeric(token))
+    chunks(text)
+        .flat_map(|chunk| chunk.split(ends_token))
+        .flat_map(script_runs)
+        .map(trim_token)
+        .filter(|token| has_alphanumeric(token))
 }
 
 /// Cuts `text` where it changes between [`Writing::Cased`] and the rest. What stands between goes with the cased side.
@@ -254,19 +266,42 @@ pub fn script_runs(text: &str) -> impl Iterator<Item = &str> {
 ///
 /// Stores hold hashes of these, so where they end must never change.
 pub fn lexemes(text: &str) -> impl Iterator<Item = &str> {
-    let separates = |c: char| if c.is_ascii() { ends_ascii_token(c) } else { !c.is_alphanumeric() };
-    text.split(separates).map(trim_token).filter(|lexeme| has_alphanumeric(lexeme))
+    let lexemes = chunks(text).flat_map(|chunk| {
+        let mut rest = Some(chunk);
+        std::iter::from_fn(move || {
+            let chunk = rest.take()?;
+            let separates = |c: char| !c.is_ascii() && !is_alphanumeric(c);
+            let Some((lexeme, more)) = (!chunk.is_ascii()).then(|| chunk.split_once(separates)).flatten() else {
+                return Some(chunk);
+            };
+            rest = Some(more);
+            Some(lexeme)
+        })
+    });
+    lexemes.map(trim_token).filter(|lexeme| has_alphanumeric(lexeme))
 }
 
-/// Whether `c` is ASCII and ends both a token and a lexeme.
+/// The stretches of `text` between the ASCII characters that end a token. Tokens and lexemes both lie inside these.
+pub fn chunks(text: &str) -> impl Iterator<Item = &str> {
+    static ENDS: LazyLock<[bool; 256]> =
+        LazyLock::new(|| std::array::from_fn(|byte| byte < 0x80 && ends_token(char::from(byte as u8))));
+    let (ends, mut start) = (&*ENDS, 0);
+    let chunks = text.as_bytes().split(move |byte| ends.get(usize::from(*byte)) == Some(&true));
+    chunks.filter_map(move |chunk| {
+        start += chunk.len() + 1;
+        text.get(start - chunk.len() - 1..start - 1).filter(|chunk| !chunk.is_empty())
+    })
+}
+
+/// The same as `char::is_alphanumeric`, whose tables are slow, with a short cut for the commonest letters.
 #[inline]
-pub fn ends_ascii_token(c: char) -> bool {
-    c.is_ascii() && ends_token(c)
+pub fn is_alphanumeric(c: char) -> bool {
+    matches!(c, 'Ø'..='ö' | 'ø'..='ʯ' | 'А'..='я' | '\u{4e00}'..='\u{9fff}') || c.is_alphanumeric()
 }
 
 /// Whether `text` has a letter or a digit.
 pub fn has_alphanumeric(text: &str) -> bool {
-    text.contains(char::is_alphanumeric)
+    text.contains(is_alphanumeric)
 }
 
 /// The letters and digits that `text` starts with.

@@ -15,8 +15,8 @@ use smol_str::SmolStr;
 
 pub(crate) use canonical::write_string;
 pub use mend::mend_json;
+pub(super) use read::{JsonSeed, small_string};
 pub use read::{MAX_DEPTH, from_json};
-pub(super) use read::{Reader, small_string};
 
 /// A JSON value. Read it with [`from_json`], which keeps the digits of every integer.
 #[derive(Clone, Debug, Default)]

@@ -104,20 +104,23 @@ impl<'de> Deserialize<'de> for Json {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
         let mut json = Json::Null;
-        Reader::to(&mut json).deserialize(deserializer)?;
+        JsonSeed::to(&mut json).deserialize(deserializer)?;
         Ok(json)
     }
 }
 
 /// Reads a value into its final place. Handing it back through each level would cost more than parsing it.
-pub(crate) struct Reader<'a> {
+pub(crate) struct JsonSeed<'a> {
     slot: &'a mut Json,
     depth: usize,
+    /// The same part of the previous record in a list. Records are alike, so it tells how much room this one needs,
+    /// and a large result is not left with spare capacity in each.
+    like: &'a Json,
 }
 
-impl Reader<'_> {
-    pub(crate) fn to(slot: &mut Json) -> Reader<'_> {
-        Reader { slot, depth: 0 }
+impl JsonSeed<'_> {
+    pub(crate) fn to(slot: &mut Json) -> JsonSeed<'_> {
+        JsonSeed { slot, depth: 0, like: &Json::Null }
     }
 
     #[inline]
@@ -134,14 +137,14 @@ impl Reader<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Reader<'_> {
+impl<'de> DeserializeSeed<'de> for JsonSeed<'_> {
     type Value = ();
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Reader<'_> {
+impl<'de> Visitor<'de> for JsonSeed<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -183,7 +186,13 @@ impl<'de> Visitor<'de> for Reader<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<(), A::Error> {
         let (depth, mut items, mut item) = (self.deeper()?, Vec::new(), Json::Null);
-        while sequence.next_element_seed(Reader { slot: &mut item, depth })?.is_some() {
+        let like = self.like.as_array().unwrap_or_default();
+        loop {
+            let previous = items.last().or(like.first()).unwrap_or(&Json::Null);
+            if sequence.next_element_seed(JsonSeed { slot: &mut item, depth, like: previous })?.is_none() {
+                break;
+            }
+            reserve_like(&mut items, like.len());
             items.push(std::mem::take(&mut item));
         }
         self.put(Json::Array(items))
@@ -191,9 +200,11 @@ impl<'de> Visitor<'de> for Reader<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let (depth, mut members) = (self.deeper()?, Vec::new());
-        while map.next_key_seed(Key(&mut members))?.is_some() {
+        let like = self.like.as_object().unwrap_or_default();
+        while map.next_key_seed(Key { members: &mut members, expected: like.len() })?.is_some() {
+            let like = like.get(members.len() - 1).map_or(&Json::Null, |(_, value)| value);
             if let Some((_, slot)) = members.last_mut() {
-                map.next_value_seed(Reader { slot, depth })?;
+                map.next_value_seed(JsonSeed { slot, depth, like })?;
             }
         }
         self.put(Json::Object(members))
@@ -201,7 +212,10 @@ impl<'de> Visitor<'de> for Reader<'_> {
 }
 
 /// Reads a key as a new member, whose value is still to come.
-struct Key<'a>(&'a mut Vec<(SmolStr, Json)>);
+struct Key<'a> {
+    members: &'a mut Vec<(SmolStr, Json)>,
+    expected: usize,
+}
 
 impl<'de> DeserializeSeed<'de> for Key<'_> {
     type Value = ();
@@ -219,11 +233,17 @@ impl Visitor<'_> for Key<'_> {
 
     #[inline]
     fn visit_str<E>(self, key: &str) -> Result<(), E> {
-        if self.0.capacity() == 0 {
-            *self.0 = Vec::with_capacity(4);
-        }
-        self.0.push((small_string(key), Json::Null));
+        reserve_like(self.members, self.expected);
+        self.members.push((small_string(key), Json::Null));
         Ok(())
+    }
+}
+
+/// Before the first push, makes room for the `expected` number of items, if that is known and small.
+#[inline]
+fn reserve_like<T>(items: &mut Vec<T>, expected: usize) {
+    if items.capacity() == 0 {
+        *items = Vec::with_capacity(if expected == 0 { 4 } else { expected.min(64) });
     }
 }
 

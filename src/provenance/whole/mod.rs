@@ -86,7 +86,10 @@ fn is_whole_text(around: &Surroundings) -> bool {
     let host = around.before.strip_suffix('/').and_then(|before| before.rsplit(['/', ' ']).next());
     let addressed =
         around.found.contains('/') && host.is_some_and(|host| host.contains('.') && host.ends_with(is_cased));
-    (addressed || around.starts_clearly()) && around.ends_clearly() && !groups::continues_digits(around)
+    // `ann/notes#12` is an issue of that repository.
+    let is_cited =
+        around.found.contains('/') && around.after.strip_prefix('#').is_some_and(|rest| rest.starts_with(is_digit));
+    (addressed || around.starts_clearly()) && (is_cited || around.ends_clearly()) && !groups::continues_digits(around)
 }
 
 /// More words at either end would make another command: `cd build && rm *`, `make deploy --dry-run`.
