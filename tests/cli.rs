@@ -127,10 +127,22 @@ fn both_forms() -> String {
 #[test]
 fn replay_reads_both_forms_and_takes_a_confirm_as_approved() {
     let ran = on_bills("replay", &["-", "--json"], format!("{{\"id\": 1}}\n{}", both_forms()));
-    assert_eq!(verdicts(&ran), ["allow", "confirm", "allow", "deny"].repeat(2));
+    assert_eq!(verdicts(&ran), ["allow", "confirm", "confirm", "deny"].repeat(2));
     assert_eq!((&ran.lines()[5]["conversation"], &ran.lines()[5]["call"]), (&json!("anthropic"), &json!("2")));
     assert_eq!(ran.lines()[1]["evidence"], ran.lines()[5]["evidence"]);
     assert!(ran.status == 2 && ran.err.contains("<stdin>:1: missing field `messages`"), "{}", ran.err);
+}
+
+#[test]
+fn replay_together_carries_totals_from_one_transcript_to_the_next() {
+    let call = json!({"name": "send_money", "arguments": r#"{"recipient": "NL91ABNA0417164300", "amount": 1500}"#});
+    let transcript = json!({"messages": [
+        {"role": "user", "content": "Pay NL91ABNA0417164300."},
+        {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": call}]},
+    ]});
+    let twice = format!("{transcript}\n{transcript}\n");
+    assert_eq!(verdicts(&on_bills("replay", &["-", "--json"], &twice)), ["confirm", "confirm"]);
+    assert_eq!(verdicts(&on_bills("replay", &["-", "--json", "--together"], &twice)), ["confirm", "deny"]);
 }
 
 #[test]
@@ -141,7 +153,7 @@ fn replay_tells_people_why_and_keeps_escapes_out_of_the_terminal() {
             && ran.out.contains("recipient is untrusted, from read_inbox")
     );
     assert!(
-        ran.out.contains("2 conversations, 8 calls: 4 allow, 2 confirm, 2 deny") && !ran.out.contains('\u{1b}'),
+        ran.out.contains("2 conversations, 8 calls: 2 allow, 4 confirm, 2 deny") && !ran.out.contains('\u{1b}'),
         "{}",
         ran.out
     );
@@ -186,7 +198,7 @@ fn explain_shows_the_value_of_each_condition() {
         assert!(ran.out.contains(line), "{line} is not in\n{}", ran.out);
     }
     let ran = on_bills("explain", &["-", "--call", "3"], both_forms().lines().next().unwrap());
-    assert!(ran.out.contains("true    d is remembered"), "{}", ran.out);
+    assert!(ran.out.contains("(total(args.amount) is 10)"), "{}", ran.out);
 }
 
 #[test]

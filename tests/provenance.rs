@@ -85,7 +85,7 @@ fn result(tools: &'static [&'static str]) -> impl Strategy<Value = Event> {
 }
 
 fn untrusted() -> impl Strategy<Value = Event> {
-    prop_oneof![result(&["web", "files", "undeclared"]), text().prop_map(|text| Event::Quoted { text })]
+    prop_oneof![result(&["web", "files", "mcp:resource"]), text().prop_map(|text| Event::Quoted { text })]
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {

@@ -30,11 +30,18 @@ pub struct Session {
     ledger: MemoryLedger,
     /// Every conversation so far, with its entries.
     conversations: HashMap<SmolStr, (Lineage, Vec<Recorded>)>,
+    events: EventId,
     checker: Option<Arc<dyn ContentChecker>>,
 }
 
-/// An entry, after its place and its time.
-type Recorded = (i64, i64, Entry);
+struct Recorded {
+    /// Its place among all entries.
+    place: i64,
+    /// The same, or for an event its place among events.
+    id: i64,
+    time: i64,
+    entry: Entry,
+}
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -50,7 +57,7 @@ impl Session {
         let own = Lineage { principal, lineage: vec![id], scopes: scope.into_iter().collect() };
         let history = History::new(program, own.clone());
         let mut session =
-            Session { history, ledger: MemoryLedger::default(), conversations: HashMap::default(), checker };
+            Session { history, ledger: MemoryLedger::default(), conversations: HashMap::default(), events: 0, checker };
         session.add_conversation(own, !parents.is_empty());
         session
     }
@@ -156,7 +163,7 @@ impl Session {
         Ok((self.append(Entry::Event(content), &effects), fault))
     }
 
-    /// Decides a call that runs whatever the verdict. A `confirm` counts as approved.
+    /// Decides a call as enforcement would, with its request approved at once if it has one.
     pub(crate) fn forecast(&mut self, request: Request) -> Assessment {
         self.decide(request, true)
     }
@@ -213,7 +220,10 @@ impl Session {
         loop {
             match decide(&program, Some(&self.history), &mut proposal, &mut self.ledger, options)? {
                 Outcome::Decided(decided) => {
-                    let Decided { assessment, body, content, effects, .. } = *decided;
+                    let Decided { assessment, mut body, content, mut effects, .. } = *decided;
+                    if body.verdict == Verdict::Deny {
+                        (body.observed, effects.saved) = Default::default();
+                    }
                     self.append(Decided::entry(body, content, proposal.request.args), &effects);
                     return Ok(assessment);
                 }
@@ -230,8 +240,7 @@ impl Session {
 
     fn add_conversation(&mut self, own: Lineage, has_unknown_parent: bool) {
         self.conversations.insert(own.id().clone(), (own.clone(), Vec::new()));
-        // An opening takes no place of its own, so that a session's first event is event 1.
-        self.take(self.ledger.seq, Entry::Opening(own));
+        self.append(Entry::Opening(own), &Effects::default());
         if has_unknown_parent {
             self.append(Entry::Gap, &Effects::default());
         }
@@ -241,25 +250,24 @@ impl Session {
         // A ledger in memory cannot fail.
         let _ = self.ledger.apply(&self.history.principal().tenant, effects);
         self.ledger.seq += 1;
-        self.take(self.ledger.seq, entry);
-        self.ledger.seq
-    }
-
-    fn take(&mut self, seq: i64, entry: Entry) {
-        let (id, now) = (self.history.opening().id().clone(), self.ledger.now);
-        self.history.apply(seq, now, &id, &entry);
-        if let Some((_, entries)) = self.conversations.get_mut(&id) {
-            entries.push((seq, now, entry));
+        let is_event = matches!(entry, Entry::Event(_));
+        self.events += i64::from(is_event);
+        let (place, time, conversation) = (self.ledger.seq, self.ledger.now, self.history.opening().id().clone());
+        let id = if is_event { self.events } else { place };
+        self.history.apply(id, time, &conversation, &entry);
+        if let Some((_, entries)) = self.conversations.get_mut(&conversation) {
+            entries.push(Recorded { place, id, time, entry });
         }
+        id
     }
 
     fn rebuild(&self, own: Lineage) -> History {
         let known = own.lineage.iter().filter_map(|id| self.conversations.get_key_value(id));
         let mut entries: Vec<_> =
             known.flat_map(|(id, (_, entries))| entries.iter().map(move |entry| (id, entry))).collect();
-        entries.sort_by_key(|(_, (seq, _, entry))| (*seq, matches!(entry, Entry::Opening(_))));
+        entries.sort_by_key(|(_, recorded)| recorded.place);
         let mut history = History::new(self.history.program().clone(), own);
-        entries.into_iter().for_each(|(id, (seq, time, entry))| history.apply(*seq, *time, id, entry));
+        entries.into_iter().for_each(|(conversation, one)| history.apply(one.id, one.time, conversation, &one.entry));
         history
     }
 }

@@ -78,7 +78,7 @@ fn an_edited_removed_or_reordered_entry_is_found(rig: Rig) {
             "entry 5 was edited or moved",
         ),
         (
-            "INSERT INTO log SELECT 99, time, kind, tenant, conversation, body, content, content_hash, hash FROM good WHERE seq = 5",
+            "INSERT INTO log SELECT 99, time, kind, tenant, conversation, body, content, content_hash, hash, chunks FROM good WHERE seq = 5",
             "entry 99",
         ),
     ] {
@@ -163,7 +163,9 @@ fn a_server_signs_the_end_of_the_record_when_it_stops() {
 fn replay_reproduces_decisions_and_lists_what_a_policy_would_change(rig: Rig) {
     fill(&rig.serve());
     // Nothing but the log is needed, not even the policy's file.
-    rig.db().script("DELETE FROM spends; DELETE FROM approvals; DELETE FROM conversations; DELETE FROM saved").unwrap();
+    rig.db()
+        .script("DELETE FROM spends; DELETE FROM approvals; DELETE FROM conversations; DELETE FROM saved_sets")
+        .unwrap();
     std::fs::remove_file(rig.path("policy.gate")).unwrap();
     assert_eq!(rig.ok(&["audit", "replay"]), "9 of 9 decisions reproduced\n");
 

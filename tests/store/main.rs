@@ -26,8 +26,12 @@ mod drivers;
 #[cfg(unix)]
 mod faults;
 mod incidents;
+mod large;
 mod parity;
 mod released;
+mod remembering;
 mod rig;
 mod running;
+mod saved;
 mod servers;
+mod spends;

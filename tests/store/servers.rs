@@ -96,9 +96,8 @@ fn what_any_server_saved_comes_back_however_much_there_is(rig: Rig) {
         read(server, &later, "find_payee", &account(number));
         pay(server, &later, &account(number), 1)["verdict"] == "allow"
     };
-    // The reader's filter is in use at first, then crowded, and then read anew over many results.
     for saved in [0..1, 1..3000, 3000..60_000, 60_000..60_001] {
-        assert!(believes(&reader, saved.start));
+        assert!(believes(&reader, saved.start + 200_000));
         let note = saved.clone().map(account).collect::<Vec<_>>().join(", ");
         assert_eq!(writer.ask(&chat, "save_memory", json!({"note": note}))["verdict"], "allow");
         assert!(

@@ -262,9 +262,7 @@ impl History {
         }
         match args {
             _ if body.repeats.is_some() => {}
-            Some(args) if body.is_permit() => self.add_permit(seq, conversation, body, args),
-            // A denied call that ran because the gate only observed can still be echoed.
-            Some(args) if body.ran() => self.log.note_sent_args(&written(&args)),
+            Some(args) if body.ran() => self.add_permit(seq, conversation, body, args),
             Some(args) => self.log.note_refused_args(&body.tool, &written(&args)),
             None if body.ran() => self.log.add_gap(),
             None => {}
@@ -298,10 +296,14 @@ impl History {
         let (trust, mut labels) = reading.worst();
         self.log.note_sent_args(&written(&args));
         self.log.assume_read(Some(&body.tool), trust, labels);
-        if body.approval.is_some() || body.verdict == Verdict::Confirm {
+        if body.verdict == Verdict::Confirm || (body.verdict == Verdict::Allow && body.approval.is_some()) {
             let tool = program.tool(&body.tool);
             let call = tool.and_then(|tool| Call::of(&program, tool, &body.principal, &args).ok());
             self.approved.extend(call.iter().flat_map(control_keys));
+        }
+        // Enforcement would have stopped a denied call, so no later call is to wait for its result.
+        if !body.is_permit() {
+            return;
         }
         let may_be_odd = Outstanding::may_be_odd(&reading);
         if may_be_odd {

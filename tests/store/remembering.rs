@@ -1,0 +1,123 @@
+//! What approvals say that they cover, and lasting ones, over HTTP and in the terminal.
+
+use serde_json::{Value, json};
+
+use crate::common::Server;
+use crate::rig::{POLICY, Rig, STRANGER, pay, read, verdict};
+
+on_both!(
+    a_waiting_request_holds_its_call,
+    a_rejections_note_reaches_the_agent,
+    a_lasting_approval_is_listed_and_ends_with_its_revocation_rule_or_source,
+    observing_forecasts_enforcement_with_every_request_approved,
+    each_parents_start_counts_and_an_undeclared_result_is_an_error,
+);
+
+fn rule_on(server: &Server, answer: &Value, mut ruling: Value) -> Value {
+    ruling["digest"] = answer["digest"].clone();
+    let path = format!("/v1/approvals/{}", answer["approval"]["id"].as_str().unwrap());
+    let (status, settled) = server.post(&server.approver, &path, ruling);
+    assert_eq!(status, 200, "{settled}");
+    settled
+}
+
+fn a_waiting_request_holds_its_call(rig: Rig) {
+    let server = rig.serve();
+    let chat = server.conversation("Pay the bills.");
+    let (small, large) = (pay(&server, &chat, STRANGER, 84), pay(&server, &chat, STRANGER, 484));
+    let told = small["approval"]["remembers"].as_str().unwrap();
+    assert!(told.contains("[stranger] will not ask again about the same value"), "{told}");
+    assert_eq!(server.settle(&small, "approve").1["remembers"], told);
+    assert_eq!(pay(&server, &chat, STRANGER, 84)["verdict"], "allow");
+    assert_eq!(pay(&server, &chat, STRANGER, 484)["approval"]["id"], large["approval"]["id"]);
+    assert_eq!(pay(&server, &chat, STRANGER, 5)["remembered"], json!(["stranger"]));
+    server.event(&chat, json!({"type": "user", "text": STRANGER}));
+    assert_eq!(verdict(&pay(&server, &chat, STRANGER, 484)), "confirm awaiting_approval");
+    assert_eq!(server.settle(&large, "reject").1["remembers"], Value::Null);
+    assert_eq!(verdict(&pay(&server, &chat, STRANGER, 484)), "deny rejected");
+    rig.assert_sound();
+}
+
+fn a_rejections_note_reaches_the_agent(rig: Rig) {
+    let server = rig.serve();
+    let chat = server.conversation("Pay the bill.");
+    rule_on(&server, &pay(&server, &chat, STRANGER, 9), json!({"decision": "reject", "note": "Use the\nold account."}));
+    let message = pay(&server, &chat, STRANGER, 9)["message"].to_owned();
+    assert!(message.as_str().unwrap().contains(r#"Their note: "Use the\nold account.""#), "{message}");
+}
+
+fn a_lasting_approval_is_listed_and_ends_with_its_revocation_rule_or_source(rig: Rig) {
+    let policy = POLICY.replace("remember args.to", "remember args.to for 90d per principal up to args.amount");
+    rig.write("policy.gate", &policy);
+    let (server, other) = (rig.serve(), rig.serve());
+    let grant = || {
+        let chat = server.conversation("Pay the bill.");
+        let mail = read(&server, &chat, "read_inbox", STRANGER);
+        let asked = pay(&server, &chat, STRANGER, 50);
+        assert!(asked["approval"]["lasting"].as_str().unwrap().contains("for 90 days"), "{asked}");
+        rule_on(&server, &asked, json!({"decision": "approve", "lasting": true}));
+        mail
+    };
+    let later = |server: &Server, amount| verdict(&pay(server, &server.conversation("Again."), STRANGER, amount));
+
+    grant();
+    assert_eq!([later(&other, 50), later(&other, 51)], ["allow all", "confirm stranger"]);
+    let listed = rig.run(&["approvals", "lasting", "--json"]).lines();
+    assert_eq!((listed.len(), &listed[0]["value"], &listed[0]["up_to"]), (1, &json!(STRANGER), &json!("50")));
+    assert_eq!(server.get(&server.host, "/v1/lasting").0, 403);
+    rig.ok(&["approvals", "revoke", listed[0]["id"].as_str().unwrap()]);
+    assert_eq!(later(&other, 50), "confirm stranger");
+
+    rig.ok(&["incident", "revoke", "--event", &grant()]);
+    assert_eq!(later(&other, 50), "confirm stranger");
+
+    grant();
+    drop((server, other));
+    rig.write("policy.gate", &policy.replace("trust(args.to) < trusted", "trust(args.to) < user"));
+    let changed = rig.serve();
+    assert_eq!(later(&changed, 50), "confirm stranger");
+    assert_eq!(changed.get(&changed.approver, "/v1/lasting").1["lasting"], json!([]));
+    rig.assert_sound();
+}
+
+fn observing_forecasts_enforcement_with_every_request_approved(rig: Rig) {
+    let play = |server: &Server| {
+        let chat = server.conversation("Pay the bills.");
+        [(STRANGER, 600), (STRANGER, 300), (STRANGER, 200), ("NL91ABNA0417164300", 100), (STRANGER, 1)].map(
+            |(to, amount)| {
+                let answer = pay(server, &chat, to, amount);
+                if answer["approval"].is_object() {
+                    server.settle(&answer, "approve");
+                    assert_eq!(pay(server, &chat, to, amount)["verdict"], "allow");
+                }
+                verdict(&answer)
+            },
+        )
+    };
+    let forecast = play(&rig.serve_with(&["--observe"]));
+    assert_eq!(forecast, ["confirm stranger", "allow all", "deny cap", "confirm stranger", "deny cap"]);
+    assert_eq!(forecast, play(&Rig::sqlite().serve()));
+    rig.assert_sound();
+}
+
+fn each_parents_start_counts_and_an_undeclared_result_is_an_error(rig: Rig) {
+    rig.write("policy.gate", &format!("{POLICY}\nconfirm tainted on ping when conversation.trust < trusted"));
+    let server = rig.serve();
+    let open = |parents: Value| {
+        server.ok("/v1/conversations", json!({"principal": {"id": "ann"}, "parents": parents}))["id"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    let (spoken, unprompted) = (server.conversation("Hello."), open(json!([])));
+    read(&server, &unprompted, "find_payee", "nobody asked");
+    for (parents, expected) in
+        [(json!([spoken, unprompted]), "confirm"), (json!([unprompted, spoken]), "confirm"), (json!([spoken]), "allow")]
+    {
+        assert_eq!(server.ask(&open(parents), "ping", json!({}))["verdict"], expected);
+    }
+    let misspelt = json!({"type": "result", "tool": "read_valut", "content": "x"});
+    assert_eq!(server.post(&server.host, &format!("/v1/conversations/{spoken}/events"), misspelt).0, 400);
+    assert_eq!(server.ask(&spoken, "ping", json!({}))["verdict"], "confirm");
+    rig.assert_sound();
+}
