@@ -4,7 +4,12 @@ macro_rules! expose {
     ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
 }
 
-expose!(
-    analysis, approval, audit, auth, door, draft, engine, eval, gate, lang, model, permit, provenance, review,
-    scenario, store, value, verify
-);
+expose!(engine, eval, lang, model, permit, provenance, value);
+#[cfg(feature = "checks")]
+expose!(verify);
+#[cfg(feature = "analysis")]
+expose!(analysis, scenario);
+#[cfg(feature = "gate")]
+expose!(approval, audit, auth, gate, store);
+#[cfg(feature = "cli")]
+expose!(door, draft, review);

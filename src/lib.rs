@@ -16,22 +16,33 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! A [`Session`] follows one conversation in memory. A [`Gate`] also records, signs and takes approvals, and
-//! [`decide`] answers a single request with no state at all. An executor checks a permit with [`verify_permit`].
+//! A [`Session`] follows conversations in memory, and [`decide`] answers a single request with no state at all. Both
+//! need no feature. With the feature `gate`, a `Gate` also records, signs and takes approvals. With `permit`, an
+//! executor checks a permit with `verify_permit`.
 
-// Some items are there for the project's own tests and benchmarks alone.
-#![cfg_attr(not(feature = "internals"), allow(unused_imports, dead_code))]
+// Some items serve only a feature that is off, or only the project's own tests and benchmarks.
+#![cfg_attr(not(all(feature = "internals", feature = "default")), allow(unused_imports, dead_code))]
 
+#[cfg(feature = "analysis")]
 mod analysis;
+#[cfg(feature = "gate")]
 mod approval;
+#[cfg(feature = "gate")]
 mod audit;
+#[cfg(feature = "gate")]
 mod auth;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
 mod door;
+#[cfg(feature = "cli")]
 mod draft;
+#[cfg(feature = "cli")]
 mod effects;
 mod engine;
 mod eval;
+#[cfg(feature = "gate")]
 mod gate;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
@@ -40,23 +51,42 @@ mod lang;
 mod model;
 mod permit;
 mod provenance;
+#[cfg(feature = "cli")]
 mod review;
+#[cfg(feature = "analysis")]
 mod scenario;
 mod shell;
+#[cfg(feature = "gate")]
 mod store;
 mod value;
+#[cfg(feature = "checks")]
 mod verify;
 
-pub use engine::Session;
-pub use eval::decide;
-pub use gate::{Caller, Gate, Settings};
-pub use lang::Program;
-pub use model::{Event, Principal, Request, Verdict};
-pub use permit::verify_permit;
+use std::sync::Arc;
+
+pub use engine::{Assessment, ControlEvidence, GateError, Reason, Session};
+pub use eval::{Decision, decide};
+pub use lang::{Diagnostics, Program};
+pub use model::{Context, Event, Json, Opening, Principal, Request, Trust, Verdict};
+#[cfg(feature = "permit")]
+pub use permit::{Claims, Intent, Jwks, PermitError, VerifiedPermit, verify_permit};
+#[cfg(feature = "gate")]
+pub use {
+    approval::Approval,
+    engine::{Ruling, Status},
+    gate::{Answer, Caller, Gate, Identity, Receipt, Settings},
+    store::Location,
+};
 
 impl Session {
-    /// Starts a conversation for a [`Principal`], or an [`model::Opening`] with a scope.
-    pub fn new(program: std::sync::Arc<Program>, opening: impl Into<model::Opening>) -> Session {
-        Session::start(program, opening.into(), Some(std::sync::Arc::new(verify::Checks::default())))
+    /// Starts a conversation for a [`Principal`], or an [`Opening`] with a scope.
+    ///
+    /// Without the feature `checks` nothing is screened, so every result counts as having each of screening's labels.
+    pub fn new(program: Arc<Program>, opening: impl Into<Opening>) -> Session {
+        #[cfg(feature = "checks")]
+        let checker = Some(Arc::new(verify::Checks::default()) as Arc<dyn engine::ContentChecker>);
+        #[cfg(not(feature = "checks"))]
+        let checker = None;
+        Session::start(program, opening.into(), checker)
     }
 }

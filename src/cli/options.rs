@@ -55,7 +55,7 @@ impl StoreArgs {
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let mut settings = Settings::in_folder(&self.state);
         if let Some(url) = &self.database {
-            settings.location = Location::Postgres(Box::new(url.parse().context("cannot use --database")?));
+            settings.location = Location::postgres(url).context("cannot use --database")?;
         }
         Ok(settings)
     }

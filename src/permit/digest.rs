@@ -39,6 +39,7 @@ pub fn to_hex(hash: [u8; 32]) -> String {
 }
 
 /// 128 random bits, safe in a URL. It never starts with `-`, so that a command line takes it for a value.
+#[cfg(feature = "permit")]
 pub fn random_id() -> Result<String, getrandom::Error> {
     loop {
         let mut bits = [0; 16];

@@ -1,7 +1,10 @@
 //! The shell front end: reads a POSIX or Bash script into the simple commands that it runs. It never looks at the disk.
 
+#[cfg(feature = "shell")]
 mod expansion;
+#[cfg(feature = "shell")]
 mod grammar;
+#[cfg(feature = "shell")]
 mod lexer;
 mod limits;
 mod options;
@@ -28,8 +31,14 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Simple>, Cause> {
 }
 
 /// The only way into `grammar`, `lexer` and `expansion`, which are all that needs the parser crate.
+#[cfg(feature = "shell")]
 fn parse_within(text: &str, budget: &mut limits::Budget) -> Result<Vec<Simple>, Cause> {
     grammar::simple_commands(text, budget)
+}
+
+#[cfg(not(feature = "shell"))]
+fn parse_within(_: &str, _: &mut limits::Budget) -> Result<Vec<Simple>, Cause> {
+    Err("this build lacks the feature `shell`")
 }
 
 /// One simple command. A construct that acts without running a program, such as an assignment, is one too.

@@ -5,23 +5,39 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
+#[cfg(feature = "postgres")]
 use super::postgres::{Address, Postgres};
 use super::sqlite::Sqlite;
+use crate::engine::GateError;
 pub use crate::engine::StoreError;
 use crate::model::from_json;
 
 /// Where the record is kept.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Location {
     /// A SQLite file.
     File(PathBuf),
     /// A PostgreSQL database, which any number of servers share.
+#[cfg(feature = "postgres")]
     Postgres(Box<Address>),
     /// Nowhere: it is lost when the gate is dropped.
     Memory,
 }
 
 impl Location {
+    /// The PostgreSQL database at `url`, which is read as libpq reads it.
+    #[cfg(feature = "postgres")]
+    pub fn postgres(url: &str) -> Result<Location, GateError> {
+        Ok(Location::Postgres(Box::new(url.parse().map_err(|error| GateError::Invalid(format!("{error}")))?)))
+    }
+
+    /// An error, since this build has no PostgreSQL.
+    #[cfg(not(feature = "postgres"))]
+    pub fn postgres(_url: &str) -> Result<Location, GateError> {
+        Err(GateError::Invalid("this build lacks the feature `postgres`".into()))
+    }
+
     /// Whether each statement is a round trip to a server.
     pub(super) fn is_remote(&self) -> bool {
         !matches!(self, Location::File(_) | Location::Memory)
@@ -31,6 +47,7 @@ impl Location {
     pub fn connect(&self) -> Result<Box<dyn Db>, StoreError> {
         Ok(match self {
             Location::File(path) => Box::new(Sqlite::open(path)?),
+#[cfg(feature = "postgres")]
             Location::Postgres(address) => Box::new(Postgres::connect(address)?),
             Location::Memory => Box::new(Sqlite::in_memory()?),
         })

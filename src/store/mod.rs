@@ -18,6 +18,7 @@ mod log;
 mod lookup;
 mod notices;
 mod permits;
+#[cfg(feature = "postgres")]
 mod postgres;
 mod review;
 mod saved;
@@ -38,6 +39,7 @@ pub use db::{Db, Location, Param, Query, Row, StoreError};
 pub use incidents::{Freeze, Target};
 pub use log::{EntryRow, Head, Kind, NewEntry};
 pub use lookup::Lookup;
+#[cfg(feature = "postgres")]
 pub use postgres::Address;
 pub use review::Outline;
 pub use search::{SegmentRows, Stretch};
