@@ -10,6 +10,6 @@ expose!(verify);
 #[cfg(feature = "analysis")]
 expose!(analysis, scenario);
 #[cfg(feature = "gate")]
-expose!(approval, audit, auth, gate, store);
+expose!(approval, audit, auth, gate, review, store);
 #[cfg(feature = "cli")]
-expose!(door, draft, review);
+expose!(door, draft);

@@ -51,13 +51,15 @@ mod lang;
 mod model;
 mod permit;
 mod provenance;
-#[cfg(feature = "cli")]
+#[cfg(feature = "gate")]
 mod review;
 #[cfg(feature = "analysis")]
 mod scenario;
 mod shell;
 #[cfg(feature = "gate")]
 mod store;
+#[cfg(feature = "cli")]
+mod suggest;
 mod value;
 #[cfg(feature = "checks")]
 mod verify;

@@ -10,6 +10,7 @@ mod orders;
 mod past;
 mod prune;
 mod replay;
+mod requests;
 mod saved;
 
 pub use chain::{Chain, Fault, Verified};
@@ -18,6 +19,7 @@ pub use influence::{Action, Influence, Influenced, Memory, Revoked, Source};
 pub use orders::{Token, Tokens};
 pub(crate) use past::Past;
 pub use replay::{Change, Outcome, Replayed};
+pub use requests::PastRequest;
 pub use saved::Lowering;
 
 use crate::gate::{GateError, Settings};

@@ -26,6 +26,7 @@ mod revision;
 mod saved;
 mod serve;
 mod shipped;
+mod suggest;
 mod test;
 mod verifier;
 mod verify;
@@ -76,6 +77,8 @@ enum Command {
     Prove(prove::Args),
     /// Show what a change to a policy newly permits and restricts
     Diff(diff::Args),
+    /// Propose edits for the rules that ask most and are always approved
+    Suggest(suggest::Args),
     /// Decide requests, one a line, with no state and no signature
     Eval(eval::Args),
     /// Show the value of each condition for one call
@@ -137,6 +140,7 @@ pub fn main() -> ExitCode {
         Command::Test(args) => test::run(args),
         Command::Prove(args) => prove::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Suggest(args) => suggest::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Replay(args) => replay::run(args),

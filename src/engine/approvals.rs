@@ -305,7 +305,12 @@ impl ApprovalRecord {
         };
         let grants: Vec<_> = self.terms.offers.iter().filter(|_| self.status == Status::Approved).map(grant).collect();
         let lasting = grants.iter().map(|grant| grant.id.clone()).collect();
-        Ok((ApprovalBody { approver, lasting, ..self.body() }, grants))
+        // What a lasting approval covers is not also remembered here, where its revocation would not end it.
+        let mut body = ApprovalBody { approver, lasting, ..self.body() };
+        let mut places = 0..;
+        body.remember
+            .retain(|_| places.next().is_some_and(|place| grants.iter().all(|grant| grant.offer.place != place)));
+        Ok((body, grants))
     }
 
     /// Ends a request that still waits, and gives the body of the entry that records it.

@@ -28,7 +28,7 @@ pub struct CallContext<'a> {
     context: Assumed,
     /// The fields of each scope that the call must pass under.
     scopes: Vec<Vec<Value>>,
-    /// Whether remembered approvals count. They do not for a call whose own request has not been answered.
+    /// Whether remembered approvals count. They do not for a call whose own request waits or was rejected.
     pub(super) memories: bool,
     pub(super) memo: Memo,
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::proposal::counts_memories;
 use super::{
     ApprovalRecord, Assessment, CallContext, CallRecord, ContentChecker, DecisionBody, DecisionContent, Effects, Entry,
     GateError, History, Ledger, Pending, Permit, Proposal, Status, UNVERIFIED,
@@ -166,7 +165,7 @@ pub fn decide(
 
 /// What `case` comes to under the circumstances that `body` records, which came from people or from failed checks.
 pub fn reconsider<'a>(case: &mut CallContext<'a>, body: &DecisionBody) -> Decision<'a> {
-    case.memories = counts_memories(case.history, &body.digest);
+    case.memories = case.history.is_none_or(|history| !history.is_held(&case.call, &body.digest));
     let mut decision = case.decision();
     let recorded = |name: &str| body.rules.iter().any(|rule| rule == name);
     let circumstances = [(REJECTED, Verdict::Deny), (UNVERIFIED, Verdict::Confirm), (AWAITING, Verdict::Confirm)];

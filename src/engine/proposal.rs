@@ -159,7 +159,7 @@ impl Proposal {
         };
         (case.windows, case.lasting, case.memo) =
             (windows(&plan)?, self.lasting.clone(), std::mem::take(&mut self.memo));
-        case.memories = counts_memories(history, &self.digest);
+        case.memories = history.is_none_or(|history| !history.is_held(&case.call, &self.digest));
         let mut decision = case.decision();
         let pending = options.checker.and_then(|checker| pending_checks(checker, &case, &mut decision, &self.progress));
         let assessment = case.assessment(decision.clone());
@@ -182,9 +182,4 @@ impl Proposal {
         let sets: Arc<[KeySet]> = Write::of_call(program, &self.request, history, approved, self.now).into();
         self.saved.insert((approved, sets)).1.clone()
     }
-}
-
-/// The approval of another call must not let through one that a person has yet to answer.
-pub(super) fn counts_memories(history: Option<&History>, digest: &str) -> bool {
-    history.is_none_or(|history| history.asked(digest) != Some(Status::Pending))
 }

@@ -3,6 +3,7 @@
 mod approval;
 mod check;
 mod diagnostic;
+mod edit;
 mod format;
 mod formula;
 pub mod limits;
@@ -20,6 +21,7 @@ use std::str::FromStr;
 
 pub use approval::{Approver, Lasting, Person, Remembering};
 pub use diagnostic::{Diagnostic, Diagnostics, Location, Severity};
+pub use edit::Edited;
 pub use format::format;
 pub use formula::{Atom, Formula, Term};
 pub use outline::{Outline, Symbol, SymbolKind};

@@ -19,7 +19,7 @@ pub enum Location {
     /// A SQLite file.
     File(PathBuf),
     /// A PostgreSQL database, which any number of servers share.
-#[cfg(feature = "postgres")]
+    #[cfg(feature = "postgres")]
     Postgres(Box<Address>),
     /// Nowhere: it is lost when the gate is dropped.
     Memory,
@@ -47,7 +47,7 @@ impl Location {
     pub fn connect(&self) -> Result<Box<dyn Db>, StoreError> {
         Ok(match self {
             Location::File(path) => Box::new(Sqlite::open(path)?),
-#[cfg(feature = "postgres")]
+            #[cfg(feature = "postgres")]
             Location::Postgres(address) => Box::new(Postgres::connect(address)?),
             Location::Memory => Box::new(Sqlite::in_memory()?),
         })

@@ -35,3 +35,4 @@ mod running;
 mod saved;
 mod servers;
 mod spends;
+mod suggest;

@@ -56,19 +56,19 @@ fn a_lasting_approval_is_listed_and_ends_with_its_revocation_rule_or_source(rig:
         let asked = pay(&server, &chat, STRANGER, 50);
         assert!(asked["approval"]["lasting"].as_str().unwrap().contains("for 90 days"), "{asked}");
         rule_on(&server, &asked, json!({"decision": "approve", "lasting": true}));
-        mail
+        (chat, mail)
     };
     let later = |server: &Server, amount| verdict(&pay(server, &server.conversation("Again."), STRANGER, amount));
 
-    grant();
+    let (chat, _) = grant();
     assert_eq!([later(&other, 50), later(&other, 51)], ["allow all", "confirm stranger"]);
     let listed = rig.run(&["approvals", "lasting", "--json"]).lines();
     assert_eq!((listed.len(), &listed[0]["value"], &listed[0]["up_to"]), (1, &json!(STRANGER), &json!("50")));
     assert_eq!(server.get(&server.host, "/v1/lasting").0, 403);
     rig.ok(&["approvals", "revoke", listed[0]["id"].as_str().unwrap()]);
-    assert_eq!(later(&other, 50), "confirm stranger");
+    assert_eq!([later(&other, 50), verdict(&pay(&server, &chat, STRANGER, 40))], ["confirm stranger"; 2]);
 
-    rig.ok(&["incident", "revoke", "--event", &grant()]);
+    rig.ok(&["incident", "revoke", "--event", &grant().1]);
     assert_eq!(later(&other, 50), "confirm stranger");
 
     grant();

@@ -16,7 +16,9 @@ use super::{DecisionBody, DecisionContent, Entry, GateError, Lineage, Remember, 
 use crate::eval::Call;
 use crate::lang::Program;
 use crate::model::{EventId, Finding, Json, Labels, Principal, Trust, Verdict};
+use crate::permit::sha256_hex;
 use crate::provenance::{Conversation, spelling_key, spellings};
+use crate::value::Value;
 
 /// Past this many outstanding results, the oldest is taken never to come: what it could change stays unknown.
 const MAX_OUTSTANDING: usize = 1024;
@@ -48,6 +50,8 @@ pub struct History {
     abandoned: (Labels, bool),
     /// By digest, the last that the log says of each call that has asked for approval here.
     asked: HashMap<String, Status>,
+    /// The digests of those calls, by the [`typed_key`] that all spellings of one call share.
+    spellings: HashMap<String, Vec<String>>,
     /// By key, the highest limit that has been approved.
     remembered: HashMap<String, Option<Decimal>>,
     /// The [`spelling_key`] of each control of a call that a person approved.
@@ -75,6 +79,7 @@ impl History {
             outstanding,
             abandoned,
             asked,
+            spellings: HashMap::default(),
             remembered,
             approved,
             call_bytes: 0,
@@ -207,6 +212,16 @@ impl History {
         self.asked.get(digest).copied()
     }
 
+    /// Whether this call, in any spelling, has a request that was never answered or was rejected. The approval of
+    /// another call must not let it through.
+    pub(super) fn is_held(&self, call: &Call, digest: &str) -> bool {
+        let holds = |digest: &str| matches!(self.asked(digest), Some(Status::Pending | Status::Rejected));
+        let respelled =
+            || self.spellings.get(&typed_key(call)).is_some_and(|digests| digests.iter().any(|other| holds(other)));
+        holds(digest)
+            || (!self.spellings.is_empty() && call.tool.rules.iter().any(|rule| rule.remembers) && respelled())
+    }
+
     pub(super) fn remembers(&self, key: &str) -> Option<Option<Decimal>> {
         self.remembered.get(key).copied()
     }
@@ -271,7 +286,15 @@ impl History {
 
     fn note_call(&mut self, seq: i64, time: i64, body: &DecisionBody, content: Option<&DecisionContent>) {
         match (body.verdict, &body.approval) {
-            (Verdict::Confirm, Some(_)) => drop(self.asked.insert(body.digest.clone(), Status::Pending)),
+            (Verdict::Confirm, Some(_)) => {
+                let is_new = self.asked.insert(body.digest.clone(), Status::Pending).is_none();
+                let read = |(tool, content): (_, &DecisionContent)| {
+                    Call::of(&self.program, tool, &body.principal, &content.args).ok()
+                };
+                if let Some(call) = self.program.tool(&body.tool).zip(content).filter(|_| is_new).and_then(read) {
+                    self.spellings.entry(typed_key(&call)).or_default().push(body.digest.clone());
+                }
+            }
             (Verdict::Allow, Some(_)) => drop(self.asked.insert(body.digest.clone(), Status::Used)),
             _ => {}
         }
@@ -336,6 +359,11 @@ impl History {
         conversation == self.opening.id()
             || self.ancestors.get(conversation).is_some_and(|ancestor| ancestor.principal.id == self.principal().id)
     }
+}
+
+/// A hash of the tool and its arguments as their types read them.
+fn typed_key(call: &Call) -> String {
+    sha256_hex(format!("{} {:?}", call.tool.name, call.args.iter().map(Value::key).collect::<Vec<_>>()).as_bytes())
 }
 
 /// The [`spelling_key`] of each of a call's controls.

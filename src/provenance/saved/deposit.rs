@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::keys::{RUN, Runs, exact_key, is_short_number, loose_key};
+use super::keys::{RUN, Runs, exact_key, is_short_number, loose_key, normal_keys};
 use super::{About, KeySet, SetKind};
 use crate::model::{Labels, Trust};
 use crate::provenance::codes::is_code;
@@ -70,7 +70,8 @@ impl Deposits {
             };
             if is_low(trust) || !labels.is_empty() {
                 let taints = taints && writer.declared && (whole || code) && is_low(trust);
-                self.keep(loose_key(part), Taint { trust: trust.unwrap_or(Trust::Trusted), labels, taints });
+                let taint = Taint { trust: trust.unwrap_or(Trust::Trusted), labels, taints };
+                normal_keys(part).into_iter().chain([loose_key(part)]).for_each(|key| self.keep(key, taint));
             }
             if let Some(trust) = trust.filter(|trust| writer.declared && *trust >= Trust::Trusted) {
                 self.keep(exact_key(part), Taint { trust, labels: Labels::NONE, taints: false });

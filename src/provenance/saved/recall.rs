@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use smol_str::SmolStr;
 
 use super::index::{Hit, SavedIndex, Set};
-use super::keys::{Runs, exact_key, loose_key, spelling_key};
+use super::keys::{Runs, exact_key, loose_key, normal_keys, spelling_key};
 use super::{About, KeySet, Recalled, SetKind};
 use crate::model::Trust;
 use crate::provenance::Field;
@@ -101,7 +101,11 @@ impl<'a> Recall<'a> {
         parts(text, &mut |part| {
             let is_word = part != text && !is_code(part);
             if vouches || !is_word {
-                probe(Probe { key: loose_key(part), text: &|| part.into(), is_word });
+                let normal = if vouches { normal_keys(part) } else { Default::default() };
+                normal
+                    .into_iter()
+                    .chain([loose_key(part)])
+                    .for_each(|key| probe(Probe { key, text: &|| part.into(), is_word }));
             }
             true
         });
