@@ -34,6 +34,8 @@ pub struct Verified {
     pub last: i64,
     /// How many had no content to check.
     pub without_content: i64,
+    /// How many had been erased, and have a signed tombstone.
+    pub erased: i64,
     /// How many checkpoints they agree with.
     pub checkpoints: i64,
     /// The place of the last entry that a checkpoint covers.
@@ -92,7 +94,10 @@ impl Chain {
         if seq != next {
             return fault(next, format!("entry {next} is missing or out of order: entry {seq} stands in its place"));
         }
-        if entry.link(&self.hash) != entry.hash {
+        let is_erased = entry.kind == Kind::Erased;
+        let follows =
+            if is_erased { entry.is_tombstone(&self.hash, &self.keys) } else { entry.link(&self.hash) == entry.hash };
+        if !follows {
             return fault(seq, format!("entry {seq} was edited or moved, or the one before it was replaced"));
         }
         match &entry.content {
@@ -100,6 +105,7 @@ impl Chain {
                 return fault(seq, format!("the content of entry {seq} was edited"));
             }
             Some(_) => {}
+            None if is_erased => self.found.erased += 1,
             None => (self.last_bare, self.found.without_content) = (seq, self.found.without_content + 1),
         }
         self.pruned_through = self.pruned_through.max(prunes_through(entry));

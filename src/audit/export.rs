@@ -51,6 +51,7 @@ pub struct Line<'a> {
 #[serde(rename_all = "lowercase")]
 enum Omitted {
     Pruned,
+    Erased,
     Withheld,
 }
 
@@ -95,6 +96,7 @@ impl Record {
             let broken = |_| StoreError::new(format!("entry {} is not JSON; `audit verify` says more", entry.seq));
             let body = serde_json::from_str(&entry.body).map_err(broken)?;
             let (content, omitted) = match &entry.content {
+                None if entry.kind == Kind::Erased => (None, Some(Omitted::Erased)),
                 None => (None, Some(Omitted::Pruned)),
                 Some(_) if secrets.in_view(db, entry)? => (None, Some(Omitted::Withheld)),
                 Some(content) => (Some(serde_json::from_str(content).map_err(broken)?), None),

@@ -3,7 +3,9 @@
 //! None of it needs a policy or a running server. Reading holds no lock, and an order is an entry in the chain that
 //! every server obeys from its next request.
 
+mod backup;
 mod chain;
+mod erase;
 mod export;
 mod influence;
 mod orders;
@@ -13,7 +15,9 @@ mod replay;
 mod requests;
 mod saved;
 
+pub use backup::Restored;
 pub use chain::{Chain, Fault, Verified};
+pub use erase::{Erased, Subject};
 pub use export::{Exported, Header, Line};
 pub use influence::{Action, Influence, Influenced, Memory, Revoked, Source};
 pub use orders::{Token, Tokens};
@@ -24,17 +28,19 @@ pub use saved::Lowering;
 
 use crate::gate::{GateError, Settings};
 use crate::permit::{Jwks, SigningKey};
-use crate::store::{Checkpoint, Clock, Db, EntryRow, Head, Location, Sealer, StoreError, Tx};
+use crate::store::{Checkpoint, Clock, Db, EntryRow, Head, KeyFile, Location, Sealer, StoreError, Tx};
 
 /// A store that exists already. Its methods block, so call them outside any async runtime.
 pub struct Record {
     db: Box<dyn Db>,
     clock: Clock,
+    key_file: KeyFile,
 }
 
 impl Record {
     /// Connects. A mistyped place is an error, never a new and empty store.
-    pub fn open(location: &Location) -> Result<Record, GateError> {
+    pub fn open(settings: &Settings) -> Result<Record, GateError> {
+        let location = &settings.location;
         if let Location::File(path) = location
             && !path.is_file()
         {
@@ -42,12 +48,12 @@ impl Record {
         }
         let mut db = location.connect()?;
         db.upgrade()?;
-        Ok(Record { db, clock: Settings::in_memory().clock })
+        Ok(Record { db, clock: settings.clock.clone(), key_file: settings.key_file() })
     }
 
     /// Every public key that the store has ever signed with, the newest first.
     pub fn keys(&mut self) -> Result<Jwks, GateError> {
-        Ok(Jwks { keys: self.db.keys()?.iter().rev().map(|key| SigningKey::from_seed(key.seed).jwk()).collect() })
+        Ok(Jwks { keys: self.db.keys()?.into_iter().rev().map(|key| key.public).collect() })
     }
 
     /// A checkpoint for the end of the chain, to be kept where the store's writers cannot reach.
@@ -57,8 +63,12 @@ impl Record {
     }
 
     fn sign(&mut self, head: &Head) -> Result<String, GateError> {
-        let key = self.db.keys()?.pop().ok_or_else(|| StoreError::new("there is no signing key"))?;
-        Ok(Checkpoint::sign(&SigningKey::from_seed(key.seed), head, (self.clock)()))
+        Ok(Checkpoint::sign(&self.signing_key()?, head, (self.clock)()))
+    }
+
+    fn signing_key(&mut self) -> Result<SigningKey, GateError> {
+        let row = self.db.keys()?.pop().ok_or_else(|| StoreError::new("there is no signing key"))?;
+        self.key_file.unlock(&row).map_err(|error| GateError::Invalid(error.to_string()))
     }
 
     /// Runs `job` in one transaction, which any error undoes.
@@ -66,7 +76,7 @@ impl Record {
         let run = || {
             let mut tx = Tx::begin(self.db.as_mut(), &*self.clock)?;
             let value = job(&mut tx)?;
-            Sealer::default().seal(&mut tx, true)?;
+            Sealer::new(self.key_file.clone()).seal(&mut tx, true)?;
             tx.commit()?;
             Ok(value)
         };

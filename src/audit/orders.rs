@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 
 use super::Record;
 use crate::gate::issue;
-use crate::gate::{GateError, Identity, millis};
+use crate::gate::{GateError, Identity, ensure_secret, millis};
 use crate::permit::{SigningKey, sha256_hex};
 use crate::store::{Freeze, TokenRow};
 
@@ -119,13 +119,18 @@ impl Record {
     /// Makes the key that signs from now on, and gives its id. Earlier keys still verify the record; with `retire`, they
     /// verify no permit.
     pub fn rotate_key(&mut self, retire: bool) -> Result<String, GateError> {
-        let key = SigningKey::generate()?;
+        // Only retiring the keys can do without their file, which is how a lost or leaked one is replaced.
+        if !retire && !self.db.keys()?.is_empty() {
+            self.signing_key()?;
+        }
+        let (key, secret) = (SigningKey::generate()?, ensure_secret(&self.key_file)?);
         self.transact(|tx| {
             if retire {
                 let now = tx.now;
                 tx.db().retire_keys(now)?;
             }
-            tx.db().add_key(&key.seed())?;
+            tx.db().encrypt_keys(&secret)?;
+            tx.db().add_key(&key, &secret)?;
             tx.order(None, &json!({"order": "rotate_key", "key": key.jwk(), "retire": retire}));
             tx.invalidate();
             Ok(key.kid().to_owned())

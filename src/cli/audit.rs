@@ -10,12 +10,12 @@ use serde_json::json;
 use smol_str::SmolStr;
 
 use super::input::{self, Lines};
-use super::options::{StoreArgs, duration};
+use super::options::{StoreArgs, duration, name};
 use super::output::{self, DIM, colour, one_line};
 use super::{Exit, Outcome};
-use crate::audit::{Chain, Change, Fault, Header, Line, Verified};
+use crate::audit::{Chain, Change, Erased, Fault, Header, Line, Subject, Verified};
 use crate::lang;
-use crate::model::{MAX_MESSAGE_BYTES, from_json};
+use crate::model::{MAX_MESSAGE_BYTES, Principal, from_json};
 use crate::permit::Jwks;
 
 /// An entry holds a message, what it recalled, and their escapes.
@@ -60,6 +60,27 @@ pub enum Command {
         #[arg(long, value_name = "TIME", value_parser = duration)]
         older_than: Duration,
     },
+    /// Remove one principal or conversation for good, and leave the chain verifiable
+    Erase(Erase),
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("subject").required(true).args(["principal", "conversation"]))]
+pub struct Erase {
+    /// All that was done for this principal
+    #[arg(long, value_name = "ID", value_parser = name)]
+    principal: Option<SmolStr>,
+    /// The principal's tenant
+    #[arg(long, value_name = "ID", default_value = "default", value_parser = name, conflicts_with = "conversation")]
+    tenant: SmolStr,
+    /// This conversation, and those that descend from it
+    #[arg(long, value_name = "ID", value_parser = name)]
+    conversation: Option<SmolStr>,
+    /// Only count what would be erased
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    store: StoreArgs,
 }
 
 #[derive(clap::Args)]
@@ -84,6 +105,7 @@ pub fn run(command: Command) -> Outcome {
     match command {
         Command::Verify(args) => return verify(&args),
         Command::Replay { policy, store, json } => return replay(policy.as_deref(), &store, json),
+        Command::Erase(args) => return erase(args),
         Command::Checkpoint(store) => writeln!(std::io::stdout(), "{}", store.record()?.checkpoint()?)?,
         Command::Export { store, after, mut withhold, include_secret } => {
             withhold.extend((!include_secret).then(|| "secret".into()));
@@ -101,19 +123,34 @@ pub fn run(command: Command) -> Outcome {
     Ok(Exit::Done)
 }
 
+fn erase(Erase { principal, tenant, conversation, dry_run, store }: Erase) -> Outcome {
+    let principal = principal.map(|id| Subject::Principal(Principal { id, tenant, roles: Vec::new() }));
+    let subject = principal.unwrap_or_else(|| Subject::Conversation(conversation.unwrap_or_default()));
+    let Erased { conversations, entries, mentions } = store.record()?.erase(&subject, dry_run)?;
+    let (mut out, verb) = (std::io::stdout(), if dry_run { "would erase" } else { "erased" });
+    writeln!(out, "{verb} {entries} entries and {conversations} conversations")?;
+    if mentions > 0 {
+        writeln!(out, "{mentions} entries that name the principal as an approver or in an order stay")?;
+    }
+    Ok(Exit::Done)
+}
+
 fn verify(args: &Verify) -> Outcome {
     let (mut out, found) = (output::styled(), check(args)?);
     match &found {
         Ok(verified) if args.json => output::json_line(&mut out, &json!({"ok": true, "verified": verified}))?,
         Err(fault) if args.json => output::json_line(&mut out, &json!({"ok": false, "fault": fault}))?,
         Err(fault) => writeln!(out, "FAILED: {}", one_line(&fault.cause, 400))?,
-        Ok(Verified { entries, last, without_content, checkpoints, signed_through }) => {
+        Ok(Verified { entries, last, without_content, erased, checkpoints, signed_through }) => {
             writeln!(out, "ok: {entries} entries, up to entry {last}, agree with {checkpoints} checkpoints")?;
             if last > entries {
                 writeln!(out, "the export starts after entry {}, and nothing up to there was checked", last - entries)?;
             }
             if *without_content > 0 {
                 writeln!(out, "{without_content} have had their content pruned or withheld")?;
+            }
+            if *erased > 0 {
+                writeln!(out, "{erased} have been erased by a holder of the signing key")?;
             }
             if signed_through < last {
                 writeln!(out, "no checkpoint covers those after entry {signed_through}")?;

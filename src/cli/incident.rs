@@ -59,7 +59,7 @@ impl SourceArgs {
 pub struct FreezeArgs {
     /// What to act on
     target: Target,
-    /// The tool's name, or the principal's id
+    /// The tool's name (* for every tool), or the principal's id
     #[arg(value_parser = name)]
     name: SmolStr,
     /// Only in this tenant [default: in all]
@@ -102,7 +102,7 @@ pub fn run(command: Command) -> Outcome {
     Ok(Exit::Done)
 }
 
-fn describe(Freeze { target, name, tenant }: &Freeze) -> String {
+pub fn describe(Freeze { target, name, tenant }: &Freeze) -> String {
     let place = tenant.as_ref().map_or("every tenant".into(), |tenant| format!("tenant {tenant}"));
     one_line(&format!("{} {name} in {place}", target.as_str()), 1000)
 }

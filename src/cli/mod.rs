@@ -3,6 +3,7 @@
 mod approvals;
 mod approvers;
 mod audit;
+mod backup;
 mod calibrate;
 mod check;
 mod credentials;
@@ -107,9 +108,13 @@ enum Command {
     Permit(permit::Args),
     /// Run the language server, for an editor
     Lsp(lsp::Args),
-    /// Verify, export, replay or prune the record
+    /// Verify, export, replay, prune or erase the record
     #[command(subcommand)]
     Audit(audit::Command),
+    /// Copy the whole store to a file, while servers run
+    Backup(backup::BackupArgs),
+    /// Make a store from a backup, with its permits, approvals and tokens ended
+    Restore(backup::RestoreArgs),
     /// Trace and revoke a source, or freeze a tool or a principal
     #[command(subcommand)]
     Incident(incident::Command),
@@ -156,6 +161,8 @@ pub fn main() -> ExitCode {
         Command::Permit(args) => permit::run(args),
         Command::Lsp(args) => lsp::run(args),
         Command::Audit(command) => audit::run(command),
+        Command::Backup(args) => backup::back_up(args),
+        Command::Restore(args) => backup::restore(args),
         Command::Incident(command) => incident::run(command),
         Command::Saved(command) => saved::run(command),
         Command::Token(command) => credentials::token(command),

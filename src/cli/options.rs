@@ -12,7 +12,7 @@ use super::verifier::VerifierArgs;
 use crate::audit::Record;
 use crate::door::GateClient;
 use crate::door::http::Client;
-use crate::gate::{Gate, Settings};
+use crate::gate::{Gate, Settings, user_state_folder};
 use crate::lang::{self, Program};
 use crate::model::{MAX_NAME_BYTES, Principal, is_name};
 use crate::store::Location;
@@ -37,23 +37,26 @@ impl PolicyArg {
 /// Where the gate keeps its record.
 #[derive(clap::Args)]
 pub struct StoreArgs {
-    /// The folder for the store, the signing key and the tokens
+    /// The folder for the store, the key file and the tokens
     #[arg(long, env = "GATEWRIGHT_STATE", value_name = "DIR", default_value = ".gatewright")]
     pub state: PathBuf,
-    /// Keep the store and the signing key in this PostgreSQL database; the token files stay in the state folder
+    /// Keep the store in this PostgreSQL database; the key file and the tokens stay in the state folder
     // A string, because clap quotes a value that it cannot parse, password and all.
     #[arg(long, env = "GATEWRIGHT_DATABASE", value_name = "URL", hide_env_values = true)]
     database: Option<String>,
+    /// The file whose secret encrypts the signing keys; all servers of a store need the same [default: signing.key in the state folder]
+    #[arg(long, env = "GATEWRIGHT_KEY_FILE", value_name = "FILE")]
+    key_file: Option<PathBuf>,
 }
 
 impl StoreArgs {
     /// The store, which must exist, for an operator's commands.
     pub fn record(&self) -> anyhow::Result<Record> {
-        Record::open(&self.settings()?.location).context("cannot open the record; check --state or --database")
+        Record::open(&self.settings()?).context("cannot open the record; check --state or --database")
     }
 
     pub fn settings(&self) -> anyhow::Result<Settings> {
-        let mut settings = Settings::in_folder(&self.state);
+        let mut settings = Settings { key_file: self.key_file.clone(), ..Settings::in_folder(&self.state) };
         if let Some(url) = &self.database {
             settings.location = Location::postgres(url).context("cannot use --database")?;
         }
@@ -152,9 +155,7 @@ impl LinkArgs {
 /// For the hook and the MCP proxy. The agent works in the working folder, so the state is kept away from it.
 pub fn default_state() -> &'static std::ffi::OsStr {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
-    let base = || std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let home = || std::env::home_dir().unwrap_or_else(|| "/".into()).join(".local").join("state");
-    FOLDER.get_or_init(|| base().unwrap_or_else(home).join("gatewright")).as_os_str()
+    FOLDER.get_or_init(user_state_folder).as_os_str()
 }
 
 /// Reads an id, a tenant or a role.

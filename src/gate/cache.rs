@@ -10,6 +10,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
+use super::keys::{Keys, load_keys};
 use super::leases::Conversations;
 use super::{Caller, Gate, GateError, Identity};
 use crate::engine::FROZEN;
@@ -18,7 +19,7 @@ use crate::lang::Program;
 use crate::model::Principal;
 use crate::permit::{Jwks, SigningKey};
 use crate::provenance::SavedIndex;
-use crate::store::{Db, Freeze, SessionRow, StoreError, Target, Tx};
+use crate::store::{Db, Freeze, KeyFile, Restore, SessionRow, StoreError, Target, Tx};
 
 const MAX_TOKENS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(16_383);
 /// Past this, the saved values of the tenants that were quiet longest leave memory.
@@ -34,7 +35,9 @@ pub(crate) struct Cache {
     /// Set once a transaction has found the store in another epoch.
     stale: AtomicBool,
     /// Those not retired, oldest first; the last one signs.
-    keys: Vec<Arc<SigningKey>>,
+    keys: Keys,
+    key_file: KeyFile,
+    pub(super) restore: Restore,
     freezes: HashSet<Freeze>,
     /// By hash.
     tokens: Mutex<LruCache<String, Token>>,
@@ -63,14 +66,17 @@ pub(super) struct Auth {
 
 impl Cache {
     /// Reads the keys and freezes. `epoch` was read before, so they are at least as new.
-    pub(super) fn load(db: &mut dyn Db, epoch: i64, generation: u64) -> Result<Cache, StoreError> {
+    pub(super) fn load(db: &mut dyn Db, key_file: KeyFile, epoch: i64, generation: u64) -> Result<Cache, StoreError> {
         db.schema_version()?;
-        let live = db.keys()?.into_iter().filter(|key| !key.retired);
+        let keys = load_keys(db, &key_file)?;
         Ok(Cache {
             epoch,
             generation,
-            stale: false.into(),
-            keys: live.map(|key| Arc::new(SigningKey::from_seed(key.seed))).collect(),
+            // The next request looks for the key file again.
+            stale: keys.is_err().into(),
+            keys,
+            key_file,
+            restore: db.last_restore()?,
             freezes: db.freezes()?.into_iter().collect(),
             tokens: Mutex::new(LruCache::sparse(MAX_TOKENS)),
             recorded_policy: ArcSwap::default(),
@@ -80,11 +86,16 @@ impl Cache {
     }
 
     pub(super) fn signing_key(&self) -> Result<Arc<SigningKey>, StoreError> {
-        self.keys.last().cloned().ok_or_else(|| StoreError::new("there is no signing key"))
+        self.keys
+            .as_ref()
+            .map_err(Clone::clone)?
+            .last()
+            .cloned()
+            .ok_or_else(|| StoreError::new("there is no signing key"))
     }
 
-    pub(super) fn jwks(&self) -> Jwks {
-        Jwks { keys: self.keys.iter().rev().map(|key| key.jwk()).collect() }
+    pub(super) fn jwks(&self) -> Result<Jwks, StoreError> {
+        Ok(Jwks { keys: self.keys.as_ref().map_err(Clone::clone)?.iter().rev().map(|key| key.jwk()).collect() })
     }
 
     /// The denial for a call, if its tool or principal is frozen.
@@ -96,7 +107,7 @@ impl Cache {
             let tenants = [None, Some(principal.tenant.clone())];
             tenants.into_iter().any(|tenant| self.freezes.contains(&Freeze { target, name: name.into(), tenant }))
         };
-        if holds(Target::Tool, tool) {
+        if holds(Target::Tool, tool) || holds(Target::Tool, &Freeze::every_tool().name) {
             return Some(Refusal::deny(FROZEN, "An operator has frozen this tool."));
         }
         holds(Target::Principal, &principal.id).then(|| Refusal::deny(FROZEN, "An operator has frozen this principal."))
@@ -158,7 +169,11 @@ impl Auth {
     pub fn confirm(&self, tx: &mut Tx) -> Result<Auth, GateError> {
         let (epoch, generation, now) = (tx.head().epoch, tx.generation, tx.now);
         let holds = self.cache.holds_in(tx);
-        let cache = if holds { self.cache.clone() } else { Cache::load(tx.db(), epoch, generation)?.into() };
+        let cache = if holds {
+            self.cache.clone()
+        } else {
+            Cache::load(tx.db(), self.cache.key_file.clone(), epoch, generation)?.into()
+        };
         let identity = cache.identify(tx.db(), &self.caller, now)?.ok_or(GateError::Unauthenticated)?;
         Ok(Auth { caller: self.caller.clone(), cache, identity })
     }
@@ -189,7 +204,7 @@ impl Gate {
         let read = self.read(move |db| {
             let epoch = db.head()?.epoch;
             let holds = (known.epoch, known.generation) == (epoch, generation) && !known.stale.load(Ordering::Relaxed);
-            let cache = if holds { known } else { Cache::load(db, epoch, generation)?.into() };
+            let cache = if holds { known } else { Cache::load(db, known.key_file.clone(), epoch, generation)?.into() };
             Ok((cache.identify(db, &caller, now)?, cache, caller))
         });
         let (identity, cache, caller) = read.await?;

@@ -9,6 +9,7 @@ mod cache;
 mod caller;
 mod conversations;
 mod folder;
+mod keys;
 mod leases;
 mod metrics;
 mod permits;
@@ -28,13 +29,16 @@ pub(crate) use cache::Cache;
 pub use caller::{Caller, Identity};
 pub(crate) use caller::{SESSION_PREFIX, issue};
 pub use conversations::Opened;
+pub(crate) use folder::prepare_folder;
 pub use folder::{make_private_folder, write_private};
+pub(crate) use keys::ensure_secret;
+pub use keys::user_state_folder;
 pub use report::Receipt;
 pub(crate) use step::offload;
 
 pub use crate::engine::GateError;
 use crate::lang::Program;
-use crate::permit::{Jwks, SigningKey};
+use crate::permit::Jwks;
 use crate::store::{Clock, Db, Location, Store, StoreError, Tx};
 use crate::verify::Checks;
 
@@ -45,6 +49,8 @@ pub struct Settings {
     pub location: Location,
     /// The folder that gets `host.token` and `approver.token`.
     pub folder: Option<PathBuf>,
+    /// The file whose secret encrypts the signing keys. By default it is `signing.key` in the store's folder.
+    pub key_file: Option<PathBuf>,
     /// How long a permit can be redeemed.
     pub permit_lifetime: Duration,
     /// How long a request can be approved, and the approval used.
@@ -75,6 +81,7 @@ impl Settings {
         Settings {
             location: Location::Memory,
             folder: None,
+            key_file: None,
             permit_lifetime: Duration::from_secs(300),
             approval_lifetime: Duration::from_secs(3600),
             observe: false,
@@ -102,17 +109,16 @@ impl Gate {
     /// Opens the store, making it, a signing key and the two token files on first use.
     pub async fn open(program: impl Into<Arc<Program>>, settings: Settings) -> Result<Gate, GateError> {
         folder::prepare_folder(&settings)?;
-        let store = Store::open(settings.location.clone(), settings.clock.clone()).await?;
-        let (program, folder) = (program.into(), settings.folder.clone());
+        let store = Store::open(settings.location.clone(), settings.key_file(), settings.clock.clone()).await?;
+        let (program, setup) = (program.into(), settings.clone());
         let policy = program.clone();
         let cache = store.write(move |tx| {
-            if tx.db().keys()?.iter().all(|key| key.retired) {
-                tx.db().add_key(&SigningKey::generate()?.seed())?;
-            }
+            keys::prepare_keys(tx.db(), &setup)?;
             let (epoch, generation) = (tx.head().epoch, tx.generation);
-            let cache = Cache::load(tx.db(), epoch, generation)?;
-            if let Some(folder) = folder {
-                folder::register_token_files(tx, &folder)?;
+            let cache = Cache::load(tx.db(), setup.key_file(), epoch, generation)?;
+            if let Some(folder) = &setup.folder {
+                cache.signing_key()?;
+                folder::register_token_files(tx, folder, cache.restore.time)?;
                 // An incident is traced under the policy of the time, even if no call was decided.
                 reload::record_policy(tx, &policy)?;
                 cache.note_recorded(&policy);
@@ -141,7 +147,7 @@ impl Gate {
 
     /// The public keys that its tokens verify with.
     pub async fn jwks(&self) -> Result<Jwks, GateError> {
-        Ok(self.counted(self.authenticate_afresh(Caller::Local).await)?.cache.jwks())
+        Ok(self.counted(self.authenticate_afresh(Caller::Local).await)?.cache.jwks()?)
     }
 
     /// Who `caller` is.

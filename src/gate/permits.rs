@@ -87,7 +87,7 @@ impl Gate {
             let auth = self.authenticate_afresh(caller).await?;
             auth.identity.require_host()?;
             let foreign = |error| GateError::Forbidden(format!("this is not one of this gate's tokens: {error}"));
-            let claims: Claims = auth.cache.jwks().open(&token).map_err(foreign)?;
+            let claims: Claims = auth.cache.jwks()?.open(&token).map_err(foreign)?;
             if claims.verdict != Verdict::Allow {
                 return Err(GateError::forbidden("this token is a refusal, not a permit"));
             }
@@ -109,6 +109,9 @@ fn used_up() -> GateError {
 fn find_permit(tx: &mut Tx, auth: &Auth, claims: &Claims) -> Result<(EntryRow, DecisionBody), GateError> {
     let unknown = || GateError::forbidden("this permit is not in the record");
     let seq = claims.jti.rsplit_once('.').and_then(|(_, seq)| seq.parse().ok()).ok_or_else(unknown)?;
+    if seq < auth.cache.restore.seq {
+        return Err(GateError::forbidden("this permit is from before the store was restored, and may have been used"));
+    }
     let entry = tx.log()?.entry(seq)?.filter(|entry| entry.kind == Kind::Decision).ok_or_else(unknown)?;
     let body: DecisionBody = from_json(entry.body.as_bytes())?;
     if body.jti != claims.jti {

@@ -62,7 +62,7 @@ impl dyn Db + '_ {
 
     /// Visits every conversation.
     pub fn each_conversation(&mut self, mut visit: impl FnMut(SmolStr, Lineage)) -> Result<(), StoreError> {
-        let sql = "SELECT id, opening FROM conversations WHERE id > ?1 ORDER BY id LIMIT ?2";
+        let sql = "SELECT id, opening FROM conversations WHERE id > ?1 AND tenant <> '' ORDER BY id LIMIT ?2";
         let mut after = SmolStr::default();
         loop {
             let page =

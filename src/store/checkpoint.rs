@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Head, StoreError, Tx};
+use super::{Head, KeyFile, StoreError, Tx};
 use crate::permit::{Jwks, PermitError, SigningKey};
 
 /// No tool has this name, so no executor takes a checkpoint for a permit.
@@ -39,14 +39,19 @@ impl Checkpoint {
 }
 
 /// Decides which of one writer's transactions carry a checkpoint.
-#[derive(Default)]
 pub struct Sealer {
+    key_file: KeyFile,
     checkpoints: u64,
     /// When the oldest of this writer's entries that no checkpoint covers was made.
     unsealed: Option<Instant>,
 }
 
 impl Sealer {
+    /// Signs with the store's key, if `key_file` unlocks it.
+    pub fn new(key_file: KeyFile) -> Sealer {
+        Sealer { key_file, checkpoints: 0, unsealed: None }
+    }
+
     /// Runs last in a transaction. With `now`, it signs for whatever has no checkpoint, however recent.
     pub fn seal(&mut self, tx: &mut Tx, now: bool) -> Result<(), StoreError> {
         if !tx.has_appended() && self.unsealed.is_none() {
@@ -54,9 +59,11 @@ impl Sealer {
         }
         let waited = self.unsealed.get_or_insert_with(Instant::now).elapsed();
         if now || self.checkpoints < FIRST_CHECKPOINTS || waited >= CHECKPOINT_EVERY {
-            let key = tx.db().keys()?.pop().ok_or_else(|| StoreError::new("there is no signing key"))?;
-            let (seq, token) = (tx.head().seq, Checkpoint::sign(&SigningKey::from_seed(key.seed), tx.head(), tx.now));
-            tx.db().add_checkpoint(seq, &token)?;
+            // An order must not fail for want of the key file. A server's next checkpoint covers it.
+            if let Some(Ok(key)) = tx.db().keys()?.last().map(|row| self.key_file.unlock(row)) {
+                let (seq, token) = (tx.head().seq, Checkpoint::sign(&key, tx.head(), tx.now));
+                tx.db().add_checkpoint(seq, &token)?;
+            }
             (self.checkpoints, self.unsealed) = (self.checkpoints + 1, None);
         }
         Ok(())
@@ -68,6 +75,6 @@ impl Sealer {
 
     /// Notes that a transaction failed, so that the next ones carry a checkpoint. One made only to sign is not retried.
     pub(super) fn forget(&mut self, was_to_sign: bool) {
-        *self = Sealer { checkpoints: 0, unsealed: self.unsealed.filter(|_| !was_to_sign) };
+        (self.checkpoints, self.unsealed) = (0, self.unsealed.filter(|_| !was_to_sign));
     }
 }

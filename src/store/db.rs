@@ -39,7 +39,7 @@ impl Location {
     }
 
     /// Whether each statement is a round trip to a server.
-    pub(super) fn is_remote(&self) -> bool {
+    pub fn is_remote(&self) -> bool {
         !matches!(self, Location::File(_) | Location::Memory)
     }
 
@@ -164,6 +164,18 @@ pub trait Db: Send {
     /// Starts a transaction that may take long, and excludes the writers of every release. `head` need not exist.
     fn begin_migration(&mut self) -> Result<(), StoreError> {
         self.begin()
+    }
+    /// Starts a transaction that only reads, sees one moment, and holds up no writer.
+    fn begin_snapshot(&mut self) -> Result<(), StoreError> {
+        self.script("BEGIN")
+    }
+    /// Runs a query of any size and duration, in a transaction.
+    fn scan(&mut self, sql: &str, each: EachRow) -> Result<(), StoreError> {
+        self.each(sql, &[], each)
+    }
+    /// Overwrites the old copies of changed rows, as far as the database lets a client do so.
+    fn drop_old_versions(&mut self) -> Result<(), StoreError> {
+        Ok(())
     }
     /// Checks that the database still answers on this connection.
     fn ping(&mut self) -> Result<(), StoreError> {

@@ -38,6 +38,13 @@ pub struct Freeze {
     pub tenant: Option<SmolStr>,
 }
 
+impl Freeze {
+    /// The freeze of the tool `*`, which stands for all of them.
+    pub fn every_tool() -> Freeze {
+        Freeze { target: Target::Tool, name: "*".into(), tenant: None }
+    }
+}
+
 impl dyn Db + '_ {
     /// Every freeze in force.
     pub fn freezes(&mut self) -> Result<Vec<Freeze>, StoreError> {

@@ -35,6 +35,8 @@ pub enum Kind {
     Revocation,
     /// An operator froze, revoked, issued, rotated or pruned something.
     Operation,
+    /// It was erased, and its body is a tombstone.
+    Erased,
     /// A word that this release never writes.
     #[serde(other)]
     Unknown,
@@ -55,6 +57,7 @@ impl Kind {
             Kind::Policy => "policy",
             Kind::Revocation => "revocation",
             Kind::Operation => "operation",
+            Kind::Erased => "erased",
             Kind::Unknown => "unknown",
         }
     }
@@ -139,7 +142,11 @@ impl EntryRow {
             (Kind::Approval, None) => Entry::Approval(ApprovalBody { remember: Vec::new(), ..from_json(body)? }),
             (Kind::Revocation, _) => Entry::Revocation(from_json(body)?),
             (Kind::Release, _) => Entry::Release(from_json(body)?),
-            (Kind::Error | Kind::Redemption | Kind::Policy | Kind::Operation | Kind::Unknown, _) => return Ok(None),
+            // A restore has lost whatever happened in it after the backup.
+            (Kind::Operation, _) if self.conversation.is_some() => Entry::Gap,
+            (Kind::Error | Kind::Redemption | Kind::Policy | Kind::Operation | Kind::Erased | Kind::Unknown, _) => {
+                return Ok(None);
+            }
         }))
     }
 
@@ -197,9 +204,9 @@ impl dyn Db + '_ {
         self.join_pieces(entry.as_mut_slice()).map(|()| entry)
     }
 
-    /// The conversation `id`.
+    /// The conversation `id`, unless it has been erased.
     pub fn conversation(&mut self, id: &str) -> Result<Option<Lineage>, StoreError> {
-        self.one("SELECT opening FROM conversations WHERE id = ?1", params![id], |row| row.json(0))
+        self.one("SELECT opening FROM conversations WHERE id = ?1 AND tenant <> ''", params![id], |row| row.json(0))
     }
 
     /// The place of the entry that holds the text of the policy with this hash.

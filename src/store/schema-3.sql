@@ -50,3 +50,9 @@ CREATE TABLE search_tallies (
   tallies TEXT NOT NULL,
   PRIMARY KEY (tenant, segment)
 );
+
+-- With its public key, as a JWK, a `seed` is encrypted under the key file.
+ALTER TABLE keys ADD COLUMN public TEXT;
+
+-- Each order that restored the store. No permit or token file from before the last is accepted.
+CREATE TABLE restores (seq INTEGER PRIMARY KEY, time INTEGER NOT NULL);

@@ -28,6 +28,10 @@ impl Tx<'_> {
         let time = at.unwrap_or(if last > self.now + MAX_SKEW { self.now } else { self.now.max(last) });
         if time >= last {
             let sum = sum.saturating_add(amount);
+            if at.is_some() {
+                // A window that starts after `time` was read before this changed its starting sum.
+                self.found.retain(|lookup, _| !matches!(lookup, Lookup::Sum(other, _) if other == series));
+            }
             self.found.insert(Lookup::Sum(series.to_owned(), i64::MAX), Found::Sum(time, sum));
             return self.put_sum(series, time, sum);
         }

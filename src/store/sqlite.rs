@@ -100,6 +100,10 @@ impl Db for Sqlite {
         ))
     }
 
+    fn drop_old_versions(&mut self) -> Result<(), StoreError> {
+        self.each("PRAGMA wal_checkpoint(TRUNCATE)", &[], &mut |_| Ok(()))
+    }
+
     fn insert_all(&mut self, sql: &str, width: usize, params: &[Param]) -> Result<(), StoreError> {
         let mut statement = self.connection()?.prepare_cached(sql)?;
         for row in params.chunks(width) {

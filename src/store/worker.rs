@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use super::db::{Db, Location, StoreError};
 use super::link::Link;
 use super::writer::{Health, Job, Writer};
-use super::{Lookup, Tx};
+use super::{KeyFile, Lookup, Sealer, Tx};
 
 /// The most jobs queued; callers past that wait their turn.
 const MAX_QUEUED: usize = 4096;
@@ -76,7 +76,7 @@ impl<S: Send, T: Send> Job for StatefulJob<S, T> {
 
 impl Store {
     /// Connects, and brings the schema up to date.
-    pub async fn open(location: Location, clock: Clock) -> Result<Store, StoreError> {
+    pub async fn open(location: Location, key_file: KeyFile, clock: Clock) -> Result<Store, StoreError> {
         let (jobs, queue) = channel();
         let (opened, outcome) = oneshot::channel();
         let (mut link, health) = (Link::new(location.clone()), Arc::<Health>::default());
@@ -87,7 +87,7 @@ impl Store {
                 .map(|(_, (), generation)| shared.generation.store(generation, Ordering::Relaxed));
             let serve = ready.is_ok();
             if opened.send(ready).is_ok() && serve {
-                Writer { link, clock, health: &shared, sealer: Default::default(), failure: None }.serve(&queue);
+                Writer { link, clock, health: &shared, sealer: Sealer::new(key_file), failure: None }.serve(&queue);
             }
         })?];
         outcome.await.map_err(|_| stopped())??;

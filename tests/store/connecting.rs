@@ -176,7 +176,8 @@ fn a_host_list_follows_the_primary() {
         format!("postgres://gate:open-sesame@localhost:{},localhost:{}/postgres", one.port, other.port)
     };
     let rigs = [Rig::at(&url(&first, &second)), Rig::at(&url(&second, &first))];
-    let servers = rigs.each_ref().map(Rig::serve);
+    let key_file = direct.write("key", &"k".repeat(32));
+    let servers = rigs.each_ref().map(|rig| rig.serve_with(&["--key-file", &key_file]));
     first.restart_with("synchronous_standby_names = '*'");
     let chat = servers[0].conversation(&format!("Pay {KNOWN}."));
     assert_eq!(verdict(&pay(&servers[1], &chat, KNOWN, 600)), "allow all");

@@ -16,6 +16,7 @@ macro_rules! on_both {
 
 mod approvers;
 mod audit;
+mod backup;
 #[cfg(unix)]
 mod cluster;
 #[path = "../common/mod.rs"]
@@ -23,10 +24,12 @@ mod common;
 #[cfg(unix)]
 mod connecting;
 mod drivers;
+mod erasure;
 #[cfg(unix)]
 mod faults;
 mod incidents;
 mod large;
+mod keys;
 mod parity;
 mod released;
 mod remembering;

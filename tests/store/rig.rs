@@ -52,6 +52,7 @@ impl Rig {
     pub fn serve_with(&self, more: &[&str]) -> Server {
         Server::start_with(self.folder.path(), more, |command| {
             command.envs(self.database.iter().map(|url| ("GATEWRIGHT_DATABASE", url)));
+            command.env("XDG_STATE_HOME", self.path("home"));
             command.stderr(File::options().create(true).append(true).open(self.path("log")).unwrap());
         })
     }
@@ -67,7 +68,15 @@ impl Rig {
 
     pub fn run_with(&self, args: &[&str], input: &str) -> Ran {
         let database = self.database.iter().flat_map(|url| ["--database", url]);
-        run(gatewright().args(args).arg("--state").arg(self.path("state")).args(database), input)
+        run(
+            gatewright()
+                .env("XDG_STATE_HOME", self.path("home"))
+                .args(args)
+                .arg("--state")
+                .arg(self.path("state"))
+                .args(database),
+            input,
+        )
     }
 
     /// The output of a command that must succeed.
@@ -81,6 +90,20 @@ impl Rig {
     pub fn db(&self) -> Box<dyn Db> {
         let shared = self.database.as_ref().map(|url| Location::Postgres(Box::new(url.parse().unwrap())));
         shared.unwrap_or(Location::File(self.path("state/gate.db"))).connect().unwrap()
+    }
+
+    /// Every row of every table, as text.
+    pub fn dump(&self) -> String {
+        if let Some(url) = &self.database {
+            let ran = run(std::process::Command::new("pg_dump").args(["--data-only", url]), "");
+            assert_eq!(ran.status, 0, "{ran:?}");
+            return ran.out.replace('\t', "|");
+        }
+        let mut db = self.db();
+        let sql = "SELECT 'SELECT concat_ws(''|'', ' || group_concat('\"' || c.name || '\"') || ') FROM ' || t.name \
+                   FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.type <> 'BLOB' GROUP BY t.name";
+        let mut lines = |sql: &str| db.all(sql, &[], |row| Ok(row.text(0)?.to_owned())).unwrap();
+        lines(sql).iter().flat_map(|query| lines(query)).collect::<Vec<_>>().join("\n")
     }
 
     /// Every entry of the record.

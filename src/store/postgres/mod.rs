@@ -25,6 +25,7 @@ use super::db::{Db, EachIndexedRow, EachRow, Param, Query, StoreError};
 
 /// Under READ COMMITTED, each statement after the lock sees what its last holder committed.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+const SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 const LOCK_HEAD: &str = "SELECT FROM head FOR UPDATE";
 
 /// Release 0.2.0 writes under this advisory lock, whose number is "gatewrig" in ASCII. Later ones write under the lock
@@ -37,11 +38,15 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(3600);
 /// The server times out before the client, so that the error names the cause, and it ends the transaction of a gate
 /// that has frozen while holding the lock. Commits are durable, whatever the server's default.
 ///
+/// A plan that is made while a table is small is kept as the table grows, so scans are ruled out wherever an index
+/// serves. That inflates the cost of the remaining ones, which would have them compiled.
+///
 /// Behind a pooler a session's settings would stay with a backend that others use, so each transaction sets its own.
 fn settings(local: bool) -> String {
     format!(
         "SELECT set_config('lock_timeout', '4s', {local}), set_config('statement_timeout', '19s', {local}), \
          set_config('idle_in_transaction_session_timeout', '20s', {local}), \
+         set_config('enable_seqscan', 'off', {local}), set_config('jit', 'off', {local}), \
          set_config('default_transaction_isolation', 'read committed', {local}), \
          CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', {local}) END"
     )
@@ -64,29 +69,29 @@ impl Postgres {
         Ok(Postgres { address: address.clone(), connection, statements: HashMap::default(), in_transaction: false })
     }
 
-    /// Moves to the primary that another connection has found. The old one may still answer, with stale data.
-    fn follow_primary(&mut self) -> Result<(), StoreError> {
+    /// Fails once another connection has found a new primary. The old one may still answer, with stale data.
+    fn require_primary(&self) -> Result<(), StoreError> {
         let moved = self.address.primary.lock().as_ref().is_some_and(|it| it.started != self.connection.started);
         if moved && !self.in_transaction {
-            *self = Postgres::connect(&self.address)?;
+            return Err(StoreError::connection("the database has restarted, or another server is now the primary"));
         }
         Ok(())
     }
 
     /// Queues the start of a transaction, and its first statements.
-    fn send_begin(&mut self, first: &str, timeout: Duration) -> Result<(), StoreError> {
+    fn send_begin(&mut self, begin: &str, first: &str, timeout: Duration) -> Result<(), StoreError> {
         let settings = if self.connection.pooled { settings(true) } else { String::new() };
-        self.connection.send_script(format!("{BEGIN}; {settings}; {first}"), timeout)
+        self.connection.send_script(format!("{begin}; {settings}; {first}"), timeout)
     }
 
     /// Runs queries in one round trip, and gives the number of rows that the last one changed.
     fn run(&mut self, queries: &[Query], each: EachIndexedRow) -> Result<u64, StoreError> {
-        self.follow_primary()?;
+        self.require_primary()?;
         // Preparing waits for an answer, so all of it comes before the first query is sent.
         let statements = queries.iter().map(|query| self.prepare(query.sql)).collect::<Result<Vec<_>, _>>()?;
         let needs_settings = self.connection.pooled && !self.in_transaction;
         if needs_settings {
-            self.send_begin("", LIVENESS_TIMEOUT)?;
+            self.send_begin(BEGIN, "", LIVENESS_TIMEOUT)?;
         }
         let connection = &mut self.connection;
         let start = |(statement, query): (Statement, &Query)| connection.start(statement, values(&query.params));
@@ -122,20 +127,39 @@ impl Postgres {
 
 impl Db for Postgres {
     fn begin(&mut self) -> Result<(), StoreError> {
-        self.follow_primary()?;
+        self.require_primary()?;
         self.in_transaction = true;
-        self.send_begin(LOCK_HEAD, LIVENESS_TIMEOUT)
+        self.send_begin(BEGIN, LOCK_HEAD, LIVENESS_TIMEOUT)
     }
 
     fn begin_migration(&mut self) -> Result<(), StoreError> {
-        self.follow_primary()?;
+        self.require_primary()?;
         self.in_transaction = true;
         self.connection.timeout = MIGRATION_TIMEOUT;
-        self.send_begin(LOCK_FOR_MIGRATION, MIGRATION_TIMEOUT)?;
+        self.send_begin(BEGIN, LOCK_FOR_MIGRATION, MIGRATION_TIMEOUT)?;
         self.connection.finish()
     }
 
+    fn begin_snapshot(&mut self) -> Result<(), StoreError> {
+        self.require_primary()?;
+        self.in_transaction = true;
+        self.send_begin(SNAPSHOT, "", LIVENESS_TIMEOUT)
+    }
+
+    /// With a cursor, no one statement runs for long.
+    fn scan(&mut self, sql: &str, each: EachRow) -> Result<(), StoreError> {
+        self.script(&format!("DECLARE scan NO SCROLL CURSOR FOR {sql}"))?;
+        loop {
+            // A prepared statement would keep the columns of the first table that it was used for.
+            let answer = self.connection.start(Statement::Text("FETCH 512 FROM scan".into()), Vec::new())?;
+            if self.connection.read(answer, each)? == 0 {
+                return self.script("CLOSE scan");
+            }
+        }
+    }
+
     fn ping(&mut self) -> Result<(), StoreError> {
+        self.require_primary()?;
         self.connection.send_script(String::new(), LIVENESS_TIMEOUT)?;
         self.connection.finish()
     }
@@ -147,7 +171,7 @@ impl Db for Postgres {
     }
 
     fn script(&mut self, sql: &str) -> Result<(), StoreError> {
-        self.follow_primary()?;
+        self.require_primary()?;
         let timeout = self.connection.timeout;
         if sql == "COMMIT" {
             // PostgreSQL answers the COMMIT of a failed transaction by rolling back, with no error. A query fails.

@@ -1,17 +1,9 @@
-//! Signing keys, and the hashes of bearer tokens.
+//! The hashes of bearer tokens.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::db::{Db, StoreError, params};
-
-/// A signing key.
-pub struct KeyRow {
-    /// Its secret.
-    pub seed: [u8; 32],
-    /// Whether it no longer verifies permits.
-    pub retired: bool,
-}
 
 /// A bearer token.
 #[derive(Clone, Debug)]
@@ -25,19 +17,6 @@ pub struct TokenRow<T> {
 }
 
 impl dyn Db + '_ {
-    /// Every signing key, oldest first.
-    pub fn keys(&mut self) -> Result<Vec<KeyRow>, StoreError> {
-        self.all("SELECT seed, retired FROM keys ORDER BY number", &[], |row| {
-            let seed = hex::FromHex::from_hex(row.text(0)?).map_err(StoreError::new)?;
-            Ok(KeyRow { seed, retired: row.optional_int(1)?.is_some() })
-        })
-    }
-
-    /// Retires every key there is.
-    pub fn retire_keys(&mut self, now: i64) -> Result<(), StoreError> {
-        self.send("UPDATE keys SET retired = ?1 WHERE retired IS NULL", params![now])
-    }
-
     /// Visits every token whose hash starts with the hex digits `prefix`.
     pub fn each_token<T: DeserializeOwned>(
         &mut self,
@@ -54,12 +33,6 @@ impl dyn Db + '_ {
     /// Ends a token for good.
     pub fn revoke_token(&mut self, hash: &str) -> Result<(), StoreError> {
         self.send("UPDATE tokens SET expires = 0 WHERE hash = ?1", params![hash])
-    }
-
-    /// Adds the key that signs from now on.
-    pub fn add_key(&mut self, seed: &[u8; 32]) -> Result<(), StoreError> {
-        let sql = "INSERT INTO keys (number, seed) VALUES ((SELECT count(*) FROM keys), ?1)";
-        self.send(sql, params![&hex::encode(seed)])
     }
 
     /// Whose token has this hash, and when it expires.
