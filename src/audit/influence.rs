@@ -358,6 +358,8 @@ impl Trace<'_> {
         for (tenant, keys) in revoked {
             tx.db().add_saved(tenant, order, &KeySet { about: About::of_kind(SetKind::Revoked), keys })?;
         }
+        // What a server read before this, for a redemption or a result that is under way, is read again.
+        tx.invalidate();
         let (now, mut ended) = (tx.now, 0);
         for action in self.actions.iter().filter(|action| action.verdict == Verdict::Confirm) {
             ended += u64::from(tx.db().expire_approval(action.entry, now)?) + tx.db().remove_grants_of(action.entry)?;

@@ -8,31 +8,39 @@ use super::{Caller, Gate, GateError};
 use crate::engine::{CallRecord, DecisionBody, Effects, Entry, Ledger, ReleaseBody, RevocationBody, Spend};
 use crate::model::{Verdict, from_json};
 use crate::permit::Claims;
-use crate::store::{EntryRow, Kind, NewEntry, StoreError, Tx};
+use crate::store::{Db, EntryRow, Kind, Lookup, NewEntry, StoreError, Tx};
 
 /// How often lapsed permits are looked for, and how many are released in one transaction.
 const SWEEP: Duration = Duration::from_secs(1);
 const MAX_SWEPT: i64 = 64;
 
+/// What the record says of a permit.
+struct Permit {
+    /// The place of its decision.
+    seq: i64,
+    body: DecisionBody,
+    /// Whether a source that the decision had in view has been revoked since.
+    is_revoked: bool,
+}
+
 impl Gate {
     /// Uses up a permit, and gives its claims. A second time is a conflict.
     pub async fn redeem(&self, caller: Caller, token: String) -> Result<Claims, GateError> {
-        self.use_permit(caller, token, |auth, claims, tx| {
+        self.use_permit(caller, token, |auth, claims, permit, tx| {
             if tx.now / 1000 >= claims.exp {
                 return Err(GateError::forbidden("this permit has expired"));
             }
-            let (entry, body) = find_permit(tx, auth, claims)?;
-            if let Some(refusal) = auth.cache.frozen(&body.principal, &body.tool) {
+            if let Some(refusal) = auth.cache.frozen(&permit.body.principal, &permit.body.tool) {
                 return Err(GateError::forbidden(&refusal.reason));
             }
-            if is_revoked(tx, &entry)? {
+            if permit.is_revoked {
                 return Err(GateError::forbidden("this permit was given under a source that has been revoked"));
             }
-            if !tx.db().use_up(&claims.jti, claims.exp)? {
+            if !tx.use_up(&claims.jti, claims.exp)? {
                 return Err(used_up());
             }
-            let (tenant, body) =
-                (entry.tenant, serde_json::json!({"jti": claims.jti, "digest": claims.digest}).to_string());
+            let tenant = permit.body.principal.tenant.clone();
+            let body = serde_json::json!({"jti": claims.jti, "digest": claims.digest}).to_string();
             tx.append(NewEntry { kind: Kind::Redemption, tenant, conversation: None, body, content: "{}".into() });
             Ok(())
         })
@@ -42,8 +50,8 @@ impl Gate {
     /// Notes that a permitted call did not run and never will. Its spends are given back, its result is no longer
     /// awaited, and its permit cannot be redeemed.
     pub async fn release(&self, caller: Caller, token: String) -> Result<Claims, GateError> {
-        self.use_permit(caller, token, |auth, claims, tx| {
-            let (entry, _) = find_permit(tx, auth, claims)?;
+        self.use_permit(caller, token, |_, claims, permit, tx| {
+            let entry = tx.log()?.entry(permit.seq)?.ok_or_else(unknown)?;
             if release(tx, &entry, claims.exp, false)? { Ok(()) } else { Err(used_up()) }
         })
         .await
@@ -81,7 +89,7 @@ impl Gate {
         &self,
         caller: Caller,
         token: String,
-        work: fn(&Auth, &Claims, &mut Tx) -> Result<(), GateError>,
+        work: fn(&Auth, &Claims, &Permit, &mut Tx) -> Result<(), GateError>,
     ) -> Result<Claims, GateError> {
         let outcome = async {
             let auth = self.authenticate_afresh(caller).await?;
@@ -91,10 +99,19 @@ impl Gate {
             if claims.verdict != Verdict::Allow {
                 return Err(GateError::forbidden("this token is a refusal, not a permit"));
             }
-            let written = self.0.store.write_shared((auth, claims, work), Vec::new(), |(auth, claims, work), tx| {
-                keep_refusal(auth.confirm(tx).and_then(|auth| work(&auth, claims, tx)))
+            let lookups = vec![Lookup::Redemption(claims.jti.clone())];
+            let read = self.read(move |db| Ok((keep_refusal(find_permit(db, &auth, &claims))?, auth, claims)));
+            let (permit, auth, claims) = read.await?;
+            let job = (auth, claims, permit?, work);
+            let written = self.0.store.write_shared(job, lookups, |(auth, claims, permit, work), tx| {
+                // A revocation, an erasure and a restore each end the epoch in which the permit was read.
+                let is_current = auth.cache.holds_in(tx);
+                keep_refusal(auth.confirm(tx).and_then(|auth| match is_current {
+                    true => work(&auth, claims, permit, tx),
+                    false => work(&auth, claims, &find_permit(tx.log()?, &auth, claims)?, tx),
+                }))
             });
-            let ((_, claims, _), outcome) = written.await?;
+            let ((_, claims, ..), outcome) = written.await?;
             outcome.map(|()| claims)
         };
         self.counted(outcome.await)
@@ -105,14 +122,17 @@ fn used_up() -> GateError {
     GateError::Conflict("this permit has already been redeemed or released".into())
 }
 
+fn unknown() -> GateError {
+    GateError::forbidden("this permit is not in the record")
+}
+
 /// The decision that gave a permit, if the permit is the caller's to use.
-fn find_permit(tx: &mut Tx, auth: &Auth, claims: &Claims) -> Result<(EntryRow, DecisionBody), GateError> {
-    let unknown = || GateError::forbidden("this permit is not in the record");
+fn find_permit(db: &mut dyn Db, auth: &Auth, claims: &Claims) -> Result<Permit, GateError> {
     let seq = claims.jti.rsplit_once('.').and_then(|(_, seq)| seq.parse().ok()).ok_or_else(unknown)?;
     if seq < auth.cache.restore.seq {
         return Err(GateError::forbidden("this permit is from before the store was restored, and may have been used"));
     }
-    let entry = tx.log()?.entry(seq)?.filter(|entry| entry.kind == Kind::Decision).ok_or_else(unknown)?;
+    let entry = db.bare_entry(seq)?.filter(|entry| entry.kind == Kind::Decision).ok_or_else(unknown)?;
     let body: DecisionBody = from_json(entry.body.as_bytes())?;
     if body.jti != claims.jti {
         return Err(unknown());
@@ -120,13 +140,12 @@ fn find_permit(tx: &mut Tx, auth: &Auth, claims: &Claims) -> Result<(EntryRow, D
     if !auth.identity.sees(&body.principal.tenant) {
         return Err(GateError::forbidden("this permit is for another tenant"));
     }
-    Ok((entry, body))
+    Ok(Permit { seq, body, is_revoked: is_revoked(db, &entry)? })
 }
 
-/// Whether a source that `decision` had in view has been revoked since.
-fn is_revoked(tx: &mut Tx, decision: &EntryRow) -> Result<bool, StoreError> {
+fn is_revoked(db: &mut dyn Db, decision: &EntryRow) -> Result<bool, StoreError> {
     let Some(conversation) = &decision.conversation else { return Ok(false) };
-    for (_, body) in tx.log()?.bodies(conversation, Kind::Revocation, decision.seq)? {
+    for (_, body) in db.bodies(conversation, Kind::Revocation, decision.seq)? {
         if from_json::<RevocationBody>(body.as_bytes())?.since < decision.seq {
             return Ok(true);
         }
@@ -137,7 +156,7 @@ fn is_revoked(tx: &mut Tx, decision: &EntryRow) -> Result<bool, StoreError> {
 /// Takes back what `decision` spent. `false` if its permit is used up.
 fn release(tx: &mut Tx, decision: &EntryRow, expires: i64, lapsed: bool) -> Result<bool, StoreError> {
     let Some(Entry::Decision(body, content)) = decision.decode()? else { return Ok(false) };
-    if !tx.db().use_up(&body.jti, expires)? {
+    if !tx.use_up(&body.jti, expires)? {
         return Ok(false);
     }
     let DecisionBody { principal, call_id, digest, .. } = *body;

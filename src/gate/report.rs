@@ -83,9 +83,10 @@ impl Gate {
             Event::User { text } | Event::Quoted { text } | Event::Summary { text, .. } => (text.len(), false),
             Event::Handoff { claims } => (claims.iter().map(|claim| claim.text.len() + 64).sum(), false),
         };
-        let saved = if reads_back { self.saved_values(&auth.cache, tenant).await? } else { SavedValues::none() };
         let (content, now) = (EventContent { labels, ..event.into() }, self.now());
-        let step = ReportStep { content, saved, now, bytes, json: Content::default(), report: None };
+        let (tenant, saved) = (reads_back.then_some(tenant), SavedValues::none());
+        let mut step = ReportStep { content, tenant, saved, now, bytes, json: Content::default(), report: None };
+        step.reread(self, &auth.cache).await?;
         let receipt = self.run(auth, &program, Some(&id), step).await??;
         Ok(Receipt { cleaned, unverified, ..receipt })
     }
@@ -110,6 +111,8 @@ impl Gate {
 
 struct ReportStep {
     content: EventContent,
+    /// Whose saved values it can bring back, if it is of a kind that can.
+    tenant: Option<SmolStr>,
     saved: Arc<SavedValues>,
     now: i64,
     bytes: usize,
@@ -124,6 +127,13 @@ impl Step for ReportStep {
 
     fn is_large(&self) -> bool {
         self.bytes > LARGE
+    }
+
+    async fn reread(&mut self, gate: &Gate, cache: &Cache) -> Result<(), GateError> {
+        if let Some(tenant) = self.tenant.clone() {
+            self.saved = gate.saved_values(cache, tenant).await?;
+        }
+        Ok(())
     }
 
     fn prepare(&mut self, history: Option<&History>, _: &Cache) -> Result<Prepared<Self>, GateError> {

@@ -25,6 +25,10 @@ pub(super) trait Step: Sized + Send + 'static {
     type Output: Send + 'static;
 
     fn is_large(&self) -> bool;
+    /// Reads again what it has read from the store, apart from its conversation, because it must start again.
+    async fn reread(&mut self, _gate: &Gate, _cache: &Cache) -> Result<(), GateError> {
+        Ok(())
+    }
     /// Does all that needs no lock. It runs again whenever the conversation has moved on.
     fn prepare(&mut self, history: Option<&History>, cache: &Cache) -> Result<Prepared<Self>, GateError>;
     /// Its entry's content, as far as that is known once it is prepared.
@@ -82,6 +86,7 @@ impl Gate {
             (step, restarts) = (job.step, restarts + 1);
             drop(job.lease);
             auth = self.authenticate(job.auth.caller).await?;
+            step.reread(self, &auth.cache).await?;
         };
         offload(large, move || job.step.finish(committed, job.lease.as_mut().and_then(Lease::history_mut))).await
     }
@@ -95,7 +100,7 @@ impl Gate {
     ) -> Result<(Job<S>, Option<S::Committed>), GateError> {
         let store = &self.0.store;
         if job.step.content().needs_staging() {
-            let staged = store.stage(job.step.content().clone()).await?;
+            let staged = store.stage(job.step.content().clone(), self.now()).await?;
             *job.step.content() = staged;
         }
         if last {

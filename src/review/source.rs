@@ -112,6 +112,6 @@ impl Review {
 
     /// A connection of its own, since a trace would keep one of the gate's for long.
     fn whole_record(&self) -> Result<Record, GateError> {
-        Record::open(&self.gate.settings().location)
+        Record::open(self.gate.settings())
     }
 }

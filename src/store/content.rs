@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::db::{Db, StoreError, params};
+use super::db::{Db, Param, StoreError, params};
 use super::{EntryRow, Store};
 use crate::permit::{random_id, to_hex};
 
@@ -16,6 +16,7 @@ const MAX_INLINE: usize = 1 << 20;
 const PIECE_BYTES: usize = 256 << 10;
 /// Pieces that no entry names after this many milliseconds never will be.
 const ORPHAN_AGE: i64 = 3_600_000;
+const INSERT_PIECE: &str = "INSERT INTO chunks (id, number, time, piece) VALUES (?1, ?2, ?3, ?4)";
 
 /// JSON that retention may prune. Clones share its text.
 #[derive(Clone, Debug, Default)]
@@ -66,25 +67,43 @@ impl Content {
     /// Writes the last piece, if there are pieces. Gives the values of the columns `content` and `chunks`.
     pub(super) fn finish(self, db: &mut dyn Db, now: i64) -> Result<(Option<Arc<String>>, Option<String>), StoreError> {
         match self.staged {
-            Some((id, count)) => db.add_piece(&id, count, now, &self.end).map(|()| (None, Some(id))),
+            Some((id, count)) => db.send(INSERT_PIECE, params![&id, count, now, &self.end]).map(|()| (None, Some(id))),
             None if self.end.is_empty() => Ok((Some(self.start), None)),
             None => Ok((Some([self.start.as_str(), &self.end].concat().into()), None)),
         }
     }
 }
 
+struct Piece {
+    id: String,
+    number: i64,
+    text: Arc<String>,
+    span: std::ops::Range<usize>,
+}
+
+impl Piece {
+    fn params(&self, now: i64) -> [Param<'_>; 4] {
+        [(&self.id).into(), self.number.into(), now.into(), self.text.get(self.span.clone()).into()]
+    }
+}
+
 impl Store {
     /// `content`, with its text written in pieces.
-    pub async fn stage(&self, mut content: Content) -> Result<Content, StoreError> {
+    pub async fn stage(&self, mut content: Content, now: i64) -> Result<Content, StoreError> {
         let (id, mut number, mut start) = (random_id().map_err(StoreError::new)?, 0, 0);
         while start < content.start.len() {
             let end = content.start.ceil_char_boundary(start + PIECE_BYTES);
-            let piece = (id.clone(), number, content.start.clone(), start..end);
-            let written = self.write_shared(piece, Vec::new(), |(id, number, text, span), tx| {
-                let now = tx.now;
-                tx.db().add_piece(id, *number, now, text.get(span.clone()).unwrap_or_default())
-            });
-            written.await?;
+            let piece = Piece { id: id.clone(), number, text: content.start.clone(), span: start..end };
+            if self.is_remote {
+                // Nothing names the piece yet, so it needs no lock. SQLite would take its own all the same.
+                self.read(move |db| db.execute(INSERT_PIECE, &piece.params(now))).await?;
+            } else {
+                self.write_shared(piece, Vec::new(), |piece, tx| {
+                    let now = tx.now;
+                    tx.db().send(INSERT_PIECE, &piece.params(now))
+                })
+                .await?;
+            }
             (number, start) = (number + 1, end);
         }
         content.staged = Some((id, number));
@@ -93,13 +112,6 @@ impl Store {
 }
 
 impl dyn Db + '_ {
-    fn add_piece(&mut self, id: &str, number: i64, now: i64, piece: &str) -> Result<(), StoreError> {
-        self.send(
-            "INSERT INTO chunks (id, number, time, piece) VALUES (?1, ?2, ?3, ?4)",
-            params![id, number, now, piece],
-        )
-    }
-
     /// Gives each of `entries` that is kept in pieces its content.
     pub(super) fn join_pieces(&mut self, entries: &mut [EntryRow]) -> Result<(), StoreError> {
         for entry in entries {

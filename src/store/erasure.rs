@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::db::{Db, Row, StoreError, params};
+use super::log::WITHOUT_CONTENT;
 use super::{EntryRow, Kind, Lookup};
 use crate::engine::Lineage;
 use crate::model::{Principal, from_json};
@@ -12,9 +13,6 @@ use crate::provenance::About;
 
 /// No tool has this name, so no executor takes a tombstone for a permit.
 const AUDIENCE: &str = "gatewright:erasure";
-/// The columns that [`EntryRow::from_row`] reads, with no content.
-const WITHOUT_CONTENT: &str =
-    "seq, time, kind, tenant, conversation, body, CAST(NULL AS TEXT), content_hash, hash, chunks";
 
 /// An entry that is about to be erased.
 pub struct Erasable {

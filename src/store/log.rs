@@ -186,6 +186,10 @@ pub struct Head {
     pub epoch: i64,
 }
 
+/// The columns that [`EntryRow::from_row`] reads, with no content.
+pub(super) const WITHOUT_CONTENT: &str =
+    "seq, time, kind, tenant, conversation, body, CAST(NULL AS TEXT), content_hash, hash, chunks";
+
 pub(super) const SELECT_HEAD: &str = "SELECT seq, hash, epoch FROM head";
 
 pub(super) fn head_from_row(row: &dyn Row) -> Result<Head, StoreError> {
@@ -202,6 +206,11 @@ impl dyn Db + '_ {
     pub fn entry(&mut self, seq: i64) -> Result<Option<EntryRow>, StoreError> {
         let mut entry = self.one(&format!("{} WHERE seq = ?1", EntryRow::SELECT), params![seq], EntryRow::from_row)?;
         self.join_pieces(entry.as_mut_slice()).map(|()| entry)
+    }
+
+    /// The same, without its content, which may be large.
+    pub fn bare_entry(&mut self, seq: i64) -> Result<Option<EntryRow>, StoreError> {
+        self.one(&format!("SELECT {WITHOUT_CONTENT} FROM log WHERE seq = ?1"), params![seq], EntryRow::from_row)
     }
 
     /// The conversation `id`, unless it has been erased.

@@ -24,6 +24,8 @@ pub enum Lookup {
     Lasting(String),
     /// A conversation.
     Conversation(SmolStr),
+    /// Whether the permit with this id has been redeemed or released.
+    Redemption(String),
 }
 
 /// What a [`Lookup`] found.
@@ -74,6 +76,7 @@ impl Lookup {
             ),
             Lookup::Lasting(key) => ("SELECT about FROM lasting WHERE key = ?1 AND expires > ?2", params![key, now]),
             Lookup::Conversation(id) => ("SELECT opening FROM conversations WHERE id = ?1", params![id]),
+            Lookup::Redemption(jti) => ("SELECT expires FROM redemptions WHERE jti = ?1", params![jti]),
         };
         Query { sql, params: params.to_vec() }
     }
@@ -85,7 +88,7 @@ impl Lookup {
                 (new, Found::Lasting(wider)) if wider.up_to >= new.up_to => return Ok(()),
                 (new, _) => Found::Lasting(new),
             },
-            Lookup::LastEntry(_) | Lookup::Pending(..) => Found::Number(row.int(0)?),
+            Lookup::LastEntry(_) | Lookup::Pending(..) | Lookup::Redemption(_) => Found::Number(row.int(0)?),
             Lookup::Sum(..) => Found::Sum(row.int(0)?, row.text(1)?.parse().map_err(StoreError::new)?),
             Lookup::Approval(..) => Found::Approval(approval_from_row(row)?.into()),
             Lookup::Call(..) => {

@@ -1,14 +1,21 @@
 //! Permits that have been used up, and those that give their spends back if they never are.
 
+use super::Tx;
 use super::db::{Db, StoreError, params};
+use super::lookup::{Found, Lookup};
 
-impl dyn Db + '_ {
+impl Tx<'_> {
     /// Marks a permit as redeemed or released. `false` if it already was.
     pub fn use_up(&mut self, jti: &str, expires: i64) -> Result<bool, StoreError> {
-        let sql = "INSERT INTO redemptions (jti, expires) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-        Ok(self.execute(sql, params![jti, expires])? == 1)
+        let found = self.look_up(Lookup::Redemption(jti.into()))?;
+        if !matches!(std::mem::replace(found, Found::Number(expires)), Found::Nothing) {
+            return Ok(false);
+        }
+        self.db().send("INSERT INTO redemptions (jti, expires) VALUES (?1, ?2)", params![jti, expires]).map(|()| true)
     }
+}
 
+impl dyn Db + '_ {
     /// Notes that the permit of the decision `seq` is to be released unless it is redeemed by `expires`, in seconds.
     pub fn await_redemption(&mut self, seq: i64, jti: &str, expires: i64) -> Result<(), StoreError> {
         self.send("INSERT INTO permits (seq, jti, expires) VALUES (?1, ?2, ?3)", params![seq, jti, expires])

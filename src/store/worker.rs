@@ -29,6 +29,7 @@ type Read = Box<dyn FnOnce(Result<&mut dyn Db, StoreError>) -> bool + Send>;
 
 /// A database. Dropping it finishes what is queued.
 pub struct Store {
+    pub(super) is_remote: bool,
     jobs: Sender<Box<dyn Job>>,
     /// `None` where a second connection would see another database.
     reads: Option<Sender<Read>>,
@@ -91,7 +92,7 @@ impl Store {
             }
         })?];
         outcome.await.map_err(|_| stopped())??;
-        let mut reads = None;
+        let (is_remote, mut reads) = (location.is_remote(), None);
         if !matches!(location, Location::Memory) {
             let (sender, queue) = channel();
             let pool = Arc::new(Pool { queue: Mutex::new(queue), idle: Mutex::default(), location });
@@ -100,7 +101,14 @@ impl Store {
             }
             reads = Some(sender);
         }
-        Ok(Store { jobs, reads, room: Semaphore::new(MAX_QUEUED).into(), health, _threads: Threads(threads) })
+        Ok(Store {
+            is_remote,
+            jobs,
+            reads,
+            room: Semaphore::new(MAX_QUEUED).into(),
+            health,
+            _threads: Threads(threads),
+        })
     }
 
     /// Whether the database has failed, and has taken no write since.

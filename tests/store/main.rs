@@ -28,8 +28,8 @@ mod erasure;
 #[cfg(unix)]
 mod faults;
 mod incidents;
-mod large;
 mod keys;
+mod large;
 mod parity;
 mod released;
 mod remembering;
