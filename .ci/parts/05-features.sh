@@ -11,8 +11,9 @@ cargo test --locked --no-default-features
 for features in permit gate cli; do
   cargo clippy --locked --no-default-features --features "$features" -- --deny warnings
 done
-if rustup target list --installed 2>/dev/null | grep -q wasm32-unknown-unknown; then
-  cargo check --locked --no-default-features --target wasm32-unknown-unknown
-else
-  echo "not checked for wasm32-unknown-unknown: that target is not installed"
-fi
+
+# A toolchain of its own, since a target's library must match its compiler exactly.
+wasm=$PWD/target/wasm
+[ -x "$wasm/rust/bin/cargo" ] || micromamba create -q -y -p "$wasm/rust" -c conda-forge --no-deps rust=1.96 \
+  rust-std-wasm32-unknown-unknown=1.96 "rust-std-$(uname -m)-unknown-linux-gnu=1.96"
+PATH=$wasm/rust/bin:$PATH cargo check --locked --no-default-features --target wasm32-unknown-unknown --target-dir "$wasm/build"

@@ -10,6 +10,7 @@ pub mod limits;
 mod outline;
 mod program;
 mod report;
+#[cfg(feature = "cli")]
 mod sarif;
 mod scenario;
 mod source;
@@ -29,6 +30,7 @@ pub use program::{
     Control, Invariant, Measure, NamedPattern, Never, Per, Program, Returns, Rule, Saves, SourceFile, Span, Step, Tool,
     ToolRule, Verify, Window,
 };
+#[cfg(feature = "cli")]
 pub use sarif::sarif;
 pub use scenario::{Approving, Test, TestStep};
 pub use source::{Lines, Position, policy_paths, policy_paths_within, read_files, read_sources};
