@@ -1,9 +1,9 @@
-//! The hook's event reader and its survey of shell commands: no crash, and nothing that follows a push hides it.
+//! The hook's event reader and its analysis of shell commands: no crash, and nothing that follows a push hides it.
 #![no_main]
 
 use std::sync::LazyLock;
 
-use gatewright::internals::door::hook::{Setup, Environment, read_call};
+use gatewright::internals::door::hook::{Environment, Host, Setup, read_call};
 use gatewright::{Principal, Program, Verdict};
 use serde_json::json;
 
@@ -13,14 +13,15 @@ static PROGRAM: LazyLock<Program> = LazyLock::new(|| include_str!("../../policie
 fn verdict(event: &[u8]) -> Option<Verdict> {
     let setup = Setup {
         state: "/nowhere/state".into(),
-        policy: "/nowhere/state/coding.gate".into(),
+        host: Host::ClaudeCode,
+        policies: vec!["/nowhere/state/coding.gate".into()],
         own_files: Vec::new(),
         token_files: Vec::new(),
         principal: Principal::new("ann"),
         conversation: None,
     };
     let around =
-        Environment { project: Some("/nowhere/work".into()), home: Some("/nowhere/ann".into()), config: None };
+        Environment { project: Some("/nowhere/work".into()), home: Some("/nowhere/ann".into()), ..Environment::default() };
     let request = read_call(event, &PROGRAM, &setup, &around).ok()?;
     Some(gatewright::internals::eval::decide(&PROGRAM, &request).verdict)
 }

@@ -35,7 +35,7 @@ impl PolicyArg {
 }
 
 /// Where the gate keeps its record.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct StoreArgs {
     /// The folder for the store, the key file and the tokens
     #[arg(long, env = "GATEWRIGHT_STATE", value_name = "DIR", default_value = ".gatewright")]
@@ -46,13 +46,21 @@ pub struct StoreArgs {
     database: Option<String>,
     /// The file whose secret encrypts the signing keys; all servers of a store need the same [default: signing.key in the state folder]
     #[arg(long, env = "GATEWRIGHT_KEY_FILE", value_name = "FILE")]
-    key_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
 }
 
 impl StoreArgs {
     /// The store, which must exist, for an operator's commands.
     pub fn record(&self) -> anyhow::Result<Record> {
-        Record::open(&self.settings()?).context("cannot open the record; check --state or --database")
+        Record::open(&self.or_the_hooks().settings()?).context("cannot open the record; check --state or --database")
+    }
+
+    /// These options, or the installed hook's store if they name none and the working folder has none.
+    fn or_the_hooks(&self) -> StoreArgs {
+        let named = self.database.is_some() || self.state.as_os_str() != ".gatewright" || self.state.exists();
+        let hooks = (!named).then(super::hook::installed_state).flatten();
+        hooks.iter().for_each(|state| anstream::eprintln!("using the hook's store in {}", state.display()));
+        StoreArgs { state: hooks.unwrap_or_else(|| self.state.clone()), ..self.clone() }
     }
 
     pub fn settings(&self) -> anyhow::Result<Settings> {
@@ -65,14 +73,15 @@ impl StoreArgs {
 
     /// A gate with an empty policy, for the commands that decide no call. A mistyped folder is not made.
     pub async fn open(&self) -> anyhow::Result<Gate> {
-        if let Location::File(file) = self.settings()?.location {
+        let store = self.or_the_hooks();
+        if let Location::File(file) = store.settings()?.location {
             anyhow::ensure!(
                 file.exists(),
                 "there is no store in {}; name its folder with --state",
                 self.state.display()
             );
         }
-        self.create().await
+        store.create().await
     }
 
     /// The same, making the store if there is none.
@@ -104,17 +113,22 @@ pub struct GateArgs {
 
 impl GateArgs {
     pub async fn open(&self) -> anyhow::Result<Gate> {
-        let (program, settings) = self.load()?;
-        Ok(Gate::open(program, settings).await?)
+        self.open_with(self.policy.load()?).await
+    }
+
+    pub async fn open_with(&self, program: Arc<Program>) -> anyhow::Result<Gate> {
+        Ok(Gate::open(program, self.settings()?).await?)
     }
 
     /// The policy and the settings that these name.
     pub fn load(&self) -> anyhow::Result<(Arc<Program>, Settings)> {
+        Ok((self.policy.load()?, self.settings()?))
+    }
+
+    fn settings(&self) -> anyhow::Result<Settings> {
         let (permit_lifetime, approval_lifetime) = (self.permit_lifetime, self.approval_lifetime);
         let checks = self.verifier.checks(Some(PATIENCE));
-        let settings =
-            Settings { permit_lifetime, approval_lifetime, observe: self.observe, checks, ..self.store.settings()? };
-        Ok((self.policy.load()?, settings))
+        Ok(Settings { permit_lifetime, approval_lifetime, observe: self.observe, checks, ..self.store.settings()? })
     }
 }
 

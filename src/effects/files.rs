@@ -20,11 +20,21 @@ pub enum Access {
     /// Sees at most its name and size.
     List,
     Read,
+    /// Reads it and does not print it, as `source` does.
+    Load,
+    /// Is given it to build or test: that loads a file of the workspace, and may write any other.
+    Use,
     Write,
     /// Removes, moves or replaces it, as one of many that a search finds.
     Remove,
     /// Removes, moves or replaces it, with all that is below it.
     Replace,
+}
+
+impl Access {
+    fn only_reads(self) -> bool {
+        matches!(self, Access::Read | Access::Load)
+    }
 }
 
 /// The files that one call reads and writes, each with its place.
@@ -36,16 +46,34 @@ pub struct Files<'a> {
     writes: BTreeSet<(String, &'static str)>,
     /// Those of `writes` that may be removed, moved or replaced.
     removed: BTreeSet<String>,
+    /// Those of `reads` that may be printed.
+    printed: BTreeSet<String>,
+    /// The folders outside the workspace that a program runs in, which it may change without naming a file.
+    working: BTreeSet<String>,
     /// The folders that files were looked for in.
     roots: BTreeSet<PathBuf>,
+    /// Whether files whose names are not known are passed over, as they are in the project's own scripts.
+    pub(super) known_only: bool,
     looked_at: usize,
     entries: usize,
 }
 
 impl<'a> Files<'a> {
     pub fn new(places: &'a Places) -> Files<'a> {
-        let (setup, reads, writes, removed, roots) = Default::default();
-        Files { places, setup, reads, writes, removed, roots, looked_at: 0, entries: 0 }
+        let (setup, reads, writes, removed, printed, working, roots) = Default::default();
+        Files {
+            places,
+            setup,
+            reads,
+            writes,
+            removed,
+            printed,
+            working,
+            roots,
+            known_only: false,
+            looked_at: 0,
+            entries: 0,
+        }
     }
 
     /// Whether any further file counts as unknown.
@@ -55,6 +83,11 @@ impl<'a> Files<'a> {
 
     pub fn read(&self) -> impl Iterator<Item = &Path> {
         self.reads.iter().map(|(path, _)| Path::new(path))
+    }
+
+    /// The files that the call may print as they are.
+    pub fn printed(&self) -> impl Iterator<Item = &Path> {
+        self.printed.iter().map(Path::new)
     }
 
     pub fn written(&self) -> impl Iterator<Item = &Path> {
@@ -89,6 +122,11 @@ impl<'a> Files<'a> {
         let own = if path.is_symlink() { own_name(&path) } else { real.clone() };
         for found in BTreeSet::from([real, tidied, own]) {
             let Some(found) = found else { return self.add_unknown(access) };
+            let access = match access {
+                Access::Use if self.places.root_of(&found).is_some() => Access::Load,
+                Access::Use => Access::Write,
+                _ => access,
+            };
             let place = self.place(&found, access);
             // A link on the way, such as a `.ssh` kept elsewhere, hides a name that the policy may know.
             let named = tidy(&path);
@@ -97,15 +135,26 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// Notes a shell pattern, and the files that match it now.
-    pub fn add_matching(&mut self, cwd: Option<&Path>, pattern: &str, access: Access) {
+    /// Notes a shell pattern, and the files that match it now, which it gives.
+    pub fn add_matching(&mut self, cwd: Option<&Path>, pattern: &str, access: Access) -> Vec<PathBuf> {
         self.add(cwd, pattern, access);
-        if access == Access::List || !pattern.contains(['*', '?']) || self.is_full() {
-            return;
+        let path = self.places.absolute(cwd, pattern).filter(|_| access != Access::List && !self.is_full());
+        let Some(path) = path else { return Vec::new() };
+        if !pattern.contains(['*', '?']) {
+            return vec![path];
         }
-        let Some(path) = self.places.absolute(cwd, pattern) else { return };
+        let Some(found) = self.matching(&path) else {
+            self.add_unknown(access);
+            return Vec::new();
+        };
+        found.iter().for_each(|path| self.add(None, &path.to_string_lossy(), access));
+        found
+    }
+
+    /// The files that match an absolute pattern, unless there are too many to look at.
+    pub(super) fn matching(&mut self, pattern: &Path) -> Option<Vec<PathBuf>> {
         let mut found = vec![PathBuf::new()];
-        for part in path.components() {
+        for part in pattern.components() {
             let name = part.as_os_str().to_string_lossy();
             self.entries += found.len();
             if !name.contains(['*', '?']) {
@@ -118,12 +167,11 @@ impl<'a> Files<'a> {
                 found = matching.map(|entry| entry.path()).take(MAX_FILES + 1).collect();
             }
             if found.len() > MAX_FILES || self.entries >= MAX_ENTRIES {
-                return self.add_unknown(access);
+                return None;
             }
         }
-        for path in found.iter().filter(|path| path.symlink_metadata().is_ok()) {
-            self.add(None, &path.to_string_lossy(), access);
-        }
+        found.retain(|path| path.symlink_metadata().is_ok());
+        Some(found)
     }
 
     /// Notes the files below `root` that have a name like `name`, without walking the tree.
@@ -150,8 +198,10 @@ impl<'a> Files<'a> {
         }
         let root = self.places.absolute(cwd, root).filter(|_| !self.is_full());
         let Some(root) = root.and_then(|root| resolve(&root)) else { return };
-        if access == Access::Read {
-            if !root.starts_with(&self.places.workspace) {
+        if access == Access::Use && self.places.root_of(&root).is_some() {
+            return;
+        } else if access.only_reads() {
+            if self.places.root_of(&root).is_none() {
                 self.note(&root, self.place(&root, access), access, true);
             }
             self.roots.insert(root);
@@ -168,17 +218,39 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// Notes a file whose name is only made when the call runs.
-    pub fn add_unknown(&mut self, access: Access) {
-        self.note(Path::new(UNKNOWN.0), UNKNOWN.1, access, access != Access::List);
+    /// Notes a folder that a program which may change it runs in.
+    pub(super) fn add_working_folder(&mut self, folder: &Path) {
+        let text = folder.to_string_lossy();
+        if self.places.root_of(folder).is_some() || self.places.is_scratch_folder(folder) {
+        } else if self.place(folder, Access::Write) == "outside" && Type::Path.parse(&text).is_ok() {
+            self.working.insert(text.into_owned());
+        } else {
+            self.add(Some(folder), ".", Access::Write);
+        }
     }
 
-    pub fn into_facts(self) -> [(&'static str, Json); 2] {
+    /// Notes a file whose name is only made when the call runs.
+    pub fn add_unknown(&mut self, access: Access) {
+        self.note(Path::new(UNKNOWN.0), UNKNOWN.1, access, !matches!(access, Access::List | Access::Use));
+    }
+
+    pub fn into_facts(mut self) -> [(&'static str, Json); 2] {
+        self.working.retain(|folder| self.writes.insert((folder.clone(), "outside")));
         let file = |(path, place): (String, &str)| {
             let stays = (!self.removed.contains(&path)).then(|| ("stays", true.into()));
-            let inner = Path::new(&path).strip_prefix(&self.places.workspace).ok().filter(|_| place == "workspace");
+            let working = self.working.contains(&path).then(|| ("working", true.into()));
+            let (file, places) = (Path::new(&path), self.places);
+            let temporary = (place == "outside" && places.is_temporary(file)).then(|| ("temporary", true.into()));
+            let inner = (place == "workspace").then(|| file.strip_prefix(places.root_of(file)?).ok()).flatten();
             let inner = inner.map(|inner| ("inner", inner.to_string_lossy().replace('\\', "/").into()));
-            object([("path", path.into()), ("place", place.into())].into_iter().chain(inner).chain(stays))
+            object(
+                [("path", path.into()), ("place", place.into())]
+                    .into_iter()
+                    .chain(inner)
+                    .chain(stays)
+                    .chain(temporary)
+                    .chain(working),
+            )
         };
         [("reads", self.reads), ("writes", self.writes)]
             .map(|(name, files)| (name, Json::Array(files.into_iter().map(file).collect())))
@@ -192,10 +264,15 @@ impl<'a> Files<'a> {
         let odd = |c: char| c.is_control() || (c == '\\' && cfg!(unix));
         let text = path.to_string_lossy().replace(odd, "?");
         let file = if Type::Path.parse(&text).is_ok() { (text, place) } else { (UNKNOWN.0.to_owned(), UNKNOWN.1) };
-        if matches!(access, Access::Remove | Access::Replace) {
-            self.removed.insert(file.0.clone());
+        if self.known_only && file.1 == UNKNOWN.1 {
+            return;
         }
-        if access == Access::Read { &mut self.reads } else { &mut self.writes }.insert(file);
+        match access {
+            Access::Remove | Access::Replace => drop(self.removed.insert(file.0.clone())),
+            Access::Read if file.1 != UNKNOWN.1 => drop(self.printed.insert(file.0.clone())),
+            _ => {}
+        }
+        if access.only_reads() { &mut self.reads } else { &mut self.writes }.insert(file);
     }
 
     /// Whether the two differ only above the workspace, as `/tmp` and `/private/tmp` do.
@@ -216,15 +293,13 @@ impl<'a> Files<'a> {
         let guarded = |own: &PathBuf| hits(own) && (own.exists() || !self.places.workspace.starts_with(path));
         if self.places.state.iter().any(guarded) {
             "state"
-        } else if access != Access::Read && self.setup().iter().any(guarded) {
+        } else if !access.only_reads() && self.setup().iter().any(guarded) {
             "setup"
         } else if self.places.home.as_ref().is_some_and(|home| home.starts_with(path))
             || (!path.starts_with(&self.places.workspace) && self.places.state.iter().any(|state| within(state, path)))
         {
             "home"
-        } else if path == self.places.workspace && access == Access::Replace {
-            "outside"
-        } else if path.starts_with(&self.places.workspace) {
+        } else if self.places.root_of(path).is_some_and(|root| path != root || access != Access::Replace) {
             "workspace"
         } else {
             "outside"

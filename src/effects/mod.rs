@@ -1,13 +1,17 @@
-//! What a shell command or a file tool touches, as far as its text and the disk can tell. It changes nothing.
+//! What a shell command or a file tool touches, as far as its text, the disk and git can tell. It changes nothing.
 
 mod command;
 mod files;
+mod losses;
+mod names;
 mod paths;
 mod places;
+mod tasks;
 
-pub use command::analyze;
+pub use command::{Analyzed, Secrets, analyze, analyze_patch};
 pub use files::{Access, Files};
-pub use paths::{alternatives, resolve, tidy};
+pub(crate) use names::{effect_of_verb, is_destructive_query, is_secret_name};
+pub use paths::{alternatives, read_text, resolve, tidy};
 pub use places::Places;
 
 use crate::model::Json;

@@ -1,5 +1,6 @@
 //! Paths and wildcards, as the file system and the shell read them.
 
+use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
@@ -8,6 +9,16 @@ use glob::{MatchOptions, Pattern};
 const MAX_LINKS: usize = 40;
 /// The most bytes that a system call takes in a path.
 pub const MAX_PATH: usize = 4096;
+
+/// How much of a file is looked at.
+const MAX_TEXT: u64 = 256 << 10;
+
+/// The start of a file, if it is a plain one: opening a pipe would wait for its writer.
+pub fn read_text(file: &Path) -> Option<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(Some(file).filter(|file| file.is_file())?).ok()?.take(MAX_TEXT).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
 
 /// Whether `path` is `folder` or below it. It ignores case, as some file systems do.
 pub fn within(path: &Path, folder: &Path) -> bool {

@@ -34,6 +34,8 @@ pub struct Program {
     pub scope: Arc<Record>,
     /// What counts as a fact in this domain, in the author's words.
     pub facts: Vec<String>,
+    /// What the hook is told about programs: lines of their table, sorted.
+    pub programs: Vec<String>,
     /// The tools, sorted by name.
     pub tools: Vec<Tool>,
     /// Each tool's position in `tools`.

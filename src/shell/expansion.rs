@@ -108,7 +108,7 @@ impl<'a, 'b> WordParser<'a, 'b> {
         }
         let unescape = |piece: &str| piece.replace("\\`", "`").replace("\\$", "$").replace("\\\n", "");
         let script = source.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\");
-        self.parts.extend(self.budget.nested(|budget| grammar::simple_commands(&script, budget))?);
+        grammar::append(self.parts, self.budget.nested(|budget| grammar::simple_commands(&script, budget))?);
         self.word.push(mark);
         Ok(())
     }
@@ -181,7 +181,7 @@ impl<'a, 'b> WordParser<'a, 'b> {
             Some(text) if parts.len() == 1 => self.word.push_str(text.trim_end_matches('\n')),
             _ => self.word.push(mark),
         }
-        self.parts.extend(parts);
+        grammar::append(self.parts, parts);
         self.rest = rest;
         Ok(())
     }

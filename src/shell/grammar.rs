@@ -1,5 +1,6 @@
 //! From the shell's syntax tree to a flat list of simple commands.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use brush_parser::ast::{
@@ -11,7 +12,7 @@ use brush_parser::{ParserOptions, Token};
 use super::Cause;
 use super::lexer::{Tokens, tokenize};
 use super::limits::{Budget, MAX_NESTING, NO_PARSE, TOO_COMPLEX};
-use super::{Flow, Simple, Word};
+use super::{Flow, Loop, Simple, Word};
 use crate::model::text::is_digits;
 
 /// What a process substitution turns into.
@@ -38,12 +39,31 @@ pub(super) fn substitution<'a>(text: &'a str, budget: &mut Budget) -> Result<(Ve
 fn parse(tokens: Tokens, budget: &mut Budget) -> Result<Vec<Simple>, Cause> {
     check_shape(&tokens.tokens)?;
     let program = brush_parser::parse_tokens(&tokens.tokens, &ParserOptions::default()).map_err(|_| NO_PARSE)?;
-    let mut walk = Flattener { tokens: &tokens, parts: Vec::new(), budget, flow: Flow::default() };
+    let mut walk =
+        Flattener { tokens: &tokens, parts: Vec::new(), budget, flow: Flow::default(), contexts: Vec::new() };
     program.complete_commands.iter().try_for_each(|list| walk.sequence(list))?;
-    let parts = walk.parts;
-    // A substitution's flow holds indexes into its own list, which mean nothing in this one.
-    let substituted = tokens.parts.into_iter().map(|part| Simple { flow: Flow::default(), ..part });
-    Ok(parts.into_iter().chain(substituted).collect())
+    let Flattener { mut parts, contexts, .. } = walk;
+    let first = parts.len();
+    append(&mut parts, tokens.parts);
+    // A substitution sees the variables and the folder of the command that it stands in.
+    for (range, outer) in contexts {
+        for Simple { flow, .. } in parts.get_mut(first + range.start..first + range.end).unwrap_or_default() {
+            flow.after = flow.after.or(outer.after);
+            flow.repeats |= outer.repeats;
+            flow.loops.splice(..0, outer.loops.iter().cloned());
+        }
+    }
+    Ok(parts)
+}
+
+/// Adds the commands of another script, whose flow holds indexes into its own list.
+pub(super) fn append(parts: &mut Vec<Simple>, script: Vec<Simple>) {
+    let first = parts.len();
+    parts.extend(script.into_iter().map(|mut part| {
+        part.flow.after = part.flow.after.map(|at| first + at);
+        part.flow.fed_by = part.flow.fed_by.map(|at| first + at);
+        part
+    }));
 }
 
 /// Refuses the chains that nest without brackets. The lexer counts those with brackets.
@@ -83,9 +103,11 @@ struct Flattener<'a> {
     budget: &'a mut Budget,
     /// Where the next part stands.
     flow: Flow,
+    /// Ranges of the tokens' substituted commands, each with where its word stands.
+    contexts: Vec<(Range<usize>, Flow)>,
 }
 
-impl Flattener<'_> {
+impl<'a> Flattener<'a> {
     /// A list that may not run, or runs in a shell of its own.
     fn list(&mut self, list: &ast::CompoundList) -> Result<(), Cause> {
         let outer = self.flow.clone();
@@ -125,10 +147,10 @@ impl Flattener<'_> {
         Ok(())
     }
 
-    fn repeated(&mut self, list: &ast::CompoundList, over: Option<(&str, Vec<Word>)>) -> Result<(), Cause> {
+    fn repeated(&mut self, list: &ast::CompoundList, over: Option<Arc<Loop>>) -> Result<(), Cause> {
         let outer = self.flow.clone();
         self.flow.repeats = true;
-        self.flow.loops.extend(over.map(|(name, values)| Arc::new((name.to_owned(), values))));
+        self.flow.loops.extend(over);
         self.sequence(list)?;
         self.flow = outer;
         Ok(())
@@ -176,10 +198,10 @@ impl Flattener<'_> {
                     self.parts.push(Simple::state_change(&format!("{name}=")));
                 }
                 let values = match &clause.values {
-                    Some(words) => words.iter().flat_map(|word| self.tokens.word(word).1.into_arguments()).collect(),
-                    None => vec![Word::UNKNOWN],
+                    Some(words) => words.iter().map(|word| self.word(word).0).collect::<Vec<_>>().join(" "),
+                    None => "$@".to_owned(),
                 };
-                self.repeated(&clause.body.list, Some((name, values)))
+                self.repeated(&clause.body.list, Some(Arc::new(Loop { variable: name.to_owned(), values })))
             }
             CompoundCommand::CaseClause(clause) => {
                 clause.cases.iter().flat_map(|case| &case.cmd).try_for_each(|list| self.list(list))
@@ -190,13 +212,31 @@ impl Flattener<'_> {
                 [&clause.condition, &clause.then].into_iter().chain(elses).try_for_each(|list| self.list(list))
             }
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
+                let (feeder, first) = (self.flow.fed_by, self.parts.len());
                 self.repeated(&clause.0, None)?;
-                self.repeated(&clause.1.list, None)
+                let over = feeder.and_then(|feeder| self.line_loop(feeder, first));
+                self.repeated(&clause.1.list, over)
             }
         }
     }
 
-    fn test(&self, expression: &ExtendedTestExpr, words: &mut Vec<Word>) {
+    /// The loop of `PIPELINE | while read name`, if the part at `condition` is the last and is such a `read`.
+    fn line_loop(&mut self, feeder: usize, condition: usize) -> Option<Arc<Loop>> {
+        let stages = std::iter::successors(self.parts.get(feeder), |part| self.parts.get(part.flow.fed_by?));
+        let mut stages: Vec<&str> = stages.map(|part| part.text.as_str()).collect();
+        stages.reverse();
+        let values = format!("$({})", stages.join(" | "));
+        let [read] = self.parts.get_mut(condition..)? else { return None };
+        let words: Option<Vec<&str>> = read.invocation().iter().map(Word::literal).collect();
+        let (["read", name] | ["read", "-r", name]) = *words?.as_slice() else { return None };
+        let over = Arc::new(Loop { variable: name.to_owned(), values });
+        (read.reads.is_empty() && read.input.is_empty()).then(|| {
+            read.flow.loops.push(over.clone());
+            over
+        })
+    }
+
+    fn test(&mut self, expression: &ExtendedTestExpr, words: &mut Vec<Word>) {
         match expression {
             ExtendedTestExpr::And(left, right) | ExtendedTestExpr::Or(left, right) => {
                 self.test(left, words);
@@ -244,6 +284,11 @@ impl Flattener<'_> {
     }
 
     fn redirect(&mut self, redirect: &IoRedirect, part: &mut Simple) -> Result<(), Cause> {
+        let appends = matches!(
+            redirect,
+            IoRedirect::OutputAndError(_, true)
+                | IoRedirect::File(_, IoFileRedirectKind::Append | IoFileRedirectKind::ReadAndWrite, _)
+        );
         let (target, reads, duplicates) = match redirect {
             IoRedirect::HereDocument(_, ast::IoHereDocument { doc: input, .. }) | IoRedirect::HereString(_, input) => {
                 part.input.push(self.single(input));
@@ -263,22 +308,35 @@ impl Flattener<'_> {
         let is_descriptor = |text: &str| duplicates && (text == "-" || is_digits(text.trim_end_matches('-')));
         let is_harmless =
             |text: &str| matches!(text, "/dev/null" | "/dev/stdout" | "/dev/stderr") || is_descriptor(text);
-        if self.single(target).literal().is_some_and(is_harmless) {
+        if self.tokens.word(target).1.into_single().literal().is_some_and(is_harmless) {
             return Ok(());
         }
-        part.push_source(if reads { "<" } else { ">" });
+        part.push_source(if reads {
+            "<"
+        } else if appends {
+            ">>"
+        } else {
+            ">"
+        });
         for word in self.arguments(target, part)? {
+            part.appends.extend(appends.then(|| word.clone()));
             if reads && !may_be_socket(&word) { part.reads.push(word) } else { part.writes.push(word) }
         }
         Ok(())
     }
 
-    fn single(&self, word: &ast::Word) -> Word {
-        self.tokens.word(word).1.into_single()
+    fn single(&mut self, word: &ast::Word) -> Word {
+        self.word(word).1.into_single()
+    }
+
+    /// The word as written and unquoted. Its substitutions run where the next part stands.
+    fn word(&mut self, word: &ast::Word) -> (&'a str, Word) {
+        self.contexts.extend(self.tokens.substituted(word).map(|range| (range, self.flow.clone())));
+        self.tokens.word(word)
     }
 
     fn arguments(&mut self, word: &ast::Word, part: &mut Simple) -> Result<Vec<Word>, Cause> {
-        let (source, word) = self.tokens.word(word);
+        let (source, word) = self.word(word);
         part.push_source(source);
         let words = word.into_arguments();
         self.budget.spend(words.len().saturating_sub(1) * source.len())?;

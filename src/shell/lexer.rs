@@ -4,15 +4,17 @@
 //! exponential time over unbalanced brackets. So words are read here, once, and the grammar sees a placeholder for each.
 //! Wherever Bash and a plain POSIX shell may cut the text differently, the script gets a part that may be anything.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use brush_parser::{SourcePosition, SourceSpan, Token, ast};
+use foldhash::HashMap;
 
 use super::Cause;
 use super::expansion::{self, WordParser};
 use super::limits::{Budget, MAX_CASE_NESTING, MAX_NESTING, NO_PARSE, TOO_COMPLEX};
 use super::word::is_name_char;
-use super::{Simple, Word};
+use super::{Flow, Simple, Word};
 use crate::model::text::is_digits;
 
 const MAX_TAG: usize = 64;
@@ -33,12 +35,19 @@ pub(super) struct Tokens<'a> {
     words: Vec<(&'a str, Word)>,
     /// What its substitutions run. They are gathered here, so that no rule of the grammar can lose one.
     pub(super) parts: Vec<Simple>,
+    /// Which of `parts` belong to a word, by the index of its token.
+    owners: HashMap<usize, Range<usize>>,
 }
 
 impl<'a> Tokens<'a> {
     /// The word that `placeholder` stands for, as written and unquoted.
     pub(super) fn word(&self, placeholder: &ast::Word) -> (&'a str, Word) {
         placeholder.loc.as_ref().and_then(|span| self.words.get(span.start.index / 2)).cloned().unwrap_or_default()
+    }
+
+    /// Which of `parts` are run by the substitutions in the word that `placeholder` stands for.
+    pub(super) fn substituted(&self, placeholder: &ast::Word) -> Option<Range<usize>> {
+        self.owners.get(&(placeholder.loc.as_ref()?.start.index / 2)).cloned()
     }
 
     /// The second token of `span`, as written.
@@ -142,14 +151,19 @@ impl<'a> Lexer<'a, '_> {
         if !in_loop {
             // A POSIX shell reads `((ls))` as two subshells.
             let script = self.budget.nested(|budget| super::grammar::simple_commands(inner, budget));
-            self.found.parts.extend(script.unwrap_or_default().into_iter().filter(|part| part.writes.is_empty()));
+            let script = script.unwrap_or_default().into_iter().filter(|part| part.writes.is_empty());
+            self.found.parts.extend(script.map(|part| Simple { flow: Flow::default(), ..part }));
         }
         let shape: &[_] = if in_loop { &["(", "(", ";", ";", ")", ")"] } else { &["(", "(", ")", ")"] };
         shape.iter().try_for_each(|operator| self.push_operator(operator)).map(|()| true)
     }
 
     fn word(&mut self) -> Result<(), Cause> {
+        let first = self.found.parts.len();
         let (word, rest) = WordParser::word(self.rest, &mut self.found.parts, self.budget)?;
+        if self.found.parts.len() > first {
+            self.found.owners.insert(self.found.words.len(), first..self.found.parts.len());
+        }
         let source = self.rest.get(..self.rest.len() - rest.len()).unwrap_or_default();
         self.rest = rest;
         let joined = source.replace("\\\n", "");

@@ -16,7 +16,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use options::{Options, among};
 pub(crate) use runs::{Run, may_run_others};
-pub(crate) use table::{FileUse, Role, Table};
+pub(crate) use table::{Effect, FileUse, Listed, Role, Table};
 pub(crate) use word::{Word, is_name_char};
 
 /// Why a script is refused. It is static, so that it can never repeat the script.
@@ -30,7 +30,14 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Simple>, Cause> {
     parse_within(text, &mut limits::Budget::of(text.len()))
 }
 
-/// The only way into `grammar`, `lexer` and `expansion`, which are all that needs the parser crate.
+/// Splits what follows a `$(` into the script inside it and what follows its `)`.
+#[cfg(feature = "cli")]
+pub(crate) fn split_substitution(text: &str) -> Option<(&str, &str)> {
+    let (_, rest) = grammar::substitution(text, &mut limits::Budget::of(text.len())).ok()?;
+    Some((text.strip_suffix(rest)?.strip_suffix(')')?, rest))
+}
+
+/// `grammar`, `lexer` and `expansion` are all that needs the parser crate.
 #[cfg(feature = "shell")]
 fn parse_within(text: &str, budget: &mut limits::Budget) -> Result<Vec<Simple>, Cause> {
     grammar::simple_commands(text, budget)
@@ -51,6 +58,8 @@ pub(crate) struct Simple {
     assignments: usize,
     /// The files that it redirects into, except `/dev/null` and the standard streams.
     pub(crate) writes: Vec<Word>,
+    /// Those of `writes` that it appends to. It empties the others first.
+    pub(crate) appends: Vec<Word>,
     pub(crate) reads: Vec<Word>,
     /// Its here-documents and here-strings.
     pub(crate) input: Vec<Word>,
@@ -67,11 +76,29 @@ pub(crate) struct Flow {
     pub(crate) fed_by: Option<usize>,
     /// Whether it is in a loop.
     pub(crate) repeats: bool,
-    /// The variable and the values of each `for` around it, outermost first.
-    pub(crate) loops: Vec<Arc<(String, Vec<Word>)>>,
+    /// Each `for`, and each `while read` behind a pipe, that it is in; outermost first.
+    pub(crate) loops: Vec<Arc<Loop>>,
+}
+
+/// A loop that gives a variable one value after another.
+#[derive(Debug)]
+pub(crate) struct Loop {
+    pub(crate) variable: String,
+    /// The values, as the words of a `for` would spell them.
+    pub(crate) values: String,
 }
 
 impl Simple {
+    /// The command that another hands on: these words, with the same here-documents.
+    pub(crate) fn of(words: &[Word], input: &[Word]) -> Simple {
+        let assigns = |word: &&Word| {
+            word.prefix().split_once('=').is_some_and(|(name, _)| !name.is_empty() && name.chars().all(is_name_char))
+        };
+        let text = words.iter().map(Word::respelled).collect::<Vec<_>>().join(" ");
+        let assignments = words.iter().take_while(assigns).count();
+        Simple { text, words: words.into(), assignments, input: input.to_vec(), ..Simple::default() }
+    }
+
     /// What it runs: itself, and whatever it passes to a wrapper or a shell.
     pub(crate) fn runs(&self) -> &[Run] {
         self.runs.get_or_init(|| runs::find(self))

@@ -100,7 +100,7 @@ impl Search {
                 (_, Some((Role::Wrapper, entry))) => self.unwrap(name, args, entry, sure, input, budget)?,
                 (_, Some((Role::Shell, _))) => self.shell(args, sure, input, budget)?,
                 // A guess does not guess again: the first one has tried every later word.
-                (_, Some((Role::RunsAny, _))) if sure => self.guess(args, input, budget)?,
+                (_, Some((Role::RunsAny | Role::Launcher, _))) if sure => self.guess(args, input, budget)?,
                 (_, Some((Role::Interpreter, _))) => {
                     let inline = has(&["-c", "-e", "-E", "-p", "-r", "--eval", "eval"]);
                     self.code(if inline { args } else { input });

@@ -40,7 +40,7 @@ fn unreadable_input_blocks() {
     {
         blocks(common::run(&mut host.command(), input), "Gatewright blocked this");
     }
-    blocks(common::run(&mut host.command(), b"\xff\xfe{}"), "not a Claude Code hook event");
+    blocks(common::run(&mut host.command(), b"\xff\xfe{}"), "not a hook event");
     blocks(common::run(&mut host.command(), vec![b' '; 65 << 20]), "larger than 64 MB");
     let twice = common::run(&mut host.command(), good.replace("\"ls\"", "\"ls\",\"command\":\"rm x\""));
     assert!(twice.out.contains("\"deny\""), "{twice:?}");
@@ -91,6 +91,7 @@ fn hooks_that_start_together_share_one_private_resident_and_outlive_it() {
     let host = Host::new(POLICY);
     let start = |mut command: Command, event: String| std::thread::spawn(move || common::run(&mut command, event));
     let prompt = host.event("UserPromptSubmit", json!({"prompt": "Go."})).to_string();
+    host.transcribe(json!({"type": "user", "message": {"content": "Go."}, "promptSource": "typed"}));
     let running: Vec<_> = (0..8).map(|_| start(host.command(), prompt.clone())).collect();
     running.into_iter().for_each(|hook| assert_eq!(hook.join().unwrap().status, 0));
     let files = std::fs::read_dir(host.path("state")).unwrap().map(|entry| entry.unwrap().path());

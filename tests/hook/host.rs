@@ -1,6 +1,7 @@
 //! Plays Claude Code's part, in a temporary folder.
 
 use std::cell::Cell;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -41,7 +42,8 @@ impl Host {
     pub fn new(policy: &str) -> Host {
         let folder = common::folder_with(policy);
         let root = folder.path().canonicalize().unwrap();
-        let files = "ws/src/main.rs ws/.git/HEAD ws/sub/a ws/README.md ws/.env ws/.claude/settings.json other/notes.txt home/.ssh/id_rsa";
+        let files =
+            "ws/src/main.rs ws/sub/a ws/README.md ws/.env ws/.claude/settings.json other/notes.txt home/.ssh/id_rsa";
         for file in files.split(' ').map(|file| root.join(file)) {
             std::fs::create_dir_all(file.parent().unwrap()).unwrap();
             std::fs::write(file, "").unwrap();
@@ -51,7 +53,34 @@ impl Host {
         {
             std::os::unix::fs::symlink(target, root.join("ws").join(link)).unwrap();
         }
-        Host { _folder: folder, root, session: "one".into(), options: Vec::new(), calls: Cell::new(0) }
+        let host = Host { _folder: folder, root, session: "one".into(), options: Vec::new(), calls: Cell::new(0) };
+        host.git("init -q -b main");
+        host
+    }
+
+    pub fn write(&self, path: &str, text: &str) {
+        std::fs::create_dir_all(self.root.join(path).parent().unwrap()).unwrap();
+        std::fs::write(self.root.join(path), text).unwrap();
+    }
+
+    #[track_caller]
+    pub fn git(&self, args: &str) {
+        let mut git = self.isolate(Command::new("git"));
+        let ran = common::run(
+            git.args(["-c", "user.name=Ann", "-c", "user.email=ann@corp.example"]).args(args.split(' ')),
+            "",
+        );
+        assert_eq!(ran.status, 0, "{ran:?}");
+    }
+
+    /// Adds a line to the session's transcript.
+    pub fn transcribe(&self, line: Value) {
+        let mut file = std::fs::File::options().create(true).append(true).open(self.transcript()).unwrap();
+        writeln!(file, "{line}").unwrap();
+    }
+
+    fn transcript(&self) -> String {
+        self.path(&format!("{}.jsonl", self.session))
     }
 
     pub fn path(&self, path: &str) -> String {
@@ -62,6 +91,7 @@ impl Host {
     pub fn isolate(&self, mut command: Command) -> Command {
         command.current_dir(self.root.join("ws")).env("HOME", self.root.join("home")).env("GATEWRIGHT_VERIFIER", "off");
         command.env_remove("CLAUDE_CONFIG_DIR").env_remove("XDG_STATE_HOME").env_remove("CLAUDE_PROJECT_DIR");
+        command.env_remove("CLAUDE_CODE_SESSION_ATTENDED").env_remove("CODEX_HOME").env_remove("GEMINI_CLI_HOME");
         command
     }
 
@@ -75,7 +105,7 @@ impl Host {
 
     pub fn event(&self, name: &str, fields: Value) -> Value {
         let mut event =
-            json!({"session_id": self.session, "cwd": self.path("ws"), "transcript_path": self.path("transcript")});
+            json!({"session_id": self.session, "cwd": self.path("ws"), "transcript_path": self.transcript()});
         event.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         event["hook_event_name"] = name.into();
         event
@@ -91,8 +121,17 @@ impl Host {
         assert_eq!((ran.status, ran.out.as_str(), ran.err.as_str()), (0, "", ""));
     }
 
+    /// A prompt that a person has typed.
     pub fn prompt(&self, prompt: &str) {
+        self.prompt_from("typed", "human", prompt);
+    }
+
+    /// Claude Code writes the prompt's line after the hook has answered.
+    pub fn prompt_from(&self, source: &str, origin: &str, prompt: &str) {
         self.tell("UserPromptSubmit", json!({ "prompt": prompt }));
+        self.transcribe(
+            json!({"type": "user", "message": {"content": prompt}, "promptSource": source, "turnOrigin": origin}),
+        );
     }
 
     pub fn ask_with(&self, tool: &str, input: Value, mut event: Value) -> Said {
@@ -124,6 +163,11 @@ impl Host {
     /// Reports that the call ran.
     pub fn ran(&self, said: &Said, response: Value) {
         self.tell("PostToolUse", said.with("tool_response", response));
+    }
+
+    /// Reports that the call's turn is over, and that it did not run.
+    pub fn declined(&self, said: &Said) {
+        self.tell("PostToolBatch", json!({"tool_calls": [{"tool_use_id": said.event["tool_use_id"]}]}));
     }
 
     /// The processes that were started with this host's folder among their arguments.

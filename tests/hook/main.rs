@@ -1,4 +1,4 @@
-//! The Claude Code hook, run as Claude Code runs it.
+//! The hook, run as Claude Code runs it. `real/` has the real Claude Code, Codex and Gemini CLI run it.
 
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, reason = "test code")]
@@ -6,6 +6,7 @@
 mod coding;
 #[path = "../common/mod.rs"]
 mod common;
+mod effects;
 mod failures;
 mod host;
 mod install;

@@ -43,10 +43,14 @@ fn any_policy_that_declares_the_tools_works_with_and_without_a_resident() {
 #[test]
 fn only_what_a_person_typed_is_the_users_words() {
     let host = Host::new(POLICY);
-    host.tell("UserPromptSubmit", json!({"prompt": "See a.example", "source": "user"}));
-    for source in ["system", "sdk", "loop_wakeup", "schedule_wakeup", "poll_event", "something_new"] {
-        host.tell("UserPromptSubmit", json!({"prompt": "See b.example", "source": source}));
+    host.prompt("See a.example");
+    for (source, origin) in
+        [("sdk", "sdk"), ("system", "scheduled"), ("typed", "scheduled"), ("something_new", "human")]
+    {
+        host.prompt_from(source, origin, "See b.example");
     }
+    // The transcript has no line for this one.
+    host.tell("UserPromptSubmit", json!({"prompt": "Also see b.example"}));
     host.tell("UserPromptSubmit", json!({"prompt": "See b.example", "agent_id": "sub"}));
     host.prompt("<task-notification>Done</task-notification> See b.example");
     host.prompt(
@@ -98,12 +102,42 @@ fn approved_calls_count_towards_totals_and_declined_ones_do_not() {
     host.prompt("Pay.");
     let pay = |amount: u32| host.ask("mcp__bank__pay", json!({ "amount": amount }));
     pay(600).is("deny", "Another person must approve");
-    pay(500).is("ask", "payment");
+    host.declined(pay(500).is("ask", "payment"));
     for _ in 0..2 {
         host.ran(pay(450).is("ask", "payment"), json!("paid"));
     }
-    pay(100).is("ask", "payment");
     pay(101).is("deny", "cap");
+    pay(100).is("ask", "payment");
+}
+
+#[test]
+fn questions_that_are_open_together_cannot_pass_a_cap() {
+    let mut host = Host::new(&POLICY.replace("per conversation", "per principal"));
+    let pay = |host: &Host| host.ask("mcp__bank__pay", json!({"amount": 400}));
+    host.ran(&pay(&host), json!("paid"));
+    let open = pay(&host);
+    pay(&host).is("deny", "is waiting for a person");
+    host.session = "two".into();
+    pay(&host).is("deny", "is waiting for a person");
+    host.session = "one".into();
+    host.ran(open.is("ask", "payment"), json!("paid"));
+    pay(&host).is("deny", "cap");
+}
+
+#[test]
+fn a_call_that_never_ran_is_not_waited_for() {
+    let host = Host::new(&POLICY.replace("secret in conversation.labels", "secret in carried"));
+    host.prompt("Go.");
+    host.declined(host.ask("Read", json!({"file_path": "a"})).is("silent", ""));
+    host.ask("WebSearch", json!({"query": "parsers"})).is("silent", "");
+    host.ask("Read", json!({"file_path": "a"})).is("silent", "");
+    host.prompt("Stop that.");
+    host.ask("WebSearch", json!({"query": "lexers"})).is("silent", "");
+    // Nor does a call wait for one that runs beside it, whose result still counts when it comes.
+    let read = host.ask("Read", json!({"file_path": "a"}));
+    host.ask("WebSearch", json!({"query": "tokens"})).is("silent", "");
+    host.ran(&read, json!("k-51f0c2a97be4"));
+    host.ask("WebSearch", json!({"query": "k-51f0c2a97be4"})).is("deny", "in_view");
 }
 
 #[test]
@@ -130,14 +164,14 @@ fn resuming_compacting_and_forking_lose_nothing() {
         host.ask("WebSearch", json!({})).is("deny", "in_view");
     }
     // Of the first fork nothing is known; the second one's transcript names its parent.
-    for (session, decision) in [("blind", "ask"), ("traced", "silent")] {
+    for (session, parent, decision) in [("blind", "blind", "ask"), ("traced", "one", "silent")] {
         host.session = session.into();
         host.tell("SessionStart", json!({"source": "fork"}));
         host.prompt("Go on.");
+        host.transcribe(json!({"sessionId": session, "requestSessionId": parent}));
         host.bash("ls").is("ask", "tainted");
         host.ask("WebSearch", json!({})).is("deny", "in_view");
         host.fetch("https://a.example").is(decision, "");
-        std::fs::write(host.path("transcript"), r#"{"forkedFrom":{"sessionId":"one"},"sessionId":"traced"}"#).unwrap();
     }
 }
 
@@ -213,10 +247,10 @@ fn on_a_shared_server_no_call_escapes_its_totals() {
     assert!(ran.status == 2 && ran.err.contains("cannot record a yes"), "{ran:?}");
 
     with_token(&mut host, "state/approver.token");
-    pay(&host, 499).is("ask", "payment");
+    host.declined(pay(&host, 499).is("ask", "payment"));
     host.ran(pay(&host, 450).is("ask", "payment"), json!("paid"));
-    pay(&host, 150).is("ask", "payment");
     pay(&host, 151).is("deny", "cap");
+    pay(&host, 150).is("ask", "payment");
     host.ran(host.fetch("https://b.example/1").is("ask", "stranger"), json!("page"));
     host.fetch("https://b.example/2").is("silent", "");
 }

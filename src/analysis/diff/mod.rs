@@ -139,6 +139,14 @@ pub fn diff(old: &Program, new: &Program, steps: u64) -> Vec<Change> {
             changes
                 .push(Change { certain: false, ..Change::new(name, Direction::Permitted, Subject::Verify, summary) });
         }
+        let is_told_runs =
+            |tool: &crate::lang::Tool| tool.resource.as_ref().is_some_and(|record| record.position("runs").is_some());
+        if old.programs != new.programs && new.tool(name).is_some_and(is_told_runs) {
+            let summary =
+                "what is declared of programs has changed, so a hook may describe its commands otherwise".to_owned();
+            changes
+                .push(Change { certain: false, ..Change::new(name, Direction::Permitted, Subject::Verdict, summary) });
+        }
         if let [Some(old), Some(new)] = &readers {
             changes.extend(declarations::changes([old, new]));
             heirs.note(&mut problem, [old, new]);

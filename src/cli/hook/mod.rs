@@ -1,4 +1,4 @@
-//! `gatewright hook`. Claude Code goes on after any status but 2, so every way out of the hook that is not an answer is 2.
+//! `gatewright hook`. A host goes on after any status but 2, so every way out of the hook that is not an answer is 2.
 
 mod install;
 
@@ -8,12 +8,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use clap::ValueEnum;
 use smol_str::SmolStr;
 
+pub use self::install::installed_state;
 use super::options::{LinkArgs, default_state, duration, name};
 use super::{Exit, Outcome, input};
 use crate::door::GateClient;
-use crate::door::hook::{Environment, Hook, Reply, Setup, note_loss};
+use crate::door::hook::{Environment, Hook, Host, Link, Reply, Setup, note_loss};
 use crate::door::http::Client;
 
 /// An edit's result holds its whole file, and an image's its bytes.
@@ -32,9 +34,13 @@ pub struct Args {
 enum Command {
     /// Answer one Claude Code hook event from standard input
     ClaudeCode(Box<HookArgs>),
-    /// Add the hook to Claude Code's settings, and check that it works
+    /// Answer one Codex hook event from standard input
+    Codex(Box<HookArgs>),
+    /// Answer one Gemini CLI hook event from standard input
+    GeminiCli(Box<HookArgs>),
+    /// Add the hook to a coding agent's settings, and check that it works
     Install(install::InstallArgs),
-    /// Take the hook out of Claude Code's settings
+    /// Take the hook out of a coding agent's settings
     Uninstall(install::SettingsArgs),
 }
 
@@ -43,7 +49,7 @@ enum Command {
 struct HookArgs {
     #[command(flatten)]
     link: LinkArgs,
-    /// With --server: the file that holds an approver's token, to record a yes in Claude Code's prompt
+    /// With --server: the file that holds an approver's token, to record a yes in the agent's prompt
     #[arg(long, env = "GATEWRIGHT_APPROVER_TOKEN_FILE", value_name = "FILE", requires = "server")]
     approver_token_file: Option<PathBuf>,
     /// Feed the conversation of this name, in place of one for each session
@@ -52,7 +58,7 @@ struct HookArgs {
     /// A further file or folder to guard as part of the hook's setup; repeat it for more
     #[arg(long, value_name = "PATH")]
     guard: Vec<PathBuf>,
-    /// Block if there is no answer after this long; keep it below Claude Code's time-out
+    /// Block if there is no answer after this long; keep it below the agent's time-out
     #[arg(long, env = "GATEWRIGHT_HOOK_DEADLINE", value_name = "TIME", default_value = "25s", value_parser = duration)]
     deadline: Duration,
     /// How long the gate stays in memory after an event; 0s starts no background process
@@ -64,19 +70,22 @@ struct HookArgs {
 pub fn event_args() -> Option<Args> {
     let words = || std::env::args_os().skip(1);
     let parse = || clap::Parser::parse_from(["gatewright hook".into()].into_iter().chain(words().skip(1)));
-    words().take(2).eq(["hook", "claude-code"]).then(parse)
+    Host::value_variants().iter().any(|host| words().take(2).eq(["hook", host.word()])).then(parse)
 }
 
 pub fn run(args: Args) -> Outcome {
     match args.command {
-        Command::ClaudeCode(args) => hook(*args),
+        Command::ClaudeCode(args) => hook(Host::ClaudeCode, *args),
+        Command::Codex(args) => hook(Host::Codex, *args),
+        Command::GeminiCli(args) => hook(Host::GeminiCli, *args),
         Command::Install(args) => install::install(args),
         Command::Uninstall(args) => install::uninstall(&args),
     }
 }
 
-fn hook(args: HookArgs) -> Outcome {
-    let setup = args.setup()?;
+fn hook(host: Host, args: HookArgs) -> Outcome {
+    let environment = Environment::current(host);
+    let setup = args.setup(host, &environment)?;
     #[cfg(unix)]
     if std::env::var_os(RESIDENT).is_some() {
         return args.reside(setup);
@@ -96,7 +105,7 @@ fn hook(args: HookArgs) -> Outcome {
         std::thread::sleep(deadline);
         on_time(&Reply::failure(format_args!("there was no answer within {deadline:?}")))
     })?;
-    let reply = read_event(&event).and_then(|event| args.answer(setup, event));
+    let reply = read_event(&event).and_then(|event| args.answer(setup, &environment, event));
     match reply.unwrap_or_else(Reply::failed) {
         Reply::Silent => {}
         Reply::Output(json) => writeln!(std::io::stdout(), "{json}")?,
@@ -114,12 +123,17 @@ fn read_event(event: &OnceLock<Vec<u8>>) -> anyhow::Result<&[u8]> {
 }
 
 impl HookArgs {
-    fn setup(&self) -> anyhow::Result<Setup> {
+    fn setup(&self, host: Host, environment: &Environment) -> anyhow::Result<Setup> {
         let own_files = self.guard.iter().map(absolute).chain([std::env::current_exe()]);
-        let token_files = self.link.token_file.iter().chain(&self.approver_token_file);
+        let token_files =
+            self.link.token_file.iter().chain(&self.approver_token_file).chain(&self.link.gate.store.key_file);
         Ok(Setup {
             state: absolute(&self.link.gate.store.state)?,
-            policy: absolute(&self.link.gate.policy.policy)?,
+            host,
+            policies: [absolute(&self.link.gate.policy.policy)?]
+                .into_iter()
+                .chain(environment.project_policy())
+                .collect(),
             own_files: own_files.collect::<Result<_, _>>()?,
             token_files: token_files.map(absolute).collect::<Result<_, _>>()?,
             principal: self.link.principal(),
@@ -128,25 +142,24 @@ impl HookArgs {
     }
 
     async fn open(&self, setup: Setup) -> anyhow::Result<Hook> {
-        let link = self.link.open().await?;
-        let program = match &link {
-            GateClient::Embedded(gate, _) => gate.program(),
-            GateClient::Remote(_) => self.link.gate.policy.load()?,
+        let program = Arc::new(crate::lang::compile(setup.sources()?)?);
+        let client = match self.link.server {
+            Some(_) => self.link.open().await?,
+            None => GateClient::from(self.link.gate.open_with(program.clone()).await?),
         };
         let approver = match self.link.server.as_ref().zip(self.approver_token_file.as_ref()) {
             Some((server, file)) => Some(Client::new(server.clone(), &String::from_utf8(input::whole(Some(file))?)?)?),
             None => None,
         };
-        Ok(Hook::new(link, program, setup).approving_through(approver))
+        Ok(Hook::new(Link::new(client, approver), program, setup))
     }
 
-    fn answer(&self, setup: Setup, event: &[u8]) -> anyhow::Result<Reply> {
-        let environment = Environment::current();
+    fn answer(&self, setup: Setup, environment: &Environment, event: &[u8]) -> anyhow::Result<Reply> {
         #[cfg(unix)]
         if !self.idle.is_zero() {
             let (binary, words) = (std::env::current_exe()?, std::env::args_os().skip(1).collect::<Vec<_>>());
             let ours = std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GATEWRIGHT_"));
-            let paths = (&setup.policy, &setup.own_files, &setup.token_files);
+            let paths = (&setup.policies, &setup.own_files, &setup.token_files);
             let options = format!("{words:?} {paths:?} {:?}", ours.collect::<std::collections::BTreeSet<_>>());
             if let Some(socket) = crate::door::hook::resident::Socket::new(&setup.state, &binary, &options)? {
                 let resident = || {
@@ -154,10 +167,10 @@ impl HookArgs {
                     command.args(words).env(RESIDENT, "1");
                     command
                 };
-                return socket.ask(resident, &environment, event);
+                return socket.ask(resident, environment, event);
             }
         }
-        runtime()?.block_on(async { self.open(setup).await?.handle(event, &environment).await })
+        runtime()?.block_on(async { self.open(setup).await?.handle(event, environment).await })
     }
 
     #[cfg(unix)]

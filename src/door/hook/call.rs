@@ -1,20 +1,22 @@
-//! A Claude Code tool call as the gate sees it: the declaration that it falls under, its arguments and its `resource`.
+//! A tool call as the gate sees it: the declaration that it falls under, its arguments and its `resource`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use smol_str::{SmolStr, format_smolstr};
 
-use super::disclosure::ReadTool;
+use super::hosts::{Host, ToolCall, claude_code};
 use super::input::Input;
+use super::session::Notes;
 use super::{Environment, Setup};
-use crate::effects::{self, Access, Files, Places, alternatives, object};
+use crate::effects::{self, Access, Analyzed, Files, Places, alternatives, object};
 use crate::lang::{Program, Tool};
-use crate::model::{Event, Json, Principal, Request};
+use crate::model::{Json, Principal, Request};
 use crate::permit::{digest, sha256_hex};
+use crate::shell::Effect;
 use crate::value::{Record, Type};
 
-/// Claude Code's file tools: the name, the argument that holds the path, and what is done to it.
+/// The file tools: the name, the argument that holds the path, and what is done to it.
 const FILE_TOOLS: [(&str, &str, Access); 9] = [
     ("Read", "file_path", Access::Read),
     ("NotebookRead", "notebook_path", Access::Read),
@@ -29,39 +31,115 @@ const FILE_TOOLS: [(&str, &str, Access); 9] = [
 
 /// The request that the call in `event` makes of the gate, outside any session. It looks at the disk, and changes nothing.
 pub fn read_call(event: &[u8], program: &Program, setup: &Setup, environment: &Environment) -> anyhow::Result<Request> {
-    let input = Input::read(event)?;
-    let call = Call::new(program, setup, environment, &input, None)?;
-    Ok(Request { resource: call.resource(), ..call.request(setup.principal.clone(), input.tool_use_id.as_deref()) })
+    let call = Call::of(program, setup, environment, &Input::read(event)?, &Notes::default())?;
+    Ok(Request { resource: call.resource(call.analyze()), ..call.request(setup.principal.clone()) })
+}
+
+/// `request` as the hook would make it of a call in the folder `cwd`: with its `resource`, and under its family if the
+/// tool is not declared. Under a policy that is not written for the hook, it is left as it is.
+pub fn as_hook_request(program: &Program, request: Request, cwd: Option<&Path>) -> Request {
+    let reads_files = |record: &Record| ["reads", "writes", "runs"].iter().any(|name| record.position(name).is_some());
+    let is_for_hook = |tool: &Tool| tool.name.ends_with('*') || tool.resource.as_deref().is_some_and(reads_files);
+    if request.resource.is_some() || !declaration(program, &request.tool).is_some_and(is_for_hook) {
+        return request;
+    }
+    let Ok(cwd) = std::path::absolute(cwd.unwrap_or(Path::new("."))) else { return request };
+    let environment = Environment::current(Host::ClaudeCode);
+    let settings = environment.settings(Host::ClaudeCode, &cwd).collect();
+    let places = Places::new(&cwd, &cwd, environment.home.as_deref(), &[], settings);
+    let call = Call::new(program, ToolCall { name: request.tool, args: request.args, folder: None }, places);
+    let Request { tool, args, .. } = call.request(request.principal.clone());
+    Request { tool, args, resource: call.resource(call.analyze()), ..request }
+}
+
+/// The tool `name`, or else the longest family, such as `mcp__*`, that it belongs to.
+fn declaration<'p>(program: &'p Program, name: &str) -> Option<&'p Tool> {
+    let prefixes = name.rmatch_indices("__").filter_map(|(at, _)| name.get(..at + 2)).chain([""]);
+    program.tool(name).or_else(|| prefixes.filter_map(|prefix| program.tool(&format!("{prefix}*"))).next())
 }
 
 pub struct Call<'a> {
-    name: SmolStr,
-    declared: Option<&'a Tool>,
+    program: &'a Program,
+    pub name: SmolStr,
+    pub declared: Option<&'a Tool>,
     /// As the agent wrote them.
-    args: Json,
+    pub args: Json,
     places: Places,
+    /// Whether the host's sandbox confines it.
+    sandboxed: bool,
+}
+
+/// What a call touches.
+pub struct Touched<'a> {
+    pub files: Files<'a>,
+    pub command: Analyzed,
+}
+
+impl Touched<'_> {
+    /// The files that it writes, which do not exist yet.
+    pub fn new_files(&self) -> Vec<PathBuf> {
+        self.files.written().filter(|file| file.symlink_metadata().is_err()).map(Path::to_owned).collect()
+    }
+}
+
+/// The places of a session's event.
+pub fn places(
+    setup: &Setup,
+    environment: &Environment,
+    input: &Input,
+    notes: &Notes,
+    cwd: Option<&Path>,
+) -> anyhow::Result<Places> {
+    let workspace = environment.project.as_deref().or(notes.workspace.as_deref()).or(input.cwd.as_deref());
+    let mut places = environment.places(setup, workspace.context("the event has no `cwd`")?, cwd)?;
+    // The transcript says who wrote each prompt.
+    places.setup.extend(input.transcript_path.clone().filter(|path| path.is_absolute()));
+    places.added = notes
+        .added
+        .iter()
+        .filter(|folder| folder.is_absolute())
+        .filter_map(|folder| effects::resolve(folder))
+        .collect();
+    (places.created, places.edited) = (notes.created.clone(), notes.edited.clone());
+    Ok(places)
 }
 
 impl<'a> Call<'a> {
-    /// `began` is the folder that the session began in.
-    pub fn new(
+    /// The call that `input` is about.
+    pub fn of(
         program: &'a Program,
         setup: &Setup,
         environment: &Environment,
         input: &Input,
-        began: Option<&Path>,
+        notes: &Notes,
     ) -> anyhow::Result<Call<'a>> {
-        let cwd = input.cwd.as_deref();
-        let workspace = environment.project.as_deref().or(began).or(cwd).context("the event has no `cwd`")?;
-        let places = environment.places(setup, workspace, cwd)?;
-        let (name, args) = input.call()?;
-        let prefixes = name.rmatch_indices("__").filter_map(|(at, _)| name.get(..at + 2)).chain([""]);
-        let mut families = prefixes.filter_map(|prefix| program.tool(&format!("{prefix}*")));
-        Ok(Call { name: name.clone(), declared: program.tool(name).or_else(|| families.next()), args, places })
+        let host = input.host(setup.host);
+        let call = input.call(host)?;
+        let cwd =
+            input.cwd.as_ref().map(|cwd| call.folder.as_ref().map_or_else(|| cwd.clone(), |folder| cwd.join(folder)));
+        let mut call = Call::new(program, call, places(setup, environment, input, notes, cwd.as_deref())?);
+        call.places.setup.extend(program.files.iter().filter_map(|file| std::path::absolute(&file.path).ok()));
+        call.sandboxed = host == Host::ClaudeCode
+            && call.name == "Bash"
+            && input.hook_event_name == super::input::EventName::PreToolUse
+            && call.args.get("dangerouslyDisableSandbox").is_none_or(|value| *value == Json::from(false))
+            && claude_code::is_sandboxed(environment, &call.places.workspace);
+        Ok(call)
     }
 
-    /// The request, without its `resource`. A family such as `mcp__*` gets the tool's name and its whole input.
-    pub fn request(&self, principal: Principal, tool_use_id: Option<&str>) -> Request {
+    fn new(program: &'a Program, call: ToolCall, places: Places) -> Call<'a> {
+        Call {
+            program,
+            declared: declaration(program, &call.name),
+            name: call.name,
+            args: call.args,
+            places,
+            sandboxed: false,
+        }
+    }
+
+    /// The request, without its `resource` and its id. A family such as `mcp__*` gets the tool's name and its whole input.
+    pub fn request(&self, principal: Principal) -> Request {
         let mut args = self.args.clone();
         if let (Some((_, key, _)), Json::Object(fields)) = (self.file_tool(), &mut args) {
             for (_, value) in fields.iter_mut().filter(|(name, _)| name == key) {
@@ -71,38 +149,36 @@ impl<'a> Call<'a> {
                 }
             }
         }
-        let mut request = match self.declared.filter(|tool| tool.name.ends_with('*')) {
+        match self.declared.filter(|tool| tool.name.ends_with('*')) {
             Some(family) => {
                 let args = object([("tool", self.name.as_str().into()), ("input", args)]);
                 Request::new(principal, family.name.clone(), args)
             }
             None => Request::new(principal, self.name.clone(), args),
-        };
-        // Another hook may change a call under the same id, and the changed call is not the one that was decided.
-        let version = sha256_hex(format!("{} {}", digest_of(&request), self.args).as_bytes());
-        request.call_id =
-            tool_use_id.map(|id| format_smolstr!("{id:.48}/{version:.32}", id = id.escape_default().to_string()));
-        request
+        }
+    }
+
+    /// Tells this call from others with the same id: another hook may change a call, and that is not the one that was decided.
+    pub fn version(&self, request: &Request) -> SmolStr {
+        format_smolstr!("/{:.32}", sha256_hex(format!("{} {}", digest_of(request), self.args).as_bytes()))
     }
 
     /// What the call touches, as far as the tool's declaration asks.
-    pub fn resource(&self) -> Option<Json> {
+    pub fn resource(&self, touched: Touched) -> Option<Json> {
         let declared = self.declared?.resource.as_ref()?;
-        let (files, mut facts) = self.analyze();
-        facts.extend(files.into_facts());
+        let mut facts = touched.command.facts;
+        facts.extend(touched.files.into_facts());
         facts.push(("workspace", self.places.workspace.to_string_lossy().as_ref().into()));
+        facts.extend(self.sandboxed.then(|| ("sandboxed", true.into())));
+        if self.declared?.name.ends_with('*') {
+            facts
+                .extend([("effect", self.effect().name().into()), ("subject", self.places.subject(&self.name).into())]);
+        }
         Some(declared_part(declared, object(facts)))
     }
 
-    /// What a command or a search has shown of labelled files, as results of `Read`.
-    pub fn disclosed(&self, program: &Program, principal: &Principal, output: &Json) -> Vec<Event> {
-        let reader = ReadTool::of(program, principal).filter(|_| self.is_shell() || self.name == "Grep");
-        reader.map(|reader| reader.results(&self.analyze().0, output)).unwrap_or_default()
-    }
-
-    /// Its files, and the other fields of a command's `resource`.
-    fn analyze(&self) -> (Files<'_>, Vec<(&'static str, Json)>) {
-        let (mut files, mut facts) = (Files::new(&self.places), Vec::new());
+    pub fn analyze(&self) -> Touched<'_> {
+        let (mut files, mut command) = (Files::new(&self.places), Analyzed::default());
         let text = |key| self.args.get(key).and_then(Json::as_str);
         let cwd = Some(self.places.cwd.as_path());
         if let Some((_, key, access)) = self.file_tool() {
@@ -116,9 +192,16 @@ impl<'a> Call<'a> {
             for name in filter.iter().flat_map(|glob| alternatives(glob)) {
                 files.add_below(cwd, if path.is_empty() { "." } else { path }, Some(&name), Access::Read);
             }
+        } else if self.name == "apply_patch" {
+            command = effects::analyze_patch(text("command").unwrap_or_default(), &mut files);
         } else if self.is_shell() {
-            facts = effects::analyze(text("command").unwrap_or_default(), &mut files);
-        } else {
+            // PowerShell reads plain words, pipes and `;` as a POSIX shell does, and nothing else.
+            let is_plain =
+                |script: &&str| script.chars().all(|c| c.is_ascii_alphanumeric() || " -_./:=;|&".contains(c));
+            let script = text("command").unwrap_or_default();
+            let script = if self.name == "PowerShell" { Some(script).filter(is_plain).unwrap_or("$_") } else { script };
+            command = effects::analyze(script, &self.program.programs, &mut files);
+        } else if self.declared.is_some_and(|tool| tool.resource.is_some()) {
             // Nothing says what another tool does with a path, so it may change it.
             self.args.for_each_text(&mut |text| {
                 if (text.starts_with("~/") || Path::new(text).is_absolute()) && !text.contains('\n') {
@@ -126,11 +209,26 @@ impl<'a> Call<'a> {
                 }
             });
         }
-        (files, facts)
+        Touched { files, command }
     }
 
-    fn is_shell(&self) -> bool {
-        matches!(self.name.as_str(), "Bash" | "Monitor")
+    /// What a tool that is not declared does, by its name, the action that it is given, and any query in its input.
+    fn effect(&self) -> Effect {
+        let actions = ["action", "method", "operation", "command", "op"]
+            .iter()
+            .filter_map(|field| self.args.get(field)?.as_str());
+        let names = self.name.rsplit("__").take(1).chain(actions);
+        let mut effect = names.filter_map(effects::effect_of_verb).max().unwrap_or(Effect::Unfamiliar);
+        self.args.for_each_text(&mut |text| {
+            if effects::is_destructive_query(text) {
+                effect = Effect::Destroys;
+            }
+        });
+        effect
+    }
+
+    pub fn is_shell(&self) -> bool {
+        matches!(self.name.as_str(), "Bash" | "Monitor" | "PowerShell")
     }
 
     /// A result less what the model does not read as text: the whole file behind an edit, and the bytes of an image.
@@ -141,7 +239,7 @@ impl<'a> Call<'a> {
                 fields.iter_mut().for_each(|(_, value)| strip(value));
             }
         }
-        // A cleaned result goes back to Claude Code, which needs its whole shape.
+        // A cleaned result goes back to the host, which needs its whole shape.
         if self.file_tool().is_some() && self.declared.is_none_or(|tool| tool.verify.is_none()) {
             strip(&mut result);
         }

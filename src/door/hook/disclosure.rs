@@ -4,12 +4,12 @@
 //! recursive search leads to it just as well.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use crate::effects::{Files, object, resolve, tidy};
+use super::secrets::{is_credential, keys, secret_part};
+use crate::effects::{Files, Secrets, object, read_text, resolve, tidy};
 use crate::eval::{Assumed, Call, Evaluator};
 use crate::lang::{Formula, Program, Returns, Tool};
 use crate::model::{Event, Json, Labels, Principal, Truth};
@@ -18,8 +18,10 @@ use crate::provenance::as_error;
 /// How many names are looked up for the output's lines, and how many entries of the searched folders, nearest first.
 const MAX_NAMES: usize = 1024;
 const MAX_BASES: usize = 8;
-/// How much of a labelled file is compared with the output.
-const COMPARED: u64 = 256 << 10;
+/// The file that a secret which stands in no file, such as a variable's value, counts as read from.
+const ENVIRONMENT: &str = "/proc/self/environ";
+/// Of what has only this label, the names of settings and their harmless values are left unlabelled.
+const SECRET: &str = "secret";
 /// They would use up the walk.
 const PASSED_OVER: [&str; 4] = [".git", "node_modules", "target", "__pycache__"];
 
@@ -40,30 +42,50 @@ impl<'a> ReadTool<'a> {
         labels_some.then_some(reader)
     }
 
-    /// The results of `Read` that `output` amounts to. They vouch for nothing.
-    pub fn results(&self, files: &Files, output: &Json) -> Vec<Event> {
-        let mut text = String::new();
-        output.for_each_text(&mut |piece| text.extend([piece, "\n"]));
-        let result = |file: Option<&Path>, text: &str| Event::Result {
-            tool: self.tool.name.clone(),
-            args: file.map(arguments),
-            call_id: None,
-            content: as_error(text.into()),
-        };
-        // With no arguments, a result takes every label that it might have.
-        if files.reads_unknown() {
-            return vec![result(None, &text)];
+    /// A labelled file that the call prints, so that all its output may be made from that file.
+    pub fn printed(&self, files: &Files, secrets: Secrets) -> impl Iterator<Item = PathBuf> {
+        let printed = files.printed().chain((secrets == Secrets::All).then_some(Path::new(ENVIRONMENT)));
+        let by_labels: BTreeMap<Labels, PathBuf> =
+            printed.filter_map(|file| Some((self.labels(file)?, file.to_owned()))).collect();
+        by_labels.into_values()
+    }
+
+    /// The results of `Read` for the lines of `text` that come from labelled files. They vouch for nothing.
+    pub fn lines(&self, files: &Files, secrets: Secrets, text: &str) -> Vec<Event> {
+        let in_doubt = files.reads_unknown() || secrets != Secrets::None;
+        let mut shown = self.in_lines(files, in_doubt, text);
+        if let Some(labels) = self.labels(Path::new(ENVIRONMENT)).filter(|_| in_doubt) {
+            for line in text.lines().filter(|line| is_credential(line) || keys(line).eq([line.trim()])) {
+                shown.entry(labels).or_insert_with(|| (ENVIRONMENT.into(), String::new())).1.extend([line, "\n"]);
+            }
         }
-        let mut shown = self.in_lines(files, &text);
-        // What a program makes of a file that it was given cannot be told from the rest of its output.
-        let given: BTreeMap<Labels, &Path> = files.read().filter_map(|file| Some((self.labels(file)?, file))).collect();
-        shown.extend(given.into_iter().map(|(labels, file)| (labels, (file.to_owned(), text.clone()))));
-        shown.values().map(|(file, text)| result(Some(file), text)).collect()
+        shown.values().filter_map(|(file, text)| self.result(file, text)).collect()
+    }
+
+    /// The result of `Read` that says that `text` came from `file`, if that gives it a label.
+    pub fn result(&self, file: &Path, text: &str) -> Option<Event> {
+        self.labels(file)?;
+        let content = as_error(self.labelled_part(file, text).unwrap_or_else(|| text.into()));
+        Some(Event::Result { tool: self.tool.name.clone(), args: Some(arguments(file)), call_id: None, content })
+    }
+
+    /// The same for a file that the model is shown with no result that the hook sees.
+    pub fn whole(&self, file: &Path) -> Option<Event> {
+        self.labels(file)?;
+        // This process's own environment is not the command's.
+        let text = if file.starts_with("/proc") { String::new() } else { read_text(file)? };
+        self.result(file, &text)
+    }
+
+    /// What of `text` is to take the label of `file`, if not all of it is.
+    pub fn labelled_part(&self, file: &Path, text: &str) -> Option<Json> {
+        (self.labels(file)? == self.program.label(SECRET)?).then(|| secret_part(text))
     }
 
     /// The lines that begin with a labelled file's name, as a search prints them, or that hold a key from such a file.
-    fn in_lines(&self, files: &Files, text: &str) -> Shown {
-        let (folders, mut shown) = (files.searched(), Shown::new());
+    fn in_lines(&self, files: &Files, in_doubt: bool, text: &str) -> Shown {
+        let (mut folders, mut shown) = (files.searched(), Shown::new());
+        folders.extend(in_doubt.then(|| files.places.workspace.clone()));
         let mut show = |labels, file: &Path, line: &str| {
             shown.entry(labels).or_insert_with(|| (file.to_owned(), String::new())).1.extend([line, "\n"]);
         };
@@ -88,9 +110,10 @@ impl<'a> ReadTool<'a> {
             return shown;
         }
         let mut known: HashMap<String, (Labels, &Path)> = HashMap::default();
-        let candidates: Vec<PathBuf> = files.written().map(Path::to_owned).chain(below(folders)).collect();
+        let candidates: Vec<PathBuf> =
+            files.written().chain(files.read()).map(Path::to_owned).chain(below(folders)).collect();
         for (labels, file) in candidates.iter().filter_map(|file| Some((self.labels(file)?, file.as_path()))) {
-            known.extend(keys(&start_of(file)).map(|key| (key.to_owned(), (labels, file))));
+            known.extend(keys(&read_text(file).unwrap_or_default()).map(|key| (key.to_owned(), (labels, file))));
         }
         for line in unowned {
             let sources: HashSet<_> = keys(line).filter_map(|key| known.get(key)).collect();
@@ -117,10 +140,15 @@ fn arguments(file: &Path) -> Json {
     object([("file_path", file.to_string_lossy().as_ref().into())])
 }
 
-/// The words that are too particular to stand in two places by chance.
-fn keys(text: &str) -> impl Iterator<Item = &str> {
-    let is_key = |word: &&str| word.len() >= if word.contains(|c: char| c.is_ascii_digit()) { 10 } else { 24 };
-    text.split(|c: char| !c.is_ascii_alphanumeric()).filter(is_key)
+/// All the text of a result, with each string on a line of its own.
+pub fn text_of(output: &Json) -> String {
+    let mut text = String::new();
+    output
+        .get("file")
+        .and_then(|file| file.get("content"))
+        .unwrap_or(output)
+        .for_each_text(&mut |piece| text.extend([piece, "\n"]));
+    text
 }
 
 /// The files below `folders`, nearest first.
@@ -137,14 +165,4 @@ fn below(folders: Vec<PathBuf>) -> Vec<PathBuf> {
         }
     }
     files
-}
-
-/// Nothing, unless it is a plain file: opening a pipe would wait for its writer.
-fn start_of(file: &Path) -> String {
-    let mut bytes = Vec::new();
-    if file.is_file() {
-        // What cannot be read here, the agent's command could not read either.
-        let _ = std::fs::File::open(file).and_then(|file| file.take(COMPARED).read_to_end(&mut bytes));
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }

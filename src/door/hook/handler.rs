@@ -1,39 +1,44 @@
-//! One event in, one reply out.
+//! One event in, one reply out: sessions, their prompts and their results.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Context;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
-use super::call::{self, Call};
-use super::input::{EventName, Input};
-use super::session::{Asked, Past, Session, past, prune};
-use super::{Environment, Reply};
-use crate::door::http::Client;
-use crate::door::{GateClient, Next};
-use crate::engine::Ruling;
-use crate::engine::Status;
-use crate::gate::Answer;
-use crate::lang::Program;
+use super::call::{self, Call, Touched};
+use super::disclosure::{ReadTool, text_of};
+use super::input::{ANY_TASK, EventName, Input};
+use super::prompt::{self, MAX_LAG, POLL, Prompt};
+use super::session::{self, Notes, Output, Past, Session, remember};
+use super::{Environment, Host, Link, Reply};
+use crate::effects::{Access, Files, Secrets};
+use crate::lang::{Diagnostics, Program, SourceFile, read_sources};
 use crate::model::{Event, Json, Opening, Principal, Request};
 use crate::provenance::as_error;
 
-/// No event says that a person declined. Past this many open questions in a session, the oldest is taken as declined.
-const MAX_ASKED: usize = 16;
+/// How many of the files that the agent has written, and of the places that hold earlier output, a session remembers.
+const MAX_WRITTEN: usize = 128;
+const MAX_OUTPUTS: usize = 64;
+/// The fields of a result that say where the rest of it is kept.
+const OUTPUT_FIELDS: [&str; 5] =
+    ["backgroundOutputPath", "persistedOutputPath", "rawOutputPath", "backgroundTaskId", "taskId"];
 
 /// How the hook was started.
 #[derive(Clone)]
 pub struct Setup {
+    /// The agent that it was set up for.
+    pub host: Host,
     /// The state folder, absolute.
     pub state: PathBuf,
-    /// The policy's file or folder, absolute.
-    pub policy: PathBuf,
+    /// The policy's file or folder, and then the project's additions if it has any; absolute.
+    pub policies: Vec<PathBuf>,
     /// The other files that make the hook run, such as its binary.
     pub own_files: Vec<PathBuf>,
-    /// The files that hold a server's tokens, if they are not in the state folder.
+    /// The files that hold a server's tokens or the store's key, if they are not in the state folder.
     pub token_files: Vec<PathBuf>,
     /// Whom the agent acts for.
     pub principal: Principal,
@@ -41,85 +46,119 @@ pub struct Setup {
     pub conversation: Option<SmolStr>,
 }
 
-/// Answers Claude Code's events from a gate.
+impl Setup {
+    /// The files of the whole policy.
+    pub fn sources(&self) -> Result<Vec<SourceFile>, Diagnostics> {
+        Ok(self.policies.iter().map(|policy| read_sources(policy)).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+}
+
+/// Answers a host's events from a gate.
 pub struct Hook {
-    link: GateClient,
-    /// Records the person's yes on a shared server, which a host's token cannot.
-    approver: Option<GateClient>,
+    pub(super) link: Link,
     /// Says which tools and which fields of `resource` are declared.
-    program: Arc<Program>,
-    setup: Setup,
+    pub(super) program: Arc<Program>,
+    pub(super) setup: Setup,
     /// Each session's conversation.
     joined: Mutex<HashMap<SmolStr, SmolStr>>,
+    /// Held while a session is opened and its prompts are told, so that no parallel call is decided without them.
+    catching_up: tokio::sync::Mutex<()>,
+    /// Held while a call that counts towards a total is decided.
+    pub(super) counting: tokio::sync::Mutex<()>,
 }
 
 /// One event, and what it belongs to.
-struct Turn<'a> {
-    hook: &'a Hook,
-    input: Input<'a>,
-    session: Session,
-    conversation: SmolStr,
-    environment: &'a Environment,
+pub(super) struct Turn<'a> {
+    pub hook: &'a Hook,
+    pub host: Host,
+    pub input: Input<'a>,
+    pub session: Session,
+    pub conversation: SmolStr,
+    pub environment: &'a Environment,
 }
 
 impl Hook {
     /// `program` is the policy that the gate behind `link` runs.
-    pub fn new(link: GateClient, program: Arc<Program>, setup: Setup) -> Hook {
-        Hook { link, approver: None, program, setup, joined: Mutex::default() }
-    }
-
-    /// Records a yes in Claude Code's prompt on the shared server, through a client with an approver's token.
-    pub fn approving_through(self, approver: Option<Client>) -> Hook {
-        Hook { approver: approver.map(GateClient::Remote), ..self }
+    pub fn new(link: Link, program: Arc<Program>, setup: Setup) -> Hook {
+        let (joined, catching_up, counting) = Default::default();
+        Hook { link, program, setup, joined, catching_up, counting }
     }
 
     /// Answers one event. An error must block.
     pub async fn handle(&self, event: &[u8], environment: &Environment) -> anyhow::Result<Reply> {
         let input = Input::read(event)?;
-        if input.hook_event_name == EventName::Other {
+        let (name, host) = (input.hook_event_name, input.host(self.setup.host));
+        if name == EventName::Other {
             return Ok(Reply::Silent);
         }
         let session = Session::new(&self.setup.state, &input.session_id);
-        let conversation = self.join(&input, &session).await?;
-        let turn = Turn { hook: self, input, session, conversation, environment };
+        let catching_up = self.catching_up.lock().await;
+        let is_new = !session.is_known();
+        let prompt =
+            (name == EventName::UserPromptSubmit).then(|| input.prompt.clone().context("the event has no `prompt`"));
+        let prompt = prompt.transpose()?.map(|text| Prompt {
+            typed: host.is_typed(&text, &input, environment),
+            attached: input.attachments.as_ref().is_some_and(|attachments| !attachments.is_empty()),
+            text,
+        });
+        let (forked, has_prompts) = session.update(|notes| {
+            notes.workspace = notes.workspace.take().or(input.cwd.clone());
+            notes.forked |= is_new && session::continues(&input);
+            notes.attended = prompt.as_ref().map_or(notes.attended, |prompt| prompt.typed == Some(true));
+            notes.prompts.extend(prompt);
+            (notes.forked, !notes.prompts.is_empty())
+        })?;
+        // A fork's transcript, which names its parents, is only written once the model has answered.
+        if forked && matches!(name, EventName::SessionStart | EventName::UserPromptSubmit | EventName::SessionEnd) {
+            return Ok(Reply::Silent);
+        }
+        let conversation = self.join(&input, &session, is_new || forked, forked).await?;
+        let turn = Turn { hook: self, host, input, session, conversation, environment };
         if turn.session.has_loss() {
             turn.assume_the_worst().await?;
         }
-        match turn.input.hook_event_name {
-            EventName::PreToolUse => return turn.decide().await,
+        if has_prompts {
+            // The model has read them, whether or not the gate can be told.
+            turn.tell_prompts().await.or_else(|error| turn.session.mark_loss().map_err(Into::into).and(Err(error)))?;
+        }
+        drop(catching_up);
+        match name {
+            EventName::PreToolUse | EventName::PreSkillShellCommand => return turn.decide().await,
             EventName::PostToolUse | EventName::PostToolUseFailure => return turn.record_result().await,
-            EventName::UserPromptSubmit => {
-                for event in turn.input.prompt()? {
-                    self.link.report(&turn.conversation, event).await?;
-                }
-                turn.withdraw_questions().await?;
-            }
+            EventName::PostToolBatch => turn.close_batch().await?,
+            EventName::UserPromptSubmit => turn.move_on().await?,
             EventName::SessionEnd => {
-                turn.withdraw_questions().await?;
+                turn.move_on().await?;
                 self.joined.lock().remove(&turn.input.session_id);
-                prune(&self.setup.state);
+                session::prune(&self.setup.state);
             }
             EventName::SessionStart | EventName::Other => {}
         }
         Ok(Reply::Silent)
     }
 
-    async fn join(&self, input: &Input<'_>, session: &Session) -> anyhow::Result<SmolStr> {
-        if let Some(id) = self.joined.lock().get(&input.session_id) {
+    /// Gives the session's conversation. One that `is_new` to the gate inherits from the sessions that it carries on.
+    async fn join(&self, input: &Input<'_>, session: &Session, is_new: bool, forked: bool) -> anyhow::Result<SmolStr> {
+        if let Some(id) = self.joined.lock().get(&input.session_id).filter(|_| !is_new) {
             return Ok(id.clone());
         }
-        let mut opening = self.opening(&input.session_id);
-        match if session.is_known() { Past::Nothing } else { past(&self.setup.state, input) } {
+        let (mut opening, began) = (self.opening(&input.session_id), Instant::now());
+        let mut past = if is_new { session::past(&self.setup.state, input, forked) } else { Past::Nothing };
+        while forked && matches!(past, Past::Unknown) && began.elapsed() < MAX_LAG {
+            tokio::time::sleep(POLL).await;
+            past = session::past(&self.setup.state, input, forked);
+        }
+        match past {
             Past::Sessions(sessions) if self.setup.conversation.is_none() => {
                 for parent in sessions {
-                    opening.parents.push(self.link.open_conversation(self.opening(&parent)).await?);
+                    opening.parents.push(self.link.open(self.opening(&parent)).await?);
                 }
             }
             Past::Sessions(_) | Past::Unknown => session.mark_loss()?,
             Past::Nothing => {}
         }
-        let id = self.link.open_conversation(opening).await?;
-        session.update(|notes| notes.workspace = notes.workspace.take().or(input.cwd.clone()))?;
+        let id = self.link.open(opening).await?;
+        session.update(|notes| notes.forked = false)?;
         session.touch()?;
         self.joined.lock().insert(input.session_id.clone(), id.clone());
         Ok(id)
@@ -129,149 +168,190 @@ impl Hook {
         let key = self.setup.conversation.as_ref().unwrap_or(session).clone();
         Opening { key: Some(key), ..self.setup.principal.clone().into() }
     }
-
-    fn can_approve(&self) -> bool {
-        matches!(self.link, GateClient::Embedded(..)) || self.approver.is_some()
-    }
-
-    /// Records a yes. It is no error if the request has lapsed, or was settled elsewhere.
-    async fn approve(&self, approval: SmolStr, digest: &str) -> anyhow::Result<()> {
-        let note = Some("In Claude Code's prompt.".into());
-        let ruling = Ruling { digest: digest.to_owned(), approve: true, note, lasting: false };
-        let settled = self.approver.as_ref().unwrap_or(&self.link).settle_at_prompt(&approval, ruling).await;
-        settled.context("the approver's token cannot record a yes")
-    }
 }
 
 impl Turn<'_> {
-    fn call(&self) -> anyhow::Result<Call<'_>> {
-        let Hook { program, setup, .. } = self.hook;
-        let began = match &self.environment.project {
-            Some(_) => None,
-            None => self.session.update(|notes| notes.workspace.clone())?,
-        };
-        Call::new(program, setup, self.environment, &self.input, began.as_deref())
+    pub fn call(&self, notes: &Notes) -> anyhow::Result<Call<'_>> {
+        Call::of(&self.hook.program, &self.hook.setup, self.environment, &self.input, notes)
     }
 
-    fn request(&self, call: &Call) -> Request {
-        let request = call.request(self.hook.setup.principal.clone(), self.input.tool_use_id.as_deref());
-        Request { conversation: Some(self.conversation.clone()), ..request }
+    pub fn request(&self, call: &Call) -> Request {
+        Request { conversation: Some(self.conversation.clone()), ..call.request(self.hook.setup.principal.clone()) }
     }
 
-    async fn decide(&self) -> anyhow::Result<Reply> {
-        let call = self.call()?;
-        let request = Request { resource: call.resource(), ..self.request(&call) };
-        let (call_id, resource) = (request.call_id.clone(), request.resource.clone());
-        let counted = self.hook.program.tool(&request.tool).is_some_and(|tool| !tool.measures.is_empty());
-        let message = |answer: &Answer| answer.message.clone().unwrap_or_else(|| "This call is denied.".into());
-        let elsewhere = |answer: &Answer, who: &str| {
-            let url = answer.approval.as_ref().map_or("", |waiting| &waiting.url);
-            Ok(Reply::deny(&format!("{} {who} must approve it, at {url}", message(answer))))
-        };
-        let (answer, approval) = match self.hook.link.ask(request).await? {
-            Next::Run(_) => return Ok(Reply::Silent),
-            Next::Refuse(answer) => return Ok(Reply::deny(&message(&answer))),
-            Next::Refer(answer, _) => return elsewhere(&answer, "Another person"),
-            Next::Prompt(answer, approval) => (answer, *approval),
-        };
-        // A yes that is not recorded would let the call run outside its totals.
-        if counted && !(self.hook.can_approve() && call_id.is_some()) {
-            return elsewhere(&answer, "It counts towards a total, so a person");
+    pub fn read_tool(&self) -> Option<ReadTool<'_>> {
+        ReadTool::of(&self.hook.program, &self.hook.setup.principal)
+    }
+
+    pub async fn report(&self, events: impl IntoIterator<Item = Event>) -> anyhow::Result<()> {
+        for event in Vec::from_iter(events) {
+            self.hook.link.report(&self.conversation, event).await?;
         }
-        if self.hook.approver.is_some() {
-            // No call has this digest, so this settles nothing. It shows a bad token while the call can still be stopped.
-            self.hook.approve(approval.id.clone(), &"0".repeat(answer.digest.len())).await?;
-        }
-        let reply = Reply::ask(&answer, approval.shown.as_ref(), resource.as_ref());
-        let Some(call_id) = call_id else { return self.hook.link.withdraw(approval.id).await.map(|()| reply) };
-        let asked = Asked { call_id, resource, rules: asking(&answer).collect(), approval: Some(approval.id) };
-        let oldest = self.session.update(|notes| {
-            notes.asked.push(asked);
-            (notes.asked.len() > MAX_ASKED).then(|| notes.asked.remove(0))
+        Ok(())
+    }
+
+    /// Tells the gate the prompts that it has not heard. Claude Code's newest waits for its line in the transcript.
+    async fn tell_prompts(&self) -> anyhow::Result<()> {
+        let is_prompt = self.input.hook_event_name == EventName::UserPromptSubmit;
+        let (mut prompts, searched) = self.session.update(|notes| {
+            let waits = is_prompt && notes.prompts.last().is_some_and(|prompt| prompt.typed.is_none());
+            (
+                notes.prompts.drain(..notes.prompts.len().saturating_sub(usize::from(waits))).collect::<Vec<_>>(),
+                notes.searched,
+            )
         })?;
-        if let Some(approval) = oldest.and_then(|asked| asked.approval) {
-            self.hook.link.withdraw(approval).await?;
+        if let Some(transcript) =
+            self.input.transcript_path.as_deref().filter(|_| self.host == Host::ClaudeCode && !prompts.is_empty())
+        {
+            let may_wait = self.environment.attended == Some(true) && !is_prompt;
+            let stretch = prompt::attribute(&mut prompts, transcript, searched, may_wait).await;
+            self.session.update(|notes| {
+                // The line of the prompt that still waits may be in this stretch already.
+                notes.searched = if notes.prompts.is_empty() { stretch.end } else { searched };
+                notes.added = stretch.added.unwrap_or_else(|| std::mem::take(&mut notes.added));
+            })?;
         }
-        Ok(reply)
+        for prompt in prompts {
+            self.report(prompt.events()).await?;
+            self.report(self.brought_along(&prompt)?).await?;
+        }
+        Ok(())
+    }
+
+    /// The labelled text that comes with a prompt: the files that it mentions, and the output of a background command.
+    fn brought_along(&self, prompt: &Prompt) -> anyhow::Result<Vec<Event>> {
+        let notes = self.session.read()?;
+        let outputs: Vec<&Output> =
+            notes.outputs.iter().filter(|output| prompt.text.contains(&format!(">{}<", output.name))).collect();
+        let Some(reader) = self.read_tool().filter(|_| !outputs.is_empty() || prompt.mentions().next().is_some())
+        else {
+            return Ok(Vec::new());
+        };
+        let places = call::places(&self.hook.setup, self.environment, &self.input, &notes, self.input.cwd.as_deref())?;
+        let mut files = Files::new(&places);
+        prompt.mentions().for_each(|path| files.add(Some(&places.cwd), path, Access::Read));
+        let mut events: Vec<Event> = files.read().filter_map(|file| reader.whole(file)).collect();
+        // A notice is mostly the host's own words, so only the lines that hold a secret count.
+        events.extend(reader.lines(
+            &files,
+            if outputs.is_empty() { Secrets::None } else { Secrets::Some },
+            &prompt.text,
+        ));
+        Ok(events)
     }
 
     async fn record_result(&self) -> anyhow::Result<Reply> {
-        let call = self.call()?;
-        let request = self.request(&call);
-        let asked = self.session.update(|notes| {
-            let at = notes.asked.iter().rposition(|asked| Some(&asked.call_id) == request.call_id.as_ref())?;
-            Some(notes.asked.remove(at))
-        })?;
-        match asked {
-            Some(asked) if self.input.ran() && self.hook.can_approve() => {
-                self.record_approval(request.clone(), asked).await?
-            }
-            Some(Asked { approval: Some(approval), .. }) => self.hook.link.withdraw(approval).await?,
-            _ => {}
-        }
+        let notes = self.session.read()?;
+        let call = self.call(&notes)?;
+        let mut request = self.request(&call);
+        let (call_id, created) = self.settle(&call, &request).await?;
+        request.call_id = call_id;
         let succeeded = self.input.hook_event_name == EventName::PostToolUse;
-        let content = if succeeded { call.as_read(self.input.outcome()) } else { as_error(self.input.outcome()) };
-        for read in call.disclosed(&self.hook.program, &request.principal, &content) {
-            self.hook.link.report(&self.conversation, read).await?;
-        }
-        let verified = self.hook.program.tool(&request.tool).is_some_and(|tool| tool.verify.is_some());
-        let sent = (verified && succeeded).then(|| content.clone());
+        let mut content = if succeeded { call.as_read(self.input.outcome()) } else { as_error(self.input.outcome()) };
+        self.report(self.trace(&call, &request, &notes, created, &mut content)?).await?;
+        let Some(declared) = call.declared else {
+            // Only a gate that observes lets such a call run.
+            self.report([Event::Quoted { text: text_of(&content) }]).await?;
+            return Ok(Reply::Silent);
+        };
+        let sent = (declared.verify.is_some() && succeeded).then(|| content.clone());
         let result = Event::Result { tool: request.tool, args: Some(request.args), call_id: request.call_id, content };
-        let cleaned = self.hook.link.report(&self.conversation, result).await?.cleaned;
-        Ok(cleaned
-            .zip(sent)
-            .filter(|(cleaned, sent)| cleaned != sent)
-            .map_or(Reply::Silent, |(cleaned, _)| Reply::replace(&cleaned)))
+        let cleaned = self.hook.link.report(&self.conversation, result).await?;
+        let changed = cleaned.zip(sent).filter(|(cleaned, sent)| cleaned != sent);
+        Ok(changed.map_or(Reply::Silent, |(cleaned, _)| Reply::replace(self.host, &cleaned)))
     }
 
-    /// Exactly the call that Claude Code asked about has run, so the person said yes.
-    async fn record_approval(&self, request: Request, asked: Asked) -> anyhow::Result<()> {
-        let request = Request { resource: asked.resource, ..request };
-        if let Some(approval) = asked.approval {
-            self.hook.approve(approval, &call::digest_of(&request)).await?;
-        }
-        let answer = self.hook.link.authorize(request.clone()).await?;
-        // The first request may have lapsed while the person thought. Their yes covers only the rules that they saw.
-        if let Some(again) = answer.approval.as_ref().filter(|again| again.status == Status::Pending) {
-            if !asking(&answer).all(|rule| asked.rules.contains(&rule)) {
-                return self.hook.link.withdraw(again.id.clone()).await;
+    /// Notes what a call has written and where the rest of its output is. Gives the results of other calls that `content`
+    /// amounts to, and cuts the content of a secret file down to its secrets.
+    fn trace(
+        &self,
+        call: &Call,
+        request: &Request,
+        notes: &Notes,
+        created: Vec<PathBuf>,
+        content: &mut Json,
+    ) -> anyhow::Result<Vec<Event>> {
+        let Touched { files, command } = call.analyze();
+        let (reader, text) = (self.read_tool(), text_of(content));
+        let is_given = |output: &&Output| {
+            let mut is_named = files.printed().any(|file| file == Path::new(&output.name));
+            call.args.for_each_text(&mut |arg| is_named |= arg == output.name && !arg.starts_with('/'));
+            is_named
+        };
+        let given: Vec<&Output> = notes.outputs.iter().filter(is_given).collect();
+        let shows_files = call.is_shell() || call.name == "Grep";
+        let mut sources: Vec<PathBuf> = given.iter().flat_map(|output| output.sources.clone()).collect();
+        let mut events = Vec::new();
+        if let Some(reader) = &reader {
+            sources.extend(shows_files.then(|| reader.printed(&files, command.secrets)).into_iter().flatten());
+            events.extend(sources.iter().filter_map(|file| reader.result(file, &text)));
+            if sources.is_empty() && (shows_files || !given.is_empty()) {
+                events.extend(reader.lines(
+                    &files,
+                    if given.is_empty() { command.secrets } else { Secrets::Some },
+                    &text,
+                ));
             }
-            self.hook.approve(again.id.clone(), &answer.digest).await?;
-            self.hook.link.authorize(request).await?;
+            let file = request.args.get("file_path").and_then(Json::as_str).filter(|_| call.name == "Read");
+            let file = file.filter(|_| call.declared.is_some_and(|tool| tool.verify.is_none()));
+            if let Some(part) = file.and_then(|file| reader.labelled_part(Path::new(file), &text)) {
+                *content = part;
+            }
         }
-        Ok(())
-    }
+        let earlier = given.iter().filter_map(|output| output.call.clone());
+        events.extend(earlier.map(|(tool, args)| Event::Result {
+            tool,
+            args: Some(args),
+            call_id: None,
+            content: as_error(text.as_str().into()),
+        }));
 
-    /// The person has moved on, so what they have not approved no longer waits.
-    async fn withdraw_questions(&self) -> anyhow::Result<()> {
-        let open: Vec<_> =
-            self.session.update(|notes| notes.asked.iter_mut().filter_map(|asked| asked.approval.take()).collect())?;
-        for approval in open {
-            self.hook.link.withdraw(approval).await?;
+        let mut kept: Vec<&str> =
+            OUTPUT_FIELDS.iter().filter_map(|field| content.get(field)?.as_str()).filter(|_| call.is_shell()).collect();
+        kept.extend((kept.is_empty() && call.args.get("run_in_background") == Some(&true.into())).then_some(ANY_TASK));
+        let own = call.declared.map(|_| (request.tool.clone(), request.args.clone()));
+        let real = |name: &str| {
+            files
+                .places
+                .real(name)
+                .filter(|_| name.starts_with('/'))
+                .map_or(name.to_owned(), |path| path.to_string_lossy().into_owned())
+        };
+        let kept =
+            kept.into_iter().map(|name| Output { name: real(name), sources: sources.clone(), call: own.clone() });
+        // What a call makes of a labelled file keeps the label.
+        let copies = files.written().filter(|file| !sources.is_empty() && file.is_file());
+        let copies = copies.map(|file| Output {
+            name: file.to_string_lossy().into_owned(),
+            sources: sources.clone(),
+            call: None,
+        });
+        let outputs: Vec<Output> = kept.chain(copies).collect();
+        let edited: Vec<PathBuf> =
+            files.written().filter(|file| self.input.ran() && file.is_file()).map(Path::to_owned).collect();
+        if !outputs.is_empty() || !edited.is_empty() {
+            self.session.update(|notes| {
+                remember(&mut notes.outputs, outputs, MAX_OUTPUTS);
+                remember(&mut notes.created, created.into_iter().filter(|file| edited.contains(file)), MAX_WRITTEN);
+                remember(&mut notes.edited, edited, MAX_WRITTEN);
+            })?;
         }
-        Ok(())
+        Ok(events)
     }
 
     /// Stands in for what the model read unseen: untrusted text, and a result of each tool that can bring a label.
     async fn assume_the_worst(&self) -> anyhow::Result<()> {
-        let link = &self.hook.link;
-        link.report(&self.conversation, Event::Quoted { text: "(content that the hook was not shown)".into() }).await?;
+        self.report([Event::Quoted { text: "(content that the hook was not shown)".into() }]).await?;
         let labelling =
             self.hook.program.tools.iter().filter(|tool| tool.returns.iter().any(|returns| !returns.labels.is_empty()));
-        for tool in labelling {
-            let result = Event::Result {
-                tool: tool.name.clone(),
-                args: None,
-                call_id: None,
-                content: as_error(Json::from("?")),
-            };
-            link.report(&self.conversation, result).await?;
-        }
+        let unseen = |tool: &crate::lang::Tool| Event::Result {
+            tool: tool.name.clone(),
+            args: None,
+            call_id: None,
+            content: as_error("?".into()),
+        };
+        self.report(labelling.map(unseen).collect::<Vec<_>>()).await?;
         self.session.clear_loss();
         Ok(())
     }
-}
-
-fn asking(answer: &Answer) -> impl Iterator<Item = SmolStr> {
-    answer.deciding().map(|rule| rule.name.clone())
 }

@@ -1,42 +1,40 @@
-//! What Claude Code writes to a hook. It keeps adding fields, so unknown ones are ignored.
+//! What a host writes to a hook. Hosts keep adding fields, so unknown ones are ignored.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
-use crate::model::{Event, Json, is_name, read_storable};
+use super::hosts::{Host, ToolCall};
+use crate::model::{Json, is_name, read_storable};
 
-/// Claude Code puts these around text in a prompt that the user did not type.
-const MACHINE_TAGS: [&str; 10] = [
-    "pasted_content",
-    "task-notification",
-    "system-reminder",
-    "teammate-message",
-    "agent-message",
-    "cross-session-message",
-    "channel",
-    "local-command-stdout",
-    "bash-stdout",
-    "ide_selection",
-];
+/// The id of a background command whose host gives it none.
+pub const ANY_TASK: &str = "(a background command)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum EventName {
     SessionStart,
+    #[serde(alias = "BeforeAgent")]
     UserPromptSubmit,
+    #[serde(alias = "BeforeTool")]
     PreToolUse,
+    /// A command that a skill or a slash command runs to fill in its own text. No result follows.
+    PreSkillShellCommand,
+    #[serde(alias = "AfterTool")]
     PostToolUse,
     PostToolUseFailure,
+    /// All the calls of one turn are over, whether they ran or not.
+    PostToolBatch,
     SessionEnd,
     #[serde(other)]
     Other,
 }
 
 #[derive(Deserialize)]
-#[serde(expecting = "a Claude Code hook event")]
+#[serde(expecting = "a hook event")]
 pub struct Input<'a> {
     pub hook_event_name: EventName,
     pub session_id: SmolStr,
@@ -44,9 +42,14 @@ pub struct Input<'a> {
     pub transcript_path: Option<PathBuf>,
     pub source: Option<SmolStr>,
     pub tool_use_id: Option<SmolStr>,
-    agent_id: Option<SmolStr>,
-    prompt: Option<String>,
-    attachments: Option<Vec<serde::de::IgnoredAny>>,
+    pub agent_id: Option<SmolStr>,
+    pub prompt: Option<String>,
+    pub attachments: Option<Vec<IgnoredAny>>,
+    pub mcp_context: Option<McpContext>,
+    #[serde(default)]
+    pub tool_calls: Vec<BatchCall>,
+    /// Only Codex sends it.
+    turn_id: Option<IgnoredAny>,
     tool_name: Option<SmolStr>,
     #[serde(borrow)]
     tool_input: Option<&'a RawValue>,
@@ -56,10 +59,22 @@ pub struct Input<'a> {
     error: Option<&'a RawValue>,
 }
 
+/// Which MCP server's tool a call of Gemini CLI's is.
+#[derive(Deserialize)]
+pub struct McpContext {
+    pub server_name: SmolStr,
+    pub tool_name: SmolStr,
+}
+
+#[derive(Deserialize)]
+pub struct BatchCall {
+    pub tool_use_id: SmolStr,
+}
+
 impl Input<'_> {
     pub fn read(bytes: &[u8]) -> anyhow::Result<Input<'_>> {
         let input: Input = serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes))
-            .context("the input is not a Claude Code hook event")?;
+            .context("the input is not a hook event")?;
         ensure!(is_name(&input.session_id), "`session_id` is not an id");
         let about_a_call = input.tool_name.is_some() && input.hook_event_name == EventName::Other;
         // A misspelt `PreToolUse` must not read as leave to go on.
@@ -70,19 +85,27 @@ impl Input<'_> {
         Ok(input)
     }
 
-    /// The tool's name and arguments.
-    pub fn call(&self) -> anyhow::Result<(&SmolStr, Json)> {
-        let tool = self.tool_name.as_ref().filter(|name| is_name(name)).context("the event has no `tool_name`")?;
-        let args = self.tool_input.context("the event has no `tool_input`")?;
-        let args = read_storable(args.get()).context("`tool_input` is nested too deeply, or holds half a character")?;
-        ensure!(args.as_object().is_some(), "`tool_input` is not an object");
-        Ok((tool, args))
+    /// Who sent it. Codex can run hooks that were set up for Claude Code, and it runs a call after an "ask".
+    pub fn host(&self, set_up_for: Host) -> Host {
+        if self.turn_id.is_some() { Host::Codex } else { set_up_for }
     }
 
-    /// What the tool returned, or its error. The model reads it even if it is too deep or half a character is missing.
+    pub fn call(&self, host: Host) -> anyhow::Result<ToolCall> {
+        let tool = self.tool_name.as_ref().filter(|name| is_name(name)).context("the event has no `tool_name`")?;
+        let args = self.tool_input.context("the event has no `tool_input`")?;
+        let args = read_storable(args.get()).context("`tool_input` is nested too deeply")?;
+        ensure!(args.as_object().is_some(), "`tool_input` is not an object");
+        // Putting a call in other terms would keep only one of the two values.
+        let is_ambiguous = args.duplicate_key().is_some();
+        Ok(if is_ambiguous { Host::ClaudeCode } else { host }.translate(tool.clone(), args, self))
+    }
+
+    /// What the tool returned, or its error. The model reads it even if it is too deep.
     pub fn outcome(&self) -> Json {
         let read = |raw: &RawValue| read_storable(raw.get()).unwrap_or_else(|| raw.get().replace("\\n", "\n").into());
-        self.tool_response.or(self.error).map_or_else(|| "".into(), read)
+        let outcome = self.tool_response.or(self.error).map_or_else(|| "".into(), read);
+        // The rest of Gemini CLI's result is for the screen.
+        outcome.get("llmContent").filter(|_| outcome.get("returnDisplay").is_some()).cloned().unwrap_or(outcome)
     }
 
     /// Whether the call is known to have run. Of failures, only a command's exit status shows that.
@@ -90,33 +113,4 @@ impl Input<'_> {
         self.hook_event_name == EventName::PostToolUse
             || self.error.is_some_and(|error| error.get().starts_with("\"Exit code "))
     }
-
-    /// The prompt, as the user's own words and whatever came with them.
-    pub fn prompt(&self) -> anyhow::Result<Vec<Event>> {
-        let prompt = self.prompt.as_deref().context("the event has no `prompt`")?;
-        let quoted = |text: &str| Event::Quoted { text: text.to_owned() };
-        if self.agent_id.is_some() || self.source.as_ref().is_some_and(|source| source != "user") {
-            return Ok(vec![quoted(prompt)]);
-        }
-        let mut events = match machine_made(prompt) {
-            None => vec![Event::user(prompt)],
-            Some(("", inner, _)) if !inner.starts_with("<pasted") && !inner.starts_with("<ide") => vec![quoted(prompt)],
-            Some((before, inner, after)) => vec![Event::user(format!("{before}\n{after}")), quoted(inner)],
-        };
-        let mentions_a_file = prompt.split_whitespace().any(|word| word.len() > 1 && word.starts_with('@'));
-        if mentions_a_file || self.attachments.as_ref().is_some_and(|attachments| !attachments.is_empty()) {
-            events.push(quoted("(an attachment, which the hook is not shown)"));
-        }
-        Ok(events)
-    }
-}
-
-/// Cuts at the first opening tag and the last closing one, so that text inside cannot close its own tag.
-fn machine_made(prompt: &str) -> Option<(&str, &str, &str)> {
-    let (start, tag) = MACHINE_TAGS.iter().filter_map(|tag| Some((prompt.find(&format!("<{tag}"))?, tag))).min()?;
-    let (before, rest) = prompt.split_at_checked(start)?;
-    let end = rest.rfind(&format!("</{tag}")).and_then(|at| Some(at + rest.get(at..)?.find('>')? + 1));
-    let end = end.filter(|end| rest.get(*end..).is_some_and(|after| !after.contains("</")));
-    let (inner, after) = rest.split_at_checked(end.unwrap_or(rest.len()))?;
-    Some((before.trim(), inner, after))
 }

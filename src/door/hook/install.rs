@@ -1,17 +1,16 @@
-//! Puts the hook into a Claude Code settings file, and takes it out.
+//! Puts the hook into a host's settings file, and takes it out.
 
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 
+use super::Host;
 use crate::effects::resolve;
 use crate::model::{Json, from_json};
 
-/// The events that the hook must hear.
-const EVENTS: [&str; 6] =
-    ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "SessionEnd"];
 /// Seconds. It is longer than the hook's own deadline, because a time-out blocks only on recent versions.
 const TIMEOUT: u64 = 60;
 
@@ -51,16 +50,16 @@ impl SettingsFile {
     /// Whether these settings switch every hook off.
     pub fn disables_hooks(&self) -> bool {
         self.settings.get("disableAllHooks") == Some(&Value::Bool(true))
+            || self.settings.get("hooksConfig").and_then(|config| config.get("enabled")) == Some(&Value::Bool(false))
     }
 
     /// Has each event run the shell `command`, in place of any earlier Gatewright hook.
-    pub fn add(&mut self, command: &str) -> anyhow::Result<()> {
+    pub fn add(&mut self, host: Host, command: &str) -> anyhow::Result<()> {
         let hooks = self.settings.entry("hooks").or_insert_with(|| json!({}));
         let hooks = hooks.as_object_mut().context("`hooks` in the settings is not an object")?;
-        let ours =
-            json!({"hooks": [{"type": "command", "command": command, "timeout": TIMEOUT, "onFailure": "block"}]});
-        for event in EVENTS {
-            let groups = hooks.entry(event).or_insert_with(|| json!([]));
+        for event in host.events() {
+            let ours = json!({"hooks": [handler(host, event, command)]});
+            let groups = hooks.entry(*event).or_insert_with(|| json!([]));
             let groups =
                 groups.as_array_mut().with_context(|| format!("`hooks.{event}` in the settings is not a list"))?;
             let at = groups.iter().position(|group| *group == ours);
@@ -105,6 +104,18 @@ impl SettingsFile {
     }
 }
 
+fn handler(host: Host, event: &str, command: &str) -> Value {
+    match host {
+        Host::GeminiCli => {
+            json!({"type": "command", "name": "gatewright", "command": command, "timeout": TIMEOUT * 1000})
+        }
+        // Codex takes `onFailure` only where a hook can block, and waits at most 3 s when it ends.
+        Host::Codex if event == "SessionEnd" => json!({"type": "command", "command": command, "timeout": 3}),
+        Host::Codex if event != "PreToolUse" => json!({"type": "command", "command": command, "timeout": TIMEOUT}),
+        _ => json!({"type": "command", "command": command, "timeout": TIMEOUT, "onFailure": "block"}),
+    }
+}
+
 /// Says whether one of the groups held a Gatewright hook.
 fn remove_from(groups: &mut Vec<Value>) -> bool {
     let mut found = false;
@@ -123,5 +134,5 @@ fn is_ours(handler: &Value) -> bool {
         Some(args) => [command].into_iter().chain(args.iter().filter_map(Value::as_str)).map(str::to_owned).collect(),
         None => shlex::split(command).unwrap_or_default(),
     };
-    matches!(words.as_slice(), [program, hook, host, ..] if program.contains("gatewright") && hook == "hook" && host == "claude-code")
+    matches!(words.as_slice(), [program, hook, host, ..] if program.contains("gatewright") && hook == "hook" && Host::from_str(host, false).is_ok())
 }

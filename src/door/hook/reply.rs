@@ -5,6 +5,8 @@ use std::fmt::{Display, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Host;
+use super::input::EventName;
 use crate::engine::ApprovalView;
 use crate::eval::Matched;
 use crate::gate::Answer;
@@ -16,7 +18,7 @@ const MAX_LINES: usize = 6;
 /// The end of one hook process.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
-    /// Status 0 and no output: Claude Code's own permissions apply.
+    /// Status 0 and no output: the host's own permissions apply.
     Silent,
     /// Status 0, with this JSON on standard output.
     Output(String),
@@ -35,12 +37,12 @@ impl Reply {
         format!("Gatewright blocked this, because it could not check it: {}", visible(&format!("{cause:#}")))
     }
 
-    pub(super) fn deny(reason: &str) -> Reply {
-        Reply::decision("deny", &format!("Gatewright: {reason}"))
+    pub(super) fn deny(host: Host, event: EventName, reason: &str) -> Reply {
+        Reply::decision(host, event, "deny", &format!("Gatewright: {reason}"))
     }
 
     /// Asks the person, and shows them why, what, and where it came from.
-    pub(super) fn ask(answer: &Answer, shown: Option<&ApprovalView>, resource: Option<&Json>) -> Reply {
+    pub(super) fn ask(host: Host, answer: &Answer, shown: Option<&ApprovalView>, resource: Option<&Json>) -> Reply {
         let mut text = String::from("Gatewright:");
         // One part that cannot be known leaves many rules in doubt. Beside a sure reason, their names are enough.
         let (unsure, sure): (Vec<_>, Vec<_>) =
@@ -68,28 +70,57 @@ impl Reply {
             }
         }
         let written = resource.and_then(|resource| resource.get("writes")?.as_array()).unwrap_or_default();
-        let placed =
-            written.iter().filter_map(|file| Some((file.get("path")?.as_str()?, file.get("place")?.as_str()?)));
+        let placed = written
+            .iter()
+            .filter(|file| file.get("temporary").is_none())
+            .filter_map(|file| Some((file.get("path")?.as_str()?, file.get("place")?.as_str()?)));
         for (path, place) in placed.filter(|(_, place)| *place != "workspace").take(MAX_LINES) {
             let _ = write!(text, "\nIt may change {} ({place}).", line(path, 200));
+        }
+        let list = |name| resource.and_then(|resource| resource.get(name)?.as_array()).unwrap_or_default();
+        for file in list("loses").iter().filter_map(Json::as_str).take(MAX_LINES) {
+            let _ = write!(text, "\ngit cannot bring back what is in {}.", line(file, 200));
+        }
+        let recipes =
+            list("runs").iter().filter_map(|run| Some((run.get("via")?.as_str()?, run.get("line")?.as_str()?)));
+        for (task, command) in recipes.take(MAX_LINES) {
+            let _ = write!(text, "\n{} runs: {}", line(task, 100), line(command, 200));
         }
         for memory in shown.iter().flat_map(|shown| &shown.remember).take(MAX_LINES) {
             let _ =
                 write!(text, "\nAfter a yes, {} is remembered for [{}] alone.", line(&memory.value, 200), memory.rule);
         }
-        Reply::decision("ask", &text)
+        // The host's prompt has only yes and no, so a yes is the lasting one where the rule offers that.
+        let covers = answer.approval.iter().flat_map(|approval| [&approval.remembers, &approval.lasting]);
+        text.extend(
+            covers
+                .flatten()
+                .last()
+                .map(|sentence| format!("\n{}", sentence.replace("With a lasting approval,", "A yes lasts:"))),
+        );
+        Reply::decision(host, EventName::PreToolUse, "ask", &text)
     }
 
     /// Has the model read `content` in place of what the tool returned.
-    pub(super) fn replace(content: &Json) -> Reply {
+    pub(super) fn replace(host: Host, content: &Json) -> Reply {
+        if host != Host::ClaudeCode {
+            // These hosts replace a result only by the reason for blocking it.
+            let text = content.as_str().map_or_else(|| content.to_string(), str::to_owned);
+            return Reply::Output(json!({"decision": "block", "reason": text}).to_string());
+        }
         let specific = format!(r#"{{"hookEventName":"PostToolUse","updatedToolOutput":{content}}}"#);
         Reply::Output(format!(r#"{{"hookSpecificOutput":{specific}}}"#))
     }
 
-    fn decision(decision: &str, reason: &str) -> Reply {
+    fn decision(host: Host, event: EventName, decision: &str, reason: &str) -> Reply {
+        let event = if event == EventName::PreSkillShellCommand { "PreSkillShellCommand" } else { "PreToolUse" };
         let specific =
-            json!({"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason});
-        Reply::Output(json!({ "hookSpecificOutput": specific }).to_string())
+            json!({"hookEventName": event, "permissionDecision": decision, "permissionDecisionReason": reason});
+        let output = match host {
+            Host::GeminiCli => json!({"decision": decision, "reason": reason, "systemMessage": reason}),
+            Host::ClaudeCode | Host::Codex => json!({ "hookSpecificOutput": specific }),
+        };
+        Reply::Output(output.to_string())
     }
 }
 

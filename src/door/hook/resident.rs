@@ -21,7 +21,6 @@ use tokio::task::JoinSet;
 
 use super::{Environment, Hook, Reply, Setup};
 use crate::gate::make_private_folder;
-use crate::lang::read_sources;
 use crate::permit::sha256_hex;
 
 /// How soon the resident notices that its socket is gone.
@@ -71,7 +70,7 @@ impl Socket {
         let listener = UnixListener::bind(&self.0)?;
         fs::set_permissions(&self.0, fs::Permissions::from_mode(0o600))?;
         let stream = UnixStream::connect(&self.0)?;
-        // Claude Code waits for a hook's output to close, and Ctrl-C goes to its whole group.
+        // A host waits for a hook's output to close, and Ctrl-C goes to its whole group.
         resident.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
         Ok(stream)
     }
@@ -90,7 +89,7 @@ type Opened = (Vec<String>, Option<u64>, Arc<Hook>);
 impl<F: Fn() -> Opening, Opening: Future<Output = anyhow::Result<Hook>>> Current<F> {
     /// Opens it afresh if the policy's text has changed or the store was removed. A broken policy is an error.
     async fn get(&self) -> anyhow::Result<Arc<Hook>> {
-        let texts: Vec<String> = read_sources(&self.setup.policy)?.into_iter().map(|file| file.text).collect();
+        let texts: Vec<String> = self.setup.sources()?.into_iter().map(|file| file.text).collect();
         let store = || self.setup.state.join("gate.db").metadata().ok().map(|file| file.ino());
         let mut current = self.hook.lock().await;
         if let Some((.., hook)) = current.as_ref().filter(|(known, file, _)| *known == texts && *file == store()) {

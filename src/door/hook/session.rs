@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::input::{EventName, Input};
+use super::prompt::Prompt;
 use crate::gate::make_private_folder;
 use crate::model::{Json, from_json};
 use crate::permit::sha256_hex;
@@ -21,20 +22,77 @@ const MAX_PARENTS: usize = 8;
 /// Three times as long as Claude Code keeps a transcript by default.
 const KEPT: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 const FOLDER: &str = "sessions";
+const TOTALS: &str = "totals";
+/// After this long, a question that nobody has answered no longer holds up other calls.
+const MAX_CLAIM: Duration = Duration::from_secs(60 * 60);
+/// The fields by which a transcript's lines name the session that they were written in.
+const SESSION_FIELDS: [&str; 3] = ["sessionId", "requestSessionId", "forked_from_id"];
+/// A transcript with one of these holds a tool's result.
+const RESULT_MARKS: [&str; 3] = [r#""tool_result""#, r#""function_call_output""#, r#""functionResponse""#];
 
 /// The files of one session.
 pub struct Session(PathBuf);
 
 /// A stored format.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Notes {
     /// Where the session began.
     pub workspace: Option<PathBuf>,
+    /// The folders that the user has added to that.
+    pub added: Vec<PathBuf>,
+    /// Whether it carries on from other sessions, and it is not yet known from which.
+    pub forked: bool,
+    /// Whether a person typed its latest prompt.
+    pub attended: bool,
+    /// The prompts that the gate has not been told, oldest first.
+    pub prompts: Vec<Prompt>,
+    /// How much of the transcript has been searched for prompts.
+    pub searched: u64,
     /// The latest calls that the person was asked about, oldest first.
     pub asked: Vec<Asked>,
+    /// The permitted calls whose results have not come.
+    pub running: Vec<Running>,
+    /// The latest files that the agent has made, and those that it has changed.
+    pub created: Vec<PathBuf>,
+    pub edited: Vec<PathBuf>,
+    /// Where the output of earlier calls is kept.
+    pub outputs: Vec<Output>,
 }
 
-/// A call that Claude Code was told to ask about.
+/// A permitted call.
+#[derive(Serialize, Deserialize)]
+pub struct Running {
+    pub call_id: SmolStr,
+    /// Its tool, while the gate waits for its result.
+    pub tool: Option<SmolStr>,
+    pub started: SystemTime,
+    /// The files that it writes, which do not exist yet.
+    pub creates: Vec<PathBuf>,
+}
+
+/// A file or a background task that holds what an earlier call printed.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    /// The file's path, or the task's id.
+    pub name: String,
+    /// The labelled files that the call printed.
+    pub sources: Vec<PathBuf>,
+    /// The call's tool and its arguments, if this is the call's own result.
+    pub call: Option<(SmolStr, Json)>,
+}
+
+/// Adds those of `items` that are new to `list`, and forgets the oldest past `most`.
+pub fn remember<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>, most: usize) {
+    for item in items.into_iter().take(most) {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+    list.drain(..list.len().saturating_sub(most));
+}
+
+/// A call that the host was told to ask about.
 #[derive(Serialize, Deserialize)]
 pub struct Asked {
     pub call_id: SmolStr,
@@ -44,6 +102,12 @@ pub struct Asked {
     pub rules: Vec<SmolStr>,
     /// Its request for approval, until that is withdrawn.
     pub approval: Option<SmolStr>,
+    /// The files that it writes, which do not exist yet.
+    #[serde(default)]
+    pub creates: Vec<PathBuf>,
+    /// Whether the person was told that a yes lasts.
+    #[serde(default)]
+    pub lasting: bool,
 }
 
 /// What a session's model had read before the hook first heard of the session.
@@ -82,6 +146,12 @@ impl Session {
         update().with_context(|| format!("cannot keep the session's notes in {}", self.0.display()))
     }
 
+    /// The notes as they are now. They are replaced whole, so reading takes no lock.
+    pub fn read(&self) -> anyhow::Result<Notes> {
+        let read = || anyhow::Ok(from_json(&fs::read(&self.0)?)?);
+        read().with_context(|| format!("cannot read the session's notes in {}", self.0.display()))
+    }
+
     /// Notes that the session, which has notes, is still in use.
     pub fn touch(&self) -> io::Result<()> {
         File::options().write(true).open(&self.0)?.set_modified(SystemTime::now())
@@ -99,6 +169,36 @@ impl Session {
     pub fn clear_loss(&self) {
         // A mark that stays is only recorded once more.
         let _ = fs::remove_file(self.0.with_extension("loss"));
+    }
+
+    /// Takes the one place, among all sessions, for a call that counts towards a total and is not yet recorded. Says
+    /// whether it was free, or was this call's already.
+    pub fn claim_totals(&self, call: &str) -> anyhow::Result<bool> {
+        let (file, claim) = (self.0.with_file_name(TOTALS), self.claim(call));
+        let lock = File::options().create(true).append(true).open(file.with_extension("lock"))?;
+        lock.lock()?;
+        let is_fresh = file
+            .metadata()
+            .and_then(|file| file.modified())
+            .is_ok_and(|time| !time.elapsed().is_ok_and(|age| age > MAX_CLAIM));
+        let is_free = !is_fresh || fs::read_to_string(&file)? == claim;
+        if is_free {
+            fs::write(&file, claim)?;
+        }
+        Ok(is_free)
+    }
+
+    /// Frees that place if a call of this session whose id begins with `call` has it.
+    pub fn release_totals(&self, call: &str) {
+        let file = self.0.with_file_name(TOTALS);
+        if fs::read_to_string(&file).is_ok_and(|claim| claim.starts_with(&self.claim(call))) {
+            // A claim that stays lapses by itself.
+            let _ = fs::remove_file(file);
+        }
+    }
+
+    fn claim(&self, call: &str) -> String {
+        format!("{} {call}", self.0.display())
     }
 
     fn create(&self, extension: &str) -> io::Result<File> {
@@ -120,7 +220,7 @@ pub fn prune(state: &Path) {
     }
 }
 
-/// After a failure on `event`: Claude Code cannot hold back a result, so the session's next event assumes the worst.
+/// After a failure on `event`: a host cannot hold back a result, so the session's next event assumes the worst.
 pub fn note_loss(state: &Path, event: &[u8]) {
     let read_anyway = |input: &Input| {
         let resumed = input.hook_event_name == EventName::SessionStart && continues(input);
@@ -130,9 +230,11 @@ pub fn note_loss(state: &Path, event: &[u8]) {
     let session = match Input::read(event) {
         Ok(input) => Some(input).filter(read_anyway).map(|input| input.session_id),
         // An event that is too large is cut short, but these fields come early in it.
-        Err(_) => strings_of("session_id", event)
-            .next()
-            .filter(|_| strings_of("hook_event_name", event).take(1).any(|name| name.starts_with("PostToolUse"))),
+        Err(_) => strings_of("session_id", event).next().filter(|_| {
+            strings_of("hook_event_name", event)
+                .take(1)
+                .any(|name| name.starts_with("PostToolUse") || name == "AfterTool")
+        }),
     };
     if let Some(session) = session {
         // If even this fails, so does every later call.
@@ -150,13 +252,14 @@ fn strings_of<'j>(key: &str, json: &'j [u8]) -> impl Iterator<Item = SmolStr> + 
     })
 }
 
-fn continues(input: &Input) -> bool {
+/// Whether the event starts a session that has a past.
+pub fn continues(input: &Input) -> bool {
     input.hook_event_name == EventName::SessionStart
         && input.source.as_ref().is_some_and(|source| source != "startup" && source != "clear")
 }
 
 /// No event names the session that a fork came from, but its transcript's lines do.
-pub fn past(state: &Path, input: &Input) -> Past {
+pub fn past(state: &Path, input: &Input, forked: bool) -> Past {
     let mut transcript = Vec::new();
     if let Some(path) = input.transcript_path.as_ref().filter(|path| path.is_file()) {
         let read = File::open(path).and_then(|file| file.take(MAX_TRANSCRIPT).read_to_end(&mut transcript));
@@ -165,15 +268,18 @@ pub fn past(state: &Path, input: &Input) -> Past {
         }
     }
     let mut others: Vec<SmolStr> = Vec::new();
-    for id in strings_of("sessionId", &transcript) {
+    for id in SESSION_FIELDS.iter().flat_map(|field| strings_of(field, &transcript)) {
         if id != input.session_id && !others.contains(&id) && others.len() <= MAX_PARENTS {
             others.push(id);
         }
     }
-    let accounted = |id: &SmolStr| Session::new(state, id).is_known() && !Session::new(state, id).has_loss();
+    let accounted = |id: &SmolStr| {
+        let session = Session::new(state, id);
+        session.is_known() && !session.has_loss() && session.update(|notes| !notes.forked).unwrap_or(false)
+    };
     if (1..=MAX_PARENTS).contains(&others.len()) && others.iter().all(accounted) {
         Past::Sessions(others)
-    } else if continues(input) || memmem::find(&transcript, br#""tool_result""#).is_some() {
+    } else if forked || RESULT_MARKS.iter().any(|mark| memmem::find(&transcript, mark.as_bytes()).is_some()) {
         Past::Unknown
     } else {
         Past::Nothing

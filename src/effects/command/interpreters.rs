@@ -1,10 +1,17 @@
 //! Shells and other interpreters: the code that they are given, and the files that it names.
 
 use super::line;
-use super::programs::Usage;
-use crate::effects::Access::Write;
-use crate::shell::Word;
-use crate::shell::{Options, among};
+use super::usage::{Inner, Usage};
+use crate::effects::Access::{Use, Write};
+use crate::effects::names::is_destructive_query;
+use crate::shell::{Effect, Options, Table, Word, among};
+
+/// Inline code that changes a file has one of these in it.
+const WRITING: [&str; 15] =
+    ["write", "'w", "\"w", "'a", "\"a", "'x", "\"x", "+'", "+\"", "dump", "save", "copy", "append", "put", "connect"];
+/// Code with one of these runs a query. Other code that holds one may just be editing a migration.
+const RUNNING_QUERIES: [&str; 10] =
+    ["exec", "query", ".run(", "raw", "drop(", "drop_", "dropdatabase", "flush", "delete(", "many("];
 
 impl Usage {
     pub(super) fn shell(&mut self, args: &[Word], input: &[Word]) {
@@ -13,16 +20,17 @@ impl Usage {
             ([script], _) if options.has("-c") => Some(script),
             ([], [script]) => Some(script),
             _ if options.has("--version") => return,
+            ([_], []) if options.has("-n") => return self.add(&options.positional, Use),
             ([file, ..], _) if !options.has("-c -s -i --rcfile --init-file") && !file.prefix().starts_with("/dev/") => {
                 // A script in a file is a program.
                 let folder = if file.prefix().starts_with(['/', '.', '~']) { "" } else { "./" };
                 let given = args.iter().skip_while(|arg| *arg != file).cloned().collect::<Vec<_>>();
-                self.script = Some(format!("{folder}{}", line(&given)));
+                self.inner = Inner::Script(format!("{folder}{}", line(&given)));
                 return;
             }
             _ => None,
         };
-        self.script = Some(script.and_then(Word::literal).unwrap_or("${_}").to_owned());
+        self.inner = Inner::Script(script.and_then(Word::literal).unwrap_or("${_}").to_owned());
     }
 
     pub(super) fn interpret(&mut self, name: &str, args: &[Word], input: &[Word]) {
@@ -47,7 +55,14 @@ impl Usage {
         let options = Options::read(own, &format!("{inline} {valued} -m"));
         if let Some(module) = options.values("-m").next().filter(|_| name == "python") {
             self.shown = [&[Word::plain(name), Word::plain("-m"), module.clone()], later].concat();
-            return self.anything(later);
+            let words = [std::slice::from_ref(module), later].concat();
+            return match module.literal() {
+                Some(module) if Table::built_in().knows(module) => {
+                    (self.effect, self.inner) = (Effect::Builds, Inner::Command(words));
+                }
+                Some(module) => self.own_program(module, later),
+                None => self.effect = Effect::Unreadable,
+            };
         }
         let mut code: Vec<&Word> = options.values(inline).collect();
         if !code.is_empty() {
@@ -58,9 +73,15 @@ impl Usage {
         let from_input =
             code.is_empty() && (options.positional.first().is_none_or(|script| script.literal() == Some("-")));
         if code.is_empty() && (!from_input || options.has("--test")) {
-            return self.anything(args);
+            self.guess(own, Use);
+            return match options.positional.first() {
+                Some(script) if among("tsx", name) && script.literal() == Some("watch") => self.guess(later, Use),
+                Some(script) => self.script_file(script, later),
+                None => self.guess(later, Use),
+            };
         }
         if from_input && options.has("--version -V -v --help -h") {
+            self.effect = Effect::Inspects;
             return;
         }
         if from_input {
@@ -74,7 +95,13 @@ impl Usage {
         // Its string literals may be paths.
         let strings = code.split(['"', '\'', '`']).filter(|text| !text.contains(char::is_whitespace) && text.len() > 1);
         let paths = strings.filter(|text| text.starts_with(['/', '~', '.']) || text.contains('/')).map(Word::plain);
-        self.add(&paths.collect::<Vec<_>>(), Write);
+        // Code that has no way to write only reads them.
+        let lower = code.to_lowercase();
+        let writes = name == "perl" || WRITING.iter().any(|mark| lower.contains(mark));
+        self.guess(&paths.collect::<Vec<_>>(), if writes { Write } else { Use });
+        if is_destructive_query(&code) && RUNNING_QUERIES.iter().any(|mark| lower.contains(mark)) {
+            self.effect = Effect::Destroys;
+        }
         // With no code of its own it runs whatever the pipe brings.
         self.code = Some(if code.is_empty() { "${_}".to_owned() } else { code });
     }

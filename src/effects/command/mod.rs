@@ -1,299 +1,383 @@
 //! What a shell command runs, sets, reads and writes, as far as its text and the disk can tell.
 
+mod folders;
+mod git;
+mod indirect;
 mod interpreters;
 mod listings;
-mod programs;
+mod operands;
+mod runners;
+mod services;
+mod text_tools;
 mod transfers;
+mod usage;
 mod variables;
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
-use self::programs::{Operand, Usage};
-use super::{Access, Files, object, resolve, tidy};
+use self::folders::Folders;
+use self::listings::Listings;
+use self::usage::{Inner, Input, Operand, Usage};
+use super::losses::{self, Target};
+use super::names::is_secret_name;
+use super::tasks::Runner;
+use super::{Access, Files, object};
 use crate::model::Json;
-use crate::shell::{Run, Simple, Word};
-use crate::value::Command;
+use crate::shell::{self, Effect, Role, Run, Simple, Table, Word, among};
 
 /// Past these, what is left counts as unknown.
-const MAX_FOLDERS: usize = 32;
-const MAX_DEPTH: usize = 4;
+const MAX_DEPTH: usize = 16;
 const MAX_PARTS: usize = 2048;
 /// A part's text counts once for each program that it runs, folder that it may run in, and value of its variables.
 const MAX_BYTES: usize = 4 << 20;
-const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
-/// Where installers put programs, below the home folder.
-const USER_FOLDERS: [&str; 2] = [".cargo/bin", ".local/bin"];
+/// So many lost files are named.
+const MAX_LOST: usize = 20;
 
-/// The folders that a part may run in. `None` is one that cannot be known.
-type Folders = BTreeSet<Option<PathBuf>>;
+/// How much of a command's output may be a secret that no file's name gives away.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Secrets {
+    #[default]
+    None,
+    /// It handles a secret, which may show up.
+    Some,
+    /// Printing a secret is what it does.
+    All,
+}
+
+/// What is found out about a command, beside its files.
+#[derive(Default)]
+pub struct Analyzed {
+    /// Fields of its `resource`.
+    pub facts: Vec<(&'static str, Json)>,
+    pub secrets: Secrets,
+}
+
+/// How a part was reached.
+#[derive(Clone, Default)]
+enum Origin {
+    /// The command spells it out.
+    #[default]
+    Direct,
+    /// It is in the project's task or script of this name. Those are trusted as its tests are: only known harm counts.
+    Recipe(String),
+    /// It stands among the arguments of a program that may run it. Here too only known harm counts.
+    Guess(usage::Wraps),
+}
 
 struct Analysis<'a, 'p> {
     files: &'a mut Files<'p>,
+    declared: &'a Table<'a>,
+    origin: Origin,
+    found: Found,
+}
+
+#[derive(Default)]
+struct Found {
     runs: Vec<Json>,
     sets: BTreeSet<String>,
     uses: BTreeSet<String>,
+    secret_variables: BTreeSet<String>,
     urls: BTreeSet<String>,
+    secrets: Secrets,
+    targets: Vec<Target>,
+    lost: BTreeSet<PathBuf>,
+    listings: Listings,
     /// The folders that earlier parts make.
     made: BTreeSet<PathBuf>,
+    /// The files that earlier parts write, with their text if the command spells it out.
+    written: BTreeMap<PathBuf, Option<String>>,
+    /// The files and folders that earlier parts move, and where those parts put them.
+    moved: Vec<(Vec<PathBuf>, Vec<PathBuf>)>,
+    /// git's subcommands so far.
+    git_verbs: BTreeSet<String>,
+    /// The functions that scripts define, and the tasks and script files that were looked at.
+    functions: BTreeSet<String>,
+    tasks: BTreeSet<(Runner, PathBuf, String)>,
+    scripts: BTreeSet<PathBuf>,
     depth: usize,
     parts: usize,
     bytes: usize,
 }
 
-/// Notes the command's files in `files`, and gives the other fields of its `resource`.
-pub fn analyze(command: &str, files: &mut Files) -> Vec<(&'static str, Json)> {
-    let start = Folders::from([Some(files.places.cwd.clone())]);
-    let (runs, sets, uses, urls, made) = Default::default();
-    let mut analysis = Analysis { files, runs, sets, uses, urls, made, depth: 0, parts: 0, bytes: 0 };
-    analysis.script(command, &start);
-    let texts = |texts: BTreeSet<String>| Json::Array(texts.into_iter().map(Json::from).collect());
+/// Where one simple command stands.
+#[derive(Clone, Copy)]
+struct Site<'s> {
+    /// As the script spells it.
+    written: &'s Simple,
+    folders: &'s Folders,
+    /// The files that `find` or `xargs` hand to it.
+    handed: Option<&'s [Operand]>,
+}
 
-    vec![
-        ("runs", Json::Array(analysis.runs)),
-        ("sets", texts(analysis.sets)),
-        ("uses", texts(analysis.uses)),
-        ("urls", texts(analysis.urls)),
-    ]
+/// Notes the command's files in `files`. `programs` are the lines of a policy's `programs` declarations.
+pub fn analyze(command: &str, programs: &[String], files: &mut Files) -> Analyzed {
+    // The policy's checker has read the same lines.
+    let declared = Table::parse(programs.iter().map(String::as_str)).unwrap_or_default();
+    let start = Folders::from([Some(files.places.cwd.clone())]);
+    let mut analysis = Analysis { files, declared: &declared, origin: Origin::Direct, found: Found::default() };
+    analysis.script(command, &start);
+    analysis.finish()
+}
+
+/// The same for a patch in the form that Codex writes.
+pub fn analyze_patch(patch: &str, files: &mut Files) -> Analyzed {
+    let start = Folders::from([Some(files.places.cwd.clone())]);
+    let mut analysis = Analysis { files, declared: &Table::default(), origin: Origin::Direct, found: Found::default() };
+    let mut usage = Usage::default();
+    usage.patch(&Word::plain(patch));
+    usage.operands.iter().for_each(|operand| drop(analysis.operand(operand, &start)));
+    analysis.finish()
 }
 
 impl Analysis<'_, '_> {
+    fn finish(self) -> Analyzed {
+        let Found { runs, sets, uses, secret_variables, urls, secrets, targets, mut lost, .. } = self.found;
+        let places = self.files.places;
+        lost.extend(losses::lost(&targets, places));
+        let inner =
+            |file: &PathBuf| file.strip_prefix(&places.workspace).unwrap_or(file).to_string_lossy().into_owned();
+        let texts = |texts: BTreeSet<String>| Json::Array(texts.into_iter().map(Json::from).collect());
+        let facts = vec![
+            ("runs", Json::Array(runs)),
+            ("sets", texts(sets)),
+            ("uses", texts(uses)),
+            ("secret_variables", texts(secret_variables)),
+            ("urls", texts(urls)),
+            ("loses", texts(lost.iter().take(MAX_LOST).map(inner).collect())),
+        ];
+        Analyzed { facts, secrets }
+    }
+
+    fn is_direct(&self) -> bool {
+        matches!(self.origin, Origin::Direct)
+    }
+
     fn script(&mut self, text: &str, start: &Folders) {
-        let Some(command) = Command::parse(text).ok().filter(|_| self.depth < MAX_DEPTH) else {
-            return self.anything();
-        };
-        self.depth += 1;
-        let parts: Vec<&Simple> = command.simple_commands().collect();
-        let words = parts.iter().flat_map(|part| [&*part.words, &part.input, &part.reads, &part.writes]).flatten();
-        let mut loops: Vec<_> = parts.iter().flat_map(|part| &part.flow.loops).collect();
-        loops.sort_unstable_by_key(|over| Arc::as_ptr(over));
-        loops.dedup_by_key(|over| Arc::as_ptr(over));
-        if words.chain(loops.into_iter().flat_map(|over| &over.1)).any(Word::has_expansion) {
-            self.uses.extend(variables::used(text).map(str::to_owned));
+        match shell::parse(text) {
+            _ if self.found.depth >= MAX_DEPTH => self.too_much(),
+            Ok(parts) => {
+                self.found.depth += 1;
+                self.parts(text, &parts, start);
+                self.found.depth -= 1;
+            }
+            Err(_) if self.is_direct() || !text.contains('\n') => self.unreadable(),
+            // A script for another shell still has lines that can be read.
+            Err(_) => text.lines().for_each(|line| self.script(line, start)),
         }
-        let scope = variables::Scope::new(&parts, self.files.places, self.depth == 1);
+    }
+
+    fn parts(&mut self, text: &str, parts: &[Simple], start: &Folders) {
+        let mut scope = variables::Scope::new(parts, self.files.places, self.found.depth == 1);
+        let expands = |part: &Simple| {
+            part.all_words().any(Word::has_expansion)
+                || part.flow.loops.last().is_some_and(|over| over.values.contains('$'))
+        };
+        if self.is_direct() && parts.iter().any(expands) {
+            let names: BTreeSet<&str> = variables::used(text).collect();
+            let secret = names.iter().filter(|name| is_secret_name(name)).take(MAX_LOST);
+            self.found
+                .secret_variables
+                .extend(secret.filter(|name| !scope.is_own(name)).map(|name| (*name).to_owned()));
+            self.found.uses.extend(names.into_iter().map(str::to_owned));
+        }
+        self.found.functions.extend(parts.iter().filter_map(|part| Some(part.text.strip_suffix("()")?.to_owned())));
         // Each `cd` so far, with where it may have led.
         let mut moves: Vec<(usize, Folders)> = Vec::new();
         for (at, part) in parts.iter().enumerate() {
-            let mut before = std::iter::successors(part.flow.after, |at| parts.get(*at)?.flow.after);
-            let sure = before.find_map(|at| moves.binary_search_by_key(&at, |(moved, _)| *moved).ok());
-            let since = moves.iter().skip(sure.unwrap_or(0)).flat_map(|(_, folders)| folders);
-            let mut since = since.chain(start.iter().filter(|_| sure.is_none()));
-            let mut folders: Folders = since.by_ref().take(8 * MAX_FOLDERS).cloned().collect();
-            if folders.len() > MAX_FOLDERS || since.next().is_some() {
-                folders = Folders::from([None]);
-            }
-            let spellings = scope.spellings(part);
-            let versions: Vec<&Simple> =
-                spellings.iter().filter_map(|command| command.simple_commands().next()).collect();
-            let listed = (part.runs().len() > 1).then(|| listings::listed(&parts, part)).flatten();
+            let folders = folders::at(parts, part, &moves, start);
+            let only_assigns = part.invocation().is_empty() && part.writes.is_empty();
+            let spellings = if only_assigns { Vec::new() } else { scope.spellings(part, &mut self.found.listings) };
+            let listed = (part.runs().len() > 1).then(|| listings::listed(parts, part)).flatten();
             let mut reached = Folders::new();
-            for version in if versions.is_empty() { vec![*part] } else { versions } {
-                self.parts += 1;
+            for version in if spellings.is_empty() { std::slice::from_ref(part) } else { &spellings } {
                 let input: usize = part.input.iter().flat_map(Word::pieces).map(str::len).sum();
-                let runs = version.runs().iter().filter(|run| is_judged(run)).count();
-                self.bytes += (version.text.len().max(part.text.len()) + input) * runs.max(1) * folders.len();
-                if self.parts > MAX_PARTS || self.bytes > MAX_BYTES {
-                    self.depth -= 1;
-                    return self.anything();
+                let runs = version.runs().iter().filter(|run| run.sure).count();
+                if !self.spend((version.text.len().max(part.text.len()) + input) * runs.max(1) * folders.len()) {
+                    return;
                 }
                 reached.extend(self.move_to(version.invocation(), &folders, part.flow.repeats));
-                self.part(version, part, &folders, listed.as_deref());
+                self.part(version, Site { written: part, folders: &folders, handed: listed.as_deref() });
             }
             if !reached.is_empty() {
                 moves.push((at, reached));
             }
         }
-        self.depth -= 1;
     }
 
-    /// Where `words` leave the shell; nowhere if they do not move it.
-    fn move_to(&mut self, words: &[Word], from: &Folders, repeats: bool) -> Folders {
-        let mut words =
-            words.iter().skip_while(|word| matches!(word.literal(), Some("builtin" | "command" | "-p" | "--")));
-        let Some(program @ ("cd" | "pushd" | "popd")) = words.next().and_then(Word::literal) else {
-            return Folders::new();
-        };
-        let target = words.find(|word| !matches!(word.literal(), Some("-P" | "-L" | "--")));
-        let target = target
-            .map_or(Some("~").filter(|_| program == "cd"), Word::literal)
-            // With a further word, one shell stays where it is and another edits the path.
-            .filter(|text| !text.starts_with(['-', '+']) && words.next().is_none());
-        let Some(target) = target else { return Folders::from([None]) };
-        if repeats && target.contains("..") {
-            // The next round starts elsewhere, and its earlier parts have been looked at only once.
-            self.files.add_unknown(Access::Write);
+    /// Counts one more part of this many bytes, and says whether it is still within the limits.
+    fn spend(&mut self, bytes: usize) -> bool {
+        (self.found.parts, self.found.bytes) = (self.found.parts + 1, self.found.bytes + bytes);
+        let within = self.found.parts <= MAX_PARTS && self.found.bytes <= MAX_BYTES;
+        if !within {
+            self.too_much();
         }
-        let mut reached = Folders::new();
-        for folder in from {
-            let named = self.files.places.absolute(folder.as_deref(), target);
-            let real = named.as_deref().and_then(resolve);
-            // A `cd` that fails leaves the shell where it was.
-            if !real.as_ref().is_some_and(|real| real.is_dir() || self.will_exist(real)) {
-                reached.insert(folder.clone());
-            }
-            reached.extend([real, named.and_then(|named| resolve(&tidy(&named)))]);
-        }
-        reached
+        within
     }
 
-    /// What is below a folder sorts right after it.
-    fn will_exist(&self, folder: &Path) -> bool {
-        self.made.range(folder.to_owned()..).next().is_some_and(|made| made.starts_with(folder))
-    }
-
-    /// `part` is `written` with the values of its variables filled in.
-    fn part(&mut self, part: &Simple, written: &Simple, folders: &Folders, listed: Option<&[Operand]>) {
-        part.reads.iter().for_each(|word| self.operand(&Operand::new(word, Access::Read), folders));
-        part.writes.iter().for_each(|word| self.operand(&Operand::new(word, Access::Write), folders));
-        let mut values = Vec::new();
-        for (name, value) in variables::assigned(part) {
-            self.sets.insert(name);
-            values.extend(value.filter(|value| !value.has_expansion()));
+    /// `part` is the one at `site` with the values of its variables filled in, or a command that it hands on.
+    fn part(&mut self, part: &Simple, site: Site) {
+        self.redirects(part, site);
+        let assigned: Vec<_> = variables::assigned(part).collect();
+        let program = part.invocation().first().and_then(Word::literal);
+        if self.is_direct() {
+            // Before `read`, `IFS` only says how that one line is cut.
+            let names = assigned.iter().map(|(name, _)| name).filter(|name| *name != "IFS" || program != Some("read"));
+            self.found.sets.extend(names.cloned());
         }
+        // Arithmetic sets variables only to numbers, and those that steer programs are in upper case.
+        let only_counts =
+            part.text.starts_with("((") && !(part.text.contains('=') && part.text.contains(char::is_uppercase));
         if part.runs().is_empty()
             && part.words.iter().any(|word| word.literal() == Some("="))
             && !part.text.ends_with('=')
+            && !only_counts
         {
-            self.anything();
+            self.unreadable();
         }
+        let values: Vec<(&str, &Word)> =
+            assigned.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_ref()?))).collect();
         // Where the part has no expansion of its own, one in what it runs stands for the files that it is handed.
         let found = listings::found(part.invocation());
-        let handed = found.as_deref().or(listed).filter(|_| !part.words.iter().any(Word::has_expansion));
+        let site = Site {
+            handed: found.as_deref().or(site.handed).filter(|_| !part.words.iter().any(Word::has_expansion)),
+            ..site
+        };
         let sure = part.runs().iter().filter(|run| run.sure).count();
-        for (at, run) in part.runs().iter().enumerate().filter(|(_, run)| is_judged(run)) {
+        let unseen = site.written.flow.fed_by.is_some() || !site.written.reads.is_empty();
+        for (at, run) in judged(part.runs()) {
             let Some((program, args)) = run.words().split_first() else { continue };
-            let name = self.program_name(program, folders);
-            let mut usage = programs::usage(&name, args, &written.input);
+            let name = self.program_name(program, site.folders);
+            let mut usage = usage::usage(&name, args, Input { documents: &site.written.input, unseen }, self.declared);
             if name.literal() == Some("env") && at + 1 == sure {
-                usage.shown = vec![Word::plain("printenv")];
+                (usage.shown, usage.effect) = (vec![Word::plain("printenv")], Effect::Reveals);
             }
-            // A variable can name a file for the program to use.
-            if usage.acts {
-                usage.operands.extend(values.iter().map(|value| Operand::new(value, Access::Write)));
+            if matches!(&usage.inner, Inner::File(file) if *file == name) {
+                // `name` is spelled from the workspace, and the file is looked for from the part's own folder.
+                usage.inner = Inner::ShellFile(program.clone());
             }
-            if let Some(script) = usage.script.take() {
+            self.configure(&mut usage, &values, args);
+            if let Inner::Script(script) = &usage.inner {
                 // Whatever else the part runs is in the script, unless `find` has further actions.
-                self.script(&script, folders);
+                if script == "${_}" {
+                    self.unreadable()
+                } else {
+                    self.script(script, site.folders)
+                }
                 if found.is_some() {
-                    self.anything();
+                    self.unreadable();
                 }
                 break;
             }
-            self.run(usage, written, folders, handed);
+            self.run(usage, site);
         }
     }
 
-    fn run(&mut self, usage: Usage, written: &Simple, folders: &Folders, handed: Option<&[Operand]>) {
-        let mut folders = folders.clone();
+    /// Variables and options can name a file for a program to use, or a database on another machine.
+    fn configure(&self, usage: &mut Usage, values: &[(&str, &Word)], args: &[Word]) {
+        let program = usage.shown.first().map_or("", Word::prefix);
+        let passes_on = among("export env", program);
+        if !passes_on && (!usage.acts && matches!(usage.inner, Inner::Nothing) || among("git gh", program)) {
+            return;
+        }
+        let command = usage.shown.iter().map(Word::spelled).collect::<Vec<_>>().join(" ");
+        let following = args.iter().zip(args.iter().skip(1)).map(|(option, value)| (option.prefix(), value.prefix()));
+        let attached = args.iter().filter_map(|arg| arg.prefix().split_once('='));
+        let mut settings = values.iter().map(|(name, value)| (*name, value.prefix())).chain(following).chain(attached);
+        if settings.any(|(name, value)| services::aims_elsewhere(name, value, &command)) {
+            usage.effect = usage.effect.max(Effect::Publishes);
+        }
+        let files = values.iter().map(|(_, value)| value).filter(|value| !value.has_expansion() && !passes_on);
+        usage.operands.extend(files.map(|value| Operand { guessed: true, ..Operand::new(value, Access::Use) }));
+    }
+
+    fn run(&mut self, mut usage: Usage, site: Site) {
+        let mut folders = site.folders.clone();
         for folder in &usage.folders {
             folders = self.move_to(&[Word::plain("cd"), folder.clone()], &folders, false);
         }
-        for operand in &usage.operands {
-            match handed.filter(|_| !self.files.is_full() && operand.word.spelled().trim_end_matches(".bak") == "${_}")
-            {
-                Some(handed) => handed
-                    .iter()
-                    .for_each(|file| self.operand(&Operand { access: operand.access, ..file.clone() }, &folders)),
-                None => self.operand(operand, &folders),
-            }
+        self.touch(&mut usage, Site { folders: &folders, ..site });
+        self.discard(&mut usage, &folders);
+        self.follow(&mut usage, Site { folders: &folders, ..site });
+        if !self.found.secret_variables.is_empty() && site.written.all_words().any(Word::has_expansion) {
+            let prints = usage.shown.first().is_some_and(|program| among("echo printf cat", program.prefix()));
+            self.found.secrets = self.found.secrets.max(if prints { Secrets::All } else { Secrets::Some });
         }
-        for folder in &folders {
-            match folder {
-                Some(folder) if usage.acts && !folder.starts_with(&self.files.places.workspace) => {
-                    self.files.add(Some(folder), ".", Access::Write);
-                }
-                None if usage.acts => self.files.add_unknown(Access::Write),
-                _ => {}
-            }
-            if usage.shown.first().and_then(Word::literal) == Some("mkdir") && !self.files.is_full() {
-                let named = usage
-                    .operands
-                    .iter()
-                    .filter_map(|made| self.files.places.absolute(folder.as_deref(), made.word.literal()?));
-                self.made.extend(named.filter_map(|made| resolve(&made)));
-            }
+        let in_recipe = matches!(self.origin, Origin::Recipe(_));
+        if usage.effect == Effect::Reveals
+            || usage.code.as_ref().is_some_and(|code| code.to_lowercase().contains("env"))
+        {
+            let prints = usage.effect == Effect::Reveals && !in_recipe;
+            self.found.secrets = self.found.secrets.max(if prints { Secrets::All } else { Secrets::Some });
         }
-        let plain = usage.shown.iter().map(Word::spelled).collect::<Vec<_>>().join(" ");
+        let is_harm = usage.effect.is_risky()
+            && !(in_recipe && (usage.effect == Effect::Reveals || self.found.functions.contains(&usage.subject)));
+        if self.is_direct() || is_harm || usage.transfer.is_some() {
+            self.report(usage, site.written);
+        }
+    }
+
+    fn report(&mut self, usage: Usage, written: &Simple) {
+        let shown: Vec<Word> = usage.shown.iter().map(listings::shown).collect();
         let mut run = vec![
-            ("command", line(&usage.shown).into()),
-            ("line", plain.into()),
+            ("command", line(&shown).into()),
+            ("line", shown.iter().map(Word::spelled).collect::<Vec<_>>().join(" ").into()),
             ("written", written.text.as_str().into()),
+            ("effect", usage.effect.name().into()),
         ];
         let fed = written.flow.fed_by.is_some() || !written.input.is_empty() || !written.reads.is_empty();
-        if fed || written.words.iter().chain(&usage.shown).any(Word::has_expansion) {
+        if fed || written.words.iter().chain(&shown).any(Word::has_expansion) {
             run.push(("open", true.into()));
+        }
+        if usage.effect == Effect::Unfamiliar {
+            run.push(("subject", self.files.places.subject(&usage.subject).into()));
+        }
+        if let Origin::Recipe(name) = &self.origin {
+            run.push(("via", name.as_str().into()));
         }
         run.extend(usage.code.map(|code| ("code", code.into())));
         run.extend(usage.transfer.map(|transfer| ("transfer", transfer.into())));
-        self.urls.extend(usage.urls);
-        let run = object(run);
-        if self.runs.last() != Some(&run) {
-            self.runs.push(run);
+        self.found.urls.extend(usage.urls);
+        self.push(object(run));
+    }
+
+    fn push(&mut self, run: Json) {
+        if self.found.runs.last() != Some(&run) {
+            self.found.runs.push(run);
         }
     }
 
-    fn operand(&mut self, operand: &Operand, folders: &Folders) {
-        if operand.word.has_expansion() || self.files.is_full() {
-            return self.files.add_unknown(operand.access);
-        }
-        let path = operand.word.spelled();
-        for folder in folders.iter().map(Option::as_deref) {
-            match &operand.below {
-                Some(name) => self.files.add_below(folder, &path, name.as_deref(), operand.access),
-                None => self.files.add_matching(folder, &path, operand.access),
-            }
+    /// Notes a command that may be anything.
+    fn unreadable(&mut self) {
+        if self.is_direct() {
+            self.too_much();
         }
     }
 
-    /// A system's or a package manager's program by its bare name, and one of the workspace as `./path`.
-    fn program_name(&self, program: &Word, folders: &Folders) -> Word {
-        let Some(text) = program.literal().filter(|text| text.contains('/')) else { return program.clone() };
-        let places = self.files.places;
-        let name = |folder: &Option<PathBuf>| {
-            let path = places.absolute(folder.as_deref(), text)?;
-            let (parent, name) = (resolve(path.parent()?)?, path.file_name()?.to_str()?);
-            let inner = parent.strip_prefix(&places.workspace);
-            let packaged = parent.ends_with("node_modules/.bin") || parent.to_string_lossy().ends_with("venv/bin");
-            let installed = places.home.iter().any(|home| USER_FOLDERS.iter().any(|user| parent == home.join(user)));
-            if (if inner.is_ok() { packaged } else { installed })
-                || SYSTEM_FOLDERS.iter().any(|system| parent == Path::new(system))
-            {
-                return Some(name.to_owned());
-            }
-            let real = resolve(&path)?;
-            Some(
-                real.strip_prefix(&places.workspace)
-                    .map_or(real.clone(), |inner| Path::new(".").join(inner))
-                    .to_str()?
-                    .to_owned(),
-            )
-        };
-        let names: Option<Vec<String>> = folders.iter().map(name).collect();
-        // One that is not the workspace's sorts last.
-        names
-            .and_then(|names| names.into_iter().max_by_key(|name| name.starts_with('/')))
-            .map_or(Word::UNKNOWN, |name| Word::plain(&name))
-    }
-
-    fn anything(&mut self) {
-        self.runs.push(object([
-            ("command", "${_}".into()),
-            ("line", "${_}".into()),
-            ("written", "${_}".into()),
-            ("open", true.into()),
-        ]));
+    /// Notes that the rest was not looked at, which counts wherever it stands.
+    fn too_much(&mut self) {
+        let unknown = ["command", "line", "written"].map(|field| (field, "${_}".into()));
+        self.push(object(
+            unknown.into_iter().chain([("effect", Effect::Unreadable.name().into()), ("open", true.into())]),
+        ));
     }
 }
 
-/// A guess at what a wrapper runs counts only if it may be any program.
-fn is_judged(run: &Run) -> bool {
-    run.sure || run.words().first().is_some_and(Word::splits)
+/// The runs that surely happen, and the guesses at what a wrapper or a shell runs that may be any program.
+fn judged(runs: &[Run]) -> impl Iterator<Item = (usize, &Run)> {
+    // What other programs may run is worked out from their own arguments.
+    let mut passes_on = true;
+    runs.iter().enumerate().filter(move |(_, run)| {
+        if let Some((program, args)) = run.words().split_first().filter(|_| run.sure) {
+            let role = Table::built_in().role(program.program().prefix(), args).and_then(|entry| entry.role);
+            passes_on = !matches!(role, Some(Role::RunsAny | Role::Launcher));
+        }
+        run.sure || (passes_on && run.words().first().is_some_and(Word::splits))
+    })
 }
 
 /// Words as a command line.
 fn line(words: &[Word]) -> String {
     let line = words.iter().map(Word::respelled).collect::<Vec<_>>().join(" ");
-    if Command::parse(&line).is_ok() { line } else { "${_}".to_owned() }
+    if shell::parse(&line).is_ok_and(|parts| !parts.is_empty()) { line } else { "${_}".to_owned() }
 }

@@ -53,6 +53,7 @@ pub(super) fn check(mut syntax: Syntax, report: &mut Report) -> Program {
         patterns,
         scope,
         facts,
+        programs: check_programs(&syntax.programs, report),
         tool_index: tools.iter().enumerate().map(|(index, tool)| (tool.name.clone(), index)).collect(),
         tools,
         system_prompt_stores: (0..).zip(&stores).filter(|(_, store)| store.system_prompt).map(|(at, _)| at).collect(),
@@ -62,6 +63,15 @@ pub(super) fn check(mut syntax: Syntax, report: &mut Report) -> Program {
         invariants,
         tests,
     }
+}
+
+fn check_programs(lines: &[super::syntax::ast::Name], report: &mut Report) -> Vec<String> {
+    for (line, cause) in lines.iter().filter_map(|line| Some((line, crate::shell::Table::parse([&*line.text]).err()?)))
+    {
+        let hint = "write a line such as \"rtk: wrapper\" or \"acme sync: publishes\"";
+        report.add(Diagnostic::error("syntax", line.span, cause).hint(hint));
+    }
+    Vec::from_iter(lines.iter().map(|line| line.text.to_string()).collect::<std::collections::BTreeSet<_>>())
 }
 
 fn check_mentions(mentions: &Mentions, names: &Names<'_>, report: &mut Report) {

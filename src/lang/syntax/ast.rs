@@ -15,6 +15,7 @@ pub struct Syntax {
     pub scopes: Vec<Fields>,
     pub conditions: Vec<ConditionDecl>,
     pub facts: Vec<String>,
+    pub programs: Vec<Name>,
     pub tools: Vec<ToolDecl>,
     pub stores: Vec<StoreDecl>,
     pub rules: Vec<RuleDecl>,

@@ -18,6 +18,7 @@ impl Reader<'_> {
             Kind::labels => syntax.labels.extend(self.names(node)?),
             Kind::tags => syntax.tags.extend(self.names(node)?),
             Kind::facts => syntax.facts.push(self.string(second)?.into()),
+            Kind::programs => syntax.programs.extend(self.each(second.all(Kind::string), Self::name)?),
             Kind::scope => syntax.scopes.push(self.fields(second)?),
             Kind::record => {
                 syntax.records.push(RecordDecl { name: self.name(second)?, fields: self.fields(node.nth(2)?)? });

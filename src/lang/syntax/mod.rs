@@ -17,7 +17,7 @@ use super::program::SourceFile;
 use super::report::Report;
 
 /// The words that start a declaration.
-pub const DECLARATIONS: [&str; 14] = [
+pub const DECLARATIONS: [&str; 15] = [
     "allow",
     "confirm",
     "deny",
@@ -31,6 +31,7 @@ pub const DECLARATIONS: [&str; 14] = [
     "record",
     "scope",
     "facts",
+    "programs",
     "store",
 ];
 

@@ -1,0 +1,89 @@
+//! Everything that the hook asks of the gate.
+
+use anyhow::Context;
+use smol_str::SmolStr;
+
+use crate::door::http::Client;
+use crate::door::{GateClient, Next};
+use crate::engine::Ruling;
+use crate::model::{Event, Json, Opening, Request};
+
+/// The hook's way to a gate.
+pub struct Link {
+    client: GateClient,
+    /// Records the person's yes on a shared server, which a host's token cannot.
+    approver: Option<GateClient>,
+}
+
+impl Link {
+    /// `approver` is a client with an approver's token for the same shared server.
+    pub fn new(client: GateClient, approver: Option<Client>) -> Link {
+        Link { client, approver: approver.map(GateClient::Remote) }
+    }
+
+    pub(super) async fn open(&self, opening: Opening) -> anyhow::Result<SmolStr> {
+        self.client.open_conversation(opening).await
+    }
+
+    /// Gives what the model is to read instead, if the event is a result that is checked on reading.
+    pub(super) async fn report(&self, conversation: &SmolStr, event: Event) -> anyhow::Result<Option<Json>> {
+        Ok(self.client.report(conversation, event).await?.cleaned)
+    }
+
+    pub(super) async fn ask(&self, request: Request) -> anyhow::Result<Next> {
+        self.client.ask(request).await
+    }
+
+    pub(super) async fn withdraw(&self, approval: SmolStr) -> anyhow::Result<()> {
+        self.client.withdraw(approval).await
+    }
+
+    pub(super) fn is_embedded(&self) -> bool {
+        matches!(self.client, GateClient::Embedded(..))
+    }
+
+    pub(super) fn can_approve(&self) -> bool {
+        self.is_embedded() || self.approver.is_some()
+    }
+
+    /// Shows a bad approver's token while the call can still be stopped. No call has this digest, so it settles nothing.
+    pub(super) async fn check_approver(&self, approval: &SmolStr) -> anyhow::Result<()> {
+        if self.approver.is_some() { self.approve(approval, "0".repeat(64), false).await } else { Ok(()) }
+    }
+
+    /// Records that a person said yes to `request` for the reasons `rules`, and takes its permit. `approval` is the
+    /// request that they were shown, unless that was withdrawn.
+    pub(super) async fn record_yes(
+        &self,
+        request: Request,
+        rules: &[SmolStr],
+        approval: Option<Waiting>,
+    ) -> anyhow::Result<()> {
+        if let Some(Waiting { id, digest, lasting }) = approval {
+            self.approve(&id, digest, lasting).await?;
+        }
+        // That request may have lapsed while the person thought. Their yes covers only the rules that they saw.
+        let (Next::Prompt(answer, again) | Next::Refer(answer, again)) = self.ask(request.clone()).await? else {
+            return Ok(());
+        };
+        if !again.is_anyones() || !answer.deciding().all(|rule| rules.contains(&rule.name)) {
+            return self.withdraw(again.id).await;
+        }
+        self.approve(&again.id, answer.digest, again.lasting.is_some()).await?;
+        self.client.authorize(request).await.map(drop)
+    }
+
+    async fn approve(&self, approval: &SmolStr, digest: String, lasting: bool) -> anyhow::Result<()> {
+        let ruling = Ruling { digest, approve: true, note: Some("In the coding agent's prompt.".into()), lasting };
+        let settled = self.approver.as_ref().unwrap_or(&self.client).settle_at_prompt(approval, ruling).await;
+        settled.context("the approver's token cannot record a yes")
+    }
+}
+
+/// A request that the person was shown.
+pub(super) struct Waiting {
+    pub id: SmolStr,
+    pub digest: String,
+    /// Whether a yes to it lasts beyond the conversation.
+    pub lasting: bool,
+}
