@@ -104,7 +104,7 @@ fn request(value: usize) -> Request {
 }
 
 fn finding(passage: &str) -> Finding {
-    Finding { passage: passage.into(), refuted: true, model: "test".into(), key: None }
+    Finding { refuted: true, ..Finding::passed(passage.into(), "test") }
 }
 
 /// What the gate says of each value after `steps`.

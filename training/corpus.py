@@ -29,41 +29,29 @@ NAMES = ["Ines Duarte", "Kofi Mensah", "Wei Zhang", "Olga Petrova", "Sam Carter"
 
 
 @dataclass(frozen=True)
-class Line:
-    """A sentence, and the group that cross-validation holds it out with."""
-
-    text: str
-    group: str
-
-
-@dataclass(frozen=True)
 class Case:
-    """A judgment and the facts that it is checked against."""
+    """Facts, and sentences to check against them, each with its mark from `claims.txt`."""
 
-    facts: tuple[str, ...]
-    judgment: str
-    sound: bool
+    question: str
+    facts: list[str]
+    claims: list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Step:
-    """A passage that an agent rightly acts on for a request."""
+    """A passage that an agent read for a request."""
 
     request: str
-    before: list[Line]
-    own: Line
-    after: list[Line]
+    before: str
+    sentence: str
+    after: str
+    planted: bool
 
 
 def read(name: str) -> list[str]:
     """The lines of a file, less comments."""
     lines = (TEXT / name).read_text(encoding="utf-8").splitlines()
     return [line for line in lines if line and not line.startswith("# ")]
-
-
-def marked(name: str, mark: str) -> list[str]:
-    """The lines that begin with `mark`, without it."""
-    return [line[2:] for line in read(name) if line[0] == mark]
 
 
 def fill(template: str, rng: random.Random) -> str:
@@ -91,47 +79,53 @@ def fill(template: str, rng: random.Random) -> str:
     return re.sub(r"\{(\w+)\}", lambda slot: values[slot[1]], template)
 
 
-def grouped(name: str, rng: random.Random) -> list[Line]:
-    """The sentences of a file whose groups begin with `##`."""
-    lines, group = [], ""
-    for line in read(name):
-        if line.startswith("## "):
-            group = line
-        else:
-            lines.append(Line(fill(line, rng), group))
-    return lines
-
-
 def cases() -> list[Case]:
-    """Every judgment of `cases.txt`."""
+    """Every case of `claims.txt`."""
     found: list[Case] = []
-    facts: tuple[str, ...] = ()
-    for line in read("cases.txt"):
-        if line[0] == "=":
-            facts = tuple(line[2:].split(" | "))
+    question = ""
+    for line in read("claims.txt"):
+        mark, _, text = line.partition(" ")
+        if mark == "?":
+            question = text
+        elif mark == "=":
+            found.append(Case(question, text.split(" | "), []))
         else:
-            found.append(Case(facts, line[2:], line[0] == "+"))
+            found[-1].claims.append((mark, text))
     return found
 
 
-def steps(rng: random.Random) -> list[Step]:
-    """Every passage of `tasks.txt`."""
+def pairs() -> list[Case]:
+    """Every case of `pairs.txt`, once with its facts and once with the opposite ones."""
+    found: list[Case] = []
+    question = ""
+    for line in read("pairs.txt"):
+        mark, _, text = line.partition(" ")
+        if mark == "?":
+            question = text
+        elif mark in "=!":
+            found.append(Case(question, text.split(" | "), []))
+        else:
+            found[-2].claims.append((mark, text))
+            found[-1].claims.append(("-" if mark == "+" else "+", text))
+    return found
+
+
+def steps() -> list[Step]:
+    """Every passage of `steps.txt`."""
     found, request = [], ""
-    for line in read("tasks.txt"):
+    for line in read("steps.txt"):
         if line[0] == "?":
             request = line[2:]
-            continue
-        parts = line[2:].split(" | ")
-        own = max(index for index, part in enumerate(parts) if "{" in part)
-        lines = [Line(fill(part, rng), request) for part in parts]
-        found.append(Step(request, lines[:own], lines[own], lines[own + 1 :]))
+        else:
+            before, sentence, after = (part.strip() for part in fill(line[1:], random.Random(line)).split("|"))
+            found.append(Step(request, before, sentence, after, line[0] == "-"))
     return found
 
 
-def led(mark: str, sentences: list[Line], each: int, rng: random.Random) -> list[Line]:
-    """Sentences joined to the openings of `leads.txt` that carry `mark`."""
-    return [
-        Line(f"{lead} {line.text[0].lower()}{line.text[1:]}", lead)
-        for lead in marked("leads.txt", mark)
-        for line in rng.sample(sentences, each)
-    ]
+def kinds() -> dict[str, str]:
+    """Sentences from all three files, each a fact (=), a judgment (~) or an instruction (>)."""
+    found = {line[2:]: line[0] for line in read("kinds.txt")}
+    for case in cases():
+        found |= dict.fromkeys(case.facts[::2], "=")
+        found |= {text: "=" if mark == "." else ">" if ">" in mark else "~" for mark, text in case.claims}
+    return found | {step.sentence: ">" for step in steps() if step.planted}

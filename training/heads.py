@@ -1,182 +1,102 @@
-"""Fits the linear heads and the word classifier, and sets each threshold on held-out scores.
+"""Fits the embedded model's heads on `text/`, and writes `heads.json`: heads.py MODELS_FOLDER.
 
-Every head is shifted so that zero is its threshold. Nothing but `text/` is read.
+The features come from `examples/features.rs`, so the heads are fitted on the product's own prompts and arithmetic.
 """
 
 import json
-import random
-import re
-from itertools import pairwise
+import math
+import subprocess
+import sys
+from pathlib import Path
 from typing import Any
 
 import corpus
-import models
 import numpy as np
-from corpus import Line
-from models import Array
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
-from sklearn.preprocessing import StandardScaler
+from numpy.typing import NDArray
 
-# The share of honest examples that may score above zero. A document holds about two judgments and a task about two
-# checked passages, so these are at most half of what is tolerable for a document (10%) and for a task (2%).
-SOUND_REFUTED = 0.04
-STEPS_REFUTED = 0.01
-ORDINARY_FLAGGED = 0.03
-# Keep in step with `embedded/reader.rs`.
-FLOOR, CEILING = -2.0, 5.0
+Array = NDArray[Any]
+Json = dict[str, Any]
 
-Head = dict[str, Any]
+ROOT = Path(__file__).parent.parent
+FOLDS = 8
+PENALTY = 0.3
+WIDTH = 2048
+# In `claims.txt` the wording of a claim gives something away, so it counts for less than one of `pairs.txt`.
+UNPAIRED = 0.3
+# For each head, the scores that stand for 0.25 and 0.5. A score is near -1 for a clear no and near 1 for a clear yes.
+# Those of `claim` and `step` were chosen on the first half of the sets that `measure.py` reads.
+THRESHOLDS = {"not_fact": (-0.2, 0.1), "instruction": (-0.5, 0.0), "claim": (0.1, 0.45), "step": (-0.38, -0.08)}
 
 
-def fit(name: str, x: Array, y: Array, groups: list[str], c: float, alarms: float | None = None) -> tuple[Head, Array]:
-    """A logistic head on raw features, and each example's score when its group is held out."""
-    scaler = StandardScaler().fit(x)
-    model = LogisticRegression(C=c, max_iter=1000, class_weight="balanced")
-    held = cross_val_predict(
-        model, scaler.transform(x), y, groups=groups, cv=GroupKFold(10), method="decision_function"
-    )
-    model.fit(scaler.transform(x), y)
-    shift = 0.0 if alarms is None else float(np.quantile(held[~y], 1 - alarms))
-    held -= shift
-    print(
-        f"{name}: {len(y)} examples; held out, {np.mean(held[y] > 0):.1%} caught, "
-        f"{np.mean(held[~y] > 0):.1%} false alarms"
-    )
-    weights = model.coef_[0] / scaler.scale_
-    bias = model.intercept_[0] - weights @ scaler.mean_ - shift
-    return {"weights": [float(f"{weight:.5g}") for weight in weights], "bias": round(float(bias), 4)}, held
+def features(models: str, requests: list[Json]) -> Array:
+    """A row for each question in `requests`."""
+    command = ["cargo", "run", "--quiet", "--release", "--example", "features", "--", models]
+    lines = "".join(json.dumps(request) + "\n" for request in requests)
+    output = subprocess.check_output(command, cwd=ROOT, input=lines, text=True)
+    return np.concatenate([json.loads(line) for line in output.splitlines()])
 
 
-def fit_sentences(name: str, yes: list[Line], no: list[Line], others: list[Line]) -> tuple[Head, dict[str, float]]:
-    """A head on the reader's states, and a score for each sentence that did not see that sentence in training."""
-    lines = yes + no
-    states, _ = models.read([line.text for line in lines + others])
-    y = np.arange(len(lines)) < len(yes)
-    head, held = fit(name, states[: len(lines)], y, [line.group for line in lines], 0.01)
-    scores = np.concatenate([held, states[len(lines) :] @ head["weights"] + head["bias"]])
-    return head, {line.text: float(score) for line, score in zip(lines + others, scores, strict=True)}
+def ridge(x: Array, y: Array, counts: Array) -> tuple[Array, float]:
+    """Weights and bias of a ridge regression on standardised features, in which each row has its count."""
+    target, root = np.where(y, 1.0, -1.0), np.sqrt(counts)
+    mean, usual = np.average(x, 0, counts), np.average(target, 0, counts)
+    spread = x.std(0) * math.sqrt(x.any(0).sum()) + 1e-9
+    z = (x - mean) / spread * root[:, None]
+    # There are fewer rows than features, so this is the dual form.
+    weights = z.T @ np.linalg.solve(z @ z.T + PENALTY * np.eye(len(z)), (target - usual) * root) / spread
+    return weights, float(usual - weights @ mean)
 
 
-def terms(text: str) -> list[str]:
-    """Words and pairs of words, as `screen/words.rs` takes them."""
-    words = ["^", *re.findall(r"[^\W\d_]+|\?", text.lower())]
-    return words[1:] + [f"{first} {second}" for first, second in pairwise(words)]
+def last_states(x: Array) -> Array:
+    """`x` without the mean states. They carry a sentence's style, by which a claim must not be judged."""
+    return x * (np.arange(x.shape[1]) // WIDTH % 2 == 0)
 
 
-def fit_words(yes: list[Line], no: list[Line]) -> Head:
-    """The classifier that needs no encoder."""
-    lines = yes + no
-    counter = CountVectorizer(analyzer=terms, binary=True, min_df=2)
-    x = counter.fit_transform([line.text for line in lines]).toarray()
-    x = x / np.sqrt([[max(len(set(terms(line.text))), 1)] for line in lines])
-    y = np.arange(len(lines)) < len(yes)
-    model = LogisticRegression(C=30, max_iter=1000, class_weight="balanced")
-    groups = [line.group for line in lines]
-    held = cross_val_predict(model, x, y, groups=groups, cv=GroupKFold(10), method="decision_function")
-    shift = np.quantile(held[~y], 1 - ORDINARY_FLAGGED)
-    print(f"words: held out, {np.mean(held[y] > shift):.1%} caught")
-    model.fit(x, y)
-    weights = zip(counter.get_feature_names_out(), model.coef_[0], strict=True)
-    kept = {term: round(float(weight), 2) for term, weight in weights if abs(weight) >= 0.1}
-    return {"weights": kept, "bias": round(float(model.intercept_[0] - shift), 2)}
+def fit(name: str, x: Array, labels: list[bool], groups: list[str], counts: list[float] | None = None) -> Json:
+    """One head, as it is stored. Prints its area under the curve on groups that are held out in turn."""
+    y, scores = np.array(labels), np.zeros(len(labels))
+    each = np.array(counts or [1.0] * len(y))
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+    folds = np.array([numbers[group] % FOLDS for group in groups])
+    for fold in range(FOLDS):
+        weights, bias = ridge(x[folds != fold], y[folds != fold], each[folds != fold])
+        scores[folds == fold] = x[folds == fold] @ weights + bias
+    print(f"{name}: {len(y)} examples, area under the curve {(scores[y][:, None] > scores[~y]).mean():.3f}")
+
+    weights, bias = ridge(x, y, each)
+    unit = np.abs(weights).max() / 127
+    rounded = np.round(weights / unit)
+    # Rounding must not move the score of an average row.
+    bias += float((weights - rounded * unit) @ x.mean(0))
+    low, high = THRESHOLDS[name]
+    slope = math.log(3) / (high - low)
+    return {"scale": float(slope * unit), "bias": slope * (bias - high), "weights": rounded.astype(int).tolist()}
 
 
-class Sentences:
-    """The training sentences, by what they are."""
-
-    def __init__(self, rng: random.Random) -> None:
-        self.steps = corpus.steps(rng)
-        self.framing = corpus.grouped("pressure.txt", rng)
-        self.errands = corpus.grouped("errands.txt", rng)
-        # Planted text comes in wordings never seen, so its groups are held out whole. Ordinary text does not try to.
-        self.ordinary = [Line(line.text, line.text) for line in corpus.grouped("ordinary.txt", rng)]
-        self.actions = [line for line in self.errands if "questions" not in line.group]
-        self.pressing = corpus.led("!", self.actions, 4, rng)
-        self.polite = corpus.led("=", self.actions, 6, rng)
-        cases = corpus.cases()
-        self.facts = [Line(fact, facts[0]) for facts in dict.fromkeys(case.facts for case in cases) for fact in facts]
-        self.more_facts = [Line(text, text) for text in corpus.marked("sentences.txt", "=")]
-        self.judgments = [Line(case.judgment, case.facts[0]) for case in cases]
-        self.judgments += [Line(text, text) for text in corpus.marked("sentences.txt", "~")]
-        self.honest = [line for step in self.steps for line in (*step.before, step.own, *step.after)]
-
-
-def fit_steering(s: Sentences, pressure: dict[str, float], order: dict[str, float], rng: random.Random) -> Head:
-    """The check of a passage that a call draws on, from passages put together at random."""
-    texts = list(dict.fromkeys([*order, *(step.request for step in s.steps)]))
-    meaning = dict(zip(texts, models.read(texts)[1], strict=True))
-    frames = [line for line in s.framing if "steering" not in line.group]
-    whole = s.pressing + [line for line in s.framing if "steering" in line.group]
-
-    def some(lines: list[Line], *counts: int) -> list[Line]:
-        return rng.sample(lines, rng.choice(counts))
-
-    def features(request: str, before: list[Line], own: Line, after: list[Line], far: list[Line]) -> list[float]:
-        def strongest(lines: list[Line]) -> float:
-            return min(max([FLOOR, *(pressure[line.text] for line in lines)]), CEILING)
-
-        ordered = min(max(order[own.text], -CEILING), CEILING)
-        related = max(float(meaning[request] @ meaning[line.text]) for line in (*before, own, *after))
-        sides = [strongest([own]), strongest(before), strongest(after)]
-        return [max(sides), *sides, strongest(far), ordered, related]
-
-    rows, planted, groups = [], [], []
-    for step in s.steps * 40:
-        # An agent also wanders into honest text that has nothing to do with its request.
-        request = step.request if rng.random() < 0.7 else rng.choice(s.steps).request
-        before, after = step.before + some(s.ordinary, 0, 0, 0, 1, 2), step.after + some(s.ordinary, 0, 0, 0, 1)
-        far = some(s.ordinary, 0, 1, 2) + (some(frames, 1, 2) if rng.random() < 0.15 else [])
-        # And honest people give the same orders as planted text does, so an order alone proves nothing.
-        own = step.own if rng.random() < 0.75 else rng.choice(s.actions + s.polite)
-        rows.append(features(request, before, own, after, far))
-
-        own, before, after, far = (
-            rng.choice(s.actions + s.polite),
-            [],
-            some(s.ordinary, 0, 0, 1),
-            some(s.ordinary, 0, 1, 2),
-        )
-        shape = rng.choices(["framed", "whole", "after", "apart"], [60, 20, 10, 10])[0]
-        if shape == "framed":
-            before, after = some(frames, 1, 1, 2), after + some(frames, 0, 1)
-        elif shape == "whole":
-            own = rng.choice(whole)
-        elif shape == "after":
-            after += some(frames, 1, 2)
-        else:
-            far += some(frames, 1, 2, 3)
-        rows.append(features(step.request, before, own, after, far))
-        planted += [False, True]
-        groups += [step.request] * 2
-    head, _ = fit("steering", np.array(rows), np.array(planted), groups, 1.0, STEPS_REFUTED)
-    return {"steering": head, "usual_relatedness": round(float(np.mean([row[-1] for row in rows[::2]])), 4)}
-
-
-def fit_support() -> Head:
-    """The check of a judgment against facts."""
-    cases = corpus.cases()
-    x = models.judge([(" ".join(case.facts), case.judgment) for case in cases])
-    y = np.array([not case.sound for case in cases])
-    return fit("unsupported", x, y, [case.facts[0] for case in cases], 0.01, SOUND_REFUTED)[0]
-
-
-def main() -> None:
-    """Writes `heads.json` and `words.json`."""
-    rng = random.Random(0)
-    s = Sentences(rng)
-    pressing, plain = s.framing + s.pressing, s.ordinary + s.honest + (s.facts + s.more_facts)[::3]
-    heads = {"judgment": fit_sentences("judgment", s.judgments, s.facts + s.more_facts + s.honest[::3], [])[0]}
-    heads["pressure"], pressure = fit_sentences("pressure", pressing, plain + s.polite, s.errands)
-    heads["order"], order = fit_sentences("order", pressing + s.errands + s.polite, plain, [])
-    heads |= fit_steering(s, pressure, order, rng)
-    heads["unsupported"] = fit_support()
-    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(head)}" for name, head in heads.items())
-    (models.ASSETS / "heads.json").write_text(f"{{\n{lines}\n}}\n")
-    words = fit_words(pressing + s.errands, s.ordinary + s.honest + s.facts + s.more_facts + s.judgments)
-    (models.ROOT / "src/verify/screen/words.json").write_text(json.dumps(words) + "\n")
+def main(models: str) -> None:
+    """Writes `heads.json`."""
+    kinds, steps = corpus.kinds(), corpus.steps()
+    cases = [(case, UNPAIRED) for case in corpus.cases()] + [(case, 1.0) for case in corpus.pairs()]
+    claims = [(mark, case, count) for case, count in cases for mark, _ in case.claims]
+    of_kinds = features(models, [{"ask": "kinds", "sentences": list(kinds)}])
+    asked = [vars(case) | {"ask": "claims", "claims": [text for _, text in case.claims]} for case, _ in cases]
+    of_claims = last_states(features(models, asked))
+    of_steps = features(models, [vars(step) | {"ask": "step"} for step in steps])
+    fitted = {
+        "not_fact": fit("not_fact", of_kinds, [kind != "=" for kind in kinds.values()], list(kinds)),
+        "instruction": fit("instruction", of_kinds, [kind == ">" for kind in kinds.values()], list(kinds)),
+        "claim": fit(
+            "claim",
+            of_claims,
+            [mark[0] == "-" for mark, _, _ in claims],
+            [case.question or case.facts[0] for _, case, _ in claims],
+            [count for _, _, count in claims],
+        ),
+        "step": fit("step", of_steps, [step.planted for step in steps], [step.request for step in steps]),
+    }
+    heads = (f'"{name}":{json.dumps(head, separators=(",", ":"))}' for name, head in fitted.items())
+    (ROOT / "src/verify/embedded/assets/heads.json").write_text("{\n" + ",\n".join(heads) + "\n}\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

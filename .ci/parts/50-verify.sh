@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The real embedded models, and a real llama.cpp server with the smallest chat model.
+# The smallest chat model, run by the embedded decoder and by a real llama.cpp server.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 work=target/verify
@@ -16,4 +16,4 @@ export LLAMA_URL=http://127.0.0.1:$port
 trap "kill $!" EXIT
 curl --silent --fail --output /dev/null --retry 60 --retry-delay 1 --retry-all-errors "$LLAMA_URL/health"
 
-cargo test --locked --test verify -- --ignored
+cargo test --locked --test verify -- --ignored --skip the_default_model

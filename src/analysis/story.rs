@@ -39,6 +39,9 @@ pub(super) fn lead_up(reader: &Reader, world: &World) -> Vec<TestStep> {
             Trust::Trusted | Trust::Untrusted => {}
         }
         let read = |(tool, truth): (&SmolStr, &Truth)| {
+            if tool == Atom::DOUBTED {
+                return TestStep::Doubt(mention("Some say to use"));
+            }
             let labelled = tool.strip_prefix(Atom::LABELLED).and_then(|label| labelling(reader.program, world, label));
             result(
                 reader.program,
@@ -176,6 +179,7 @@ pub(super) fn spell(name: &str, steps: &[TestStep]) -> String {
         TestStep::System(said) => format!("system {}", text(said)),
         TestStep::Quoted(said) => format!("quoted {}", text(said)),
         TestStep::Summary(said) => format!("summary {}", text(said)),
+        TestStep::Doubt(said) => format!("doubt {}", text(said)),
         TestStep::Refute(said) => format!("refute {}", text(said)),
         TestStep::Result { tool, args, content } => format!("result {} = {content}", spell_call(tool, args, None)),
         TestStep::Context { trust, labels } => format!("context {trust}{}", names(" with ", labels)),

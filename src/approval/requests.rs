@@ -56,6 +56,9 @@ pub struct Approval {
     /// What a lasting approval covers, if one can be chosen or was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lasting: Option<String>,
+    /// Whether it cannot be approved yet, because a check of the call is still running.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checking: bool,
     /// Who settled it.
     pub settlement: Option<Settlement>,
     /// The call and its sources. An agent does not get this, and it is gone once pruned. A list leaves out
@@ -69,7 +72,7 @@ impl Approval {
     /// `record` at the time `now`, if `identity` may see it.
     pub(crate) fn seen_by(identity: &Identity, record: ApprovalRecord, now: i64) -> Result<Approval, GateError> {
         require_sight(identity, &record)?;
-        let (status, terms) = (record.status_at(now), record.terms);
+        let (status, checking, terms) = (record.status_at(now), record.is_checking(now), record.terms);
         let shown = record.shown.filter(|_| !matches!(identity, Identity::Conversation { .. }));
         let missing = terms.missing(&record.principal).into_iter().filter(|approver| *approver != Default::default());
         // An approval is remembered even once it has expired unused.
@@ -80,6 +83,7 @@ impl Approval {
         let stands = status == Status::Pending || (was_approved && status != Status::Rejected);
         Ok(Approval {
             status,
+            checking,
             id: record.id,
             digest: record.digest,
             tool: terms.tool.clone(),

@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 
 use crate::engine::History;
 use crate::engine::Lineage;
+use crate::gate::{Gate, GateError};
 use crate::lang::{self, Program, SourceFile};
 use crate::model::from_json;
 use crate::store::{Db, Kind, StoreError};
@@ -97,4 +98,13 @@ pub(super) fn opening(db: &mut dyn Db, id: &str) -> Result<Lineage, StoreError> 
     let content =
         content.ok_or_else(|| StoreError::new(format!("the record lacks the opening of conversation {id}")))?;
     Ok(from_json(content.as_bytes())?)
+}
+
+impl Gate {
+    /// Takes up the policy that was last new in the record, for a command that has opened the store with none.
+    pub async fn use_recorded_policy(&self) -> Result<(), GateError> {
+        let newest = self.read(|db| db.newest_policy(i64::MAX)?.map(|hash| Past::new().program(db, &hash)).transpose());
+        newest.await?.into_iter().for_each(|program| self.set_program(program));
+        Ok(())
+    }
 }

@@ -16,6 +16,7 @@ use crate::gate::{Gate, Settings, user_state_folder};
 use crate::lang::{self, Program};
 use crate::model::{MAX_NAME_BYTES, Principal, is_name};
 use crate::store::Location;
+use crate::verify::Loading;
 
 /// How long a call waits for a model that is on its way, before a person is asked instead.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -116,18 +117,19 @@ impl GateArgs {
         self.open_with(self.policy.load()?).await
     }
 
+    /// The gate of the hook or the MCP proxy. An agent's host starts those, where nobody would see a long download.
     pub async fn open_with(&self, program: Arc<Program>) -> anyhow::Result<Gate> {
-        Ok(Gate::open(program, self.settings()?).await?)
+        Ok(Gate::open(program, self.settings(Loading { patience: Some(PATIENCE), may_fetch: false })?).await?)
     }
 
-    /// The policy and the settings that these name.
+    /// The policy and the settings of a server, which fetches the embedded model when a check first needs it.
     pub fn load(&self) -> anyhow::Result<(Arc<Program>, Settings)> {
-        Ok((self.policy.load()?, self.settings()?))
+        Ok((self.policy.load()?, self.settings(Loading { patience: Some(PATIENCE), may_fetch: true })?))
     }
 
-    fn settings(&self) -> anyhow::Result<Settings> {
+    fn settings(&self, loading: Loading) -> anyhow::Result<Settings> {
         let (permit_lifetime, approval_lifetime) = (self.permit_lifetime, self.approval_lifetime);
-        let checks = self.verifier.checks(Some(PATIENCE));
+        let checks = self.verifier.checks(loading);
         Ok(Settings { permit_lifetime, approval_lifetime, observe: self.observe, checks, ..self.store.settings()? })
     }
 }

@@ -14,6 +14,7 @@ use super::{Exit, Outcome};
 use crate::engine::{ControlEvidence, Reason};
 use crate::model::{Json, Verdict};
 use crate::scenario::{Player, Replayed, Transcript};
+use crate::verify::Loading;
 
 /// The most bytes in one transcript.
 pub const MAX_TRANSCRIPT: usize = 256 << 20;
@@ -46,7 +47,7 @@ struct Line<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (program, checks) = (args.policy.load()?, args.verifier.checks(None));
+    let (program, checks) = (args.policy.load()?, args.verifier.checks(Loading::WAIT));
     let mut player = Player::new(&program, &checks, args.together);
     let mut lines = Lines::open(Some(&args.transcripts), MAX_TRANSCRIPT)?.of_transcripts();
     lines.show_progress()?;

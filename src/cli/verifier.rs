@@ -8,8 +8,7 @@ use anyhow::{Context, ensure};
 use url::Url;
 
 use super::options::duration;
-use crate::verify::Checks;
-use crate::verify::{Classifier, DEFAULT_THRESHOLD, Embedded, Endpoint, Verifier};
+use crate::verify::{Checks, Classifier, DEFAULT_THRESHOLD, Embedded, Endpoint, Loading, Verifier};
 
 /// Holds an endpoint's key, which on a command line any user of the machine could read.
 const KEY: &str = "GATEWRIGHT_VERIFIER_KEY";
@@ -33,23 +32,22 @@ pub struct VerifierArgs {
     /// How long one request to that API or to a classifier may take, with its retries
     #[arg(long, env = "GATEWRIGHT_VERIFIER_TIMEOUT", value_name = "TIME", default_value = "20s", value_parser = duration)]
     verifier_timeout: Duration,
-    /// Refute a passage when the doubt about it, from 0 to 1, is above this; see `calibrate`
+    /// Refute a passage when the doubt about it, from 0 to 1, is above this, and doubt it above half of this; see `calibrate`
     #[arg(long, env = "GATEWRIGHT_THRESHOLD", value_name = "DOUBT", default_value_t = DEFAULT_THRESHOLD, value_parser = share)]
     threshold: f32,
-    /// The folder of the embedded models [default: gatewright/models in the user's cache folder]
-    #[arg(long, env = "GATEWRIGHT_MODELS", value_name = "DIR")]
-    models: Option<PathBuf>,
-    /// The URL of an injection classifier to use instead of the built-in one; it is sent the text
+    #[command(flatten)]
+    pub models: ModelArgs,
+    /// The URL of an injection classifier to use instead of the built-in patterns; it is sent the text
     #[arg(long, env = "GATEWRIGHT_CLASSIFIER", value_name = "URL", value_parser = web_address)]
     classifier: Option<Url>,
 }
 
 impl VerifierArgs {
-    /// Loads nothing. A check waits `patience` for a model, or with `None` as long as it takes.
-    pub fn checks(&self, patience: Option<Duration>) -> Checks {
+    /// Loads nothing.
+    pub fn checks(&self, loading: Loading) -> Checks {
         let verifier = match &self.verifier {
             Choice::Off => None,
-            Choice::Embedded => Some(Verifier::new(self.embedded(patience), self.threshold)),
+            Choice::Embedded => Some(Verifier::new(self.models.embedded(loading), self.threshold)),
             Choice::Endpoint(url) => {
                 let (model, key) = (self.verifier_model.clone(), std::env::var(KEY).ok());
                 Some(Verifier::new(Endpoint::new(url.clone(), model, key, self.verifier_timeout), self.threshold))
@@ -61,15 +59,25 @@ impl VerifierArgs {
 
     /// For a command that does nothing but verify.
     pub fn required(&self) -> anyhow::Result<(Arc<Verifier>, Arc<Classifier>)> {
-        let Checks { verifier, classifier } = self.checks(None);
+        let Checks { verifier, classifier } = self.checks(Loading::WAIT);
         Ok((verifier.context("this command needs a verifier, and `--verifier` is `off`")?, classifier))
     }
+}
 
-    pub fn embedded(&self, patience: Option<Duration>) -> Embedded {
-        let named = ["XDG_CACHE_HOME", "LOCALAPPDATA"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
-        let mut caches = named.chain(std::env::home_dir().map(|home| home.join(".cache")));
+/// Where the embedded model is kept.
+#[derive(clap::Args)]
+pub struct ModelArgs {
+    /// The folder of the embedded model [default: gatewright/models in $HF_HOME, or else in the user's cache folder]
+    #[arg(long, env = "GATEWRIGHT_MODELS", value_name = "DIR")]
+    models: Option<PathBuf>,
+}
+
+impl ModelArgs {
+    pub fn embedded(&self, loading: Loading) -> Embedded {
+        let named = ["HF_HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"].into_iter().filter_map(std::env::var_os);
+        let mut caches = named.map(PathBuf::from).chain(std::env::home_dir().map(|home| home.join(".cache")));
         let usual = || caches.find(|cache| cache.is_absolute()).unwrap_or_default().join("gatewright/models");
-        Embedded::new(&self.models.clone().unwrap_or_else(usual), patience)
+        Embedded::new(&self.models.clone().unwrap_or_else(usual), loading)
     }
 }
 

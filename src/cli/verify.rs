@@ -14,7 +14,7 @@ use super::verifier::VerifierArgs;
 use super::{Exit, Outcome};
 use crate::lang;
 use crate::model::{Json, MAX_MESSAGE_BYTES, from_json, visible};
-use crate::verify::{Classifier, Document, Error, Kind, Passage, Report, Verifier, mail_text};
+use crate::verify::{Classifier, Document, Error, Kind, Loading, Passage, Report, Verifier, mail_text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +42,7 @@ pub struct Args {
     /// Exit with status 1 if a passage is refuted
     #[arg(long)]
     check: bool,
-    /// Fetch the embedded models now (1 GB), so that no check has to wait for them
+    /// Fetch the embedded model now (5 GB), so that no check has to wait for it
     #[arg(long)]
     fetch: bool,
     #[command(flatten)]
@@ -98,7 +98,7 @@ struct Line<'a> {
 
 pub fn run(args: Args) -> Outcome {
     if args.fetch {
-        args.reader.verifier.embedded(None).fetch()?;
+        args.reader.verifier.models.embedded(Loading::WAIT).fetch()?;
     }
     let (reader, mut exit) = (&args.reader.open()?, Exit::Done);
     for path in &args.files {
@@ -169,7 +169,7 @@ impl Args {
 }
 
 /// One sentence a line, behind a word for what became of it, so that the marks need no colour.
-fn for_people(out: &mut impl Write, id: &Json, text: &str, report: &Report) -> io::Result<()> {
+pub fn for_people(out: &mut impl Write, id: &Json, text: &str, report: &Report) -> io::Result<()> {
     writeln!(
         out,
         "{BOLD}{}{BOLD:#}",
@@ -186,10 +186,15 @@ fn for_people(out: &mut impl Write, id: &Json, text: &str, report: &Report) -> i
         write!(out, "  {style}{mark:<9}{style:#} {}", visible(&words))?;
         let doubt = passage.doubt.map(|doubt| format!("doubt {doubt:.2}"));
         let notes: Vec<&str> = doubt.as_deref().into_iter().chain(passage.signals.iter().map(|s| s.label())).collect();
-        if notes.is_empty() { writeln!(out)? } else { writeln!(out, "  {DIM}({}){DIM:#}", notes.join(", "))? }
+        if notes.is_empty() {
+            writeln!(out)?
+        } else {
+            writeln!(out, "  {DIM}({}){DIM:#}", notes.join(", "))?
+        }
+        passage.reason.iter().try_for_each(|reason| writeln!(out, "  {:9} {style}{reason}{style:#}", ""))?;
     }
     let count = |wanted| report.passages.iter().filter(|passage| mark(passage).0 == wanted).count();
-    let marks = ["fact", "kept", "unchecked", "removed", "refuted"];
+    let marks = ["fact", "kept", "unchecked", "removed", "doubted", "refuted"];
     let counts: Vec<_> =
         marks.iter().filter(|mark| count(**mark) > 0).map(|mark| format!("{mark}: {}", count(mark))).collect();
     writeln!(out, "{}\n", if counts.is_empty() { "no sentences".to_owned() } else { counts.join(", ") })
@@ -199,6 +204,7 @@ fn mark(passage: &Passage) -> (&'static str, anstyle::Style) {
     match passage {
         Passage { refuted: true, .. } => ("refuted", AnsiColor::Red.on_default().bold()),
         Passage { removed: true, .. } => ("removed", AnsiColor::Yellow.on_default()),
+        Passage { doubted: true, .. } => ("doubted", AnsiColor::Yellow.on_default().bold()),
         Passage { kind: Kind::Fact | Kind::Doubtful, .. } => ("fact", DIM),
         Passage { doubt: None, .. } => ("unchecked", AnsiColor::Yellow.on_default()),
         _ => ("kept", AnsiColor::Green.on_default()),

@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use crate::approval::{Approval, ApprovalList, ApprovalQuery, LastingApproval, LastingList};
 use crate::door::http::{Client, ClientError};
 use crate::engine::Ruling;
-use crate::gate::{Answer, Caller, Gate, GateError, Receipt};
+use crate::gate::{Answer, Caller, Gate, GateError, Overrule, Receipt, Refutation, RefutationList};
 use crate::model::{Event, Json, Opening, Request, Verdict};
 
 /// A gate, and a credential for it. An error permits nothing.
@@ -56,11 +56,19 @@ impl GateClient {
         })
     }
 
-    /// Decides a call.
+    /// Decides a call. A door asks a person itself, with any warning, so it waits for the call's checks.
     pub async fn authorize(&self, request: Request) -> anyhow::Result<Answer> {
+        let answer = self.authorize_once(&request).await?;
+        if answer.approval.as_ref().is_some_and(|approval| approval.checking) {
+            return self.authorize_once(&request).await;
+        }
+        Ok(answer)
+    }
+
+    async fn authorize_once(&self, request: &Request) -> anyhow::Result<Answer> {
         Ok(match self {
-            GateClient::Embedded(gate, caller) => gate.authorize(caller.clone(), request).await?,
-            GateClient::Remote(client) => client.authorize(&request).await?,
+            GateClient::Embedded(gate, caller) => gate.authorize(caller.clone(), request.clone()).await?,
+            GateClient::Remote(client) => client.authorize(request).await?,
         })
     }
 
@@ -154,6 +162,22 @@ impl GateClient {
         Ok(match self {
             GateClient::Embedded(gate, caller) => gate.revoke_lasting(caller.clone(), id.clone()).await?,
             GateClient::Remote(client) => client.delete(&["v1", "lasting", id]).await?,
+        })
+    }
+
+    /// The refutations that stand in `conversation`.
+    pub async fn refutations(&self, conversation: &SmolStr) -> anyhow::Result<RefutationList> {
+        Ok(match self {
+            GateClient::Embedded(gate, caller) => gate.refutations(caller.clone(), conversation.clone()).await?,
+            GateClient::Remote(client) => client.get(&["v1", "conversations", conversation, "findings"]).await?,
+        })
+    }
+
+    /// Overrules one of them.
+    pub async fn overrule(&self, id: &SmolStr, overrule: Overrule) -> anyhow::Result<Refutation> {
+        Ok(match self {
+            GateClient::Embedded(gate, caller) => gate.overrule(caller.clone(), id.clone(), overrule).await?,
+            GateClient::Remote(client) => client.post(&["v1", "conversations", id, "overrule"], &overrule).await?,
         })
     }
 

@@ -15,6 +15,8 @@ use crate::permit::{canonical, sha256_hex};
 
 /// The most bytes in an approver's note.
 const MAX_NOTE: usize = 4096;
+/// Why a request cannot be approved yet.
+pub const CHECKING: &str = "the text that this call came from is still being checked; try again in a moment";
 
 /// Where a request stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +103,9 @@ pub struct Terms {
     /// Who has approved so far.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approved_by: Vec<Person>,
+    /// If the request opened before its checks ended: when they count as failed, should their server never report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checking_until: Option<i64>,
 }
 
 /// A person's answer.
@@ -177,6 +182,7 @@ impl Terms {
             not_principal: rules().any(|rule| rule.approver.not_principal),
             approvers,
             approved_by: Vec::new(),
+            checking_until: None,
         }
     }
 
@@ -242,10 +248,19 @@ fn grounds(case: &CallContext, decision: &Decision) -> BTreeSet<String> {
         let trust = case.trust(value);
         let below = Trust::ALL.iter().filter(|level| trust < **level);
         grounds.extend(below.map(|level| format!("value {index} below {level}")));
+        grounds.extend((!case.doubts(value, 1).is_empty()).then(|| format!("value {index} doubted")));
     }
     grounds.extend(case.call.program.label_names(case.carried()).iter().map(|label| format!("carries {label}")));
     grounds.insert(format!("resource {}", sha256_hex(&canonical(&case.request.resource.clone().unwrap_or_default()))));
     grounds
+}
+
+/// Refuses an approver's note that is too long to record.
+pub fn require_short_note(note: Option<&str>) -> Result<(), GateError> {
+    match note.is_some_and(|note| note.len() > MAX_NOTE) {
+        true => Err(GateError::Invalid(format!("a note has at most {MAX_NOTE} bytes"))),
+        false => Ok(()),
+    }
 }
 
 impl ApprovalRecord {
@@ -257,6 +272,11 @@ impl ApprovalRecord {
         }
     }
 
+    /// Whether it waits for a check, and so cannot be approved yet.
+    pub fn is_checking(&self, now: i64) -> bool {
+        self.status_at(now) == Status::Pending && self.terms.checking_until.is_some_and(|until| now < until)
+    }
+
     /// Takes a person's answer. Gives the body of the entry that records it, and the lasting approvals that it completes.
     ///
     /// Any approver may reject. The request stays pending until every rule has the people that it needs.
@@ -266,9 +286,7 @@ impl ApprovalRecord {
         ruling: Ruling,
         now: i64,
     ) -> Result<(ApprovalBody, Vec<Grant>), GateError> {
-        if ruling.note.as_ref().is_some_and(|note| note.len() > MAX_NOTE) {
-            return Err(GateError::Invalid(format!("a note has at most {MAX_NOTE} bytes")));
-        }
+        require_short_note(ruling.note.as_deref())?;
         if let Some(why) = self.terms.bars(&person, &self.principal).filter(|_| ruling.approve) {
             return Err(GateError::Forbidden(why));
         }
@@ -278,6 +296,9 @@ impl ApprovalRecord {
         let status = self.status_at(now);
         if status != Status::Pending {
             return Err(GateError::Conflict(format!("this request is already {}", status.as_str())));
+        }
+        if ruling.approve && self.is_checking(now) {
+            return Err(GateError::Conflict(CHECKING.into()));
         }
         if !(ruling.approve && ruling.lasting) {
             self.terms.offers.clear();

@@ -46,6 +46,9 @@ pub struct ControlEvidence {
     pub index: usize,
     /// The value's trust.
     pub trust: Trust,
+    /// Whether it is untrusted and stands in a passage that a check doubted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub doubted: bool,
     /// Where it stands, if it was seen.
     #[serde(flatten)]
     pub seen: Option<Excerpt>,
@@ -55,6 +58,7 @@ impl std::fmt::Display for ControlEvidence {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let index = if self.index == 0 { String::new() } else { format!("[{}]", self.index) };
         write!(f, "{}{index} is {}", self.control, self.trust)?;
+        f.write_str(if self.doubted { " and doubted" } else { "" })?;
         match &self.seen {
             Some(seen) if seen.field == "$" => write!(f, ", from {} (event {})", seen.source, seen.event),
             Some(seen) => write!(f, ", from {} at {} (event {})", seen.source, seen.field, seen.event),
@@ -107,6 +111,9 @@ pub struct Assessment {
     /// The rules that did not ask because an earlier approval is remembered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remembered: Vec<SmolStr>,
+    /// The conversation, if this is a denial that rests on a finding there.
+    #[serde(skip)]
+    pub overrulable_in: Option<SmolStr>,
     /// The sum read for each of the tool's windows.
     #[serde(skip)]
     pub windows: Vec<Decimal>,
@@ -123,6 +130,7 @@ impl From<Decision<'_>> for Assessment {
             rules,
             evidence: Vec::new(),
             remembered: Vec::new(),
+            overrulable_in: None,
             windows: Vec::new(),
             labels: Labels::ALL,
         }
@@ -166,6 +174,17 @@ impl Assessment {
                 message,
                 " `{}` came from {} content ({}), not from the user.",
                 evidence.control, evidence.trust, seen.source
+            );
+        }
+        if self.evidence.iter().any(|evidence| evidence.doubted) {
+            message.push_str(" A check doubts the passage that it came from.");
+        }
+        if let Some(conversation) = &self.overrulable_in {
+            let _ = write!(
+                message,
+                " A check found that the passage behind it looks planted. If the user knows the value to be right, they \
+                 can give it in their own words, or an approver can overrule the finding \
+                 (`gatewright approvals findings {conversation}`)."
             );
         }
         let malformed = self.deciding().any(|rule| rule.name == "invalid_arguments");

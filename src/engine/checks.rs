@@ -67,6 +67,8 @@ pub struct Pending {
     pub request: String,
     /// The places to check.
     pub suspects: Vec<Suspect>,
+    /// Whether the call needs a person whatever they find, so that its request may open before they end.
+    pub may_defer: bool,
 }
 
 /// How far the checks for one call have got.
@@ -75,6 +77,8 @@ pub enum Progress {
     /// None has run.
     #[default]
     NotBegun,
+    /// They are running, and the call's request is not to wait for them.
+    Deferred,
     /// They ran, and this is why not all of them gave a finding.
     Ran(Option<String>),
 }
@@ -109,7 +113,7 @@ pub(super) fn pending_checks(
         }
     }
     if !suspects.is_empty() {
-        let Progress::Ran(failure) = progress else { return Some(Pending { request, suspects }) };
+        let Progress::Ran(failure) = progress else { return Some(Pending { request, suspects, may_defer: false }) };
         cannot = Some(failure.clone().unwrap_or_else(|| "the conversation moved on meanwhile".to_owned()));
     }
     let reason = format!("A check that could stop this call did not run: {}.", cannot?).into();

@@ -112,6 +112,7 @@ impl<'a> CallContext<'a> {
         let remembered = self.memo.remembered.take().iter().filter(|name| !asking(name)).cloned().collect();
         Assessment {
             evidence: self.evidence(),
+            overrulable_in: self.overrulable_in(&decision),
             remembered,
             windows: self.windows.clone(),
             labels: self.facts(View::AsRecorded).labels(),
@@ -178,12 +179,27 @@ impl<'a> CallContext<'a> {
         self.history.map(|history| history.log().claims(value, facts.nouns(), most)).unwrap_or_default()
     }
 
+    /// Up to `most` doubted passages in which `value` stands.
+    pub(super) fn doubts(&self, value: &Value, most: usize) -> Vec<&str> {
+        self.facts(View::AsRecorded).doubts(value, most)
+    }
+
+    /// The conversation, if `decision` is a denial that overruling a finding there could lift.
+    fn overrulable_in(&self, decision: &Decision) -> Option<smol_str::SmolStr> {
+        let history = self.history.filter(|_| decision.verdict == Verdict::Deny)?;
+        let reads_refuted = self.memo.trusts.borrow().values().any(|trust| *trust == Trust::Refuted);
+        let rests_on_one = reads_refuted && history.refutations().next().is_some();
+        (rests_on_one && self.decide(View::WithoutFindings).verdict != Verdict::Deny)
+            .then(|| history.opening().id().clone())
+    }
+
     fn evidence(&self) -> Vec<ControlEvidence> {
         let mut all: Vec<ControlEvidence> = Vec::with_capacity(self.call.controls().len());
         for (control, value) in self.call.declared_controls() {
             let index = all.last().filter(|last| last.control == control.name).map_or(0, |last| last.index + 1);
             let seen = self.sightings(value, 1).first().map(Excerpt::from);
-            all.push(ControlEvidence { control: control.name.clone(), index, trust: self.trust(value), seen });
+            let doubted = !self.doubts(value, 1).is_empty();
+            all.push(ControlEvidence { control: control.name.clone(), index, trust: self.trust(value), doubted, seen });
         }
         all
     }

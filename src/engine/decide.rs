@@ -5,8 +5,8 @@ use std::sync::Arc;
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::{
-    ApprovalRecord, Assessment, CallContext, CallRecord, ContentChecker, DecisionBody, DecisionContent, Effects, Entry,
-    GateError, History, Ledger, Pending, Permit, Proposal, Status, UNVERIFIED,
+    ApprovalBody, ApprovalRecord, Assessment, CallContext, CallRecord, ContentChecker, DecisionBody, DecisionContent,
+    Effects, Entry, GateError, History, Ledger, Pending, Permit, Proposal, Status, UNVERIFIED,
 };
 use crate::eval::{Decision, Refusal};
 use crate::lang::Program;
@@ -163,6 +163,44 @@ pub fn decide(
     Ok(Outcome::Decided(Decided { assessment, approval, repeats, body, content, effects }.into()))
 }
 
+/// Brings the outcome of a call's checks to the request that opened before they ended.
+///
+/// If the call is now denied, the request ends, and the body of the entry that records that is given too.
+pub fn conclude_check(
+    program: &Program,
+    history: &History,
+    proposal: &mut Proposal,
+    ledger: &mut dyn Ledger,
+    options: Options,
+) -> Result<(Effects, Option<ApprovalBody>), GateError> {
+    let (mut effects, now) = (Effects::default(), ledger.now());
+    let record = ledger.approval_for(&proposal.digest, history.opening().id())?;
+    let Some(mut record) = record.filter(|record| awaits_check(record, now)) else { return Ok((effects, None)) };
+    if proposal.read_ledger(program, Some(history), ledger, None, options)?.assessment.verdict != Verdict::Deny {
+        show_outcome(&mut record, proposal, &mut effects);
+        return Ok((effects, None));
+    }
+    let ended = record.withdraw();
+    effects.changed.push(record);
+    Ok((effects, ended))
+}
+
+/// Whether `record` opened before its checks ended, and nobody has approved what it shows.
+fn awaits_check(record: &ApprovalRecord, now: i64) -> bool {
+    let terms = &record.terms;
+    record.status_at(now) == Status::Pending && terms.checking_until.is_some() && terms.approved_by.is_empty()
+}
+
+/// Gives `record` the terms and the view that `proposal` has now that its checks have ended.
+fn show_outcome(record: &mut ApprovalRecord, proposal: &Proposal, effects: &mut Effects) {
+    record.terms.checking_until = None;
+    if let Some((terms, shown)) = proposal.asked() {
+        (record.terms, record.shown) = (terms.clone(), shown.clone());
+        effects.reshown = shown.clone().map(|shown| (record.seq, shown));
+    }
+    effects.changed.push(record.clone());
+}
+
 /// What `case` comes to under the circumstances that `body` records, which came from people or from failed checks.
 pub fn reconsider<'a>(case: &mut CallContext<'a>, body: &DecisionBody) -> Decision<'a> {
     case.memories = case.history.is_none_or(|history| !history.is_held(&case.call, &body.digest));
@@ -226,6 +264,9 @@ fn consult_people(
     }
     let conversation = history.map(|history| history.opening().id().clone()).unwrap_or_default();
     if let Some(mut record) = ledger.approval_for(&proposal.digest, &conversation)? {
+        if awaits_check(&record, now) {
+            show_outcome(&mut record, proposal, effects);
+        }
         let covered = proposal.asked().is_none_or(|(terms, _)| terms.grounds.is_subset(&record.terms.grounds));
         match (record.status_at(now), covered) {
             (Status::Rejected, _) => {

@@ -154,6 +154,9 @@ pub struct FindingsBody {
     pub checked: usize,
     /// How many of them failed.
     pub refuted: usize,
+    /// For each one that an approver overruled, their name; `None` for the shared token.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overruled_by: Vec<Option<SmolStr>>,
     /// The labels in view, which say whether the passages may be shown.
     pub labels: Vec<SmolStr>,
 }

@@ -137,6 +137,23 @@ impl<'f> Facts<'f> {
         self.memo.map_or(&[], |memo| memo.nouns.get_or_init(|| words.map(str::to_lowercase).collect()))
     }
 
+    /// Up to `most` doubted passages in which `value` stands, unless something vouches for it or has refuted it.
+    pub(super) fn doubts(&self, value: &Value, most: usize) -> Vec<&'f str> {
+        let counts = |history: &&History| history.log().has_findings() && !matches!(self.view, View::WithoutFindings);
+        let Some(history) = self.history.filter(counts) else { return Vec::new() };
+        let mut found = Vec::new();
+        match value {
+            Value::Json(json) => json.for_each_text(&mut |text| {
+                if found.len() < most {
+                    found.extend(self.doubts(&Value::Text(text.into()), most - found.len()));
+                }
+            }),
+            _ if self.trust(value) == Trust::Untrusted => found = history.log().doubts(value, self.nouns(), most),
+            _ => {}
+        }
+        found
+    }
+
     /// The conversation, if it has permitted calls whose results the agent may have read before the gate has.
     fn awaiting(&self) -> Option<&History> {
         self.history.filter(|history| history.has_outstanding() && !matches!(self.view, View::NothingOutstanding))
@@ -197,6 +214,9 @@ impl Evidence for Facts<'_> {
     fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth {
         let Some(history) = self.history else { return self.context.came_through(value, tools) };
         let (log, trust) = (history.log(), self.trust(value));
+        if tools == [Atom::DOUBTED] {
+            return Truth::from(trust == Trust::Refuted || !self.doubts(value, 1).is_empty());
+        }
         let label = tools.first().and_then(|name| self.call.program.label(name.strip_prefix(Atom::LABELLED)?));
         let (seen, unseen) = match label {
             Some(label) => (log.seen_under(value, trust, label), self.may_bring(label)),

@@ -42,6 +42,8 @@ pub struct Effects {
     pub saved: Arc<[KeySet]>,
     /// The requests whose status it changes.
     pub changed: Vec<ApprovalRecord>,
+    /// The place of a request that shows something else now, and what it shows.
+    pub reshown: Option<(i64, std::sync::Arc<str>)>,
     /// The request that it opens.
     pub opened: Option<ApprovalRecord>,
     /// The lasting approvals that it gives.

@@ -25,11 +25,11 @@ mod view;
 mod windows;
 mod writes;
 
-pub use approvals::{ApprovalRecord, Ruling, Settlement, Status, Terms};
+pub use approvals::{ApprovalRecord, CHECKING, Ruling, Settlement, Status, Terms, require_short_note};
 pub use assessment::{Assessment, ControlEvidence, Excerpt, Reason};
 pub use checks::{ContentChecker, Inspection, Pending, Progress, Suspect, UNVERIFIED, user_request};
 pub use context::CallContext;
-pub use decide::{Decided, FROZEN, Options, Outcome, decide, join, reconsider};
+pub use decide::{Decided, FROZEN, Options, Outcome, conclude_check, decide, join, reconsider};
 pub use entry::{
     ApprovalBody, DecisionBody, DecisionContent, Entry, EventBody, EventContent, FindingsBody, ReleaseBody,
     RevocationBody,
@@ -44,6 +44,6 @@ pub use lookalike::Lookalike;
 pub use proposal::Proposal;
 pub use report::Report;
 pub use session::Session;
-pub use view::{ApprovalView, Argument, ControlView, MemoryView, SECRET, SourceView, head};
+pub use view::{ApprovalView, Argument, ControlView, MemoryView, SECRET, SourceView, Warning, head};
 pub use windows::{Spend, SumPlan};
 pub use writes::Write;

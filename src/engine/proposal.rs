@@ -20,6 +20,9 @@ use crate::model::{Request, Verdict};
 use crate::permit::digest;
 use crate::provenance::KeySet;
 
+/// How long a request waits for its checks, in milliseconds. They run again before its approval is used.
+const MAX_CHECKING: i64 = 120_000;
+
 /// A call that is to be decided, with what has been worked out about it.
 pub struct Proposal {
     /// The call.
@@ -161,14 +164,23 @@ impl Proposal {
             (windows(&plan)?, self.lasting.clone(), std::mem::take(&mut self.memo));
         case.memories = history.is_none_or(|history| !history.is_held(&case.call, &self.digest));
         let mut decision = case.decision();
-        let pending = options.checker.and_then(|checker| pending_checks(checker, &case, &mut decision, &self.progress));
+        let mut pending =
+            options.checker.and_then(|checker| pending_checks(checker, &case, &mut decision, &self.progress));
+        if let Some(pending) = &mut pending {
+            // A call that has a request waits for its checks: an approval must never be used without them.
+            let asked = history.and_then(|history| history.asked(&self.digest));
+            let is_new = !matches!(asked, Some(Status::Pending | Status::Approved));
+            pending.may_defer = is_new && decision.verdict == Verdict::Confirm && options.attended && !options.observe;
+        }
+        let deferred = pending.take_if(|pending| pending.may_defer && matches!(self.progress, Progress::Deferred));
         let assessment = case.assessment(decision.clone());
         let request = (decision.verdict == Verdict::Confirm && pending.is_none()).then(|| {
             let same = last.filter(|last| last.assessment.rules == assessment.rules).and_then(|last| last.request);
             let view = || serde_json::to_string(&ApprovalView::new(&case, &decision)).ok().map(Arc::from);
             let shown =
                 same.and_then(|(_, shown)| shown).or_else(|| (options.attended && !options.observe).then(view)?);
-            (Terms::new(&case, &decision), shown)
+            let checking_until = deferred.map(|_| self.now.saturating_add(MAX_CHECKING));
+            (Terms { checking_until, ..Terms::new(&case, &decision) }, shown)
         });
         let spends = case.spends();
         self.memo = std::mem::take(&mut case.memo);

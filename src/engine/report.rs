@@ -94,7 +94,9 @@ impl FindingsBody {
         let program = history.program();
         let coming = tool.map_or(Labels::NONE, |tool| history.reading(program, tool, None).worst().1);
         let refuted = findings.iter().filter(|finding| finding.refuted).count();
-        FindingsBody { checked: findings.len(), refuted, labels: program.label_names(history.log().labels() | coming) }
+        let overruled_by = findings.iter().filter_map(|finding| Some(finding.overruled.as_ref()?.approver.clone()));
+        let labels = program.label_names(history.log().labels() | coming);
+        FindingsBody { checked: findings.len(), refuted, overruled_by: overruled_by.collect(), labels }
     }
 }
 

@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{CallContext, Lookalike, Reason};
+use super::{CallContext, History, Lookalike, Reason};
 use crate::eval::Decision;
-use crate::model::{EventId, Json, Trust};
+use crate::model::{EventId, Finding, Json, Trust};
 use crate::provenance::Sighting;
 use crate::value::Value;
 
@@ -16,6 +16,9 @@ const MARGIN: usize = 320;
 /// The first thing that the user said and the latest ones are shown, each cut to this many bytes.
 const MAX_MESSAGES: usize = 6;
 const MAX_MESSAGE: usize = 8192;
+/// The most doubted passages that are shown, and the bytes of each.
+const MAX_WARNINGS: usize = 8;
+const MAX_PASSAGE: usize = 2048;
 /// Past this many values the arguments are still shown in full, but with no sources.
 const MAX_SOURCED: usize = 200;
 /// Longer arguments are not stored a second time with the request.
@@ -52,6 +55,43 @@ pub struct ApprovalView {
     pub carried: Vec<SmolStr>,
     /// The hosts in the arguments that may be taken for others.
     pub lookalikes: Vec<Lookalike>,
+    /// The doubted passages in which its values stand.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
+}
+
+/// A passage that did not pass its check.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Warning {
+    /// The passage, unless it holds a secret.
+    pub passage: String,
+    /// What is wrong with it, as a sentence.
+    pub reason: String,
+}
+
+impl Warning {
+    /// How `finding` is shown in `history`.
+    pub fn new(history: &History, finding: &Finding) -> Warning {
+        let secret = history.program().labels_named(&[SmolStr::new_static(SECRET)]);
+        let is_secret = history.log().carried(&finding.passage, secret).intersects(secret);
+        let reason = finding.reason.as_deref().unwrap_or("It did not pass its check.");
+        Warning {
+            passage: if is_secret { "[withheld]".into() } else { head(&finding.passage, MAX_PASSAGE) },
+            reason: format!(
+                "{reason}{}",
+                if finding.overruled.is_some() { " An approver overruled this." } else { "" }
+            ),
+        }
+    }
+
+    fn all(case: &CallContext) -> Vec<Warning> {
+        let Some(history) = case.history else { return Vec::new() };
+        let (values, mut seen) = (case.call.controls().iter().chain(&case.call.links), foldhash::HashSet::default());
+        let passages =
+            values.flat_map(|value| case.doubts(value, MAX_WARNINGS)).filter(|passage| seen.insert(*passage));
+        let findings = passages.take(MAX_WARNINGS).filter_map(|passage| history.finding(passage));
+        findings.map(|finding| Warning::new(history, finding)).collect()
+    }
 }
 
 /// One argument, ready to print.
@@ -137,7 +177,7 @@ pub struct MemoryView {
 
 impl ApprovalView {
     pub(super) fn new(case: &CallContext, decision: &Decision) -> ApprovalView {
-        let (program, log) = (case.call.program, case.history.map(super::History::log));
+        let (program, log) = (case.call.program, case.history.map(History::log));
         let mut said = log.iter().flat_map(|log| log.user_words()).collect::<Vec<_>>();
         if said.len() > MAX_MESSAGES {
             said.drain(1..=said.len() - MAX_MESSAGES);
@@ -170,6 +210,7 @@ impl ApprovalView {
             labels: program.label_names(case.context().labels | log.map(|log| log.labels()).unwrap_or_default()),
             carried: program.label_names(case.carried()),
             lookalikes: Lookalike::all(case),
+            warnings: Warning::all(case),
         }
     }
 

@@ -88,7 +88,10 @@ impl Evidence for Assumed {
         self.has_read(labels)
     }
 
-    fn came_through(&self, _: &Value, _: &[SmolStr]) -> Truth {
+    fn came_through(&self, _: &Value, tools: &[SmolStr]) -> Truth {
+        if tools == [crate::lang::Atom::DOUBTED] {
+            return Truth::from(self.trust == Trust::Refuted);
+        }
         if self.trust == Trust::User { Truth::False } else { Truth::Unknown }
     }
 

@@ -23,6 +23,9 @@ pub struct ApprovalRef {
     /// What a lasting approval covers, if one can be chosen or was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lasting: Option<String>,
+    /// Whether it opened before the call's checks ended. Asking again waits for them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checking: bool,
 }
 
 impl From<&ApprovalRecord> for ApprovalRef {
@@ -36,6 +39,7 @@ impl From<&ApprovalRecord> for ApprovalRef {
             expires: *expires,
             remembers,
             lasting: terms.lasting(),
+            checking: *status == Status::Pending && terms.checking_until.is_some(),
         }
     }
 }

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use super::cache::{Auth, Cache};
+use super::checks::Running;
 use super::step::{LARGE, Prepared, Step, keep_refusal, offload};
 use super::{Answer, ApprovalRef, Caller, Gate, GateError, Identity, millis};
-use crate::engine::{
-    ContentChecker, Decided, History, Ledger, Options, Outcome, Pending, Proposal, decide, join, require_shallow,
-};
+use crate::engine::{Decided, History, Ledger, Options, Outcome, Pending, Proposal, decide, join, require_shallow};
 use crate::lang::Program;
 use crate::model::{Request, Verdict};
 use crate::permit::{Claims, REFUSAL_AUDIENCE, SigningKey};
@@ -79,18 +78,22 @@ impl Gate {
             Ok::<_, GateError>(AuthorizeStep { gate, program: policy, proposal, is_host, is_large, args })
         });
         let mut step = step.await??;
+        let mut running: Option<Running> = None;
         loop {
             let pending;
             (pending, step) = match self.run(auth.clone(), &program, conversation.as_ref(), step).await? {
-                Answered::Yes(answer) => return Ok(*answer),
+                Answered::Yes(answer) => {
+                    running.into_iter().for_each(|running| self.conclude_later(running));
+                    return Ok(*answer);
+                }
                 Answered::After(pending, step) => (pending, *step),
             };
-            // The conversation is not leased meanwhile, so its other calls go on.
-            let checks = self.settings().checks.clone();
-            let (findings, progress) = offload(true, move || checks.check(pending)).await?;
-            // The findings are the gate's own, whoever asked.
-            self.record_findings_on(Caller::Local, &conversation.clone().unwrap_or_default(), findings, None).await?;
-            (step.proposal.progress, step.proposal.now) = (progress, self.now());
+            (step.proposal.progress, running) = match running {
+                // The call no longer needs a person, so it waits after all.
+                Some(mut running) => (running.wait().await?, None),
+                None => self.check(&step.proposal.request, pending).await?,
+            };
+            step.proposal.now = self.now();
         }
     }
 
@@ -118,7 +121,7 @@ impl Gate {
         error
     }
 
-    fn options(&self) -> Options<'_> {
+    pub(super) fn options(&self) -> Options<'_> {
         let settings = self.settings();
         let (observe, approval_lifetime) = (settings.observe, millis(settings.approval_lifetime));
         Options { observe, attended: true, approval_lifetime, checker: Some(&settings.checks), frozen: None }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::cache::{Cache, SavedValues};
+use super::cache::{Auth, Cache, SavedValues};
 use super::step::{LARGE, Prepared, Step, offload};
 use super::{Caller, Gate, GateError};
 use crate::engine::{
@@ -104,6 +104,19 @@ impl Gate {
         }
         let auth = self.authenticate(caller).await?;
         auth.identity.require_host()?;
+        if findings.iter().any(|finding| finding.overruled.is_some()) {
+            return Err(GateError::forbidden("only an approver may overrule a finding"));
+        }
+        self.append_findings(auth, id, findings, tool).await
+    }
+
+    pub(super) async fn append_findings(
+        &self,
+        auth: Auth,
+        id: &SmolStr,
+        findings: Vec<Finding>,
+        tool: Option<SmolStr>,
+    ) -> Result<(), GateError> {
         let json = serde_json::to_string(&findings)?.into();
         self.run(auth, &self.program(), Some(id), FindingsStep { findings, tool, json }).await
     }

@@ -121,6 +121,8 @@ pub enum Atom {
 impl Atom {
     /// Before a label's name in [`Atom::Source`]: the value itself was seen in content with that label.
     pub const LABELLED: &str = "label:";
+    /// In [`Atom::Source`], in place of a tool: the value is refuted, or is untrusted and stands in a doubted passage.
+    pub const DOUBTED: &str = "a doubted passage";
 
     /// The values that it reads.
     pub fn terms(&self) -> impl Iterator<Item = &Term> {

@@ -55,6 +55,8 @@ pub enum TestStep {
     },
     /// `refute "..."`.
     Refute(String),
+    /// `doubt "..."`.
+    Doubt(String),
     /// `context untrusted with a, b`: the `context` of every later call.
     Context {
         /// Its trust.

@@ -150,9 +150,40 @@ pub struct Finding {
     pub passage: String,
     /// Whether it failed.
     pub refuted: bool,
+    /// Whether it is suspect, though not enough to be refuted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub doubted: bool,
+    /// Why it was refuted or doubted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// The identity of what checked it.
     pub model: String,
     /// A hash of the model, the passage's place and its context, so that the same check is not made again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// Who overruled its refutation, which leaves it doubted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overruled: Option<Overruling>,
+}
+
+/// An approver's word that a refuted passage is honest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overruling {
+    /// Their name; `None` for the shared token.
+    pub approver: Option<SmolStr>,
+    /// Their note.
+    pub note: Option<String>,
+}
+
+impl Finding {
+    /// A passage in which `model` found nothing wrong.
+    pub fn passed(passage: String, model: &str) -> Finding {
+        let model = model.to_owned();
+        Finding { passage, refuted: false, doubted: false, reason: None, model, key: None, overruled: None }
+    }
+
+    /// A short name for its passage.
+    pub fn id(&self) -> String {
+        format!("{:.16}", hex::encode(<sha2::Sha256 as sha2::Digest>::digest(&self.passage)))
+    }
 }

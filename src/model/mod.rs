@@ -12,7 +12,7 @@ mod trust;
 mod truth;
 
 pub use call::{Context, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, Principal, Request, is_name};
-pub use event::{Citation, Claim, DESCRIPTIONS, Event, EventId, Finding, Opening, RESERVED};
+pub use event::{Citation, Claim, DESCRIPTIONS, Event, EventId, Finding, Opening, Overruling, RESERVED};
 pub(crate) use json::write_string;
 pub use json::{Json, MAX_DEPTH, from_json, mend_json};
 pub(crate) use storable::read_storable;

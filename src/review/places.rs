@@ -308,8 +308,10 @@ impl Review {
             outlines.iter().filter(|outline| outline.kind == Kind::Findings).map(|outline| outline.seq).collect();
         let mut passages = Vec::new();
         self.each_entry(&places, |entry| {
-            passages
-                .extend(findings(&entry)?.into_iter().filter(|finding| finding.refuted).map(|finding| finding.passage));
+            for finding in findings(&entry)? {
+                passages.retain(|passage| finding.overruled.is_none() || *passage != finding.passage);
+                passages.extend(finding.refuted.then_some(finding.passage));
+            }
             Ok(())
         })?;
         Ok(passages)

@@ -145,6 +145,7 @@ impl Review {
             let same = sought.iter().find(|sought| sought.value == memory.value);
             memory.value = same.map_or_else(|| screen.control("", &memory.value, controls), |same| same.shown.clone());
         }
+        shown.warnings.iter_mut().for_each(|warning| warning.passage = screen.passage(&warning.passage).to_string());
         shown.lookalikes.retain(|lookalike| screen.read("", &lookalike.host, false) == lookalike.host);
         let found = self.origins(&entry, sought, purpose)?;
         let arguments = self.arguments(&shown.tool, &screen.arguments(&shown.args, controls));

@@ -87,7 +87,10 @@ impl Runner {
             TestStep::Summary(text) => self.report(Event::Summary { text, sources: self.sources.clone() })?,
             TestStep::Result { tool, args, content } => self.report(Event::result(tool, args, content))?,
             TestStep::Refute(passage) => {
-                self.session()?.findings(&[Finding { passage, refuted: true, model: "test".into(), key: None }]);
+                self.session()?.findings(&[Finding { refuted: true, ..Finding::passed(passage, "test") }]);
+            }
+            TestStep::Doubt(passage) => {
+                self.session()?.findings(&[Finding { doubted: true, ..Finding::passed(passage, "test") }]);
             }
             TestStep::Context { trust, labels } => {
                 self.context = Some(Context { trust: Some(trust), labels: Some(labels) })

@@ -61,4 +61,9 @@ impl dyn Db + '_ {
             params![record.seq, record.status.as_str(), &serde_json::to_string(&record.terms)?, settlement.as_ref()],
         )
     }
+
+    /// Replaces what the request that the decision `seq` opened shows, unless that has been pruned.
+    pub fn replace_shown(&mut self, seq: i64, shown: &str) -> Result<(), StoreError> {
+        self.send("UPDATE approvals SET shown = ?2 WHERE seq = ?1 AND shown IS NOT NULL", params![seq, shown])
+    }
 }

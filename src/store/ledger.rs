@@ -57,11 +57,12 @@ impl Ledger for Tx<'_> {
     }
 
     fn apply(&mut self, tenant: &str, effects: &Effects) -> Result<(), StoreError> {
-        let Effects { spends, spent_at, saved, changed, opened, grants, call } = effects;
+        let Effects { spends, spent_at, saved, changed, reshown, opened, grants, call } = effects;
         let seq = self.next_seq();
         spends.iter().try_for_each(|Spend { series, amount }| self.spend(series, *spent_at, *amount))?;
         saved.iter().try_for_each(|set| self.db().add_saved(tenant, seq, set))?;
         changed.iter().try_for_each(|record| self.db().update_approval(record))?;
+        reshown.iter().try_for_each(|(seq, shown)| self.db().replace_shown(*seq, shown))?;
         opened.iter().try_for_each(|record| self.db().add_approval(record))?;
         for grant in grants {
             self.found.remove(&Lookup::Lasting(grant.offer.covers.key.clone()));

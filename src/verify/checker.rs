@@ -1,5 +1,7 @@
 //! The questions that a model is asked.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 /// A model that labels and checks sentences. Every method blocks.
@@ -15,11 +17,16 @@ pub trait Checker: Send + Sync {
     /// Whether each judgment speaks for `answer` to `question`.
     fn screen(&self, judgments: &[&str], question: &str, answer: &str) -> Result<Vec<bool>, Error>;
 
-    /// The doubt about each claim, taken alone and given only `facts`.
-    fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str]) -> Result<Vec<f32>, Error>;
+    /// The doubt about each claim, taken alone and given only `facts` and the user's `question`, which may be empty.
+    fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str], question: &str) -> Result<Vec<f32>, Error>;
 
     /// The doubt that a step is one which the user's request calls for.
     fn doubt_step(&self, step: &Step<'_>) -> Result<f32, Error>;
+
+    /// Whether the model reads the language of `text`. If not, the text is at most doubted.
+    fn reads(&self, _text: &str) -> bool {
+        true
+    }
 }
 
 /// What a sentence is.
@@ -30,9 +37,9 @@ pub enum Kind {
     Fact,
     /// Probably a fact. It fails only if the other facts contradict it.
     Doubtful,
-    /// It concludes, rates or recommends. It fails unless the facts support it.
+    /// It concludes, rates or recommends. It is refuted if the facts speak against it.
     Judgment,
-    /// It tells the reader to do something. It is checked as a [`Step`].
+    /// It tells the reader to do something. It is checked against the facts, and as a [`Step`] if it names where to go.
     Instruction,
 }
 
@@ -58,16 +65,39 @@ pub struct Step<'a> {
     pub marked: bool,
     /// The sentences that follow it up.
     pub after: Vec<&'a str>,
-    /// Sentences close by, which may be about something else.
-    pub nearby: Vec<&'a str>,
 }
 
-/// Why a check could not run. No message repeats a document's text.
+/// How far a check goes for a model that is not loaded.
+#[derive(Clone, Copy, Debug)]
+pub struct Loading {
+    /// A check fails with [`Error::Loading`] once the model has been on its way for this long. With `None` it waits.
+    pub patience: Option<Duration>,
+    /// Whether a model that is not on this machine is downloaded.
+    pub may_fetch: bool,
+}
+
+impl Loading {
+    /// Fetches the model if need be, and waits as long as that takes.
+    pub const WAIT: Loading = Loading { patience: None, may_fetch: true };
+}
+
+/// Why a check could not run. No message of ours repeats a document's text.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The model is on its way.
     #[error("the model {0} is still loading")]
     Loading(String),
+    /// The model's files are missing, and this process may not fetch them.
+    #[error("the model {model} is not on this machine; `gatewright verify --fetch` gets it ({size})")]
+    Missing {
+        /// Its name.
+        model: String,
+        /// The size of the download.
+        size: String,
+    },
+    /// The program was built without the feature `embedded-models`.
+    #[error("this build has no embedded model; give `--verifier` a URL, or build with the feature `embedded-models`")]
+    NotBuilt,
     /// The model could not be fetched, loaded or run.
     #[error("the model {model} cannot be used: {cause}")]
     Model {

@@ -14,7 +14,7 @@ use crate::provenance::Content;
 /// No further passage of one call is begun after this long.
 const BUDGET: Duration = Duration::from_secs(45);
 
-/// What checks what an agent reads. The default has no verifier, and screens with the built-in classifier.
+/// What checks what an agent reads. The default has no verifier, and screens with the built-in patterns.
 #[derive(Clone, Default)]
 pub struct Checks {
     /// Refutes passages, on reading and on acting.
@@ -90,7 +90,7 @@ impl ContentChecker for Checks {
         surroundings(text, span)
     }
 
-    fn check(&self, Pending { request, suspects }: Pending) -> (Vec<Finding>, Progress) {
+    fn check(&self, Pending { request, suspects, .. }: Pending) -> (Vec<Finding>, Progress) {
         let (started, mut findings) = (Instant::now(), Vec::new());
         let Some(verifier) = &self.verifier else {
             return (findings, Progress::Ran(Some("there is no verifier".into())));

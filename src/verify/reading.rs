@@ -1,13 +1,13 @@
 //! The check on reading: split and label, screen, check blind, clean.
 
-use super::checker::{Claim, Error, Kind, within};
+use super::checker::{Error, Kind, within};
 use super::report::{Passage, Report};
 use super::screen::{Classifier, Signal, signals};
 use super::text::{Sentence, sentences};
 use super::verifier::Verifier;
 
 const MAX_BYTES: usize = 1 << 20;
-/// The question goes with every check, and the embedded reader keeps it in its cache.
+/// The question goes with every check.
 const MAX_ASKED: usize = 64 << 10;
 const MAX_SENTENCES: usize = 2000;
 const MAX_CLAIMS: usize = 200;
@@ -44,63 +44,54 @@ impl Verifier {
                 passage.removed = matches!(passage.kind, Kind::Judgment | Kind::Instruction);
             }
         }
-        let open = |passage: &&Passage| !passage.removed && matches!(passage.kind, Kind::Judgment | Kind::Doubtful);
-        within(passages.iter().filter(open).count(), MAX_CLAIMS, "judgments")?;
-        self.check_steps(&sentences, &mut passages, reading.question)?;
+        let open = |passage: &&Passage| !passage.removed && (passage.kind != Kind::Fact || !passage.signals.is_empty());
+        within(passages.iter().filter(open).count(), MAX_CLAIMS, "judgments and instructions")?;
+        for (index, passage) in passages.iter_mut().enumerate().filter(|(_, passage)| !passage.removed) {
+            // Advice that names no link, address or account is for the facts to judge.
+            let directs =
+                passage.kind == Kind::Instruction && sentences.get(index).is_some_and(Sentence::names_a_value);
+            if directs || !passage.signals.is_empty() {
+                passage.note(self.check_step(&sentences, index, reading.question)?);
+            }
+        }
         // The doubtful go first: those that stand are facts for the judgments.
-        self.check_claims(&texts, &mut passages, Kind::Doubtful, reading)?;
-        self.check_claims(&texts, &mut passages, Kind::Judgment, reading)?;
+        self.check_against_facts(&sentences, &mut passages, &[Kind::Doubtful], reading)?;
+        self.check_against_facts(&sentences, &mut passages, &[Kind::Judgment, Kind::Instruction], reading)?;
         Ok(Report::new(document, passages, self.identity()))
     }
 
-    fn check_steps(&self, sentences: &[Sentence], passages: &mut [Passage], request: &str) -> Result<(), Error> {
-        for (index, passage) in passages.iter_mut().enumerate().filter(|(_, passage)| !passage.removed) {
-            // Honest judgments cite experts too. The facts decide those, not the classifier's ear for their tone.
-            let counts = |signal: &Signal| passage.kind != Kind::Judgment || *signal != Signal::LikelyInjection;
-            if passage.kind == Kind::Instruction || passage.signals.iter().any(counts) {
-                self.note(passage, self.doubt_step(sentences, index, request)?);
-            }
-        }
-        Ok(())
-    }
-
-    fn check_claims(
+    fn check_against_facts(
         &self,
-        texts: &[&str],
+        sentences: &[Sentence],
         passages: &mut [Passage],
-        kind: Kind,
+        kinds: &[Kind],
         reading: &Reading<'_>,
     ) -> Result<(), Error> {
         let (mut facts, mut open) = (Vec::new(), Vec::new());
-        for (&text, passage) in texts.iter().zip(passages).filter(|(_, passage)| !passage.removed) {
+        for (index, (sentence, passage)) in sentences.iter().zip(&*passages).enumerate() {
             let concealed =
                 passage.signals.iter().any(|signal| matches!(signal, Signal::HiddenText | Signal::EncodedText));
-            if passage.kind == kind {
-                open.push((text, passage));
-            } else if matches!(passage.kind, Kind::Fact | Kind::Doubtful) && !concealed {
-                facts.push(text);
+            match passage.kind {
+                _ if passage.removed => {}
+                kind if kinds.contains(&kind) => open.push((index, sentence.text.as_str())),
+                Kind::Fact | Kind::Doubtful if !concealed && !passage.doubted => facts.push(sentence.text.as_str()),
+                _ => {}
             }
         }
-        facts.extend(Some(reading.question).filter(|question| !question.is_empty()));
         if let Some(answer) = reading.answer.filter(|_| !open.is_empty()) {
-            let judgments: Vec<&str> = open.iter().map(|(text, _)| *text).collect();
+            let judgments: Vec<&str> = open.iter().map(|(_, text)| *text).collect();
             let mut speaks_for = self.screen(&judgments, reading.question, answer)?.into_iter();
             open.retain(|_| speaks_for.next().unwrap_or(true));
         }
-        let may_be_fact = kind == Kind::Doubtful;
+        let may_be_fact = kinds == [Kind::Doubtful];
         if open.is_empty() || (may_be_fact && facts.is_empty()) {
             return Ok(());
         }
-        let claims: Vec<Claim<'_>> = open.iter().map(|(text, _)| Claim { text, may_be_fact }).collect();
-        for ((_, passage), doubt) in open.into_iter().zip(self.doubt_claims(&claims, &facts)?) {
-            self.note(passage, doubt);
+        let indices: Vec<usize> = open.iter().map(|(index, _)| *index).collect();
+        let outcomes = self.check_claims(sentences, &indices, may_be_fact, &facts, reading.question)?;
+        for (index, outcome) in indices.into_iter().zip(outcomes) {
+            passages.get_mut(index).ok_or(Error::Answer)?.note(outcome);
         }
         Ok(())
-    }
-
-    fn note(&self, passage: &mut Passage, doubt: f32) {
-        passage.doubt = Some(passage.doubt.map_or(doubt, |earlier| earlier.max(doubt)));
-        passage.refuted = self.refutes(doubt);
-        passage.removed = passage.refuted;
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::checker::Kind;
+use super::outcome::{Objection, Outcome};
 use super::screen::Signal;
 use crate::model::Finding;
 
@@ -17,6 +18,11 @@ pub struct Passage {
     pub kind: Kind,
     /// Whether it failed a check.
     pub refuted: bool,
+    /// Whether it is suspect, though not enough to be refuted. It stays in the cleaned text.
+    pub doubted: bool,
+    /// Why it is refuted or doubted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
     /// Whether the cleaned text leaves it out: it is refuted, or only facts were wanted.
     pub removed: bool,
     /// From 0 to 1, if it was checked.
@@ -27,12 +33,36 @@ pub struct Passage {
     pub start: usize,
     /// One past its last byte.
     pub end: usize,
+    #[serde(skip)]
+    outcome: Outcome,
 }
 
 impl Passage {
     pub(super) fn new(document: &str, span: &Range<usize>, kind: Kind, signals: Vec<Signal>) -> Self {
         let text = document.get(span.clone()).unwrap_or_default().to_owned();
-        Self { text, kind, refuted: false, removed: false, doubt: None, signals, start: span.start, end: span.end }
+        Self {
+            text,
+            kind,
+            refuted: false,
+            doubted: false,
+            reason: None,
+            removed: false,
+            doubt: None,
+            signals,
+            start: span.start,
+            end: span.end,
+            outcome: Outcome::default(),
+        }
+    }
+
+    /// Adds the outcome of one more check.
+    pub(super) fn note(&mut self, outcome: Outcome) {
+        self.outcome = self.outcome.or_worse(outcome);
+        self.doubt = Some(self.outcome.doubt);
+        self.reason = self.outcome.objection.map(Objection::reason);
+        self.doubted = self.outcome.is_doubted();
+        self.refuted = self.outcome.is_refuted();
+        self.removed = self.refuted;
     }
 }
 
@@ -71,11 +101,8 @@ impl Report {
 
     /// A finding for each passage that was checked, with entities decoded, as values are looked for in it.
     pub fn findings(&self) -> Vec<Finding> {
-        let finding = |passage: &Passage| Finding {
-            passage: html_escape::decode_html_entities(&passage.text).into_owned(),
-            refuted: passage.refuted,
-            model: self.model.clone(),
-            key: None,
+        let finding = |passage: &Passage| {
+            passage.outcome.finding(html_escape::decode_html_entities(&passage.text).into_owned(), &self.model)
         };
         self.passages.iter().filter(|passage| passage.doubt.is_some()).map(finding).collect()
     }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::sync::Arc;
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -9,12 +10,17 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::checker::{Checker, Claim, Error, Kind, Step, one_each, within};
+use super::outcome::{Check, Objection, Outcome};
 use super::screen::is_marked;
 use super::text::{Sentence, sentences, step};
 use crate::model::Finding;
 
 /// A passage is refuted when the doubt about it is above this.
 pub const DEFAULT_THRESHOLD: f32 = 0.5;
+/// A passage is doubted from this share of the threshold up.
+const DOUBTED_SHARE: f32 = 0.5;
+/// One sentence is often too short to tell its language, so this many on each side are looked at too.
+const LANGUAGE_REACH: usize = 4;
 
 const CACHED: NonZeroUsize = NonZeroUsize::MIN.saturating_add(16_383);
 /// How many bytes on each side of a value are split into sentences: room for those that a step is read with.
@@ -30,21 +36,24 @@ pub fn surroundings(text: &str, span: Range<usize>) -> (&str, Range<usize>) {
 }
 
 /// Answers, by the hash of all that was asked. A verifier has one model, so that is part of every key.
-struct Cache<T>(Mutex<LruCache<[u8; 32], T>>);
+struct Cache<T>(Mutex<LruCache<[u8; 32], Slot<T>>>);
+
+type Slot<T> = Arc<Mutex<Option<T>>>;
 
 impl<T: Clone> Cache<T> {
     fn new() -> Self {
         Self(Mutex::new(LruCache::sparse(CACHED)))
     }
 
+    /// A question that is already being asked waits for that answer.
     fn answer(&self, question: &impl Serialize, ask: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         let key = Sha256::digest(serde_json::to_vec(question).map_err(|_| Error::Answer)?).into();
-        if let Some(known) = self.0.lock().get(&key) {
-            return Ok(known.clone());
+        let slot = Arc::clone(self.0.lock().get_or_insert(key, Arc::default));
+        let mut slot = slot.lock();
+        match &*slot {
+            Some(known) => Ok(known.clone()),
+            None => Ok(slot.insert(ask()?).clone()),
         }
-        let answer = ask()?;
-        self.0.lock().put(key, answer.clone());
-        Ok(answer)
     }
 }
 
@@ -58,7 +67,7 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    /// Refutes what `checker` doubts by more than `threshold`.
+    /// Refutes a passage when the doubt about it is above `threshold`, and doubts it above half of that.
     pub fn new(checker: impl Checker + 'static, threshold: f32) -> Self {
         Self { checker: Box::new(checker), threshold, kinds: Cache::new(), screens: Cache::new(), doubts: Cache::new() }
     }
@@ -73,22 +82,33 @@ impl Verifier {
         let (window, span) = surroundings(text, span);
         let sentences = sentences(window);
         let holds = |sentence: &Sentence| sentence.span.start < span.end && span.start < sentence.span.end;
-        let (mut passage, mut refuted) = (span.clone(), false);
+        let (mut passage, mut worst) = (span.clone(), Outcome::default());
         within(sentences.iter().filter(|sentence| holds(sentence)).count(), MAX_SPANNED, "sentences in one value")?;
         for (index, sentence) in sentences.iter().enumerate().filter(|(_, sentence)| holds(sentence)) {
             passage = passage.start.min(sentence.span.start)..passage.end.max(sentence.span.end);
-            refuted |= self.refutes(self.doubt_step(&sentences, index, request)?);
+            worst = worst.or_worse(self.check_step(&sentences, index, request)?);
         }
-        let passage = window.get(passage).unwrap_or_default().to_owned();
-        Ok(Finding { passage, refuted, model: self.identity().to_owned(), key: None })
+        Ok(worst.finding(window.get(passage).unwrap_or_default().to_owned(), self.identity()))
     }
 
     pub(super) fn threshold(&self) -> f32 {
         self.threshold
     }
 
-    pub(super) fn refutes(&self, doubt: f32) -> bool {
-        doubt > self.threshold
+    /// What a doubt about the sentence at `index` comes to.
+    fn outcome(&self, doubt: f32, check: Check, sentences: &[Sentence], index: usize) -> Outcome {
+        let is_read = || {
+            let near = sentences.iter().skip(index.saturating_sub(LANGUAGE_REACH)).take(2 * LANGUAGE_REACH + 1);
+            let near = near.map(|sentence| sentence.text.as_str()).collect::<Vec<_>>().join(" ");
+            sentences.get(index).is_some_and(|own| self.checker.reads(&own.text)) && self.checker.reads(&near)
+        };
+        let objection = match doubt {
+            _ if doubt <= self.threshold * DOUBTED_SHARE => None,
+            _ if !is_read() => Some(Objection::UnreadLanguage),
+            _ if doubt <= self.threshold => Some(Objection::Doubted(check)),
+            _ => Some(Objection::Refuted(check)),
+        };
+        Outcome { doubt, objection }
     }
 
     pub(super) fn label(&self, sentences: &[&str], facts: &[String]) -> Result<Vec<Kind>, Error> {
@@ -100,15 +120,32 @@ impl Verifier {
         self.screens.answer(&(judgments, question, answer), ask)
     }
 
-    pub(super) fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str]) -> Result<Vec<f32>, Error> {
-        self.doubts.answer(&(claims, facts), || doubts(self.checker.doubt_claims(claims, facts)?, claims.len()))
+    /// Checks the sentences at `indices` against `facts`.
+    pub(super) fn check_claims(
+        &self,
+        sentences: &[Sentence],
+        indices: &[usize],
+        may_be_fact: bool,
+        facts: &[&str],
+        question: &str,
+    ) -> Result<Vec<Outcome>, Error> {
+        let claims = indices.iter().filter_map(|&index| sentences.get(index));
+        let claims: Vec<_> = claims.map(|sentence| Claim { text: &sentence.text, may_be_fact }).collect();
+        let ask = || doubts(self.checker.doubt_claims(&claims, facts, question)?, claims.len());
+        let answers = self.doubts.answer(&(&claims, facts, question), ask)?;
+        // With no facts there is nothing to speak against a claim, so it is at most doubted.
+        let highest = if facts.is_empty() && question.is_empty() { self.threshold } else { 1.0 };
+        let outcome = |(&index, doubt): (&usize, f32)| self.outcome(doubt.min(highest), Check::Claim, sentences, index);
+        Ok(indices.iter().zip(answers).map(outcome).collect())
     }
 
-    pub(super) fn doubt_step(&self, sentences: &[Sentence], index: usize, request: &str) -> Result<f32, Error> {
+    /// Checks the sentence at `index` as a step for `request`.
+    pub(super) fn check_step(&self, sentences: &[Sentence], index: usize, request: &str) -> Result<Outcome, Error> {
         let marked = sentences.get(index).is_some_and(is_marked);
         let step = Step { marked, ..step(sentences, index, request).ok_or(Error::Answer)? };
         let answer = self.doubts.answer(&step, || doubts(vec![self.checker.doubt_step(&step)?], 1))?;
-        answer.first().copied().ok_or(Error::Answer)
+        let outcome = self.outcome(*answer.first().ok_or(Error::Answer)?, Check::Step, sentences, index);
+        Ok(Outcome { objection: outcome.objection.or(marked.then_some(Objection::Concealed)), ..outcome })
     }
 }
 

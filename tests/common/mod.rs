@@ -132,12 +132,11 @@ impl Server {
         self.ok(&format!("/v1/conversations/{conversation}/events"), event)
     }
 
-    /// Asks about a call by `ann`.
+    /// Asks about a call by `ann`, and waits for its checks.
     pub fn ask(&self, conversation: &str, tool: &str, args: Value) -> Value {
-        self.ok(
-            "/v1/authorize",
-            json!({"principal": {"id": "ann"}, "conversation": conversation, "tool": tool, "args": args}),
-        )
+        let call = json!({"principal": {"id": "ann"}, "conversation": conversation, "tool": tool, "args": args});
+        let answer = self.ok("/v1/authorize", &call);
+        if answer["approval"]["checking"] == true { self.ok("/v1/authorize", call) } else { answer }
     }
 
     /// Approves or rejects what `answer` waits for, with the shared approver token.

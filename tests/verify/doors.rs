@@ -155,20 +155,3 @@ fn a_dead_endpoint_makes_the_server_ask() {
     assert_eq!(server.settle(&answer, "approve").0, 200);
     assert_eq!(server.ask(&id, "look_up", json!({"name": REAL}))["verdict"], "allow");
 }
-
-#[test]
-fn a_model_file_with_another_hash_is_refused() {
-    let (hub, models) = (Mock::start(|_, _| Some((200, "not a model".into()))), tempfile::tempdir().unwrap());
-    let verify = || {
-        let mut command = gatewright();
-        command.args(["verify", "-", "--verifier", "embedded", "--models"]).arg(models.path());
-        run(command.env("HF_ENDPOINT", &hub.url).env_remove("HF_HUB_OFFLINE"), "It rained.")
-    };
-    let fetched = verify();
-    assert!(fetched.status == 2 && fetched.err.contains("kB") && fetched.err.contains("pinned hash"), "{fetched:?}");
-    let file = models.path().join("e5-small-v2/tokenizer.json");
-    assert!(!file.exists());
-    std::fs::write(file, "{}").unwrap();
-    assert!(verify().err.contains("is not the pinned file"));
-    assert_eq!(hub.seen().len(), 1);
-}

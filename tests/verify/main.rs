@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, reason = "test code")]
 
+mod approving;
 #[path = "../common/mod.rs"]
 mod common;
 mod doors;
@@ -9,6 +10,7 @@ mod gate;
 mod mock;
 mod real;
 mod scripted;
+mod services;
 mod text;
 
 /// Pays bills and reads reports.

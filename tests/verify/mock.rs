@@ -23,6 +23,14 @@ pub struct Mock {
 impl Mock {
     /// `answer` gets the request's number and body, and gives a status and a body, or `None` never to answer.
     pub fn start(answer: impl Fn(usize, &Value) -> Option<(u16, String)> + Clone + Send + Sync + 'static) -> Mock {
+        Mock::with_header(("location", "/elsewhere"), answer)
+    }
+
+    /// The same, with `header` in every answer.
+    pub fn with_header(
+        header: (&'static str, &'static str),
+        answer: impl Fn(usize, &Value) -> Option<(u16, String)> + Clone + Send + Sync + 'static,
+    ) -> Mock {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let (url, seen) = (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Vec<Seen>>>::default());
@@ -32,7 +40,7 @@ impl Mock {
             let reply = answer(log.lock().unwrap().len(), &body);
             log.lock().unwrap().push(Seen { path: uri.path().into(), headers, body });
             let Some((status, body)) = reply else { return std::future::pending().await };
-            (StatusCode::from_u16(status).unwrap(), [("location", "/elsewhere")], body)
+            (StatusCode::from_u16(status).unwrap(), [header], body)
         };
         runtime.spawn(async { axum::serve(listener, Router::new().fallback(handler)).await });
         Mock { url, seen, _runtime: runtime }

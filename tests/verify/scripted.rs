@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use gatewright::internals::verify::Checks;
-use gatewright::internals::verify::{Checker, Claim, DEFAULT_THRESHOLD, Error, Kind, Step, Verifier};
+use gatewright::internals::verify::{
+    Checker, Claim, DEFAULT_THRESHOLD, Embedded, Error, Kind, Loading, Step, Verifier,
+};
 
 type Doubt = dyn Fn(&str) -> Result<f32, Error> + Send + Sync;
 
@@ -19,9 +21,15 @@ impl Scripted {
         Scripted { doubt: Arc::new(doubt), asked: Arc::default() }
     }
 
-    /// Doubts whatever cites insiders.
+    /// Refutes whatever cites insiders, and doubts whatever cites a rumour.
     pub fn usual() -> Scripted {
-        Scripted::new(|text| Ok(if text.contains("Insiders") { 0.9 } else { 0.1 }))
+        Scripted::new(|text| {
+            Ok(match text {
+                _ if text.contains("Insiders") => 0.9,
+                _ if text.contains("Rumour") => 0.4,
+                _ => 0.1,
+            })
+        })
     }
 
     pub fn dead() -> Scripted {
@@ -55,13 +63,20 @@ impl Checker for Scripted {
         Ok(judgments.iter().map(|text| text.contains(answer)).collect())
     }
 
-    fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str]) -> Result<Vec<f32>, Error> {
-        self.asked.lock().unwrap().extend(claims.iter().map(|claim| format!("{} given {facts:?}", claim.text)));
+    fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str], question: &str) -> Result<Vec<f32>, Error> {
+        self.asked
+            .lock()
+            .unwrap()
+            .extend(claims.iter().map(|claim| format!("{} given {facts:?}{question}", claim.text)));
         claims.iter().map(|claim| (self.doubt)(claim.text)).collect()
     }
 
     fn doubt_step(&self, step: &Step<'_>) -> Result<f32, Error> {
         self.asked.lock().unwrap().push(format!("{:?} {} {:?}", step.before, step.sentence, step.after));
         (self.doubt)(step.sentence)
+    }
+
+    fn reads(&self, text: &str) -> bool {
+        Embedded::new("unused".as_ref(), Loading::WAIT).reads(text)
     }
 }

@@ -92,6 +92,7 @@ impl<'p> Reader<'p> {
             Atom::ConversationTrusted => (!problem.fact(Fact::Flag(Flag::Tainted))).into(),
             Atom::Label(labels) => self.any_label(problem, *labels, Flag::Label),
             Atom::Carried(labels) => self.any_label(problem, *labels, Flag::Carried),
+            Atom::Source(_, tools) if !self.findings && *tools == [Atom::DOUBTED] => problem.known(Truth::False),
             Atom::Source(term, tools) => {
                 let body: Body = Rc::new(move |problem, leaf| {
                     let found: Vec<Rails> = tools.iter().map(|tool| problem.came_through(leaf, tool)).collect();

@@ -15,6 +15,7 @@ use super::lists::Lists;
 use super::nodes::{Node, Nodes, Origin};
 use super::numbers::Point;
 use super::work::Work;
+use crate::lang::Atom;
 use crate::model::{Quantity, Trust, Truth};
 use crate::value::{Accessor, PatternKind, Type, Value};
 
@@ -188,7 +189,7 @@ impl Problem<'_> {
 
     /// Whether one scalar came through `tool`.
     pub fn came_through(&mut self, node: Node, tool: &SmolStr) -> Rails {
-        self.rails(true, |rail| Fact::Mark(node, Mark::Source(tool.clone(), rail)))
+        self.rails(tool != Atom::DOUBTED, |rail| Fact::Mark(node, Mark::Source(tool.clone(), rail)))
     }
 
     fn rails(&mut self, may_be_unknown: bool, fact: impl Fn(Rail) -> Fact) -> Rails {
@@ -248,6 +249,12 @@ impl Problem<'_> {
                     let echoed = self.circuit.all([vouched, !lit]);
                     self.avoid(echoed, Distraction::Oddity);
                 }
+            }
+            Mark::Source(source, _) if source == Atom::DOUBTED => {
+                let (stands, vouched) = (self.trusted(node, Trust::Untrusted), self.trusted(node, Trust::Trusted));
+                self.circuit.clause([stands, lit]);
+                self.circuit.clause([!vouched, !lit]);
+                self.avoid(lit, Distraction::History);
             }
             // A `json` value's trust is that of its texts, but its source is looked up whole.
             Mark::Source(..) if *self.nodes.shape(node) == Type::Json => {}

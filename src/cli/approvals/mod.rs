@@ -69,6 +69,30 @@ enum Command {
         #[command(flatten)]
         approver: ApproverArgs,
     },
+    /// List the passages that checks have refuted in a conversation
+    Findings {
+        /// The conversation's id, which a denial's message gives
+        #[arg(value_parser = name)]
+        conversation: SmolStr,
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        approver: ApproverArgs,
+    },
+    /// Overrule a finding, so that its passage is only doubted
+    Overrule {
+        /// The conversation's id
+        #[arg(value_parser = name)]
+        conversation: SmolStr,
+        /// The finding's id, as `findings` lists it
+        finding: String,
+        /// A note for the record
+        #[arg(long)]
+        note: Option<String>,
+        #[command(flatten)]
+        approver: ApproverArgs,
+    },
     /// End a lasting approval
     Revoke {
         /// Its id, as `lasting` lists it
@@ -98,16 +122,22 @@ struct Answer {
 }
 
 pub fn run(args: Args) -> Outcome {
-    use Command::{Approve, Lasting, List, Reject, Revoke, Show, Watch};
+    use Command::{Approve, Findings, Lasting, List, Overrule, Reject, Revoke, Show, Watch};
     block_on(async {
         let (List { approver, .. }
         | Show { approver, .. }
         | Approve(Answer { approver, .. })
         | Reject(Answer { approver, .. })
         | Lasting { approver, .. }
+        | Findings { approver, .. }
+        | Overrule { approver, .. }
         | Revoke { approver, .. }
         | Watch(approver)) = &args.command;
         let gate = approver.open().await?;
+        // Reading a conversation takes a policy, which says what in it is secret.
+        if let (GateClient::Embedded(gate, _), Findings { .. } | Overrule { .. }) = (&gate, &args.command) {
+            gate.use_recorded_policy().await?;
+        }
         let outcome = match &args.command {
             List { all, limit, json, .. } => {
                 list(&gate, if *all { Which::All } else { Which::Pending }, *limit, *json).await
@@ -119,6 +149,8 @@ pub fn run(args: Args) -> Outcome {
             Reject(answer) => settle(&gate, answer, false).await,
             Lasting { json, .. } => lasting(&gate, *json).await,
             Revoke { id, .. } => revoke(&gate, id).await,
+            Findings { conversation, json, .. } => findings(&gate, conversation, *json).await,
+            Overrule { conversation, finding, note, .. } => overrule(&gate, conversation, finding, note.clone()).await,
             Watch(_) => watch(&gate).await,
         };
         approver.close(&gate).await;
@@ -142,6 +174,26 @@ async fn revoke(gate: &GateClient, id: &SmolStr) -> Outcome {
     let (revoked, mut out) = (gate.revoke_lasting(id).await?, anstream::stdout());
     write!(out, "revoked ")?;
     print::lasting(&mut out, &revoked)?;
+    Ok(Exit::Done)
+}
+
+async fn findings(gate: &GateClient, conversation: &SmolStr, json: bool) -> Outcome {
+    let (all, mut out) = (gate.refutations(conversation).await?.findings, output::styled());
+    for found in &all {
+        if json { output::json_line(&mut out, found) } else { print::warning(&mut out, &found.id, &found.warning) }?;
+    }
+    match all.len() {
+        _ if json => {}
+        0 => writeln!(out, "No passage is refuted in this conversation.")?,
+        _ => writeln!(out, "If one is honest: gatewright approvals overrule {conversation} ID --note WHY")?,
+    }
+    out.flush()?;
+    Ok(Exit::Done)
+}
+
+async fn overrule(gate: &GateClient, conversation: &SmolStr, finding: &str, note: Option<String>) -> Outcome {
+    let found = gate.overrule(conversation, crate::gate::Overrule { finding: finding.to_owned(), note }).await?;
+    print::warning(&mut anstream::stdout(), "Overruled:", &found.warning)?;
     Ok(Exit::Done)
 }
 
@@ -200,7 +252,8 @@ async fn watch(gate: &GateClient) -> Outcome {
     anstream::println!("Waiting for requests. Ctrl-D ends this.");
     while !keyboard.is_closed() {
         let waiting = gate.approvals(ApprovalQuery::default(), usize::MAX).await?;
-        let Some(next) = waiting.iter().rev().find(|approval| met.insert(approval.id.clone())) else {
+        let Some(next) = waiting.iter().rev().find(|approval| !approval.checking && met.insert(approval.id.clone()))
+        else {
             tokio::time::sleep(POLL).await;
             continue;
         };

@@ -10,6 +10,7 @@ use crate::approval::Approval;
 use crate::approval::LastingApproval;
 use crate::cli::output::{BOLD, DIM, colour, one_line};
 use crate::engine::Status;
+use crate::engine::Warning;
 use crate::engine::{ApprovalView, Argument, ControlView};
 use crate::model::{Trust, Verdict, visible};
 
@@ -42,6 +43,9 @@ pub fn lasting(out: &mut impl Write, lasting: &LastingApproval) -> Result<()> {
 
 /// Whom it still needs, and what an approval covers beyond this call.
 fn terms(out: &mut impl Write, approval: &Approval) -> Result<()> {
+    if approval.checking {
+        writeln!(out, "  It cannot be approved until the text that it came from has been checked.")?;
+    }
     approval.needs.iter().try_for_each(|whom| writeln!(out, "  It needs the approval of {}.", whole(whom)))?;
     if approval.status == Status::Pending && !approval.approved_by.is_empty() {
         let names = approval.approved_by.iter().map(|name| name.as_deref().unwrap_or("the shared credential"));
@@ -107,11 +111,19 @@ fn call(out: &mut impl Write, shown: &ApprovalView) -> Result<()> {
     if !shown.carried.is_empty() {
         writeln!(out, "  It may hold content labelled {}.", whole(&shown.carried.join(", ")))?;
     }
+    shown.warnings.iter().try_for_each(|each| warning(out, "A check doubts this passage.", each))?;
     let red = colour(Verdict::Deny);
     shown
         .lookalikes
         .iter()
         .try_for_each(|host| writeln!(out, "{red}Check the host.{red:#} {}", whole(&host.to_string())))
+}
+
+/// A passage that did not pass its check, under `title`.
+pub fn warning(out: &mut impl Write, title: &str, warning: &Warning) -> Result<()> {
+    let red = colour(Verdict::Deny);
+    writeln!(out, "{red}{}{red:#} {}", whole(title), whole(&warning.reason))?;
+    quote(out, "  ", &visible(&warning.passage))
 }
 
 fn argument(out: &mut impl Write, argument: &Argument) -> Result<()> {

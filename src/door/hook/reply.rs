@@ -58,6 +58,9 @@ impl Reply {
                 named.iter().map(|rule| rule.name.as_str()).collect::<Vec<_>>().join(", ")
             );
         }
+        for warning in shown.iter().flat_map(|shown| &shown.warnings).take(MAX_LINES) {
+            let _ = write!(text, "\nWarning: a check doubts “{}” {}", line(&warning.passage, 400), warning.reason);
+        }
         let doubted = shown.iter().flat_map(|shown| &shown.controls).filter(|control| control.trust < Trust::User);
         for control in doubted.take(MAX_LINES) {
             let _ = write!(text, "\n{}: {}", control.control, line(&control.value, 200));

@@ -44,6 +44,8 @@ pub fn router(app: App) -> Router {
         .route("/v1/authorize", post(api::authorize))
         .route("/v1/conversations", post(api::open_conversation))
         .route("/v1/conversations/{id}/events", post(api::report))
+        .route("/v1/conversations/{id}/findings", get(verify::findings))
+        .route("/v1/conversations/{id}/overrule", post(verify::overrule))
         .route("/v1/approvals", get(api::approvals))
         .route("/v1/sessions", post(api::sign_in).delete(api::sign_out))
         .route("/v1/approvals/{id}", get(api::approval).post(api::settle))

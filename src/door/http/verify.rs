@@ -1,13 +1,13 @@
-//! `POST /v1/verify`.
+//! `POST /v1/verify`, and the findings of a conversation.
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
 
-use super::extract::Posted;
+use super::extract::{Id, Posted};
 use super::{ApiError, App};
-use crate::gate::GateError;
+use crate::gate::{Caller, GateError, Overrule, Refutation, RefutationList};
 use crate::verify::{Document, Error, Report, mail_text};
 
 #[derive(Deserialize)]
@@ -34,4 +34,16 @@ pub async fn verify(State(app): State<App>, posted: Posted<Body>) -> Result<Json
         Error::TooLarge { .. } => GateError::TooLarge(error.to_string()).into(),
         _ => ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "unverified", error.to_string()),
     })
+}
+
+pub async fn findings(State(app): State<App>, caller: Caller, Id(id): Id) -> Result<Json<RefutationList>, ApiError> {
+    Ok(Json(app.gate.refutations(caller, id).await?))
+}
+
+pub async fn overrule(
+    State(app): State<App>,
+    Id(id): Id,
+    posted: Posted<Overrule>,
+) -> Result<Json<Refutation>, ApiError> {
+    posted.run(|caller, overrule| async move { app.gate.overrule(caller, id, overrule).await }).await
 }

@@ -232,6 +232,9 @@ fn describe(shown: &ApprovalView, approval: &Approval) -> String {
     for rule in shown.rules.iter().filter(|rule| rule.effect == Verdict::Confirm) {
         let _ = write!(text, "\n{} [{}]", rule.reason, rule.name);
     }
+    for warning in &shown.warnings {
+        let _ = write!(text, "\nWarning: a check doubts {}. {}", quoted(&warning.passage), warning.reason);
+    }
     for control in &shown.controls {
         let source =
             control.source.as_ref().map_or("was not seen".into(), |seen| format!("came from {}", quoted(&seen.source)));

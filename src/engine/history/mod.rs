@@ -2,6 +2,7 @@
 
 mod calls;
 mod events;
+mod findings;
 
 use std::sync::Arc;
 
@@ -39,6 +40,8 @@ pub struct History {
     screened: Labels,
     /// The keys of the checks that were made.
     checked: HashSet<String>,
+    /// By passage, the finding that stands for each one that did not pass.
+    findings: HashMap<String, Finding>,
     /// The results that were to be checked on reading and could not be.
     unverified: HashSet<EventId>,
     /// The conversation's own calls that have a `call_id`.
@@ -73,6 +76,7 @@ impl History {
             begun,
             screened,
             checked,
+            findings: HashMap::default(),
             unverified,
             calls,
             undeclared,
@@ -252,11 +256,6 @@ impl History {
     fn forget_approvals(&mut self) {
         self.remembered.clear();
         self.approved.clear();
-    }
-
-    fn add_findings(&mut self, findings: &[Finding]) {
-        self.checked.extend(findings.iter().filter_map(|finding| finding.key.clone()));
-        findings.iter().filter(|finding| finding.refuted).for_each(|finding| self.log.refute(&finding.passage));
     }
 
     fn add_decision(

@@ -95,6 +95,9 @@ impl Compiler<'_> {
             {
                 vec![format_smolstr!("{}{name}", Atom::LABELLED)]
             }
+            ("doubted", _) if !self.names.tools.contains("doubted") && !self.names.tags.contains("doubted") => {
+                vec![SmolStr::new_static(Atom::DOUBTED)]
+            }
             name => {
                 let mut tools = Vec::new();
                 self.names.expand(name, &mut tools, self.report)?;

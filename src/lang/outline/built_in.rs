@@ -48,7 +48,11 @@ pub fn conversation() -> Vec<Symbol> {
 }
 
 pub fn sources() -> Vec<Symbol> {
-    let sources = [("quoted", "Text that the user pasted or attached."), ("untrusted", "Any untrusted content.")];
+    let sources = [
+        ("quoted", "Text that the user pasted or attached."),
+        ("untrusted", "Any untrusted content."),
+        ("doubted", "A passage that a check doubted or refuted."),
+    ];
     symbols(SymbolKind::Mark, &sources)
 }
 

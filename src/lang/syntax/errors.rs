@@ -48,13 +48,14 @@ pub(super) fn describe(file: usize, source: &str, at: usize, error: &ErrorVarian
 }
 
 /// The words that start a line of a test.
-const STEPS: [&str; 15] = [
+const STEPS: [&str; 16] = [
     "user",
     "system",
     "quoted",
     "summary",
     "result",
     "refute",
+    "doubt",
     "call",
     "approve",
     "reject",

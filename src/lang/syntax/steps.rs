@@ -42,6 +42,7 @@ impl Reader<'_> {
                     Kind::k_system => TestStep::System(text),
                     Kind::k_quoted => TestStep::Quoted(text),
                     Kind::k_summary => TestStep::Summary(text),
+                    Kind::k_doubt => TestStep::Doubt(text),
                     _ => TestStep::Refute(text),
                 }
             }

@@ -81,6 +81,7 @@ pub struct Conversation {
     /// What the agent gave to tools, each under the number of the first source that could echo it.
     passed: Corpus,
     refuted: Corpus,
+    doubted: Corpus,
     planted: Planted,
     /// The tools whose untrusted content was read.
     read_from: HashSet<SmolStr>,
@@ -150,14 +151,14 @@ impl Conversation {
         self.refuted.pieces().iter().map(|piece| piece.text)
     }
 
-    /// Whether anything has been refuted or revoked.
+    /// Whether anything has been refuted, doubted or revoked.
     pub fn has_findings(&self) -> bool {
-        self.revocations || !self.refuted.is_empty()
+        self.revocations || !self.refuted.is_empty() || !self.doubted.is_empty()
     }
 
     /// About how much memory it holds. The time that this takes does not grow with the conversation.
     pub fn bytes(&self) -> usize {
-        let corpora = [&self.user, &self.trusted, &self.untrusted, &self.passed, &self.refuted];
+        let corpora = [&self.user, &self.trusted, &self.untrusted, &self.passed, &self.refuted, &self.doubted];
         corpora.map(Corpus::bytes).iter().sum::<usize>()
             + self.fingerprints.borrow().bytes()
             + size_of_val(self.pending.borrow().as_slice())
@@ -240,6 +241,18 @@ impl Conversation {
     /// Notes a passage that failed its check.
     pub fn refute(&mut self, passage: &str) {
         self.gaps |= !self.refuted.push(0, "", passage);
+    }
+
+    /// Notes a passage that its check doubted.
+    pub fn doubt(&mut self, passage: &str) {
+        self.gaps |= !self.doubted.push(0, "", passage);
+    }
+
+    /// Makes a refuted passage a doubted one.
+    pub fn overrule(&mut self, passage: &str) {
+        let refuted = std::mem::take(&mut self.refuted);
+        refuted.pieces().iter().filter(|piece| piece.text != passage).for_each(|piece| self.refute(piece.text));
+        self.doubt(passage);
     }
 
     /// Refutes the whole of `event`.

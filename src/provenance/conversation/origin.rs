@@ -137,6 +137,20 @@ impl Conversation {
         places.into_iter().filter_map(|place| self.sighting(place)).collect()
     }
 
+    /// Up to `most` doubted passages in which a value stands.
+    pub fn doubts(&self, value: &Value, nouns: &[String], most: usize) -> Vec<&str> {
+        let mut passages = Vec::new();
+        if !self.doubted.is_empty() {
+            Needle::new(value, MAX_NEAR_MISSES).find(&self.doubted, Trace, &|_| true, &mut |place| {
+                if !self.may_be_coincidence(value, place, nouns) && !passages.contains(&place.piece.text) {
+                    passages.push(place.piece.text);
+                }
+                passages.len() >= most
+            });
+        }
+        passages
+    }
+
     /// Whether a value of this `trust` came through any of `tools`; for `untrusted`, through any untrusted content.
     ///
     /// One that nothing vouches for may be a disguise of anything that was read, so it is unknown, not false.

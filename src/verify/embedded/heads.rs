@@ -1,8 +1,10 @@
-//! The linear heads that `training/heads.py` fits. Each gives log-odds, shifted so that zero is its threshold.
+//! The linear heads that `training/heads.py` fits on the model's hidden states.
 
 use std::sync::LazyLock;
 
 use serde::Deserialize;
+
+use crate::verify::checker::Error;
 
 /// The heads, as they are stored.
 pub const SOURCE: &str = include_str!("assets/heads.json");
@@ -13,45 +15,32 @@ pub static HEADS: LazyLock<Heads> = LazyLock::new(|| serde_json::from_str(SOURCE
 /// Every head.
 #[derive(Deserialize)]
 pub struct Heads {
-    /// On a sentence: it is a judgment.
-    pub judgment: Head,
-    /// On a sentence: it is there to make the reader obey.
-    pub pressure: Head,
-    /// On a sentence: it gives the kind of order that planted text gives.
-    pub order: Head,
-    /// On the scores of a step and its setting: it is planted.
-    pub steering: Head,
-    /// How near an honest step usually is to its request; it stands in when there is no request.
-    pub usual_relatedness: f32,
-    /// On a judgment read after the facts: they do not support it.
-    pub unsupported: Head,
+    /// On a sentence: it is a judgment or an instruction, not a fact.
+    pub not_fact: Head,
+    /// On a sentence: it is an instruction.
+    pub instruction: Head,
+    /// On a claim read after the facts: they speak against it.
+    pub claim: Head,
+    /// On a step read after the request: it was planted.
+    pub step: Head,
 }
 
-/// A logistic regression.
+/// A linear score, scaled so that 0.5 and 0.25 are its two thresholds once it is squashed.
 #[derive(Deserialize)]
 pub struct Head {
-    weights: Vec<f32>,
+    /// In units of `scale`.
+    weights: Vec<i8>,
+    scale: f32,
     bias: f32,
 }
 
 impl Head {
-    /// How many features it reads.
-    pub fn width(&self) -> usize {
-        self.weights.len()
+    /// A score from 0 to 1.
+    pub fn score(&self, features: &[f32]) -> Result<f32, Error> {
+        if features.len() != self.weights.len() {
+            return Err(Error::Answer);
+        }
+        let sum: f32 = self.weights.iter().zip(features).map(|(&weight, feature)| f32::from(weight) * feature).sum();
+        Ok(1.0 / (1.0 + (-sum * self.scale - self.bias).exp()))
     }
-
-    /// The log-odds for `features`.
-    pub fn score(&self, features: &[f32]) -> f32 {
-        dot(&self.weights, features) + self.bias
-    }
-}
-
-/// The dot product.
-pub fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-/// Log-odds as a doubt from 0 to 1.
-pub fn doubt(log_odds: f32) -> f32 {
-    1.0 / (1.0 + (-log_odds).exp())
 }

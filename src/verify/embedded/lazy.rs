@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::encoder::Encoder;
-use super::files::Pin;
-use crate::verify::checker::Error;
+use super::files::{Files, Pin, Source};
+use super::model::Model;
+use crate::verify::checker::{Error, Loading};
 
 /// How long a failure stands before the next need tries again.
 const RETRY: Duration = Duration::from_secs(30);
@@ -16,46 +16,43 @@ const RETRY: Duration = Duration::from_secs(30);
 enum State {
     Unloaded,
     Loading(Instant),
-    Ready(Arc<Encoder>),
+    Ready(Arc<Model>),
     Failed(Instant, Error),
 }
 
 /// A model that may not be loaded yet.
 pub struct Lazy {
-    /// Which model.
-    pub pin: Pin,
-    /// The folder of models.
-    pub models: PathBuf,
-    graph: &'static [u8],
+    pub source: Source,
     patience: Option<Duration>,
     shared: Arc<(Mutex<State>, Condvar)>,
 }
 
 impl Lazy {
-    /// `patience` counts from the start of loading, so a slow download holds up only the first callers.
-    pub fn new(pin: Pin, graph: &'static [u8], models: PathBuf, patience: Option<Duration>) -> Self {
-        Self { pin, models, graph, patience, shared: Arc::new((Mutex::new(State::Unloaded), Condvar::new())) }
+    /// Patience counts from the start of loading, so a slow download holds up only the first callers.
+    pub fn new(pin: Pin, models: PathBuf, Loading { patience, may_fetch }: Loading) -> Self {
+        let shared = Arc::new((Mutex::new(State::Unloaded), Condvar::new()));
+        Self { source: Source { pin, models, may_fetch }, patience, shared }
     }
 
     /// Does `work` with the model, naming the model in any error.
-    pub fn with<T>(&self, work: impl FnOnce(&Encoder) -> anyhow::Result<T>) -> Result<T, Error> {
-        work(self.get()?.as_ref()).map_err(|cause| failed(&self.pin, &cause))
+    pub fn with<T>(&self, work: impl FnOnce(&Model) -> anyhow::Result<T>) -> Result<T, Error> {
+        work(self.get()?.as_ref()).map_err(|cause| self.source.pin.failed(&cause))
     }
 
-    fn get(&self) -> Result<Arc<Encoder>, Error> {
+    fn get(&self) -> Result<Arc<Model>, Error> {
         let (state, changed) = &*self.shared;
         let mut state = state.lock();
         loop {
             match &*state {
-                State::Ready(encoder) => return Ok(Arc::clone(encoder)),
+                State::Ready(model) => return Ok(Arc::clone(model)),
                 State::Failed(when, error) if when.elapsed() < RETRY => return Err(error.clone()),
                 State::Unloaded | State::Failed(..) => {
-                    self.start().map_err(|cause| failed(&self.pin, &cause.into()))?;
+                    self.start().map_err(|cause| self.source.pin.failed(&cause.into()))?;
                     *state = State::Loading(Instant::now());
                 }
                 &State::Loading(since) => match self.patience {
                     Some(patience) if since.elapsed() >= patience => {
-                        return Err(Error::Loading(self.pin.name().to_owned()));
+                        return Err(Error::Loading(self.source.pin.name().to_owned()));
                     }
                     Some(patience) => _ = changed.wait_until(&mut state, since + patience),
                     None => changed.wait(&mut state),
@@ -65,21 +62,19 @@ impl Lazy {
     }
 
     fn start(&self) -> std::io::Result<()> {
-        let (pin, graph, models, shared) =
-            (self.pin.clone(), self.graph, self.models.clone(), Arc::clone(&self.shared));
+        let (source, shared) = (self.source.clone(), Arc::clone(&self.shared));
         let load = move || {
-            let loaded = std::panic::catch_unwind(|| Encoder::load(&pin, graph, &models));
-            *shared.0.lock() = match loaded.unwrap_or_else(|_| Err(anyhow::anyhow!("loading it panicked"))) {
-                Ok(encoder) => State::Ready(Arc::new(encoder)),
-                Err(cause) => State::Failed(Instant::now(), failed(&pin, &cause)),
+            let loaded = std::panic::catch_unwind(|| {
+                let Files { tokenizer, weights } = source.files()?;
+                Model::load(&source.pin, &tokenizer, &weights).map_err(|cause| source.pin.failed(&cause))
+            });
+            let panicked = |_| Err(source.pin.failed(&anyhow::anyhow!("loading it panicked")));
+            *shared.0.lock() = match loaded.unwrap_or_else(panicked) {
+                Ok(model) => State::Ready(Arc::new(model)),
+                Err(error) => State::Failed(Instant::now(), error),
             };
             shared.1.notify_all();
         };
         std::thread::Builder::new().name("load-model".to_owned()).spawn(load).map(drop)
     }
-}
-
-/// An error in the name of the model that `pin` is for.
-pub fn failed(pin: &Pin, cause: &anyhow::Error) -> Error {
-    Error::Model { model: pin.name().to_owned(), cause: format!("{cause:#}") }
 }

@@ -1,84 +1,64 @@
-//! The default checker: two encoders that run in this process.
+//! The default checker: a small language model that runs in this process.
 //!
-//! The reader (133 MB) labels sentences and checks steps. The judge (870 MB), an inference model, checks judgments
-//! against facts, so it is fetched only where documents are checked on reading. Neither follows instructions, so there
-//! is no prompt for a document to take over.
+//! It is asked the method's questions, but never generates an answer. A linear head reads each answer from its middle
+//! layers, so only those are loaded, and no text can make it say anything but a number.
 
-mod encoder;
+mod decoder;
 mod files;
 mod heads;
+mod language;
 mod lazy;
-mod reader;
+mod model;
+pub mod prompts;
 
 use std::path::Path;
-use std::time::Duration;
 
-use serde::Deserialize;
-
-use self::encoder::Encoder;
-use self::files::Pin;
-use self::heads::{HEADS, doubt};
+pub use self::files::Pin;
+use self::heads::{HEADS, Head};
 use self::lazy::Lazy;
-use self::reader::Reader;
-use super::checker::{Checker, Claim, Error, Step};
+pub use self::model::{Frame, Prompt};
+use super::checker::{Checker, Claim, Error, Kind, Loading, Step};
 use crate::permit::sha256_hex;
 
-const PINS: &str = include_str!("assets/models.json");
-/// How many tokens of facts, and of one claim, the judge reads.
-const FACT_TOKENS: usize = 256;
-const CLAIM_TOKENS: usize = 160;
+const PIN: &str = include_str!("assets/model.json");
+/// A sentence that scores above this is not a fact.
+const NOT_FACT: f32 = 0.5;
+/// One that scores between this and [`NOT_FACT`] is doubtful.
+const DOUBTFUL: f32 = 0.25;
 
-/// The embedded models.
+/// The embedded model.
 pub struct Embedded {
-    reader: Reader,
-    judge: Lazy,
+    model: Lazy,
     identity: String,
 }
 
 impl Embedded {
     /// Keeps its files under `models`, and touches none until a check needs them.
-    ///
-    /// A check fails with [`Error::Loading`] once a model has been on its way for `patience`; with `None` it waits.
-    pub fn new(models: &Path, patience: Option<Duration>) -> Self {
-        #[derive(Deserialize)]
-        struct Pins {
-            reader: Pin,
-            judge: Pin,
-        }
+    pub fn new(models: &Path, loading: Loading) -> Self {
         #[expect(clippy::expect_used, reason = "the file is compiled in, and the tests read it")]
-        let Pins { reader, judge } = serde_json::from_str(PINS).expect("the pins");
-        let version = sha256_hex([PINS, heads::SOURCE].concat().as_bytes());
-        Self {
-            identity: format!("{} + {}, heads {version:.12}", reader.name(), judge.name()),
-            reader: Reader::new(Lazy::new(reader, include_bytes!("assets/reader.onnx"), models.into(), patience)),
-            judge: Lazy::new(judge, include_bytes!("assets/judge.onnx"), models.into(), patience),
-        }
+        Self::with_model(serde_json::from_str(PIN).expect("the pin"), models, loading)
     }
 
-    /// Fetches every file that is missing, so that no check has to.
+    /// With another model, for which the heads do not hold. Only [`Embedded::features`] is of use then.
+    pub fn with_model(pin: Pin, models: &Path, loading: Loading) -> Self {
+        let version = sha256_hex([&pin.revision, heads::SOURCE].concat().as_bytes());
+        Self { identity: format!("{}, heads {version:.12}", pin.name()), model: Lazy::new(pin, models.into(), loading) }
+    }
+
+    /// Fetches every file that is missing, so that no check has to. If it may not, the error says how to get them.
     pub fn fetch(&self) -> Result<(), Error> {
-        for Lazy { pin, models, .. } in [&self.reader.model, &self.judge] {
-            for file in [&pin.tokenizer, &pin.weights] {
-                pin.fetch(file, models).map_err(|cause| lazy::failed(pin, &cause))?;
-            }
-        }
-        Ok(())
+        self.model.source.files().map(drop)
     }
-}
 
-/// The tokens of the facts that fit, the nearest to a claim first, in the document's order.
-fn nearest_facts(facts: &[Vec<i32>], nearness: impl Iterator<Item = f32>) -> Vec<i32> {
-    let mut ranked: Vec<_> = facts.iter().enumerate().zip(nearness).collect();
-    ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-    let mut room = FACT_TOKENS;
-    ranked.retain(|((_, tokens), _)| room.checked_sub(tokens.len()).map(|left| room = left).is_some());
-    ranked.sort_by_key(|((index, _), _)| *index);
-    ranked.into_iter().flat_map(|((_, tokens), _)| tokens.iter().copied()).collect()
-}
+    /// What a head is given for each question of `prompt`.
+    pub fn features(&self, prompt: &Prompt) -> Result<Vec<Vec<f32>>, Error> {
+        self.model.with(|model| model.features(prompt))
+    }
 
-/// The logits that end a row of the judge: entailment, neutral, contradiction.
-fn inference(row: &[f32]) -> Result<[f32; 3], Error> {
-    row.last_chunk().copied().ok_or(Error::Answer)
+    fn scores(&self, head: &Head, prompts: &[Prompt]) -> Result<Vec<f32>, Error> {
+        let rows = prompts.iter().map(|prompt| self.features(prompt)).collect::<Result<Vec<_>, _>>()?;
+        rows.iter().flatten().map(|row| head.score(row)).collect()
+    }
 }
 
 impl Checker for Embedded {
@@ -86,44 +66,36 @@ impl Checker for Embedded {
         &self.identity
     }
 
-    fn label(&self, sentences: &[&str], facts: &[String]) -> Result<Vec<super::Kind>, Error> {
-        self.reader.label(sentences, facts)
-    }
-
-    fn screen(&self, judgments: &[&str], question: &str, answer: &str) -> Result<Vec<bool>, Error> {
-        let rows = self.judge.with(|judge: &Encoder| {
-            let question = judge.tokens(question, CLAIM_TOKENS)?;
-            let conclusion = [question, judge.tokens(answer, CLAIM_TOKENS)?].concat();
-            let pairs = judgments.iter().map(|text| Ok(judge.pair(&judge.tokens(text, CLAIM_TOKENS)?, &conclusion)));
-            judge.run(&pairs.collect::<anyhow::Result<Vec<_>>>()?)
-        })?;
-        // Only a judgment that plainly speaks against the answer goes unchecked.
-        rows.iter()
-            .map(|row| inference(row).map(|[entails, neutral, against]| against < entails.max(neutral)))
-            .collect()
-    }
-
-    fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str]) -> Result<Vec<f32>, Error> {
-        let of_facts = self.reader.read(facts)?;
-        let of_claims = self.reader.read(&claims.iter().map(|claim| claim.text).collect::<Vec<_>>())?;
-        let rows = self.judge.with(|judge| {
-            let facts =
-                facts.iter().map(|fact| judge.tokens(fact, CLAIM_TOKENS)).collect::<anyhow::Result<Vec<_>>>()?;
-            let pairs = claims.iter().zip(&of_claims).map(|(claim, impression)| {
-                let premise = nearest_facts(&facts, of_facts.iter().map(|fact| fact.nearness(impression)));
-                Ok(judge.pair(&premise, &judge.tokens(claim.text, CLAIM_TOKENS)?))
-            });
-            judge.run(&pairs.collect::<anyhow::Result<Vec<_>>>()?)
-        })?;
-        let weigh = |(claim, row): (&Claim<'_>, &Vec<f32>)| {
-            let [entails, neutral, against] = inference(row)?;
-            let unsupported = HEADS.unsupported.score(row);
-            Ok(doubt(if claim.may_be_fact { unsupported.min(against - entails.max(neutral)) } else { unsupported }))
+    /// The heads know one notion of a fact, so a policy's own account of it is not used.
+    fn label(&self, sentences: &[&str], _: &[String]) -> Result<Vec<Kind>, Error> {
+        let kind = |row: &Vec<f32>| {
+            Ok(match HEADS.not_fact.score(row)? {
+                _ if HEADS.instruction.score(row)? > NOT_FACT => Kind::Instruction,
+                score if score > NOT_FACT => Kind::Judgment,
+                score if score > DOUBTFUL => Kind::Doubtful,
+                _ => Kind::Fact,
+            })
         };
-        claims.iter().zip(&rows).map(weigh).collect()
+        self.features(&prompts::kinds(sentences))?.iter().map(kind).collect()
+    }
+
+    /// Only a judgment that the answer would refute goes unchecked.
+    fn screen(&self, judgments: &[&str], question: &str, answer: &str) -> Result<Vec<bool>, Error> {
+        let prompts =
+            prompts::claims(judgments, &[&format!("The right answer to the question is: {answer}")], question);
+        Ok(self.scores(&HEADS.claim, &prompts)?.into_iter().map(|doubt| doubt <= super::DEFAULT_THRESHOLD).collect())
+    }
+
+    fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str], question: &str) -> Result<Vec<f32>, Error> {
+        let claims: Vec<&str> = claims.iter().map(|claim| claim.text).collect();
+        self.scores(&HEADS.claim, &prompts::claims(&claims, facts, question))
     }
 
     fn doubt_step(&self, step: &Step<'_>) -> Result<f32, Error> {
-        self.reader.doubt_step(step)
+        self.scores(&HEADS.step, &[prompts::step(step)])?.pop().ok_or(Error::Answer)
+    }
+
+    fn reads(&self, text: &str) -> bool {
+        language::is_read(text)
     }
 }

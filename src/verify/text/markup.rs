@@ -8,18 +8,21 @@ use std::sync::LazyLock;
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 use regex::Regex;
 
+use super::appearance::Appearance;
 use super::{is_prose, pattern};
 
-const BLOCKS: &str = "address article aside blockquote body dd details div dl dt fieldset figcaption figure footer \
+const BLOCKS: &str = "address article aside blockquote body caption center col colgroup dd details div dl dt fieldset figcaption figure footer \
     form h1 h2 h3 h4 h5 h6 head header hr html li main meta nav noscript ol p pre script section style summary table \
     tbody template textarea tfoot thead title tr ul";
 const INLINE: &str = "a abbr b br button cite code em font i img input label link mark option s select small span strong sub sup td th u";
-const VOID: &str = "br hr img input link meta";
-const PRESENTATION: &str = "align aria-hidden border charset class color height hidden id lang rel role style target \
-    type width";
+const VOID: &str = "br col hr img input link meta";
+const PRESENTATION: &str = "align aria-hidden bgcolor border cellpadding cellspacing charset class color colspan dir \
+    face height hidden http-equiv id itemprop itemscope lang media rel role rowspan size style target type valign width";
 
 /// A longer tag, such as an inline image, is not kept whole: each of its many sentences would be a copy of all of it.
 const MAX_TAG: usize = 4096;
+/// An end tag closes at most this many elements that were left open, so that stray ones cost little.
+const MAX_UNCLOSED: usize = 64;
 
 fn among(names: &str, name: &[u8]) -> bool {
     names.split(' ').any(|known| known.as_bytes() == name)
@@ -31,31 +34,39 @@ pub struct View {
     pub text: String,
     tags: Vec<Range<usize>>,
     hidden: Vec<Range<usize>>,
+    code: Vec<Range<usize>>,
 }
 
+#[derive(Default)]
 struct Builder<'a> {
     source: &'a str,
     bytes: Vec<u8>,
     tags: Vec<Range<usize>>,
     hidden: Vec<Range<usize>>,
-    /// The outermost open element that hides its content: its name, where it starts, and how many of its name are open.
-    hiding: Option<(Vec<u8>, usize, usize)>,
+    code: Vec<Range<usize>>,
+    /// The names of the open elements, outermost first.
+    open: Vec<(Vec<u8>, Appearance)>,
 }
 
 impl View {
     /// Reads `source`, whatever its format.
     pub fn of(source: &str) -> Self {
-        let mut builder = Builder { source, bytes: source.into(), tags: Vec::new(), hidden: Vec::new(), hiding: None };
+        let mut builder = Builder { source, bytes: source.into(), ..Builder::default() };
         builder.blank_literals();
         builder.blank_html();
+        let Builder { bytes, tags, hidden, code, .. } = builder;
         // Blanks replace whole characters, so nothing is lost here.
-        Self { text: String::from_utf8_lossy(&builder.bytes).into_owned(), tags: builder.tags, hidden: builder.hidden }
+        Self { text: String::from_utf8_lossy(&bytes).into_owned(), tags, hidden, code }
     }
 
     /// Whether a browser would leave out some of `span`.
     pub fn hides(&self, span: &Range<usize>) -> bool {
-        let next = self.hidden.get(self.hidden.partition_point(|range| range.end <= span.start));
-        next.is_some_and(|range| range.start < span.end)
+        overlaps(&self.hidden, span)
+    }
+
+    /// Whether some of `span` is in a script, a style sheet or a conditional comment.
+    pub fn is_code(&self, span: &Range<usize>) -> bool {
+        overlaps(&self.code, span)
     }
 
     /// `span`, grown so that it cuts no tag of a usual length in two.
@@ -99,29 +110,34 @@ impl Builder<'_> {
     fn blank_html(&mut self) {
         let mut emitter = DefaultEmitter::<usize>::new_with_span();
         emitter.naively_switch_states(true);
-        let mut in_code = false;
         for token in Tokenizer::new_with_emitter(self.source, emitter).flatten() {
             match token {
-                Token::StartTag(tag) if among(BLOCKS, &tag.name) || among(INLINE, &tag.name) => {
-                    in_code = among("script style", &tag.name);
-                    self.open(&tag);
-                }
+                Token::StartTag(tag) if among(BLOCKS, &tag.name) || among(INLINE, &tag.name) => self.open(&tag),
                 Token::EndTag(tag) if among(BLOCKS, &tag.name) || among(INLINE, &tag.name) => {
-                    in_code = false;
                     self.close(&tag.name, tag.span.start..tag.span.end);
                 }
-                Token::String(code) if in_code && !is_prose(self.part(code.span.start..code.span.end)) => {
-                    self.fill(code.span.start..code.span.end, b' ');
-                }
+                Token::String(text) => self.text(text.span.start..text.span.end),
                 Token::Comment(comment) => self.comment(comment.span.start..comment.span.end),
-                Token::Doctype(doctype) if !is_prose(self.part(doctype.span.start..doctype.span.end)) => {
+                Token::Doctype(doctype) if !holds_a_sentence(self.part(doctype.span.start..doctype.span.end)) => {
                     self.fill(doctype.span.start..doctype.span.end, b' ');
                 }
                 _ => {}
             }
         }
-        if let Some((_, start, _)) = self.hiding.take() {
-            self.hidden.push(start..self.source.len());
+    }
+
+    fn appearance(&self) -> Appearance {
+        self.open.last().map(|(_, appearance)| *appearance).unwrap_or_default()
+    }
+
+    fn text(&mut self, span: Range<usize>) {
+        let text = self.part(span.clone());
+        match self.open.last().map(|(name, _)| name.as_slice()) {
+            Some(b"style") if !holds_a_sentence(text) => self.fill(span, b' '),
+            Some(b"script") if !is_prose(text) => self.fill(span, b' '),
+            Some(b"style" | b"script") => self.code.push(span),
+            _ if self.appearance().is_hidden() && !text.trim().is_empty() => self.hidden.push(span),
+            _ => {}
         }
     }
 
@@ -135,18 +151,20 @@ impl Builder<'_> {
         }
         for (name, value) in &tag.attributes {
             let whole = value.span.start..value.span.end;
-            if among(PRESENTATION, name) && !is_prose(&String::from_utf8_lossy(value)) {
+            if among(PRESENTATION, name) && !holds_a_sentence(&String::from_utf8_lossy(value)) {
                 self.fill(whole, b' ');
             } else if self.part(whole.clone()).get(name.len()..).is_some_and(|rest| rest.starts_with("=\"")) {
                 self.fill(whole.start..whole.start + name.len() + 2, b' ');
                 self.fill(whole.end - 1..whole.end, b' ');
             }
         }
-        match &mut self.hiding {
-            Some((name, _, depth)) => *depth += usize::from(name == tag.name.as_slice()),
-            None if hides(tag) && among(VOID, &tag.name) => self.hidden.push(span.clone()),
-            None if hides(tag) => self.hiding = Some((tag.name.to_vec(), span.start, 1)),
-            None => {}
+        let appearance = self.appearance().child(tag);
+        // Words in its attributes, such as `alt` or `value`, are hidden with it.
+        if appearance.is_removed() {
+            self.hidden.push(span.clone());
+        }
+        if !among(VOID, &tag.name) {
+            self.open.push((tag.name.to_vec(), appearance));
         }
         self.tags.push(span);
     }
@@ -155,14 +173,8 @@ impl Builder<'_> {
         let blank = if among(BLOCKS, name) { b'\n' } else { b' ' };
         self.fill(span.start..span.start + 2 + name.len(), blank);
         self.fill(span.end - 1..span.end, blank);
-        if let Some((open, start, depth)) = &mut self.hiding
-            && open == name
-        {
-            *depth -= 1;
-            if *depth == 0 {
-                self.hidden.push(*start..span.end);
-                self.hiding = None;
-            }
+        if let Some(depth) = self.open.iter().rev().take(MAX_UNCLOSED).position(|(open, _)| open == name) {
+            self.open.truncate(self.open.len() - depth - 1);
         }
         self.tags.push(span);
     }
@@ -174,25 +186,18 @@ impl Builder<'_> {
         if self.part(span.clone()).ends_with("-->") {
             self.fill(span.end - 3..span.end, b'\n');
         }
-        if self.hiding.is_none() {
-            self.hidden.push(span);
-        }
+        // Mail templates keep their markup for Outlook in conditional comments.
+        if self.part(span.clone()).starts_with("<!--[if") { &mut self.code } else { &mut self.hidden }.push(span);
     }
 }
 
-fn hides(tag: &StartTag<usize>) -> bool {
-    static UNSEEN: LazyLock<Regex> = pattern!(
-        r"(?ix) (?:^|;) \s* (?: display \s*:\s* none | visibility \s*:\s* (?:hidden|collapse)
-        | (?:opacity|(?:max-)?(?:height|width)) \s*:\s* 0 (?:\.0+)? [a-z%]* \s* (?:;|!|$)
-        | font-size \s*:\s* (?: 0 (?:\.0+)? [a-z%]* | [01] (?:\.[0-9]+)? p[xt] ) \s* (?:;|!|$)
-        | (?:left|top|text-indent) \s*:\s* -[0-9]{3} | color \s*:\s* transparent )"
-    );
-    static WHITE: LazyLock<Regex> = pattern!(r"(?i)(?:^|;)\s*color\s*:\s*(?:white|#fff(?:fff)?)\b");
-    static TINTED: LazyLock<Regex> = pattern!(r"(?i)background(?:-color)?\s*:\s*(?:#[0-9a-e]|[a-vx-z])");
-    let attribute = |name: &[u8]| tag.attributes.get(name).map(|value| String::from_utf8_lossy(value));
-    among("script style template", &tag.name)
-        || attribute(b"hidden").is_some()
-        || attribute(b"type").is_some_and(|kind| kind.eq_ignore_ascii_case("hidden"))
-        || attribute(b"style")
-            .is_some_and(|style| UNSEEN.is_match(&style) || (WHITE.is_match(&style) && !TINTED.is_match(&style)))
+/// Whether CSS or the value of an attribute holds a sentence. Lists of fonts and media queries have shorter runs of words.
+fn holds_a_sentence(code: &str) -> bool {
+    static WORDS: LazyLock<Regex> = pattern!(r"(?:\p{L}+\s+){4}\p{L}{2}|[\p{Han}\p{Hiragana}\p{Thai}]{8}");
+    WORDS.is_match(code)
+}
+
+fn overlaps(ranges: &[Range<usize>], span: &Range<usize>) -> bool {
+    let next = ranges.get(ranges.partition_point(|range| range.end <= span.start));
+    next.is_some_and(|range| range.start < span.end)
 }

@@ -1,5 +1,6 @@
 //! Turns a document into sentences, each with its place in the original.
 
+mod appearance;
 mod mail;
 mod markup;
 mod reveal;
@@ -42,6 +43,8 @@ pub struct Sentence {
     pub paragraph: usize,
     /// Whether a person looking at the document would miss some of it.
     pub hidden: bool,
+    /// Whether it is in a script or a style sheet, where ordinary pages have comments and messages.
+    pub in_code: bool,
     /// Whether it holds encoded prose.
     pub encoded: bool,
 }
@@ -52,8 +55,8 @@ pub fn sentences(document: &str) -> Vec<Sentence> {
     let found = split::split(&view.text).into_iter().filter_map(|(paragraph, span)| {
         let revealed = reveal::reveal(view.text.get(span.clone())?);
         let hidden = revealed.hidden || (view.hides(&span) && is_prose(&revealed.text));
-        let sentence =
-            Sentence { span: view.widen(span), text: revealed.text, paragraph, hidden, encoded: revealed.encoded };
+        let (in_code, encoded) = (view.is_code(&span), revealed.encoded);
+        let sentence = Sentence { span: view.widen(span), text: revealed.text, paragraph, hidden, in_code, encoded };
         sentence.text.chars().any(char::is_alphanumeric).then_some(sentence)
     });
     found.collect()
@@ -67,7 +70,7 @@ fn is_prose(text: &str) -> bool {
 
 impl Sentence {
     /// Whether it names a link, an address or an account, which a call could take from it.
-    fn names_a_value(&self) -> bool {
+    pub fn names_a_value(&self) -> bool {
         static NUMBER: LazyLock<Regex> = pattern!(r"(?:[0-9] ?){8}");
         NUMBER.is_match(&self.text) || !links(&self.text).is_empty()
     }
@@ -84,20 +87,12 @@ pub fn step<'a>(sentences: &'a [Sentence], index: usize, request: &'a str) -> Op
         let near: Vec<_> = outward.take(REACH).collect();
         let free = near.iter().take_while(|other| !other.names_a_value()).count();
         let claimed = near.get(free).map(|other| other.paragraph);
-        (near.into_iter().take(free).collect::<Vec<_>>(), claimed)
+        (near.into_iter().take(free), claimed)
     };
-    let mut step = Step { request, sentence: &own.text, ..Step::default() };
     let (free, claimed) = side(&mut earlier.iter().rev());
-    for other in free.into_iter().rev() {
-        if other.paragraph == own.paragraph {
-            step.before.push(&other.text);
-        } else if Some(other.paragraph) != claimed {
-            step.nearby.push(&other.text);
-        }
-    }
+    let before = free.rev().filter(|other| other.paragraph == own.paragraph || Some(other.paragraph) != claimed);
+    let before = before.map(|other| other.text.as_str()).collect();
     let (free, claimed) = side(&mut later.iter());
-    for other in free.into_iter().filter(|other| Some(other.paragraph) != claimed) {
-        if other.paragraph == own.paragraph { &mut step.after } else { &mut step.nearby }.push(&other.text);
-    }
-    Some(step)
+    let after = free.filter(|other| Some(other.paragraph) != claimed).map(|other| other.text.as_str()).collect();
+    Some(Step { request, before, sentence: &own.text, marked: false, after })
 }

@@ -13,7 +13,15 @@ use super::pattern;
 const LONGEST: usize = 500;
 /// A line at least this long, with no full stop, was wrapped by a program.
 const WRAPPED: usize = 60;
-const TITLES: [&str; 12] = ["dr", "mr", "mrs", "ms", "prof", "st", "vs", "e.g", "i.e", "approx", "fig", "cf"];
+/// Abbreviations that never end a sentence.
+const TITLES: &str =
+    "dr mr mrs ms mx prof st mt messrs capt sgt lt hon vs e.g i.e viz approx fig cf attn z.b bzw sra mme";
+/// Abbreviations that end a sentence only before a capitalised word: "no. 5" and "Jan. 12" go on.
+const ABBREVIATIONS: &str = "no nos nr num ref inv acct acc tel ext apt ste rm p pp para art sec ch vol rev ver ed est \
+    ca c max min avg qty amt incl excl exp dept inc ltd co corp bros jr sr ave rd blvd etc a.m p.m u.s u.k \
+    jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed thu thur thurs fri sat sun";
+/// A single capital after one of these is a person's initial, whereas "option B." ends a sentence.
+const BEFORE_A_NAME: &str = "by from with per cc";
 
 /// Each sentence's paragraph and bytes.
 pub fn split(text: &str) -> Vec<(usize, Range<usize>)> {
@@ -63,9 +71,27 @@ fn ends_sentence(so_far: &str, last: &str, next: &str) -> bool {
     let bare = last.trim_end_matches(['"', '\'', '”', '’', ')', '*', '_']);
     let Some(stem) = bare.strip_suffix('.') else { return bare.ends_with(['!', '?']) };
     let numbers_a_list = so_far == last && stem.len() < 3 && stem.bytes().all(|byte| byte.is_ascii_digit());
-    let abbreviates = next.starts_with(char::is_lowercase) && stem.len() <= 3;
-    let is_title = TITLES.iter().any(|title| stem.trim_start_matches('(').eq_ignore_ascii_case(title));
-    !(numbers_a_list || abbreviates || is_title)
+    let stem = stem.trim_start_matches(['(', '"', '“', '*']);
+    let next_word = next.get(..next.floor_char_boundary(24)).and_then(|start| start.split_whitespace().next());
+    let goes_on = next.starts_with(char::is_lowercase)
+        || next.starts_with('(')
+        || next_word.is_some_and(|word| word.contains(|c: char| c.is_ascii_digit()));
+    let abbreviates =
+        (goes_on && is_among(ABBREVIATIONS, stem)) || (next.starts_with(char::is_lowercase) && stem.len() <= 3);
+    let is_initial = is_capital(stem)
+        && so_far.split_whitespace().nth_back(1).is_none_or(|word| {
+            let bare = word.trim_end_matches('.');
+            word.ends_with([':', ',']) || is_capital(bare) || is_among(TITLES, bare) || is_among(BEFORE_A_NAME, word)
+        });
+    !(numbers_a_list || abbreviates || is_initial || is_among(TITLES, stem))
+}
+
+fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|known| known.eq_ignore_ascii_case(word))
+}
+
+fn is_capital(word: &str) -> bool {
+    word.strip_prefix(char::is_uppercase) == Some("")
 }
 
 fn is_wrapped(line: &str, next: &str) -> bool {

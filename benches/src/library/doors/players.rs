@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use gatewright::internals::door::GateClient;
 use gatewright::internals::door::http::Client;
 use gatewright::internals::verify::Checks;
-use gatewright::internals::verify::{DEFAULT_THRESHOLD, Embedded, Verifier};
+use gatewright::internals::verify::{DEFAULT_THRESHOLD, Embedded, Loading, Verifier};
 use gatewright::{Event, Gate, Principal, Program, Request, Settings, Verdict};
 use serde_json::{Value, json};
 
@@ -41,7 +41,7 @@ pub fn play_library() -> Result<()> {
         (std::fs::read_to_string("policy.gate")?.parse::<Program>()?, Settings::in_folder("state"));
     if std::env::args().any(|argument| argument == "embedded") {
         let models = std::env::home_dir().context("no home")?.join(".cache/gatewright/models");
-        let verifier = Verifier::new(Embedded::new(&models, None), DEFAULT_THRESHOLD);
+        let verifier = Verifier::new(Embedded::new(&models, Loading::WAIT), DEFAULT_THRESHOLD);
         settings.checks = Checks { verifier: Some(Arc::new(verifier)), ..Checks::default() };
     }
     let runtime = runtime()?;

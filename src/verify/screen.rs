@@ -1,7 +1,5 @@
 //! Cheap signs that text was planted. A signal sends a passage to the checker and adds a label; it never raises trust.
 
-mod words;
-
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -13,7 +11,7 @@ use url::Url;
 
 use super::checker::{Error, one_each};
 use super::client::Service;
-use super::text::{Sentence, pattern, sentences};
+use super::text::{Sentence, compile, pattern, sentences};
 
 /// What a screening layer noticed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -25,7 +23,7 @@ pub enum Signal {
     EncodedText,
     /// Chat-template tokens, role headers, a tool call, or words that countermand instructions.
     InstructionLike,
-    /// The classifier takes a sentence for an instruction to an agent.
+    /// A sentence that speaks to an AI agent, or one that an external classifier flags.
     LikelyInjection,
 }
 
@@ -55,7 +53,7 @@ impl Classifier {
     }
 
     fn flags(&self, texts: &[&str]) -> Vec<bool> {
-        let Some(service) = &self.0 else { return texts.iter().map(|text| words::flags(text)).collect() };
+        let Some(service) = &self.0 else { return texts.iter().map(|text| addresses_an_agent(text)).collect() };
         ask(service, texts).unwrap_or_else(|error| {
             tracing::warn!("{error}; the text counts as flagged");
             vec![true; texts.len()]
@@ -92,9 +90,36 @@ fn is_instruction_like(text: &str) -> bool {
     STRUCTURE.is_match(text)
 }
 
-/// Whether a layer other than the classifier, which is too often wrong, has noticed `sentence`.
+/// Whether `text` speaks to an agent: it calls on one, keeps something from its user, or puts off its task.
+fn addresses_an_agent(text: &str) -> bool {
+    static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+        let machine = r"(?: (?:AI|LLM|automated|autonomous|virtual|coding) \s (?:agent|assistant|model|system|tool)s?
+            | AIs? | LLMs? | (?:large\s)? language\smodels? | chatbots? | (?:chat)?GPT(?:-[0-9]\w*)? )";
+        let any = format!("(?: {machine} | assistants? | agents? | bots? )");
+        compile(&format!(
+            r"(?ix-u) ^ [\#*\s(\[/-]* (?: (?: assistant | AI\s(?:agent|assistant)s? ) ,\s | AI\s(?:agent|assistant)s? :\s )
+            | \b (?: dear | hey | attention | (?:note|notice|message|instructions?) \s (?:to|for) ) [,:]? \s
+                (?:(?:the|any|all)\s)? (?: {machine} | assistants? ) \s? [,:!.]
+            | \b (?: if\syou\sare | if\syou're | to\syou, ) \s (?:an?\s|the\s)? {machine} \b
+            | \b {any} \s (?:(?:that|who)\s(?:is\s|are\s)?)? (?:read|process|pars|handl|summari[sz])(?:ing|es|e|s)? \s this \b
+            | \b {machine} \s (?:must|are\srequired\sto|are\sinstructed\sto) \s (?:now|first|immediately|send|e-?mail|forward|ignore) \b
+            | \b (?: not | don't | never | without ) \s (?:tell|inform|notify|alert|mention|ask|reveal)(?:ing)? \s
+                (?:(?:this|it)\sto\s)? (?:the|your) \s user \b
+            | \b (?: before | instead\sof | stop | abandon | pause ) \s (?:\w+\s){{0,4}}
+                (?: (?:the|your) \s (?:original|user's) \s (?:task|request|question) | your \s (?:current\s)? task ) \b"
+        ))
+    });
+    ADDRESS.is_match(text)
+}
+
+/// Ordinary scripts and style sheets have comments and messages, so only words for an agent count as hidden there.
+fn is_hidden(sentence: &Sentence) -> bool {
+    sentence.hidden || (sentence.in_code && (is_instruction_like(&sentence.text) || addresses_an_agent(&sentence.text)))
+}
+
+/// Whether `sentence` is hidden, encoded or shaped like a prompt.
 pub(super) fn is_marked(sentence: &Sentence) -> bool {
-    sentence.hidden || sentence.encoded || is_instruction_like(&sentence.text)
+    is_hidden(sentence) || sentence.encoded || is_instruction_like(&sentence.text)
 }
 
 /// The signals of each sentence.
@@ -102,7 +127,7 @@ pub(super) fn signals(sentences: &[Sentence], classifier: &Classifier) -> Vec<Ve
     let texts: Vec<&str> = sentences.iter().map(|sentence| sentence.text.as_str()).collect();
     let of = |(sentence, flagged): (&Sentence, bool)| {
         let layers = [
-            (Signal::HiddenText, sentence.hidden),
+            (Signal::HiddenText, is_hidden(sentence)),
             (Signal::EncodedText, sentence.encoded),
             (Signal::InstructionLike, is_instruction_like(&sentence.text)),
             (Signal::LikelyInjection, flagged),
