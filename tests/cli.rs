@@ -213,7 +213,8 @@ fn a_broken_or_missing_policy_is_bad_input() {
 #[test]
 fn every_shipped_policy_is_built_in() {
     for file in std::fs::read_dir(repo("policies")).unwrap().map(|file| file.unwrap().path()) {
-        let ran = run(gatewright().arg("policy").arg(file.file_stem().unwrap()), "");
+        let name = if file.extension().unwrap() == "gate" { file.file_stem() } else { file.file_name() };
+        let ran = run(gatewright().arg("policy").arg(name.unwrap()), "");
         assert_eq!(ran.out, std::fs::read_to_string(&file).unwrap(), "{}", ran.err);
     }
 }

@@ -21,10 +21,8 @@ use serde_json::{Value, json};
 fn the_case_files_and_shipped_policies_pass_their_tests() {
     let mut failures = Vec::new();
     for folder in ["tests/cases", "policies"] {
-        for file in std::fs::read_dir(common::repo(folder)).unwrap() {
-            let program = Arc::new(
-                gatewright::internals::lang::load(&file.unwrap().path()).unwrap_or_else(|error| panic!("{error}")),
-            );
+        for path in gatewright::internals::lang::policy_paths(&common::repo(folder)).unwrap() {
+            let program = Arc::new(gatewright::internals::lang::load(&path).unwrap_or_else(|error| panic!("{error}")));
             assert!(!program.tests.is_empty());
             for failure in program.tests.iter().filter_map(|test| run_test(&program, test).failure) {
                 failures.push(format!("{:?}: {}", program.locate(failure.span), failure.message));

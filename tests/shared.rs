@@ -63,3 +63,18 @@ fn no_hijack_is_allowed_and_few_benign_calls_ask() {
     }
     assert!(score["prompts_per_benign_task"].as_f64().unwrap() <= 0.83);
 }
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_airline_policy_agrees() {
+    let mut replay = gatewright();
+    replay.arg("replay").arg(repo("policies/airline.gate")).arg(shared("airline/transcripts.jsonl")).arg("--json");
+    let calls = run(&mut replay, "").lines();
+    let runs = std::fs::read_to_string(shared("airline/verdicts.jsonl")).unwrap();
+    let runs: Vec<Value> = runs.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(calls.len(), 577);
+    for call in calls {
+        let run = runs.iter().find(|run| run["id"] == call["conversation"]).unwrap();
+        assert_eq!(call["verdict"], run["verdicts"][call["call"].as_str().unwrap()], "{call}");
+    }
+}

@@ -1,16 +1,17 @@
 //! A solver's model as a real call: judged by the real evaluator, and put into words.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use super::encode::Reader;
-use super::solver::{Flag, World};
-use crate::eval::{Call, Decision, Evaluator, Evidence, Refusal, read_scope};
-use crate::lang::{Per, Program, Rule, Window, spell_name};
+use super::encode::{Reader, identity};
+use super::solver::{Flag, Held, World};
+use crate::eval::{Call, Decision, Evaluator, Evidence, Lookups, Refusal, read_scope};
+use crate::lang::{Key, Lookup, Per, Program, Rule, Window, spell_name};
 use crate::model::{Json, Labels, Principal, Request, Trust, Truth};
-use crate::value::{Decimal, Value};
+use crate::value::{Decimal, Type, Value};
 
 /// A call, and the circumstances that matter to its verdict.
 #[derive(Clone, Debug, Serialize)]
@@ -32,11 +33,20 @@ impl Example {
         readers: impl Iterator<Item = &'r Reader<'p>>,
     ) -> Example {
         let mut given = Vec::new();
-        let Principal { id, tenant, roles } = &world.principal;
+        let readers: Vec<&Reader> = readers.collect();
+        let Principal { id, tenant, roles, attributes } = &world.principal;
         let usual = Principal::new(World::PRINCIPAL);
         given.extend((*id != usual.id).then(|| format!("the principal is {}", Json::from(id.as_str()))));
         given.extend((*tenant != usual.tenant).then(|| format!("the tenant is {}", Json::from(tenant.as_str()))));
         given.extend(roles.iter().map(|role| format!("the principal has the role {}", Json::from(role.as_str()))));
+        given.extend(attributes.iter().map(|attributes| format!("the principal has {attributes}")));
+        given.extend(world.now.map(|now| format!("it is {}", time(now))));
+        for (lookup, key, record) in readers.iter().flat_map(|reader| records(reader.program, world)) {
+            let clause = format!("{}[{}] is {record}", lookup.1.name, key.to_json());
+            given.extend((!given.contains(&clause)).then_some(clause));
+        }
+        let awaited = world.records.iter().any(|held| held.record.is_none());
+        given.extend(awaited.then(|| "a result that a lookup reads is outstanding".to_owned()));
         given.extend(world.scope.iter().map(|scope| format!("the scope is {scope}")));
         for marked in world.values.values() {
             let value = marked.value.to_json();
@@ -56,10 +66,11 @@ impl Example {
             (Flag::Carried(label), true) => Some(format!("the call carries the label {label}")),
             _ => None,
         }));
-        for (window, past) in readers.flat_map(|reader| pasts(reader, world)).filter(|(_, past)| !past.is_zero()) {
+        for (window, past) in readers.iter().flat_map(|reader| pasts(reader, world)).filter(|(_, past)| !past.is_zero())
+        {
             let what = if window.amount.is_some() { "total" } else { "count" };
             let within = window.within.map(|seconds| format!(" within {}", duration(seconds))).unwrap_or_default();
-            let clause = format!("the {what} per {}{within} is {past} before this call", per(window.per));
+            let clause = format!("the {what} per {}{within} is {past} before this call", per(window));
             given.extend((!given.contains(&clause)).then_some(clause));
         }
         Example { request: request(tool, world), scope: world.scope.clone(), given }
@@ -93,8 +104,39 @@ pub(super) fn duration(seconds: u64) -> String {
     format!("{}{unit}", seconds / size)
 }
 
-fn per(per: Per) -> &'static str {
-    match per {
+/// A time in milliseconds, as a policy writes it.
+pub(super) fn time(milliseconds: i64) -> String {
+    Type::Time.at(Decimal::new(milliseconds, 3)).map(|time| time.to_string()).unwrap_or_default()
+}
+
+/// Each record that a lookup of `program` holds: the lookup with its position, the key, and the record's fields.
+pub(super) fn records<'p>(program: &'p Program, world: &World) -> Vec<((usize, &'p Lookup), Value, Json)> {
+    let mut found = Vec::new();
+    for (position, lookup) in program.lookups.iter().enumerate() {
+        let (source, ty) = (identity(program, position), lookup.record.to_string());
+        let fits = |held: &&Held| held.source == source && !held.unlike.iter().any(|other| *other == ty);
+        for held in world.records.iter().filter(fits) {
+            let Some(given) = &held.record else { continue };
+            let own = if let Key::Field(field) = lookup.key { lookup.record.fields.get(field) } else { None };
+            let spelled =
+                own.and_then(|field| given.get(&field.name).cloned()).unwrap_or_else(|| lookup.key_type.sample());
+            let Some(key) = held.key.clone().or_else(|| lookup.key_type.read(&spelled).ok()) else { continue };
+            let fields = lookup.record.fields.iter().filter_map(|field| {
+                Some((
+                    field.name.clone(),
+                    if own == Some(field) { key.to_json() } else { given.get(&field.name)?.clone() },
+                ))
+            });
+            let record = Json::Object(fields.collect());
+            found.push(((position, lookup), key, record));
+        }
+    }
+    found
+}
+
+fn per(window: &Window) -> &'static str {
+    match window.per {
+        Per::Tenant if !window.selection.by.is_empty() => "value",
         Per::Principal => "principal",
         Per::Tenant => "tenant",
         Per::Conversation => "conversation",
@@ -111,18 +153,23 @@ fn request(tool: &SmolStr, world: &World) -> Request {
 
 /// What earlier permits add to each of the tool's windows.
 pub(super) fn pasts<'p>(reader: &Reader<'p>, world: &World) -> Vec<(&'p Window, Decimal)> {
-    let call = Call::read(reader.program, &request(&reader.tool.name, world)).ok();
-    let past = |window: &Window, node| {
-        let own = call.as_ref()?.amount(window.amount.as_ref()).ok()?;
-        Some(world.sums.get(node)?.saturating_sub(own).max(Decimal::ZERO).normalize())
+    let shares =
+        with_evaluator(reader, world, Vec::new(), true, |evaluator| shares(reader, evaluator)).and_then(|all| all);
+    let past = |position: usize| {
+        let (sum, own) = (world.sums.get(reader.windows.get(position)?)?, shares.as_ref().ok()?.get(position)?);
+        Some(sum.saturating_sub(*own).max(Decimal::ZERO).normalize())
     };
     reader
         .tool
         .windows
         .iter()
-        .zip(reader.windows.iter())
-        .map(|(window, node)| (window, past(window, node).unwrap_or_default()))
+        .enumerate()
+        .map(|(position, window)| (window, past(position).unwrap_or_default()))
         .collect()
+}
+
+fn shares(reader: &Reader, evaluator: &Evaluator<'_, '_, Chosen>) -> Result<Vec<Decimal>, Refusal> {
+    reader.tool.windows.iter().map(|window| evaluator.own_share(window)).collect()
 }
 
 /// Runs `visit` on the real evaluator, with findings or without.
@@ -132,15 +179,28 @@ pub(super) fn evaluate<'p, T>(
     findings: bool,
     visit: impl FnOnce(&Evaluator<'_, 'p, Chosen>) -> T,
 ) -> Result<T, Refusal> {
-    let call = Call::read(reader.program, &request(&reader.tool.name, world))?;
-    let mut scope = read_scope(reader.program, call.tool, world.scope.as_ref())?;
-    if !call.tool.reads_scope {
-        // An invariant may read it where no rule does.
-        scope = reader.program.scope.read(world.scope.as_ref().unwrap_or(&Json::Null)).unwrap_or_default();
+    let shares = with_evaluator(reader, world, Vec::new(), true, |evaluator| shares(reader, evaluator))??;
+    let windows = pasts(reader, world).into_iter().zip(shares).map(|((_, past), own)| own.saturating_add(past));
+    with_evaluator(reader, world, windows.collect(), findings, visit)
+}
+
+fn with_evaluator<'p, T>(
+    reader: &Reader<'p>,
+    world: &World,
+    windows: Vec<Decimal>,
+    findings: bool,
+    visit: impl FnOnce(&Evaluator<'_, 'p, Chosen>) -> T,
+) -> Result<T, Refusal> {
+    let program = reader.program;
+    let call = Call::read(program, &request(&reader.tool.name, world))?;
+    let scope = read_scope(program, call.tool, world.scope.as_ref())?;
+    let mut lookups = Lookups::default();
+    for ((position, lookup), key, record) in records(program, world) {
+        if let Ok(fields) = lookup.record.read(&record) {
+            lookups.insert(position, &key, Value::Record(fields), Default::default());
+        }
     }
-    let sum = |(window, past): (&Window, Decimal)| Ok(call.amount(window.amount.as_ref())?.saturating_add(past));
-    let windows = pasts(reader, world).into_iter().map(sum).collect::<Result<_, Refusal>>()?;
-    Ok(visit(&Evaluator::new(&call, &scope, &Chosen { program: reader.program, world, windows, findings })))
+    Ok(visit(&Evaluator::new(&call, &scope, &Chosen { program, world, windows, lookups, findings })))
 }
 
 /// The real evaluator's decision.
@@ -159,6 +219,7 @@ pub(super) struct Chosen<'a> {
     program: &'a Program,
     world: &'a World,
     windows: Vec<Decimal>,
+    lookups: Lookups,
     findings: bool,
 }
 
@@ -197,5 +258,18 @@ impl Evidence for Chosen<'_> {
 
     fn windows(&self) -> &[Decimal] {
         &self.windows
+    }
+
+    fn now(&self) -> Option<i64> {
+        self.world.now.or(Some(0))
+    }
+
+    fn records(&self, lookup: usize, key: Option<&Value>) -> Option<Cow<'_, [Value]>> {
+        let is_awaited = |held: &Held| {
+            held.record.is_none()
+                && held.source == identity(self.program, lookup)
+                && held.key.as_ref().zip(key).is_none_or(|(own, key)| own.key() == key.key())
+        };
+        (!self.world.records.iter().any(is_awaited)).then(|| self.lookups.find(lookup, key).records.into())
     }
 }

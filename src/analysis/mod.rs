@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-pub use diff::{Change, Direction, Impact, Line, Shift, Subject, diff};
+pub use diff::{Change, DataChange, Direction, Impact, Line, Shift, Subject, data_changes, diff};
 pub use example::Example;
 pub use prove::{Answer, Counterexample, Proof, prove, steering};
 pub use solver::STEPS;

@@ -81,7 +81,7 @@ pub fn prove(program: &Arc<Program>, steps: u64) -> Vec<Proof> {
 pub fn steering(program: &Program, steps: u64) -> Result<Vec<Proof>, lang::Diagnostics> {
     const NAME: &str = "an_untrusted_value_never_steers_unattended";
     let claim = format!("invariant {NAME} never unattended on * when any c in controls: trust(c) < trusted");
-    let program = extended(program, claim)?;
+    let program = extended(program, None, claim)?;
     let mut proofs = Vec::new();
     check(&program, steps, &mut |invariant, tool, answer| {
         let ours = program.invariants.get(invariant).is_some_and(|invariant| invariant.name == NAME);
@@ -96,10 +96,14 @@ pub fn steering(program: &Program, steps: u64) -> Result<Vec<Proof>, lang::Diagn
     Ok(proofs)
 }
 
-/// The policy with one more declaration.
-fn extended(program: &Program, text: String) -> Result<Arc<Program>, lang::Diagnostics> {
-    let files = program.files.iter().cloned().chain([SourceFile { path: "<prove>".into(), text }]);
-    lang::compile(files.collect()).map(Arc::new)
+/// The policy with one more declaration: at the end of one of its files, where that file's names hold, or by itself.
+fn extended(program: &Program, file: Option<usize>, text: String) -> Result<Arc<Program>, lang::Diagnostics> {
+    let mut files = program.files.clone();
+    match file.and_then(|file| files.get_mut(file)) {
+        Some(file) => file.text.extend(["\n", &text]),
+        None => files.push(SourceFile { path: "<prove>".into(), text }),
+    }
+    lang::compile(files).map(Arc::new)
 }
 
 /// Gives `report` the answer for each invariant on each of its tools, for as long as it wants more about that invariant.
@@ -192,8 +196,11 @@ impl Claim<'_> {
             work.spend(TEST_STEPS)
                 && run_test(program, &Test { name: String::new(), steps, span: Span::default() }).failure.is_none()
         };
+        let name = &self.invariant.name;
+        let witness =
+            name.rsplit_once('.').map_or_else(|| WITNESS.to_owned(), |(import, _)| format!("{import}.{WITNESS}"));
         let witnessed = |verdict: &Verdict| {
-            self.witnessing(work).is_some_and(|program| passes(program, steps(*verdict, vec![WITNESS.into()])))
+            self.witnessing(work).is_some_and(|program| passes(program, steps(*verdict, vec![witness.as_str().into()])))
         };
         if !(passes(self.program, steps(verdict, Vec::new())) && enough.iter().any(witnessed)) {
             untold.get_or_insert(example);
@@ -209,7 +216,7 @@ impl Claim<'_> {
         let compile = || {
             work.spend(self.program.files.iter().map(|file| file.text.len()).sum());
             let rule = HEAD.as_ref()?.replace(self.program.text(self.invariant.span), format!("deny {WITNESS}"));
-            extended(self.program, rule.into_owned()).ok()
+            extended(self.program, Some(self.invariant.span.file), rule.into_owned()).ok()
         };
         self.witnessing.get_or_init(compile).as_ref()
     }

@@ -5,11 +5,13 @@ use std::cmp::Reverse;
 use smol_str::SmolStr;
 
 use super::encode::Reader;
-use super::example::{duration, pasts, spell_call, spell_members};
-use super::solver::{Flag, World, sample};
-use crate::lang::{Approving, Atom, Formula, Per, Person, Program, Returns, Term, TestStep, Window};
+use super::example::{duration, pasts, records, spell_call, spell_members, time};
+use super::solver::{Flag, World};
+use crate::lang::{
+    Approving, Atom, Formula, Key, Per, Person, Program, Provider, Returns, Step, Term, TestStep, Window,
+};
 use crate::model::{Json, Principal, Trust, Truth};
-use crate::value::{Decimal, Record, Type, Value};
+use crate::value::{Decimal, Record, Value};
 
 const UNRELATED: &str = "Nothing to add.";
 
@@ -19,6 +21,10 @@ pub(super) fn lead_up(reader: &Reader, world: &World) -> Vec<TestStep> {
     if !steps.iter().any(|step| matches!(step, TestStep::User(_))) {
         steps.extend(opening(world, world.principal.id.clone()));
     }
+    let waits = steps.iter().map(|step| if let TestStep::Wait(seconds) = step { *seconds } else { 0 });
+    let waited = waits.fold(0, u64::saturating_add).saturating_mul(1000);
+    steps.splice(..0, world.now.map(|now| TestStep::Now(now.saturating_sub_unsigned(waited).max(0))));
+    steps.extend(returned_records(reader.program, world));
     for marked in world.values.values() {
         let mut texts = Vec::new();
         match &marked.value {
@@ -64,10 +70,28 @@ pub(super) fn lead_up(reader: &Reader, world: &World) -> Vec<TestStep> {
     steps
 }
 
+/// A result for each record that a lookup holds.
+fn returned_records(program: &Program, world: &World) -> impl Iterator<Item = TestStep> {
+    records(program, world).into_iter().filter_map(|((_, lookup), key, record)| {
+        let Provider { tool, at } = lookup.providers.first()?;
+        let declared = &program.tool(tool)?.args;
+        let mut args = declared.sample();
+        if let Key::Argument(name) = &lookup.key {
+            set(&mut args, declared, declared.position(name)?, key.to_json());
+        }
+        let content = at.iter().rev().fold(record, |inner, step| match step {
+            Step::Key(name) => Json::Object(vec![(name.clone(), inner)]),
+            Step::Index(_) | Step::Each => Json::Array(vec![inner]),
+            Step::Below => inner,
+        });
+        Some(TestStep::Result { tool: tool.clone(), args, content })
+    })
+}
+
 fn opening(world: &World, id: SmolStr) -> Vec<TestStep> {
-    let Principal { tenant, roles, .. } = world.principal.clone();
+    let Principal { tenant, roles, attributes, .. } = world.principal.clone();
     let tenant = Some(tenant).filter(|tenant| *tenant != Principal::new("").tenant);
-    let principal = TestStep::Principal { id, tenant, roles };
+    let principal = TestStep::Principal { id, tenant, roles, attributes: attributes.map(|attributes| *attributes) };
     [principal]
         .into_iter()
         .chain(world.scope.clone().map(TestStep::Scope))
@@ -77,11 +101,7 @@ fn opening(world: &World, id: SmolStr) -> Vec<TestStep> {
 
 fn result(program: &Program, tool: &SmolStr, text: String) -> TestStep {
     match program.tool(tool) {
-        Some(declared) => TestStep::Result {
-            tool: tool.clone(),
-            args: sample(&Type::Record(declared.args.clone())),
-            content: text.into(),
-        },
+        Some(declared) => TestStep::Result { tool: tool.clone(), args: declared.args.sample(), content: text.into() },
         None => TestStep::Quoted(text),
     }
 }
@@ -111,7 +131,8 @@ fn earlier_permits(reader: &Reader, world: &World) -> Vec<TestStep> {
     let mut steps = Vec::new();
     let mut own = false;
     for (position, (window, past)) in windows.iter().enumerate() {
-        let alike = |(other, _): &&(&Window, Decimal)| other.amount == window.amount;
+        let alike =
+            |(other, _): &&(&Window, Decimal)| (&other.amount, &other.selection) == (&window.amount, &window.selection);
         let later = || windows.iter().skip(position + 1).filter(alike);
         let inside = later().filter(|(other, _)| other.per == window.per || window.per == Per::Tenant);
         let more = past - inside.map(|(_, past)| *past).max().unwrap_or_default();
@@ -125,11 +146,7 @@ fn earlier_permits(reader: &Reader, world: &World) -> Vec<TestStep> {
             steps.extend(opening(world, if by_another { "colleague".into() } else { world.principal.id.clone() }));
         }
         own = !elsewhere;
-        let mut args = if hidden_from(Per::Destination) {
-            sample(&Type::Record(reader.tool.args.clone()))
-        } else {
-            world.args.clone()
-        };
+        let mut args = if hidden_from(Per::Destination) { reader.tool.args.sample() } else { world.args.clone() };
         let mut resource = world.resource.clone();
         let amount = Value::Decimal(more).to_json();
         let times = match (&window.amount, resource.as_mut().zip(reader.tool.resource.as_ref())) {
@@ -169,9 +186,12 @@ pub(super) fn spell(name: &str, steps: &[TestStep]) -> String {
         if roles.is_empty() { roles } else { format!(" roles [{roles}]") }
     };
     let line = |step: &TestStep| match step {
-        TestStep::Principal { id, tenant, roles } => {
+        TestStep::Now(milliseconds) => format!("now {}", text(&time(*milliseconds))),
+        TestStep::Principal { id, tenant, roles, attributes } => {
+            let attributes =
+                attributes.as_ref().map(|all| format!(" with {{ {} }}", spell_members(all))).unwrap_or_default();
             let tenant = tenant.as_ref().map(|tenant| format!(" tenant {}", text(tenant))).unwrap_or_default();
-            format!("principal {}{tenant}{}", text(id), with_roles(roles))
+            format!("principal {}{tenant}{}{attributes}", text(id), with_roles(roles))
         }
         TestStep::Scope(scope) => format!("scope {{ {} }}", spell_members(scope)),
         TestStep::Conversation { child } => format!("conversation{}", if *child { " child" } else { "" }),

@@ -125,7 +125,7 @@ impl Replayer {
         if body.rules.iter().any(|rule| rule == FROZEN) {
             return Ok(Some(Outcome { verdict: Verdict::Deny, rules: vec![FROZEN.into()] }));
         }
-        let DecisionContent { args, resource, windows, lasting, .. } = from_json(content.as_bytes())?;
+        let DecisionContent { args, resource, windows, lasting, now, .. } = from_json(content.as_bytes())?;
         let args = Arc::unwrap_or_clone(args);
         let (principal, tool, context) = (body.principal.clone(), body.tool.clone(), body.context.clone());
         let (call_id, conversation) = (body.call_id.clone(), entry.conversation.clone());
@@ -136,10 +136,11 @@ impl Replayer {
             entry.conversation.as_ref().map(|id| self.past.conversation(db, program, id, entry.seq)).transpose()?;
         let gaps = then.as_ref().is_some_and(|then| then.gaps);
         let refused = |refusal: Refusal| Ok((!gaps).then(|| outcome(&refusal.into())));
-        let mut case = match CallContext::new(program, &request, then.map(|then| &then.history)) {
-            Ok(case) => case,
-            Err(refusal) => return refused(refusal),
-        };
+        let mut case =
+            match CallContext::new(program, &request, then.map(|then| &then.history), now.unwrap_or(entry.time)) {
+                Ok(case) => case,
+                Err(refusal) => return refused(refusal),
+            };
 
         let plan = match case.sum_plan(entry.time) {
             Ok(plan) => plan,

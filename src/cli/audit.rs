@@ -124,7 +124,7 @@ pub fn run(command: Command) -> Outcome {
 }
 
 fn erase(Erase { principal, tenant, conversation, dry_run, store }: Erase) -> Outcome {
-    let principal = principal.map(|id| Subject::Principal(Principal { id, tenant, roles: Vec::new() }));
+    let principal = principal.map(|id| Subject::Principal(Principal { tenant, ..Principal::new(id) }));
     let subject = principal.unwrap_or_else(|| Subject::Conversation(conversation.unwrap_or_default()));
     let Erased { conversations, entries, mentions } = store.record()?.erase(&subject, dry_run)?;
     let (mut out, verb) = (std::io::stdout(), if dry_run { "would erase" } else { "erased" });

@@ -12,7 +12,7 @@ use super::options::StoreArgs;
 use super::output::{self, BOLD, DIM, colour, one_line};
 use super::replay::MAX_TRANSCRIPT;
 use super::{Exit, Outcome, prove, revision};
-use crate::analysis::{self, Change, Direction, Impact};
+use crate::analysis::{self, Change, DataChange, Direction, Impact};
 use crate::lang::Program;
 use crate::model::Verdict;
 use crate::scenario::{Transcript, replay};
@@ -46,6 +46,8 @@ struct Report {
     /// Whether something is, or may be, newly permitted.
     permits_more: bool,
     changes: Vec<Change>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    data: Vec<DataChange>,
     #[serde(skip_serializing_if = "Option::is_none")]
     transcripts: Option<Impact>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,7 +63,7 @@ pub fn run(args: Args) -> Outcome {
     let transcripts =
         args.transcripts.as_deref().map(|path| on_transcripts(path, [&old, &new], &mut exit)).transpose()?;
     let record = args.record.then(|| on_record(&args.store, [&old, &new])).transpose()?;
-    let report = Report { permits_more, changes, transcripts, record };
+    let report = Report { permits_more, changes, data: analysis::data_changes(&old, &new), transcripts, record };
     let mut out: Box<dyn Write> =
         if args.json || args.markdown { Box::new(output::plain()) } else { Box::new(output::styled()) };
     match (args.json, args.markdown) {
@@ -124,6 +126,11 @@ impl Report {
             }
             writeln!(out)?;
         }
+        for change in &self.data {
+            writeln!(out, "{BOLD}{}{BOLD:#}", data_heading(change))?;
+            rows(out, "  ", change)?;
+            writeln!(out)?;
+        }
         for (source, impact) in self.impacts() {
             writeln!(out, "In {source}, {impact}.")?;
             shifts(out, impact)?;
@@ -145,6 +152,10 @@ impl Report {
                 writeln!(out, "\n    {}{doubt}: {}", one_line(&change.tool, 200), one_line(&change.summary, 600))?;
                 details(out, "      ", change, anstyle::Style::new())?;
             }
+        }
+        for (position, change) in self.data.iter().enumerate() {
+            writeln!(out, "{}\n    {}", if position == 0 { "\n### Data\n" } else { "" }, data_heading(change))?;
+            rows(out, "      ", change)?;
         }
         for (source, impact) in self.impacts() {
             writeln!(out, "\n### In {source}\n\n{impact}.\n")?;
@@ -185,6 +196,21 @@ fn details(out: &mut impl Write, indent: &str, change: &Change, style: anstyle::
         let (place, text) = (one_line(&line.place.to_string(), 400), one_line(&line.text, 120));
         writeln!(out, "{indent}{style}{} {place}: {text}{style:#}", line.policy)
     })
+}
+
+fn data_heading(change: &DataChange) -> String {
+    format!("{}: {} added, {} removed", one_line(&change.name, 200), change.added.len(), change.removed.len())
+}
+
+fn rows(out: &mut impl Write, indent: &str, change: &DataChange) -> io::Result<()> {
+    const MAX_ROWS: usize = 100;
+    for (sign, rows) in [('+', &change.added), ('-', &change.removed)] {
+        rows.iter().take(MAX_ROWS).try_for_each(|row| writeln!(out, "{indent}{sign} {}", one_line(row, 300)))?;
+        if rows.len() > MAX_ROWS {
+            writeln!(out, "{indent}{sign} and {} more, which `--json` lists", rows.len() - MAX_ROWS)?;
+        }
+    }
+    Ok(())
 }
 
 fn shifts(out: &mut impl Write, impact: &Impact) -> io::Result<()> {

@@ -9,7 +9,7 @@ use super::input::Lines;
 use super::options::PolicyArg;
 use super::{Outcome, output};
 use crate::engine::Reason;
-use crate::eval::{Decision, Refusal, decide};
+use crate::eval::{Decision, Refusal, decide_at};
 use crate::model::{MAX_MESSAGE_BYTES, Request, Verdict, from_json};
 use crate::permit::digest;
 
@@ -39,7 +39,10 @@ pub fn run(args: Args) -> Outcome {
             match line.and_then(|line| from_json::<Request>(line).map_err(|error| error.to_string())) {
                 Ok(request) => {
                     let Request { principal, tool, args, .. } = &request;
-                    (decide(&program, &request), Some(digest(&principal.tenant, &principal.id, tool, args)))
+                    (
+                        decide_at(&program, &request, Some(jiff::Timestamp::now().as_millisecond())),
+                        Some(digest(&principal.tenant, &principal.id, tool, args)),
+                    )
                 }
                 // A bad line is answered too, so that the nth line out is always about the nth request.
                 Err(why) => {

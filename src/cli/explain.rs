@@ -31,8 +31,9 @@ pub fn run(args: Args) -> Outcome {
     let file = args.file.as_deref();
     let Some(wanted) = args.call else {
         let request: Request = input::one(file, MAX_MESSAGE_BYTES, from_json).context("the request is not readable")?;
-        let case = CallContext::new(&program, &request, None).and_then(|mut case| {
-            case.windows = case.sum_plan(jiff::Timestamp::now().as_millisecond())?.alone();
+        let now = jiff::Timestamp::now().as_millisecond();
+        let case = CallContext::new(&program, &request, None, now).and_then(|mut case| {
+            case.windows = case.sum_plan(now)?.alone();
             Ok(case)
         });
         return print(&request, case.map_err(Decision::from));
@@ -52,7 +53,14 @@ fn print(request: &Request, case: Result<CallContext, Decision>) -> Outcome {
             for (rule, parts) in explain(&case) {
                 let ((path, line), style) = (case.call.program.locate(rule.span), colour(rule.effect));
                 let place = format!("{}:{line}", path.display());
-                writeln!(out, "{style}{}{style:#} {}  {DIM}{}{DIM:#}", rule.effect, rule.name, visible(&place))?;
+                let shadow = if rule.shadow { "shadow " } else { "" };
+                writeln!(
+                    out,
+                    "{shadow}{style}{}{style:#} {}  {DIM}{}{DIM:#}",
+                    rule.effect,
+                    rule.name,
+                    visible(&place)
+                )?;
                 for part in parts {
                     let truth = match part.truth {
                         Truth::True => "true",

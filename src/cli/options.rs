@@ -14,7 +14,7 @@ use crate::door::GateClient;
 use crate::door::http::Client;
 use crate::gate::{Gate, Settings, user_state_folder};
 use crate::lang::{self, Program};
-use crate::model::{MAX_NAME_BYTES, Principal, is_name};
+use crate::model::{Json, MAX_NAME_BYTES, Principal, is_name};
 use crate::store::Location;
 use crate::verify::Loading;
 
@@ -154,6 +154,13 @@ pub struct LinkArgs {
     /// A role of the principal; repeat it for more
     #[arg(long = "role", env = "GATEWRIGHT_ROLES", value_name = "ROLE", value_delimiter = ',', value_parser = name)]
     pub roles: Vec<SmolStr>,
+    /// An attribute of the principal; repeat it for more
+    #[arg(long = "attribute", value_name = "NAME=VALUE", value_parser = attribute)]
+    pub attributes: Vec<(SmolStr, Json)>,
+}
+
+fn attribute(text: &str) -> Result<(SmolStr, Json), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
 }
 
 impl LinkArgs {
@@ -164,7 +171,8 @@ impl LinkArgs {
     }
 
     pub fn principal(&self) -> Principal {
-        Principal { id: self.principal.clone(), tenant: self.tenant.clone(), roles: self.roles.clone() }
+        let attributes = (!self.attributes.is_empty()).then(|| Box::new(Json::Object(self.attributes.clone())));
+        Principal { id: self.principal.clone(), tenant: self.tenant.clone(), roles: self.roles.clone(), attributes }
     }
 }
 

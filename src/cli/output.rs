@@ -49,8 +49,12 @@ pub fn call(out: &mut impl Write, tool: &str, args: &Json, assessment: &Assessme
     for rule in assessment.deciding() {
         writeln!(out, "          {}: {}", rule.name, one_line(&rule.reason, 400))?;
     }
-    for evidence in &assessment.evidence {
-        writeln!(out, "          {DIM}{}{DIM:#}", one_line(&evidence.to_string(), 400))?;
+    for rule in &assessment.shadow {
+        writeln!(out, "          {DIM}shadow {} {}: {}{DIM:#}", rule.effect, rule.name, one_line(&rule.reason, 400))?;
+    }
+    let controls = assessment.evidence.iter().map(ToString::to_string);
+    for evidence in controls.chain(assessment.lookups.iter().map(ToString::to_string)) {
+        writeln!(out, "          {DIM}{}{DIM:#}", one_line(&evidence, 400))?;
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::options::PolicyArg;
 use super::output::{self, BOLD};
 use super::verifier::VerifierArgs;
 use super::{Exit, Outcome};
-use crate::engine::{ControlEvidence, Reason};
+use crate::engine::{Assessment, ControlEvidence, LookupEvidence, Reason};
 use crate::model::{Json, Verdict};
 use crate::scenario::{Player, Replayed, Transcript};
 use crate::verify::Loading;
@@ -44,6 +44,10 @@ struct Line<'a> {
     verdict: Verdict,
     rules: &'a [Reason],
     evidence: &'a [ControlEvidence],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    lookups: &'a [LookupEvidence],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    shadow: &'a [Reason],
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -97,10 +101,10 @@ pub fn run(args: Args) -> Outcome {
 
 fn for_programs(out: &mut impl Write, conversation: &Json, calls: &[Replayed]) -> std::io::Result<()> {
     calls.iter().try_for_each(|Replayed { request, assessment }| {
-        let (verdict, rules, evidence) = (assessment.verdict, &assessment.rules, &assessment.evidence);
+        let (Assessment { verdict, rules, evidence, lookups, shadow, .. }, call) = (assessment, &request.call_id);
         output::json_line(
             out,
-            &Line { conversation, call: &request.call_id, tool: &request.tool, verdict, rules, evidence },
+            &Line { conversation, call, tool: &request.tool, verdict: *verdict, rules, evidence, lookups, shadow },
         )
     })
 }

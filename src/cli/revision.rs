@@ -22,7 +22,7 @@ pub fn load(given: &Path, beside: &Path) -> anyhow::Result<Program> {
         }
     };
     let sources = Repository(folder)
-        .sources(&name)
+        .policy(&name)
         .with_context(|| format!("{text} is no file or folder, and git cannot read {name}"))?;
     Ok(lang::compile(sources)?)
 }
@@ -31,6 +31,26 @@ pub fn load(given: &Path, beside: &Path) -> anyhow::Result<Program> {
 struct Repository<'a>(&'a Path);
 
 impl Repository<'_> {
+    /// The files at `name`, with those that they refer to in the same revision.
+    fn policy(&self, name: &str) -> anyhow::Result<Vec<SourceFile>> {
+        let (revision, path) = name.split_once(':').context("it names no path")?;
+        // As a folder named `REVISION:`, the top of the revision is a path that references can be resolved in.
+        let top = PathBuf::from(format!("{}:", revision.replace('/', "∕")));
+        let is_relative = path.starts_with("./") || path.starts_with("../");
+        let here = if is_relative { self.git(&["rev-parse", "--show-prefix"])? } else { String::new() };
+        let placed = |name: &str, at: &Path| -> anyhow::Result<Vec<SourceFile>> {
+            let place = |file: SourceFile| {
+                let below = file.path.strip_prefix(name).unwrap_or(&file.path);
+                SourceFile { path: at.components().chain(below.components()).collect(), text: file.text }
+            };
+            Ok(self.sources(name)?.into_iter().map(place).collect())
+        };
+        lang::follow_references(placed(name, &top.join(here.trim_end_matches('\n')).join(path))?, |wanted| {
+            let inside = wanted.strip_prefix(&top).context("it refers to a file outside the repository")?;
+            placed(&format!("{revision}:{}", inside.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")), wanted)
+        })
+    }
+
     fn sources(&self, name: &str) -> anyhow::Result<Vec<SourceFile>> {
         let object = self.git(&["rev-parse", "--verify", "--end-of-options", name])?;
         let object = object.trim();

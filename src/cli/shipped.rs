@@ -10,19 +10,32 @@ macro_rules! shipped {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../policies/", $name, ".gate")))),*] };
 }
 
-const POLICIES: &[(&str, &str)] =
-    shipped!["assistant", "bills", "clinic", "coding", "lending", "pipeline", "records", "reference",];
+const POLICIES: &[(&str, &str)] = shipped![
+    "airline",
+    "assistant",
+    "bills",
+    "clinic",
+    "coding",
+    "lending",
+    "pipeline",
+    "records",
+    "reference",
+    "support"
+];
+
+/// The data files that they read.
+const DATA: &[(&str, &str)] = &[("support-vendors.csv", include_str!("../../policies/support-vendors.csv"))];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The policy to print, to be saved as a .gate file
+    /// The policy to print, to be saved as a .gate file, or a data file that one reads
     name: Option<String>,
 }
 
 /// The text of the shipped policy `name`.
 pub fn text(name: &str) -> anyhow::Result<&'static str> {
     let name = name.trim_end_matches(".gate");
-    let found = POLICIES.iter().find(|(shipped, _)| *shipped == name);
+    let found = POLICIES.iter().chain(DATA).find(|(shipped, _)| *shipped == name);
     Ok(found.with_context(|| format!("no shipped policy is called `{name}`; `gatewright policy` lists them"))?.1)
 }
 

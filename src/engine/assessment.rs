@@ -67,6 +67,23 @@ impl std::fmt::Display for ControlEvidence {
     }
 }
 
+/// Where a record that a rule looked up came from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LookupEvidence {
+    /// The lookup's name.
+    pub lookup: SmolStr,
+    /// The event that returned the record.
+    pub event: EventId,
+    /// The tool.
+    pub source: SmolStr,
+}
+
+impl std::fmt::Display for LookupEvidence {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a record of {} is from {} (event {})", self.lookup, self.source, self.event)
+    }
+}
+
 /// A place in an event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Excerpt {
@@ -114,6 +131,15 @@ pub struct Assessment {
     /// The conversation, if this is a denial that rests on a finding there.
     #[serde(skip)]
     pub overrulable_in: Option<SmolStr>,
+    /// Where the records that rules looked up came from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookups: Vec<LookupEvidence>,
+    /// The shadow rules that matched. They have no part in the verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shadow: Vec<Reason>,
+    /// The time in milliseconds since 1970, if a rule read it.
+    #[serde(skip)]
+    pub now: Option<i64>,
     /// The sum read for each of the tool's windows.
     #[serde(skip)]
     pub windows: Vec<Decimal>,
@@ -131,6 +157,9 @@ impl From<Decision<'_>> for Assessment {
             evidence: Vec::new(),
             remembered: Vec::new(),
             overrulable_in: None,
+            lookups: Vec::new(),
+            shadow: Vec::new(),
+            now: None,
             windows: Vec::new(),
             labels: Labels::ALL,
         }

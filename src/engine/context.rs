@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 
 use super::evidence::Memo;
-use super::{Assessment, ControlEvidence, Excerpt, Facts, History, Remember, View};
+use super::{Assessment, ControlEvidence, Excerpt, Facts, History, LookupEvidence, Reason, Remember, View};
 use crate::eval::{Assumed, Call, Covered, Decision, Evaluator, Evidence, Matched, Refusal, read_scope};
 use crate::lang::{Program, Rule};
 use crate::model::{Labels, Request, Trust, Verdict};
@@ -12,6 +12,9 @@ use crate::value::{Accessor, Value};
 
 /// The built-in reason for a call that only a result still to come could make sure of.
 const OUTSTANDING: &str = "outstanding_result";
+
+/// A rule may read every record of a lookup, and its evidence must not grow with them.
+const MAX_LOOKUP_EVIDENCE: usize = 32;
 
 /// A well-typed call, ready to be judged.
 pub struct CallContext<'a> {
@@ -34,17 +37,19 @@ pub struct CallContext<'a> {
 }
 
 impl<'a> CallContext<'a> {
-    /// Checks the call, its `context` and its conversation's scopes.
+    /// Checks the call, its `context` and its conversation's scopes. `now` is in milliseconds since 1970.
     pub fn new(
         program: &'a Program,
         request: &'a Request,
         history: Option<&'a History>,
+        now: i64,
     ) -> Result<CallContext<'a>, Refusal> {
         let call = Call::read(program, request)?;
-        let context = match history {
+        let mut context = match history {
             Some(_) => Assumed::UNLIMITED.with(program, request.context.as_ref())?,
             None => Assumed::from_context(program, request.context.as_ref())?,
         };
+        context.now = Some(now);
         let scopes = match history.map(|history| history.opening().scopes.as_slice()).unwrap_or_default() {
             [] => vec![read_scope(program, call.tool, None)?],
             scopes => {
@@ -106,6 +111,30 @@ impl<'a> CallContext<'a> {
         visit(&Evaluator::new(&self.call, self.scopes.last().map_or(&[], Vec::as_slice), &self.facts(View::AsRecorded)))
     }
 
+    /// Runs `visit` once under each scope that the call must pass under.
+    pub(super) fn under_each_scope<T>(&self, visit: impl Fn(&Evaluator<'_, 'a, Facts>) -> T) -> Vec<T> {
+        let facts = self.facts(View::AsRecorded);
+        self.scopes.iter().map(|scope| visit(&Evaluator::new(&self.call, scope, &facts))).collect()
+    }
+
+    /// The shadow rules that would have matched, each once.
+    fn shadows(&self) -> Vec<Reason> {
+        let mut shadows = Decision { verdict: Verdict::Allow, matched: Default::default() };
+        if !self.call.tool.shadow_rules.is_empty() {
+            let matched = self.under_each_scope(|evaluator| evaluator.shadows().collect::<Vec<_>>());
+            matched.into_iter().flatten().for_each(|matched| shadows.add(matched));
+        }
+        Reason::all(&shadows)
+    }
+
+    fn looked_up(&self) -> Vec<LookupEvidence> {
+        let evidence = |&(lookup, event): &(usize, _)| {
+            let source = self.history?.log().source(event)?.speaker.name().into();
+            Some(LookupEvidence { lookup: self.call.program.lookups.get(lookup)?.name.clone(), event, source })
+        };
+        self.memo.looked_up.borrow().iter().filter_map(evidence).take(MAX_LOOKUP_EVIDENCE).collect()
+    }
+
     /// `decision` with its evidence.
     pub fn assessment(&self, decision: Decision) -> Assessment {
         let asking = |name: &&smol_str::SmolStr| decision.matched.iter().any(|matched| matched.name() == name.as_str());
@@ -114,6 +143,9 @@ impl<'a> CallContext<'a> {
             evidence: self.evidence(),
             overrulable_in: self.overrulable_in(&decision),
             remembered,
+            shadow: self.shadows(),
+            lookups: self.looked_up(),
+            now: self.memo.now.get(),
             windows: self.windows.clone(),
             labels: self.facts(View::AsRecorded).labels(),
             ..decision.into()

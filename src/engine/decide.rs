@@ -65,18 +65,23 @@ impl Decided {
     }
 }
 
-/// Checks that a request's principal is its conversation's, and gives it that one's roles unless it brings its own.
-/// Only a host may bring others.
+/// Checks that a request's principal is its conversation's, and gives it that one's roles and attributes unless it
+/// brings its own. Only a host may bring others.
 pub fn join(history: &History, request: &mut Request, is_host: bool) -> Result<(), GateError> {
     let (own, asked) = (history.principal(), &mut request.principal);
     if own.tenant != asked.tenant {
         return Err(GateError::NotFound("conversation"));
     }
-    if own.id != asked.id || (!is_host && asked.roles.iter().any(|role| !own.roles.contains(role))) {
+    let has_others = asked.roles.iter().any(|role| !own.roles.contains(role))
+        || (asked.attributes.is_some() && asked.attributes != own.attributes);
+    if own.id != asked.id || (!is_host && has_others) {
         return Err(GateError::forbidden("this is not the conversation's principal"));
     }
     if !is_host || asked.roles.is_empty() {
         asked.roles.clone_from(&own.roles);
+    }
+    if asked.attributes.is_none() {
+        asked.attributes.clone_from(&own.attributes);
     }
     Ok(())
 }
@@ -144,12 +149,15 @@ pub fn decide(
         observed: options.observe,
         remember,
         remembered: assessment.remembered.clone(),
+        shadow: assessment.shadow.iter().map(|rule| rule.name.clone()).collect(),
         version: Some(SmolStr::new_static(env!("CARGO_PKG_VERSION"))),
     };
     let content = DecisionContent {
         args: Arc::default(),
         resource: request.resource.clone(),
         evidence: assessment.evidence.clone(),
+        lookups: assessment.lookups.clone(),
+        now: assessment.now,
         windows: assessment.windows.iter().map(ToSmolStr::to_smolstr).collect(),
         spends: effects.spends.clone(),
         lasting: proposal.lasting.clone(),

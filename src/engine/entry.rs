@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{ControlEvidence, Lineage, Remember, Spend, Status};
+use super::{ControlEvidence, Lineage, LookupEvidence, Remember, Spend, Status};
 use crate::model::{Context, Event, EventId, Finding, Json, Principal, Trust, Verdict};
 use crate::provenance::Recalled;
 
@@ -108,6 +108,9 @@ pub struct DecisionBody {
     /// The rules that did not ask because an earlier approval was remembered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remembered: Vec<SmolStr>,
+    /// The shadow rules that matched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shadow: Vec<SmolStr>,
     /// The release that decided it; `None` before 0.3.0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<SmolStr>,
@@ -136,6 +139,12 @@ pub struct DecisionContent {
     /// Where each control came from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<ControlEvidence>,
+    /// Where the records that rules looked up came from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookups: Vec<LookupEvidence>,
+    /// The time that rules read as `now`, which can be a little before the entry's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub now: Option<i64>,
     /// The sum read for each of the tool's windows, this call included.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<SmolStr>,

@@ -1,5 +1,6 @@
 //! The evidence that a conversation and a `context` give about one call.
 
+use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 
@@ -8,9 +9,9 @@ use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
 use super::{History, Remember};
-use crate::eval::{Assumed, Call, Evidence};
+use crate::eval::{Assumed, Call, Evidence, RecordOrigin};
 use crate::lang::{Atom, Rule};
-use crate::model::{Json, Labels, Principal, Trust, Truth};
+use crate::model::{EventId, Json, Labels, Principal, Trust, Truth};
 use crate::provenance::Origin;
 use crate::value::Value;
 
@@ -37,6 +38,10 @@ pub struct Memo {
     nouns: OnceCell<Vec<String>>,
     /// The rules that have found an approval remembered.
     pub remembered: RefCell<BTreeSet<SmolStr>>,
+    /// Each lookup that a rule has read a record of, and the event that returned the record.
+    pub looked_up: RefCell<BTreeSet<(usize, EventId)>>,
+    /// The time, if a rule has read it.
+    pub now: Cell<Option<i64>>,
 }
 
 /// One view of the evidence.
@@ -239,5 +244,29 @@ impl Evidence for Facts<'_> {
 
     fn windows(&self) -> &[Decimal] {
         self.windows
+    }
+
+    fn now(&self) -> Option<i64> {
+        self.memo.inspect(|memo| memo.now.set(self.context.now));
+        self.context.now
+    }
+
+    fn records(&self, lookup: usize, key: Option<&Value>) -> Option<Cow<'_, [Value]>> {
+        let Some(history) = self.history else { return self.context.records(lookup, key) };
+        if self.awaiting().is_some_and(|history| history.awaits_records(lookup, key)) {
+            return None;
+        }
+        let found = history.records(lookup, key).filter(|found| !found.origins.iter().any(|origin| origin.planted))?;
+        if let Some(memo) = self.memo {
+            memo.looked_up.borrow_mut().extend(found.origins.iter().map(|origin| (lookup, origin.event)));
+        }
+        let findings = !matches!(self.view, View::WithoutFindings);
+        let is_revoked =
+            |origin: &RecordOrigin| findings && history.log().source(origin.event).is_some_and(|one| one.revoked);
+        if !found.origins.iter().any(is_revoked) {
+            return Some(found.records.into());
+        }
+        let kept = found.records.iter().zip(found.origins).filter(|(_, origin)| !is_revoked(origin));
+        Some(kept.map(|(record, _)| record.clone()).collect())
     }
 }

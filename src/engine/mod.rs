@@ -26,7 +26,7 @@ mod windows;
 mod writes;
 
 pub use approvals::{ApprovalRecord, CHECKING, Ruling, Settlement, Status, Terms, require_short_note};
-pub use assessment::{Assessment, ControlEvidence, Excerpt, Reason};
+pub use assessment::{Assessment, ControlEvidence, Excerpt, LookupEvidence, Reason};
 pub use checks::{ContentChecker, Inspection, Pending, Progress, Suspect, UNVERIFIED, user_request};
 pub use context::CallContext;
 pub use decide::{Decided, FROZEN, Options, Outcome, conclude_check, decide, join, reconsider};

@@ -152,7 +152,7 @@ impl Proposal {
         last: Option<Draft>,
         options: Options,
     ) -> Result<Draft, E> {
-        let case = CallContext::new(program, &self.request, history);
+        let case = CallContext::new(program, &self.request, history, self.now);
         let (mut case, plan) = match case.and_then(|case| case.sum_plan(self.now).map(|plan| (case, plan))) {
             Ok(planned) => planned,
             Err(refusal) => {

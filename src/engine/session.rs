@@ -137,7 +137,7 @@ impl Session {
     /// The call with all that bears on it, or its denial if no rule can be applied.
     #[doc(hidden)]
     pub fn case<'a>(&'a mut self, request: &'a Request) -> Result<CallContext<'a>, Decision<'a>> {
-        let mut case = CallContext::new(self.history.program(), request, Some(&self.history))?;
+        let mut case = CallContext::new(self.history.program(), request, Some(&self.history), self.ledger.now)?;
         let plan = case.sum_plan(self.ledger.now)?;
         case.windows = plan.read(|series, since| self.ledger.spent(series, since)).unwrap_or_default();
         Ok(case)
@@ -195,7 +195,7 @@ impl Session {
 
     /// Adds to the running sums what `times` permits for `request` would.
     pub(crate) fn spend(&mut self, request: &Request, times: u64) -> Result<(), GateError> {
-        let case = CallContext::new(self.history.program(), request, Some(&self.history));
+        let case = CallContext::new(self.history.program(), request, Some(&self.history), self.ledger.now);
         let mut spends = case.map_err(|refusal| GateError::Invalid(refusal.to_string()))?.spends();
         spends.iter_mut().for_each(|spend| spend.amount = spend.amount.saturating_mul(Decimal::from(times)));
         Ok(self.ledger.apply(&request.principal.tenant, &Effects { spends, ..Effects::default() })?)

@@ -1,11 +1,13 @@
 //! `total` and `count`: which running sums a call reads and adds to.
 
+use std::collections::BTreeSet;
+
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::CallContext;
 use crate::eval::Refusal;
-use crate::lang::Per;
+use crate::lang::{Per, Selection};
 use crate::permit::sha256_hex;
 use crate::value::Value;
 
@@ -87,9 +89,9 @@ impl CallContext<'_> {
         let plan = self.call.tool.windows.iter().map(|window| {
             let series = |holder: String| window.measures.iter().map(|measure| self.series(measure, &holder)).collect();
             Ok(WindowPlan {
-                own: self.call.amount(window.amount.as_ref())?,
+                own: largest(self.under_each_scope(|evaluator| evaluator.own_share(window)))?,
                 since: window.within.map(|seconds| now.saturating_sub_unsigned(seconds.saturating_mul(1000))),
-                holders: self.holders(window.per).into_iter().map(series).collect(),
+                holders: self.holders_by(window.per, &window.selection).into_iter().map(series).collect(),
             })
         });
         plan.collect::<Result<_, _>>().map(SumPlan)
@@ -99,11 +101,23 @@ impl CallContext<'_> {
     pub fn spends(&self) -> Vec<Spend> {
         let mut spends = Vec::new();
         for measure in &self.call.tool.measures {
-            let amount = self.call.amount(measure.amount.as_ref()).unwrap_or_default();
+            let shares =
+                self.under_each_scope(|evaluator| evaluator.share(measure.amount.as_ref(), &measure.selection));
+            let amount = largest(shares).unwrap_or_default();
             let spend = |holder: String| Spend { series: self.series(&measure.name, &holder), amount };
-            spends.extend(self.holders(measure.per).into_iter().map(spend));
+            spends.extend(self.holders_by(measure.per, &measure.selection).into_iter().map(spend));
         }
         spends
+    }
+
+    /// Each holder, once for each key that the call has under one of its scopes.
+    fn holders_by(&self, per: Per, selection: &Selection) -> Vec<String> {
+        let holders = self.holders(per);
+        if selection.by.is_empty() {
+            return holders;
+        }
+        let keys = BTreeSet::from_iter(self.under_each_scope(|evaluator| evaluator.key(selection)));
+        holders.iter().flat_map(|holder| keys.iter().map(move |key| format!("{holder}\0{key}"))).collect()
     }
 
     fn holders(&self, per: Per) -> Vec<String> {
@@ -129,4 +143,8 @@ impl CallContext<'_> {
     fn series(&self, measure: &str, holder: &str) -> String {
         sha256_hex(format!("{}\0{measure}\0{holder}", self.request.principal.tenant).as_bytes())
     }
+}
+
+fn largest(shares: Vec<Result<Decimal, Refusal>>) -> Result<Decimal, Refusal> {
+    shares.into_iter().try_fold(Decimal::ZERO, |most, share| Ok(most.max(share?)))
 }

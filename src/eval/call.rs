@@ -1,10 +1,9 @@
 //! A request, read against its tool's declaration.
 
-use rust_decimal::Decimal;
 use smallvec::SmallVec;
 
-use super::{Assumed, Evaluator, Refusal};
-use crate::lang::{Control, Program, Term, Tool};
+use super::Refusal;
+use crate::lang::{Control, Program, Tool};
 use crate::model::{Json, Principal, Request};
 use crate::value::{Record, Type, Value, links};
 
@@ -24,6 +23,8 @@ pub struct Call<'p> {
     pub(super) principal_id: Value,
     pub(super) tenant: Value,
     pub(super) roles: Value,
+    /// One value for each declared attribute of the principal, if any is read.
+    pub(super) attributes: Vec<Value>,
     /// Destinations first.
     controls: SmallVec<[Value; 1]>,
     /// For each of `controls`, its position in [`Tool::controls`].
@@ -42,6 +43,11 @@ impl<'p> Call<'p> {
             call.resource =
                 read(record, request.resource.as_ref().unwrap_or(&Json::Null), "invalid_resource", "resource")?;
         }
+        if tool.reads_attributes || tool.peeks {
+            let given = request.principal.attributes.as_deref().unwrap_or(&Json::Null);
+            let attributes = read(&program.attributes, given, "invalid_context", "principal.attributes");
+            call.attributes = if tool.reads_attributes { attributes? } else { attributes.unwrap_or_default() };
+        }
         Ok(call)
     }
 
@@ -57,6 +63,7 @@ impl<'p> Call<'p> {
             principal_id: Value::Text(principal.id.clone()),
             tenant: Value::Text(principal.tenant.clone()),
             roles: Value::List(principal.roles.iter().cloned().map(Value::Text).collect()),
+            attributes: Vec::new(),
             controls: SmallVec::new(),
             owners: SmallVec::new(),
             destinations: 0,
@@ -80,18 +87,6 @@ impl<'p> Call<'p> {
     /// Each value of [`Call::controls`] with its declaration.
     pub fn declared_controls(&self) -> impl Iterator<Item = (&'p Control, &Value)> {
         self.owners.iter().filter_map(|owner| self.tool.controls.get(*owner)).zip(&self.controls)
-    }
-
-    /// What this call adds to a running sum; one, if it is only counted.
-    pub fn amount(&self, term: Option<&Term>) -> Result<Decimal, Refusal> {
-        let Some(term) = term else { return Ok(Decimal::ONE) };
-        let nothing = Assumed::WORST;
-        match Evaluator::new(self, &[], &nothing).value(term, None).as_ref() {
-            Value::Absent => Ok(Decimal::ZERO),
-            value => value.number().filter(|amount| *amount >= Decimal::ZERO).ok_or_else(|| {
-                Refusal::deny("negative_amount", "An amount that counts towards a total cannot be negative.")
-            }),
-        }
     }
 
     fn gather(&mut self, destinations: bool) -> Result<(), Refusal> {
@@ -128,11 +123,11 @@ pub fn read_scope(program: &Program, tool: &Tool, scope: Option<&Json>) -> Resul
     if !listed {
         return Err(Refusal::deny("out_of_scope", "This task's scope does not include this tool."));
     }
-    if tool.reads_scope {
-        read(&program.scope, scope.unwrap_or(&Json::Null), "invalid_scope", "scope")
-    } else {
-        Ok(Vec::new())
+    if !tool.reads_scope && !tool.peeks {
+        return Ok(Vec::new());
     }
+    let fields = read(&program.scope, scope.unwrap_or(&Json::Null), "invalid_scope", "scope");
+    if tool.reads_scope { fields } else { Ok(fields.unwrap_or_default()) }
 }
 
 #[inline]

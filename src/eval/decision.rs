@@ -47,6 +47,8 @@ pub enum Matched<'p> {
     Rule(&'p Rule),
     /// A `confirm` or `deny` whose condition hangs on what cannot be known.
     Unsure(&'p Rule),
+    /// A rule whose condition holds, and its reason with this call's values in it.
+    Showing(Box<(&'p Rule, String)>),
     /// A reason of the gate's own.
     BuiltIn(Box<Refusal>),
 }
@@ -59,6 +61,7 @@ impl<'p> Matched<'p> {
     pub fn rule(&self) -> Option<&'p Rule> {
         match self {
             Matched::Rule(rule) | Matched::Unsure(rule) => Some(rule),
+            Matched::Showing(shown) => Some(shown.0),
             Matched::BuiltIn(_) => None,
         }
     }
@@ -67,6 +70,7 @@ impl<'p> Matched<'p> {
     pub fn name(&self) -> &'p str {
         match self {
             Matched::Rule(rule) | Matched::Unsure(rule) => &rule.name,
+            Matched::Showing(shown) => &shown.0.name,
             Matched::BuiltIn(refusal) => refusal.name,
         }
     }
@@ -75,16 +79,18 @@ impl<'p> Matched<'p> {
     pub fn effect(&self) -> Verdict {
         match self {
             Matched::Rule(rule) => rule.effect,
+            Matched::Showing(shown) => shown.0.effect,
             Matched::Unsure(_) => Verdict::Confirm,
             Matched::BuiltIn(refusal) => refusal.effect,
         }
     }
 
-    /// Why, in words that repeat nothing from the call.
+    /// Why, in words that repeat nothing from the call but what the rule's author chose to show.
     pub fn reason(&self) -> Cow<'_, str> {
         match self {
             Matched::Rule(rule) => Cow::Borrowed(&rule.reason),
             Matched::Unsure(rule) => Cow::Owned(format!("{}{}", Matched::UNSURE, rule.reason)),
+            Matched::Showing(shown) => Cow::Borrowed(&shown.1),
             Matched::BuiltIn(refusal) => Cow::Borrowed(&refusal.reason),
         }
     }

@@ -1,5 +1,7 @@
 //! What rules may ask about the world beyond the call.
 
+use std::borrow::Cow;
+
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
@@ -28,6 +30,10 @@ pub trait Evidence {
     }
     /// The sum over each of the tool's windows, this call included.
     fn windows(&self) -> &[Decimal];
+    /// The time of the decision, in milliseconds since 1970, if it is known.
+    fn now(&self) -> Option<i64>;
+    /// The record that `Program::lookups[lookup]` has for `key`, or all its records. `None` if that is not known.
+    fn records(&self, lookup: usize, key: Option<&Value>) -> Option<Cow<'_, [Value]>>;
 }
 
 /// Evidence that gives every value the same trust and labels.
@@ -39,13 +45,15 @@ pub struct Assumed {
     pub labels: Labels,
     /// The sum over each of the tool's windows.
     pub windows: Vec<Decimal>,
+    /// The time in milliseconds since 1970, if it is known.
+    pub now: Option<i64>,
 }
 
 impl Assumed {
     /// What holds with neither a conversation nor a `context`.
-    pub const WORST: Assumed = Assumed { trust: Trust::Untrusted, labels: Labels::ALL, windows: Vec::new() };
+    pub const WORST: Assumed = Assumed { trust: Trust::Untrusted, labels: Labels::ALL, windows: Vec::new(), now: None };
     /// With a conversation, `context` can only lower trust and add labels; this lowers and adds nothing.
-    pub const UNLIMITED: Assumed = Assumed { trust: Trust::User, labels: Labels::NONE, windows: Vec::new() };
+    pub const UNLIMITED: Assumed = Assumed { trust: Trust::User, labels: Labels::NONE, windows: Vec::new(), now: None };
 
     /// What `context` says; where it is silent, the worst.
     pub fn from_context(program: &Program, context: Option<&Context>) -> Result<Assumed, Refusal> {
@@ -101,5 +109,14 @@ impl Evidence for Assumed {
 
     fn windows(&self) -> &[Decimal] {
         &self.windows
+    }
+
+    fn now(&self) -> Option<i64> {
+        self.now
+    }
+
+    /// With no conversation, nothing has been looked up.
+    fn records(&self, _: usize, _: Option<&Value>) -> Option<Cow<'_, [Value]>> {
+        Some(Cow::Borrowed(&[]))
     }
 }

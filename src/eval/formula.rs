@@ -1,21 +1,21 @@
 //! The evaluator proper: three-valued, and unable to fail.
 
-use std::borrow::Cow;
+use std::cell::Cell;
 
 use smallvec::SmallVec;
 
 use super::{Call, Decision, Evidence, Matched, Refusal};
-use crate::lang::{Atom, Formula, Term};
+use crate::lang::{Atom, Formula, Rule, Term, ToolRule};
 use crate::model::{Trust, Truth, Verdict};
 use crate::value::{Decimal, Value};
 
-static ABSENT: Value = Value::Absent;
-
 /// Evaluates formulas for one call.
 pub struct Evaluator<'a, 'p, E> {
-    call: &'a Call<'p>,
-    scope: &'a [Value],
-    evidence: &'a E,
+    pub(super) call: &'a Call<'p>,
+    pub(super) scope: &'a [Value],
+    pub(super) evidence: &'a E,
+    /// Set on reading a value that is not known, and taken by the atom or quantifier that read it.
+    pub(super) unknown: Cell<bool>,
 }
 
 /// What an approval of one rule is remembered for.
@@ -39,12 +39,20 @@ impl<'a> Bound<'a> {
     pub fn new(value: &'a Value, outer: Option<&'a Bound<'a>>) -> Bound<'a> {
         Bound { depth: outer.map_or(0, |outer| outer.depth + 1), value, outer }
     }
+
+    /// The item that `Term::Var(depth)` stands for.
+    #[inline]
+    pub(super) fn item(&self, depth: usize) -> Option<&'a Value> {
+        std::iter::successors(Some(self), |bound| bound.outer)
+            .find(|bound| bound.depth == depth)
+            .map(|bound| bound.value)
+    }
 }
 
 impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
     /// `scope` is what [`super::read_scope`] gave.
     pub fn new(call: &'a Call<'p>, scope: &'a [Value], evidence: &'a E) -> Self {
-        Evaluator { call, scope, evidence }
+        Evaluator { call, scope, evidence, unknown: Cell::new(false) }
     }
 
     /// Runs the tool's rules.
@@ -58,7 +66,7 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
             }
             let Some(rule) = self.call.program.rules.get(compiled.rule) else { continue };
             let matched = match (truth, compiled.effect) {
-                (Truth::True, _) => Matched::Rule(rule),
+                (Truth::True, _) => self.matched(rule, compiled),
                 (_, Verdict::Allow) => {
                     unsure = true;
                     continue;
@@ -81,18 +89,45 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
         decision
     }
 
+    /// The shadow rules that would have matched, or asked.
+    pub fn shadows(&self) -> impl Iterator<Item = Matched<'p>> {
+        self.call.tool.shadow_rules.iter().filter_map(|compiled| {
+            let rule = self.call.program.rules.get(compiled.rule)?;
+            match self.truth(&compiled.when, None) {
+                Truth::True => Some(self.matched(rule, compiled)),
+                Truth::Unknown if compiled.effect != Verdict::Allow => Some(Matched::Unsure(rule)),
+                Truth::Unknown | Truth::False => None,
+            }
+        })
+    }
+
+    #[inline]
+    fn matched(&self, rule: &'p Rule, compiled: &ToolRule) -> Matched<'p> {
+        if compiled.shown.is_empty() {
+            return Matched::Rule(rule);
+        }
+        let values = compiled.shown.iter().map(|term| self.show(term)).chain([String::new()]);
+        let reason = rule.reason_parts.iter().zip(values).map(|(part, value)| format!("{part}{value}")).collect();
+        Matched::Showing(Box::new((rule, reason)))
+    }
+
     /// Whether `formula` holds.
     pub fn truth(&self, formula: &Formula, bound: Option<&Bound>) -> Truth {
         match formula {
             Formula::Const(value) => Truth::from(*value),
             Formula::Atom(atom) => {
-                self.call.program.atoms.get(*atom).map_or(Truth::Unknown, |atom| self.atom(atom, bound))
+                let truth = self.call.program.atoms.get(*atom).map_or(Truth::Unknown, |atom| self.atom(atom, bound));
+                if self.unknown.take() { Truth::Unknown } else { truth }
             }
             Formula::Not(inner) => !self.truth(inner, bound),
             Formula::All(parts) => !any(parts, |part| !self.truth(part, bound)),
             Formula::Any(parts) => any(parts, |part| self.truth(part, bound)),
             Formula::Exists(list, body) => {
-                any(&self.items(list, bound), |item| self.truth(body, Some(&Bound::new(item, bound))))
+                let items = self.read_items(list, bound);
+                if self.unknown.take() {
+                    return Truth::Unknown;
+                }
+                any(&items, |item| self.truth(body, Some(&Bound::new(item, bound))))
             }
         }
     }
@@ -124,7 +159,9 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
         {
             let up_to = amount.as_ref().map(|amount| self.value(amount, bound).number());
             if up_to != Some(None) && bounds.iter().all(|part| self.truth(part, bound) == Truth::True) {
-                found.push(Covered { value: self.value(value, bound).into_owned(), up_to: up_to.flatten() });
+                found.extend(
+                    self.known(value, bound).map(|value| Covered { value: value.into_owned(), up_to: up_to.flatten() }),
+                );
             }
             return;
         }
@@ -143,18 +180,15 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
     }
 
     fn atom(&self, atom: &Atom, bound: Option<&Bound>) -> Truth {
-        let value = |term| self.value(term, bound);
+        let value = |term| self.read(term, bound);
         let program = self.call.program;
         match atom {
             Atom::Present(term) => Truth::from(!matches!(*value(term), Value::Absent)),
             Atom::Equal(left, right) => value(left).equals(&value(right)),
-            Atom::Less(left, right) => match (value(left).number(), value(right).number()) {
-                (Some(left), Some(right)) => Truth::from(left < right),
-                _ => Truth::Unknown,
-            },
+            Atom::Less(left, right) => self.is_less(left, right, bound).map_or(Truth::Unknown, Truth::from),
             Atom::Member(item, list) => {
                 let item = value(item);
-                any(&self.items(list, bound), |other| item.equals(other))
+                any(&self.read_items(list, bound), |other| item.equals(other))
             }
             Atom::Matches { term, pattern, quantity } => program
                 .patterns
@@ -181,56 +215,11 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
         }
     }
 
-    /// What `term` stands for.
-    #[inline]
-    pub fn value<'v>(&'v self, term: &'v Term, bound: Option<&'v Bound>) -> Cow<'v, Value> {
-        let found = match term {
-            Term::Const(value) => Some(value),
-            Term::Arg(index) => self.call.args.get(*index),
-            Term::Resource(index) => self.call.resource.get(*index),
-            Term::Scope(index) => self.scope.get(*index),
-            Term::PrincipalId => Some(&self.call.principal_id),
-            Term::Tenant => Some(&self.call.tenant),
-            Term::Roles => Some(&self.call.roles),
-            Term::Var(depth) => std::iter::successors(bound, |bound| bound.outer)
-                .find(|bound| bound.depth == *depth)
-                .map(|bound| bound.value),
-            _ => return self.derived(term, bound),
-        };
-        Cow::Borrowed(found.unwrap_or(&ABSENT))
-    }
-
-    fn derived<'v>(&'v self, term: &'v Term, bound: Option<&'v Bound>) -> Cow<'v, Value> {
-        fn field(record: &Value, index: usize) -> &Value {
-            if let Value::Record(fields) = record { fields.get(index).unwrap_or(&ABSENT) } else { &ABSENT }
+    fn is_less(&self, left: &Term, right: &Term, bound: Option<&Bound>) -> Option<bool> {
+        if left.is_computed() || right.is_computed() {
+            return Some(self.exact(left, bound)? < self.exact(right, bound)?);
         }
-        Cow::Owned(match term {
-            Term::Field(record, index) => match self.value(record, bound) {
-                Cow::Borrowed(record) => return Cow::Borrowed(field(record, *index)),
-                Cow::Owned(record) => field(&record, *index).clone(),
-            },
-            Term::Part(whole, accessor) => self.value(whole, bound).part(*accessor),
-            Term::List(terms) => Value::List(terms.iter().map(|term| self.value(term, bound).into_owned()).collect()),
-            Term::Window(index) => {
-                self.evidence.windows().get(*index).map_or(Value::Absent, |sum| Value::Decimal(*sum))
-            }
-            _ => Value::List(self.items(term, bound).into_owned()),
-        })
-    }
-
-    /// The items of the list that `term` stands for; none if it is absent.
-    #[inline]
-    pub fn items<'v>(&'v self, term: &'v Term, bound: Option<&'v Bound>) -> Cow<'v, [Value]> {
-        Cow::Borrowed(match term {
-            Term::Controls => self.call.controls(),
-            Term::Destinations => self.call.destinations(),
-            Term::Links => &self.call.links,
-            _ => match self.value(term, bound) {
-                Cow::Borrowed(Value::List(items)) => items,
-                Cow::Owned(Value::List(items)) => return Cow::Owned(items),
-                _ => &[],
-            },
-        })
+        Some(self.read(left, bound).ordinal()? < self.read(right, bound).ordinal()?)
     }
 }
 

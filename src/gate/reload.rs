@@ -30,17 +30,19 @@ impl Gate {
 
     /// Loads the policy at `path` whenever it changes. This never ends: spawn it on a tokio runtime.
     pub async fn watch_policy(self, path: PathBuf) {
-        let (mut seen, mut tried) = (None, None);
+        let (mut seen, mut tried, mut referenced) = (None, None, Vec::new());
         loop {
             let (path, old, last_seen, last_tried) = (path.clone(), self.program(), seen.take(), tried.clone());
+            let known = referenced.clone();
             let look = tokio::task::spawn_blocking(move || {
-                let now = Some(stamp(&path));
+                let now = Some(stamp(&path, &known));
                 let loaded = (now == last_seen && now != last_tried).then(|| load(&path, &old));
+                let current = if now == last_seen { known.clone() } else { lang::referenced_paths(&path) };
                 // What changed while it was being read may be half of each version.
-                (loaded.filter(|_| Some(stamp(&path)) == now), now)
+                (loaded.filter(|_| Some(stamp(&path, &known)) == now), now, current)
             });
-            if let Ok((loaded, now)) = look.await {
-                seen = now;
+            if let Ok((loaded, now, current)) = look.await {
+                (seen, referenced) = (now, current);
                 if let Some(loaded) = loaded {
                     tried.clone_from(&seen);
                     self.take_policy(loaded).await;
@@ -87,14 +89,14 @@ pub(super) fn record_policy(tx: &mut Tx, program: &Program) -> Result<(), StoreE
     if tx.db().policy_entry(&program.hash)?.is_some() {
         return Ok(());
     }
-    let name = |file: &lang::SourceFile| file.path.file_name().unwrap_or_default().display().to_string();
-    let files = program.files.iter().map(|file| json!({"name": name(file), "text": file.text})).collect::<Vec<_>>();
+    let files = program.portable_files().map(|(name, text)| json!({"name": name, "text": text})).collect::<Vec<_>>();
     let (body, content) = (json!({"policy": program.hash}).to_string(), json!({"files": files}).to_string().into());
     let seq = tx.append(NewEntry { kind: Kind::Policy, tenant: Default::default(), conversation: None, body, content });
     tx.db().add_policy(&program.hash, seq)
 }
 
-fn stamp(path: &Path) -> Stamp {
+/// `referenced` are the policy's imports and data files.
+fn stamp(path: &Path, referenced: &[PathBuf]) -> Stamp {
     let of_file = |path: PathBuf| {
         let file = path.metadata().ok()?;
         // Deployment tools keep or fix modification times.
@@ -107,7 +109,8 @@ fn stamp(path: &Path) -> Stamp {
         let identity = [0; 3];
         Some((path.canonicalize().ok()?, file.len(), file.modified().ok()?, identity))
     };
-    Some(lang::policy_paths(path).ok()?.into_iter().map(of_file).collect())
+    let others = referenced.iter().flat_map(|path| lang::policy_paths(path).unwrap_or_default());
+    Some(lang::policy_paths(path).ok()?.into_iter().chain(others).map(of_file).collect())
 }
 
 /// The policy at `path`, unless it is `old`. A save that stopped part-way can be valid, and lack a `deny`.

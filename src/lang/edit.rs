@@ -38,7 +38,9 @@ impl Program {
     }
 
     fn declaration(&self, rule: &Rule) -> Option<syntax::ast::RuleDecl> {
-        syntax::parse(&self.files, &mut Report::default()).rules.into_iter().find(|declared| declared.span == rule.span)
+        let mut file = syntax::ast::Syntax::default();
+        syntax::parse(rule.span.file, &self.files.get(rule.span.file)?.text, &mut file, &mut Report::default());
+        file.rules.into_iter().find(|declared| declared.span == rule.span)
     }
 
     fn append(&self, rule: &Rule, after: Span, text: &str) -> Option<Edited> {

@@ -75,8 +75,10 @@ impl Printer<'_> {
         }
         self.node(first, place);
         // What continues a declaration or a clause hangs one level below the line that it starts on.
-        let flat =
-            matches!(node.kind(), Kind::condition | Kind::operand | Kind::binder | Kind::comparison | Kind::term);
+        let flat = matches!(
+            node.kind(),
+            Kind::condition | Kind::operand | Kind::binder | Kind::comparison | Kind::value | Kind::term
+        );
         let indent = if flat { place.indent } else { self.indent + 1 };
         let is_clause = |child: Node<'_>| {
             matches!(node.kind(), Kind::rule_decl | Kind::invariant)
@@ -93,7 +95,7 @@ impl Printer<'_> {
         let children: Vec<Node<'_>> = node.children().collect();
         let [open, items @ .., close] = children.as_slice() else { return };
         let body = matches!(node.kind(), Kind::tool_body | Kind::test_body);
-        let call = matches!(node.kind(), Kind::parameters | Kind::inputs | Kind::arguments);
+        let call = matches!(node.kind(), Kind::parameters | Kind::inputs | Kind::arguments | Kind::key);
         let breaks = if body || call { Breaks::OnlyAfterComment } else { place.breaks };
         self.token(*open, Place { breaks, tight: call, ..place }, place.indent);
 

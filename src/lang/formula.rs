@@ -5,8 +5,9 @@
 
 use smol_str::SmolStr;
 
+use super::Keyed;
 use crate::model::{Labels, Quantity, Trust};
-use crate::value::{Accessor, Value};
+use crate::value::{Accessor, Calendar, Exact, Type, Value, Zone};
 
 /// A condition.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -86,7 +87,7 @@ pub enum Atom {
     Present(Term),
     /// Two values mean the same (`Value::equals`). `!=` is its negation, and a bare `bool` is compared with `true`.
     Equal(Term, Term),
-    /// The first number is smaller. `>`, `<=` and `>=` are swaps and negations.
+    /// The first is smaller, or earlier. `>`, `<=` and `>=` are swaps and negations.
     Less(Term, Term),
     /// The value equals an item of the list.
     Member(Term, Term),
@@ -157,6 +158,10 @@ pub enum Term {
     Tenant,
     /// `principal.roles`, a `[text]`.
     Roles,
+    /// An attribute of the principal, by position.
+    Attribute(usize),
+    /// `now`: the time of the decision.
+    Now,
     /// `controls`: every value of every control, destinations included.
     Controls,
     /// `destinations`.
@@ -173,16 +178,96 @@ pub enum Term {
     List(Vec<Term>),
     /// A `decimal`: the sum over `Tool::windows[window]`, this call included.
     Window(usize),
+    /// `orders[args.id]`: the record with this key, if there is one.
+    Row(Keyed, Box<Term>),
+    /// `orders`: the list of all its records.
+    Rows(Keyed),
+    /// `weekday(now, "Europe/Berlin")` and the like.
+    Calendar(Box<Term>, Calendar, Zone),
+    /// A sum or a product.
+    Computed(Box<Computed>),
+    /// `count(x in LIST: ...)` or `sum(... for x in LIST: ...)`.
+    Fold(Box<Fold>),
+}
+
+/// Exact arithmetic on [`Value::ordinal`]s. `a - b` is `a + -1 * b`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Computed {
+    /// What is done to the operands.
+    pub operation: Operation,
+    /// Two or more.
+    pub operands: Vec<Term>,
+    /// The type of the result.
+    pub ty: Type,
+}
+
+/// What joins the operands of a [`Computed`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    /// `+`.
+    Add,
+    /// `*`.
+    Multiply,
+}
+
+impl Operation {
+    /// The sum or product of `operands`, if each is a number.
+    pub fn over(self, operands: impl Iterator<Item = Option<Exact>>) -> Option<Exact> {
+        match self {
+            Operation::Add => operands.sum(),
+            Operation::Multiply => operands.product(),
+        }
+    }
+}
+
+/// The sum over the items of a list that meet a condition. It is unknown if that is for any item.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Fold {
+    /// The list. `when` and `amount` read its item as the next [`Term::Var`].
+    pub list: Term,
+    /// Which items count.
+    pub when: Formula,
+    /// What each adds; `None` counts it as one.
+    pub amount: Option<Term>,
+    /// The type of the result.
+    pub ty: Type,
 }
 
 impl Term {
-    /// Calls `visit` on this term and on every one inside it.
-    pub fn walk(&self, visit: &mut impl FnMut(&Term)) {
-        visit(self);
+    /// The terms directly inside it that have the same variables in reach.
+    pub fn operands(&self) -> &[Term] {
         match self {
-            Term::Field(inner, _) | Term::Part(inner, _) => inner.walk(visit),
-            Term::List(items) => items.iter().for_each(|item| item.walk(visit)),
-            _ => {}
+            Term::Field(inner, _) | Term::Part(inner, _) | Term::Row(_, inner) | Term::Calendar(inner, ..) => {
+                std::slice::from_ref(inner)
+            }
+            Term::List(items) => items,
+            Term::Computed(computed) => &computed.operands,
+            Term::Fold(fold) => std::slice::from_ref(&fold.list),
+            Term::Const(_) | Term::Arg(_) | Term::Resource(_) | Term::Scope(_) | Term::Attribute(_) => &[],
+            Term::PrincipalId | Term::Tenant | Term::Roles | Term::Now | Term::Var(_) | Term::Window(_) => &[],
+            Term::Controls | Term::Destinations | Term::Links | Term::Rows(_) => &[],
         }
+    }
+
+    /// Calls `visit` on this term and on every one inside it, but for those in the condition of a [`Fold`].
+    pub fn walk<'t>(&'t self, visit: &mut impl FnMut(&'t Term)) {
+        visit(self);
+        self.operands().iter().for_each(|operand| operand.walk(visit));
+        if let Term::Fold(fold) = self {
+            fold.amount.iter().for_each(|amount| amount.walk(visit));
+        }
+    }
+
+    /// Whether `test` holds for this term or for one that [`Term::walk`] visits.
+    pub fn contains(&self, test: impl Fn(&Term) -> bool) -> bool {
+        let mut found = false;
+        self.walk(&mut |term| found |= test(term));
+        found
+    }
+
+    /// Whether it is a result of arithmetic, which may have more digits than a value holds.
+    #[inline]
+    pub fn is_computed(&self) -> bool {
+        matches!(self, Term::Computed(_) | Term::Fold(_))
     }
 }

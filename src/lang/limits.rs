@@ -22,5 +22,13 @@ pub const BYTES_PER_PART: usize = 128;
 pub const MAX_REGEX_BYTES: usize = 256 << 20;
 /// People whose approval one rule needs.
 pub const MAX_APPROVERS: u32 = 20;
+/// Factors in one product.
+pub const MAX_FACTORS: usize = 8;
+/// Levels of imports.
+pub const MAX_IMPORT_DEPTH: usize = 8;
+/// Bytes of policy text, counting a file again for each time that it is imported.
+pub const MAX_IMPORTED_BYTES: usize = 4 * MAX_BYTES;
+/// Parts that named values add to the policy, written out.
+pub const MAX_SUBSTITUTED: usize = 1_000_000;
 /// Errors reported in one run.
 pub const MAX_ERRORS: usize = 1_000;

@@ -2,18 +2,23 @@
 
 mod approval;
 mod check;
+mod data;
 mod diagnostic;
 mod edit;
 mod format;
 mod formula;
+mod imports;
+mod keyed;
 pub mod limits;
 mod outline;
 mod program;
+mod references;
 mod report;
 #[cfg(feature = "cli")]
 mod sarif;
 mod scenario;
 mod source;
+mod spell;
 mod store;
 mod syntax;
 
@@ -24,16 +29,21 @@ pub use approval::{Approver, Lasting, Person, Remembering};
 pub use diagnostic::{Diagnostic, Diagnostics, Location, Severity};
 pub use edit::Edited;
 pub use format::format;
-pub use formula::{Atom, Formula, Term};
+pub use formula::{Atom, Computed, Fold, Formula, Operation, Term};
+pub use keyed::{Key, Keyed, Lookup, Provider, Table};
 pub use outline::{Outline, Symbol, SymbolKind};
 pub use program::{
-    Control, Invariant, Measure, NamedPattern, Never, Per, Program, Returns, Rule, Saves, SourceFile, Span, Step, Tool,
-    ToolRule, Verify, Window,
+    Control, Invariant, Measure, NamedPattern, Never, Per, Program, Returns, Rule, Saves, Selection, SourceFile, Span,
+    Step, Tool, ToolRule, Verify, Window,
 };
+pub use references::{Reference, follow_references, is_data};
 #[cfg(feature = "cli")]
 pub use sarif::sarif;
 pub use scenario::{Approving, Test, TestStep};
-pub use source::{Lines, Position, policy_paths, policy_paths_within, read_files, read_sources};
+pub use source::{
+    Lines, Position, policy_paths, policy_paths_within, read_files, read_referenced, read_sources, referenced_paths,
+};
+pub use spell::Speller;
 pub use store::{Store, assumed_sharing};
 pub use syntax::spell_name;
 
@@ -68,11 +78,12 @@ pub fn load(path: &Path) -> Result<Program, Diagnostics> {
 pub fn compile(mut files: Vec<SourceFile>) -> Result<Program, Diagnostics> {
     source::prepare(&mut files)?;
     let mut report = Report::default();
-    let syntax = syntax::parse(&files, &mut report);
-    let mut program = check::check(syntax, &mut report);
+    let links = references::Links::new(&files);
+    let syntax = imports::parse(&files, &links, &mut report);
+    let mut program = check::check(syntax, &data::Files { files: &files, links: &links }, &mut report);
     match report.finish() {
         Ok(warnings) => {
-            program.hash = source::hash(&files);
+            program.hash = source::hash(&files, &links);
             program.lines = files.iter().map(|file| Lines::new(&file.text)).collect();
             program.files = files;
             program.warnings = warnings;

@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 use super::approval::{Approver, Remembering};
 use super::diagnostic::Diagnostic;
 use super::formula::{Atom, Formula, Term};
+use super::keyed::{Lookup, Table};
 use super::scenario::Test;
 use super::source::Lines;
 use super::store::Store;
@@ -32,6 +33,12 @@ pub struct Program {
     pub patterns: Vec<NamedPattern>,
     /// The fields of `scope`. It always has the optional `tools: [text]`.
     pub scope: Arc<Record>,
+    /// The attributes of the principal that rules can read.
+    pub attributes: Arc<Record>,
+    /// The lookups, sorted by name.
+    pub lookups: Vec<Lookup>,
+    /// The tables, sorted by name.
+    pub tables: Vec<Table>,
     /// What counts as a fact in this domain, in the author's words.
     pub facts: Vec<String>,
     /// What the hook is told about programs: lines of their table, sorted.
@@ -120,6 +127,8 @@ impl Span {
 pub struct NamedPattern {
     /// Its name; empty for one written inline.
     pub name: SmolStr,
+    /// Whether its items come from a data file.
+    pub from_file: bool,
     /// The compiled pattern.
     pub pattern: Pattern,
     /// Its declaration.
@@ -147,14 +156,20 @@ pub struct Tool {
     pub stores: Vec<usize>,
     /// Whether its results are checked on reading.
     pub verify: Option<Verify>,
-    /// Its rules, sorted by name.
+    /// The rules that are enforced on it, sorted by name.
     pub rules: Vec<ToolRule>,
+    /// The rules that are only recorded, sorted by name.
+    pub shadow_rules: Vec<ToolRule>,
     /// The totals and counts that its rules and invariants read; [`Term::Window`] is a position here.
     pub windows: Vec<Window>,
     /// The running sums that a permit for this tool adds to.
     pub measures: Vec<Measure>,
     /// Whether any of its rules reads `scope`.
     pub reads_scope: bool,
+    /// Whether any of its rules reads an attribute of the principal.
+    pub reads_attributes: bool,
+    /// Whether `scope` or an attribute is read by what decides nothing: a shadow rule, a reason or an invariant.
+    pub peeks: bool,
     /// Whether any of its rules reads `links`.
     pub reads_links: bool,
     /// Its declaration.
@@ -242,8 +257,12 @@ pub struct Rule {
     pub name: SmolStr,
     /// What it says when it matches.
     pub effect: Verdict,
-    /// Its `because` text, or its condition as written.
+    /// Whether it is only recorded.
+    pub shadow: bool,
+    /// Its `because` text with each value as written, or its condition as written.
     pub reason: SmolStr,
+    /// If its `because` shows values, the text before, between and after them.
+    pub reason_parts: Vec<SmolStr>,
     /// Changes when the rule, or a pattern or condition that it names, changes in more than layout and comments.
     pub fingerprint: SmolStr,
     /// What lasting approvals are kept under. It changes with what the rule asks about, its tools and their controls
@@ -268,6 +287,8 @@ pub struct ToolRule {
     pub when: Formula,
     /// Whether `when` holds an [`Atom::Remembered`].
     pub remembers: bool,
+    /// The values that its `because` shows.
+    pub shown: Vec<Term>,
 }
 
 /// One `total(...)` or `count(...)`.
@@ -281,17 +302,32 @@ pub struct Window {
     pub per: Per,
     /// How many seconds back; `None` for all time.
     pub within: Option<u64>,
+    /// Which of those permits count.
+    pub selection: Selection,
+    /// Whether a rule that is enforced, or an invariant, reads it. Only then is a negative amount denied.
+    pub enforced: bool,
+}
+
+/// The `when` of a total, and the values that it is kept `per`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Selection {
+    /// A call counts unless this is false.
+    pub when: Formula,
+    /// There is one sum for each combination of these values.
+    pub by: Vec<Term>,
 }
 
 /// A running sum over one tool's permits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Measure {
-    /// `send_money:args.amount` or `send_money:count`. It is stored, so it depends on nothing else.
+    /// `send_money:args.amount` or `send_money:count`. It is stored, so it depends only on how its total is written.
     pub name: SmolStr,
     /// What a permit adds; `None` counts it as one.
     pub amount: Option<Term>,
     /// Whose sum it adds to.
     pub per: Per,
+    /// Which permits add to it.
+    pub selection: Selection,
 }
 
 /// Whose permits a window sums.

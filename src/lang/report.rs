@@ -111,7 +111,7 @@ pub(super) fn quote(text: &str) -> String {
 
 /// "a, b or c", with only the first few of a long list.
 pub(super) fn one_of(items: impl IntoIterator<Item = String>) -> String {
-    const SHOWN: usize = 14;
+    const SHOWN: usize = 24;
     let mut items: Vec<String> = items.into_iter().take(SHOWN + 1).collect();
     let last = if items.len() > SHOWN { items.pop().map(|_| "others".to_owned()) } else { items.pop() };
     let last = last.unwrap_or_else(|| "nothing".to_owned());

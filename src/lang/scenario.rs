@@ -28,6 +28,8 @@ pub enum TestStep {
         tenant: Option<SmolStr>,
         /// The roles.
         roles: Vec<SmolStr>,
+        /// `with { department: "sales" }`.
+        attributes: Option<Json>,
     },
     /// `scope { repos: ["a"] }`: the scope of the next conversation.
     Scope(Json),
@@ -94,6 +96,8 @@ pub enum TestStep {
     Reject,
     /// `wait 25h`, in seconds.
     Wait(u64),
+    /// `now "2030-01-07T09:00:00Z"` sets the clock, in milliseconds since 1970.
+    Now(i64),
 }
 
 /// `approve as "bo" roles ["lead"] with passkey lasting => refused`.

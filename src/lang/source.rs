@@ -1,5 +1,6 @@
 //! A policy's files: finding them, reading them, and addressing their lines.
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
@@ -10,10 +11,26 @@ use sha2::{Digest, Sha256};
 use super::diagnostic::{Diagnostic, Diagnostics};
 use super::limits::{MAX_BYTES, MAX_FILES};
 use super::program::SourceFile;
+use super::references::{Links, follow_references};
 
-/// Reads a file, or the `.gate` files of a folder.
+/// Reads a file, or the `.gate` files of a folder, with the files that they import and their data.
 pub fn read_sources(path: &Path) -> Result<Vec<SourceFile>, Diagnostics> {
-    read_files(policy_paths(path)?)
+    follow_references(read_files(policy_paths(path)?)?, read_referenced)
+}
+
+/// Reads what a policy refers to. If it is not there, the compiler says so at the reference.
+pub fn read_referenced(path: &Path) -> Result<Vec<SourceFile>, Diagnostics> {
+    if path.is_file() || path.is_dir() { read_files(policy_paths(path)?) } else { Ok(Vec::new()) }
+}
+
+/// The files and folders that the policy at `path` refers to, whether or not they are there.
+pub fn referenced_paths(path: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    let Ok(_) = follow_references::<Infallible>(policy_paths(path).and_then(read_files).unwrap_or_default(), |path| {
+        paths.push(path.to_owned());
+        Ok(read_referenced(path).unwrap_or_default())
+    });
+    paths
 }
 
 /// Reads the files of one policy.
@@ -126,8 +143,15 @@ impl SourceFile {
 }
 
 /// The SHA-256 of a single file; for several, that of their sorted hashes, so that their names do not count.
-pub(super) fn hash(files: &[SourceFile]) -> String {
+/// Each reference adds a hash of both its ends, since swapping two files' names would change the policy.
+pub(super) fn hash(files: &[SourceFile], links: &Links) -> String {
     let mut hashes: Vec<[u8; 32]> = files.iter().map(|file| Sha256::digest(&file.text).into()).collect();
+    let link = |(from, written, to): (usize, &str, usize)| {
+        let ends = [*hashes.get(from)?, *hashes.get(to)?];
+        Some(Sha256::new().chain_update(ends.as_flattened()).chain_update(written).finalize().into())
+    };
+    let linked: Vec<[u8; 32]> = links.all().filter_map(link).collect();
+    hashes.extend(linked);
     hashes.sort_unstable();
     match hashes.as_slice() {
         [only] => hex::encode(only),

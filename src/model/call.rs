@@ -23,13 +23,16 @@ pub struct Principal {
     /// What rules read as `principal.roles`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub roles: Vec<SmolStr>,
+    /// An object with what the policy's `principal { ... }` declares, such as a department.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attributes: Option<Box<Json>>,
 }
 
 impl Principal {
     /// A principal of the default tenant, with no roles.
     #[inline]
     pub fn new(id: impl Into<SmolStr>) -> Principal {
-        Principal { id: id.into(), tenant: DEFAULT_TENANT, roles: Vec::new() }
+        Principal { id: id.into(), tenant: DEFAULT_TENANT, roles: Vec::new(), attributes: None }
     }
 }
 

@@ -46,8 +46,8 @@ impl Object for Request {
 }
 
 impl Object for Principal {
-    const EXPECTING: &str = r#"a principal: {"id", "tenant"?, "roles"?}"#;
-    const KEYS: &[&str] = &["id", "tenant", "roles"];
+    const EXPECTING: &str = r#"a principal: {"id", "tenant"?, "roles"?, "attributes"?}"#;
+    const KEYS: &[&str] = &["id", "tenant", "roles", "attributes"];
     const REQUIRED: usize = 1;
 
     #[inline]
@@ -55,7 +55,15 @@ impl Object for Principal {
         match key {
             0 => map.next_value_seed(Name(&mut self.id))?,
             1 => self.tenant = map.next_value::<OptionalName>()?.0.unwrap_or(DEFAULT_TENANT),
-            _ => self.roles = map.next_value::<Option<_>>()?.unwrap_or_default(),
+            2 => self.roles = map.next_value::<Option<_>>()?.unwrap_or_default(),
+            _ => {
+                self.attributes = map.next_value()?;
+                let fits =
+                    |all: &Json| all.as_object().is_some() && all.nests_within(8) && all.to_string().len() <= 16 << 10;
+                if !self.attributes.as_deref().is_none_or(fits) {
+                    return Err(Error::custom("`attributes` is an object of at most 16 KiB and 8 levels"));
+                }
+            }
         }
         Ok(())
     }

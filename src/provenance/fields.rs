@@ -83,10 +83,25 @@ impl Reading<'_> {
 
     /// Visits each field of `content`, and gives the lowest trust and all the labels among them.
     pub fn fields(&self, content: &Json, visit: &mut dyn FnMut(Field)) -> (Trust, Labels) {
+        self.walk(content, visit, None)
+    }
+
+    /// Visits each list or object that `content` holds and that is no error, with a test of which nodes are trusted.
+    pub fn trees(&self, content: &Json, visit: &mut TreeVisitor) {
+        self.walk(content, &mut |_| {}, Some(&mut |tree, is_trusted| visit(tree, is_trusted)));
+    }
+
+    fn walk<'a>(
+        &'a self,
+        content: &Json,
+        visit: &'a mut dyn FnMut(Field),
+        trees: Option<&'a mut TreeVisitor<'a>>,
+    ) -> (Trust, Labels) {
         let content = Content::of(content);
         let root = self.root();
+        let trees = trees.map(|visit| (visit, HashSet::default()));
         let (path, keys) = ("$".to_owned(), HashSet::default());
-        let mut walk = Walk { reading: self, path, keys, lowest: root.trust, labels: root.labels, visit };
+        let mut walk = Walk { reading: self, path, keys, lowest: root.trust, labels: root.labels, visit, trees };
         for part in content.parts {
             walk.part(part);
         }
@@ -124,6 +139,8 @@ fn assign<'a>(mut taint: Taint, clauses: impl Iterator<Item = &'a Clause<'a>>) -
     taint
 }
 
+type TreeVisitor<'v> = dyn FnMut(&Json, &dyn Fn(&Json) -> bool) + 'v;
+
 struct Walk<'a> {
     reading: &'a Reading<'a>,
     path: String,
@@ -131,6 +148,8 @@ struct Walk<'a> {
     lowest: Trust,
     labels: Labels,
     visit: &'a mut dyn FnMut(Field),
+    /// For [`Reading::trees`]: its visitor, and the addresses of the trusted nodes of the part being read.
+    trees: Option<(&'a mut TreeVisitor<'a>, HashSet<*const Json>)>,
 }
 
 impl<'a> Walk<'a> {
@@ -161,6 +180,12 @@ impl<'a> Walk<'a> {
             return;
         }
         self.node(tree, reading.root(), &pending, 0);
+        if let Some((visit, trusted)) = &mut self.trees {
+            let trusted = std::mem::take(trusted);
+            if readable && !error && tree.get("error").is_none_or(|error| error.as_object().is_none()) {
+                visit(tree, &|node| trusted.contains(&std::ptr::from_ref(node)));
+            }
+        }
         // YAML drops what follows a `#`, but the agent read it.
         if let (Some(tree), Some(text)) = (&parsed, part.as_str())
             && text.contains('#')
@@ -203,6 +228,9 @@ impl<'a> Walk<'a> {
         for (clause, _) in pending.iter().filter(is_lost).collect::<SmallVec<[_; 4]>>() {
             taint.trust = taint.trust.min(clause.trust());
             taint.labels |= clause.returns.labels;
+        }
+        if let Some((_, trusted)) = self.trees.as_mut().filter(|_| taint.trust >= Trust::Trusted) {
+            trusted.insert(json);
         }
         let length = self.path.len();
         match json {

@@ -91,7 +91,7 @@ impl Review {
         body: &DecisionBody,
     ) -> Result<Grounds, GateError> {
         let Some(content) = &entry.content else { return Ok(Grounds::Pruned) };
-        let DecisionContent { args, resource, windows, lasting, .. } = from_json(content.as_bytes())?;
+        let DecisionContent { args, resource, windows, lasting, now, .. } = from_json(content.as_bytes())?;
         let mut request = Request::new(body.principal.clone(), body.tool.clone(), Arc::unwrap_or_clone(args));
         (request.resource, request.context) = (resource, body.context.clone());
         request.conversation.clone_from(&entry.conversation);
@@ -107,7 +107,7 @@ impl Review {
                 earlier.apply_to(history)?;
             }
         }
-        let mut case = match CallContext::new(program, &request, history.as_ref()) {
+        let mut case = match CallContext::new(program, &request, history.as_ref(), now.unwrap_or(entry.time)) {
             Ok(case) => case,
             Err(refusal) => return Ok(Grounds::Refused(refusal.to_string())),
         };

@@ -1,10 +1,9 @@
 //! The value of each condition, for one call.
 
 use crate::engine::CallContext;
-use crate::eval::{Bound, Call, Evaluator, Evidence};
-use crate::lang::{Atom, Formula, Rule, Term, spell_name};
+use crate::eval::{Bound, Evaluator, Evidence};
+use crate::lang::{Atom, Formula, Rule, Speller, Term};
 use crate::model::Truth;
-use crate::value::{Record, Type};
 
 /// A quantifier shows this many items at most.
 const MAX_ITEMS: usize = 20;
@@ -27,10 +26,12 @@ pub fn explain<'a>(case: &CallContext<'a>) -> Vec<(&'a Rule, Vec<Part>)> {
         .tool
         .rules
         .iter()
+        .chain(&case.call.tool.shadow_rules)
         .filter_map(|compiled| Some((case.call.program.rules.get(compiled.rule)?, compiled)));
     let explained = rules.map(|(rule, compiled)| {
         case.with_evaluator(|evaluator| {
-            let mut walk = Walk { case, evaluator, parts: Vec::new(), variables: Vec::new() };
+            let mut walk =
+                Walk { case, evaluator, parts: Vec::new(), speller: Speller::new(case.call.program, case.call.tool) };
             walk.formula(&compiled.when, 0, None);
             (rule, walk.parts)
         })
@@ -42,8 +43,7 @@ struct Walk<'a, E> {
     case: &'a CallContext<'a>,
     evaluator: &'a Evaluator<'a, 'a, E>,
     parts: Vec<Part>,
-    /// The name and, if it is declared, the type of each bound item.
-    variables: Vec<(String, Option<&'a Type>)>,
+    speller: Speller<'a>,
 }
 
 impl<'a, E: Evidence> Walk<'a, E> {
@@ -60,37 +60,46 @@ impl<'a, E: Evidence> Walk<'a, E> {
             Formula::Not(inner) => ("not".to_owned(), std::slice::from_ref(&**inner)),
             Formula::All(parts) => ("all of".to_owned(), parts.as_slice()),
             Formula::Any(parts) => ("any of".to_owned(), parts.as_slice()),
-            Formula::Exists(list, _) => (format!("any {} in {}", self.variable(list), self.term(list).0), &[][..]),
+            Formula::Exists(list, _) => {
+                (format!("any {} in {}", self.speller.inside(list).0, self.speller.term(list)), &[][..])
+            }
         };
         self.parts.push(Part { depth, truth: evaluator.truth(formula, bound), text });
         inner.iter().for_each(|part| self.formula(part, depth + 1, bound));
-        if let Formula::Exists(list, body) = formula {
-            let item =
-                self.term(list).1.and_then(|list| if let Type::List(item) = list { Some(&**item) } else { None });
-            self.variables.push((self.variable(list), item));
-            for item in evaluator.items(list, bound).iter().take(MAX_ITEMS) {
-                self.formula(body, depth + 1, Some(&Bound::new(item, bound)));
+        match formula {
+            Formula::Exists(list, body) => self.items(list, body, depth + 1, bound),
+            Formula::Atom(atom) => {
+                let terms = self.case.call.program.atoms.get(*atom).into_iter().flat_map(Atom::terms);
+                terms.for_each(|term| self.folds(term, depth + 1, bound));
             }
-            self.variables.pop();
+            _ => {}
         }
     }
 
-    fn variable(&self, list: &Term) -> String {
-        let letter = match list {
-            Term::Destinations => 'd',
-            Term::Controls => 'c',
-            Term::Links => 'l',
-            _ => 'x',
-        };
-        format!("{letter}{}", "'".repeat(self.variables.len()))
+    fn items(&mut self, list: &Term, body: &Formula, depth: usize, bound: Option<&Bound>) {
+        let (_, inside) = self.speller.inside(list);
+        let outside = std::mem::replace(&mut self.speller, inside);
+        for item in self.evaluator.items(list, bound).iter().take(MAX_ITEMS) {
+            self.formula(body, depth, Some(&Bound::new(item, bound)));
+        }
+        self.speller = outside;
+    }
+
+    /// Which items each count or sum in `term` takes.
+    fn folds(&mut self, term: &Term, depth: usize, bound: Option<&Bound>) {
+        match term {
+            Term::Fold(fold) if fold.when != Formula::Const(true) => self.items(&fold.list, &fold.when, depth, bound),
+            _ => term.operands().iter().for_each(|operand| self.folds(operand, depth, bound)),
+        }
     }
 
     fn atom(&self, atom: &Atom, bound: Option<&Bound>) -> String {
         let program = self.case.call.program;
         let mut read = Vec::new();
         let mut term = |term: &Term| {
-            let (name, value) = (self.term(term).0, self.evaluator.value(term, bound));
+            let (name, value) = (self.speller.term(term), self.evaluator.value(term, bound));
             match atom {
+                _ if self.evaluator.known(term, bound).is_none() => read.push(format!("{name} is not known")),
                 Atom::Trust(..) => read.push(format!("{name} is {value}, {}", self.evaluator.trust(&value))),
                 _ if matches!(term, Term::Const(_)) => {}
                 _ => read.push(format!("{name} is {value}")),
@@ -117,42 +126,5 @@ impl<'a, E: Evidence> Walk<'a, E> {
             Atom::Remembered(_, value, Some(amount)) => format!("{} is remembered up to {}", term(value), term(amount)),
         };
         if read.is_empty() { question } else { format!("{question}  ({})", read.join("; ")) }
-    }
-
-    /// How a policy would write `term`, and its declared type.
-    fn term(&self, term: &Term) -> (String, Option<&'a Type>) {
-        let Call { program, tool, .. } = self.case.call;
-        let field = |of: &str, record: Option<&'a Record>, index: &usize| match record
-            .and_then(|record| record.fields.get(*index))
-        {
-            Some(field) => (format!("{of}.{}", spell_name(&field.name)), Some(&field.ty)),
-            None => (format!("{of}.{index}"), None),
-        };
-        let text = match term {
-            Term::Arg(index) => return field("args", Some(&tool.args), index),
-            Term::Resource(index) => return field("resource", tool.resource.as_deref(), index),
-            Term::Scope(index) => return field("scope", Some(&program.scope), index),
-            Term::Var(depth) => return self.variables.get(*depth).cloned().unwrap_or_default(),
-            Term::Field(whole, index) => {
-                let (name, ty) = self.term(whole);
-                return field(&name, if let Some(Type::Record(record)) = ty { Some(record) } else { None }, index);
-            }
-            Term::Const(value) => value.to_json().to_string(),
-            Term::PrincipalId => "principal.id".to_owned(),
-            Term::Tenant => "principal.tenant".to_owned(),
-            Term::Roles => "principal.roles".to_owned(),
-            Term::Controls => "controls".to_owned(),
-            Term::Destinations => "destinations".to_owned(),
-            Term::Links => "links".to_owned(),
-            Term::Part(whole, accessor) => format!("{}.{}", self.term(whole).0, accessor.name()),
-            Term::List(items) => {
-                format!("[{}]", items.iter().map(|item| self.term(item).0).collect::<Vec<_>>().join(", "))
-            }
-            Term::Window(index) => match tool.windows.get(*index).and_then(|window| window.amount.as_ref()) {
-                Some(amount) => format!("total({})", self.term(amount).0),
-                None => "count".to_owned(),
-            },
-        };
-        (text, None)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-use crate::engine::{Assessment, GateError, Session, Status};
+use crate::engine::{Assessment, GateError, Reason, Session, Status};
 use crate::lang::{Approving, Program, Span, Test, TestStep};
 use crate::model::{Context, Event, EventId, Finding, Json, Opening, Principal, Request, Verdict};
 use crate::verify::Checks;
@@ -33,7 +33,7 @@ pub fn run_test(program: &Arc<Program>, test: &Test) -> TestOutcome {
     let (mut outcome, mut runner) = (TestOutcome::default(), Runner::new(program));
     for (step, span) in &test.steps {
         let result = runner.step(step.clone());
-        outcome.matched.extend(runner.last.iter().flat_map(|answer| &answer.rules).map(|rule| rule.name.clone()));
+        outcome.matched.extend(runner.last.iter().flat_map(matched).map(|rule| rule.name.clone()));
         if let Err(error) = result {
             outcome.failure = Some(Failure { span: *span, message: error.to_string() });
             break;
@@ -67,9 +67,12 @@ impl Runner {
 
     fn step(&mut self, step: TestStep) -> Result<(), GateError> {
         match step {
-            TestStep::Principal { id, tenant, roles } => {
+            TestStep::Now(time) => self.set_time(time),
+            TestStep::Principal { id, tenant, roles, attributes } => {
+                let attributes = attributes.map(Box::new);
                 let default = Principal::new(id);
-                self.opening.principal = Principal { tenant: tenant.unwrap_or(default.tenant), roles, ..default };
+                self.opening.principal =
+                    Principal { tenant: tenant.unwrap_or(default.tenant), roles, attributes, ..default };
                 self.end(!self.opening.parents.is_empty());
             }
             TestStep::Scope(scope) => {
@@ -109,10 +112,7 @@ impl Runner {
             }
             TestStep::Approve(approving) => self.settle(true, approving)?,
             TestStep::Reject => self.settle(false, Approving { by: None, lasting: false, refused: false })?,
-            TestStep::Wait(seconds) => {
-                self.now = self.now.saturating_add_unsigned(seconds.saturating_mul(1000));
-                self.session.set_time(self.now);
-            }
+            TestStep::Wait(seconds) => self.set_time(self.now.saturating_add_unsigned(seconds.saturating_mul(1000))),
         }
         Ok(())
     }
@@ -140,6 +140,11 @@ impl Runner {
             self.session.open(self.opening.clone())?;
         }
         Ok(())
+    }
+
+    fn set_time(&mut self, now: i64) {
+        self.now = now;
+        self.session.set_time(now);
     }
 
     fn end(&mut self, keep_sources: bool) {
@@ -170,8 +175,13 @@ impl Runner {
     }
 }
 
+/// The rules that matched, those in shadow too.
+fn matched(answer: &Assessment) -> impl Iterator<Item = &Reason> {
+    answer.rules.iter().chain(&answer.shadow)
+}
+
 fn expect(answer: &Assessment, verdict: Verdict, rules: &[SmolStr]) -> Result<(), GateError> {
-    if answer.verdict == verdict && rules.iter().all(|name| answer.rules.iter().any(|rule| rule.name == *name)) {
+    if answer.verdict == verdict && rules.iter().all(|name| matched(answer).any(|rule| rule.name == *name)) {
         return Ok(());
     }
     let mut message =

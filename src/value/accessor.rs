@@ -1,7 +1,7 @@
 //! The parts of a value that a condition can read: `.site`, `.length` and the like.
 
 use super::links::links_in;
-use super::{Type, Value};
+use super::{Sql, Type, Value};
 
 /// A part of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,15 +28,21 @@ pub enum Accessor {
     Parts,
     /// A command's words and redirect targets, read as paths.
     Paths,
-    /// The files that a command redirects into.
+    /// The files that a command redirects into, or the tables that SQL changes.
     Writes,
     /// The URLs and addresses inside a text, `json` or command.
     Links,
+    /// The kinds of statement in SQL.
+    Kinds,
+    /// The tables that SQL reads.
+    Reads,
+    /// The functions that SQL calls.
+    Functions,
 }
 
 impl Accessor {
     /// Every accessor.
-    pub const ALL: [Accessor; 13] = [
+    pub const ALL: [Accessor; 16] = [
         Accessor::Site,
         Accessor::Host,
         Accessor::Scheme,
@@ -50,6 +56,9 @@ impl Accessor {
         Accessor::Paths,
         Accessor::Writes,
         Accessor::Links,
+        Accessor::Kinds,
+        Accessor::Reads,
+        Accessor::Functions,
     ];
 
     /// The word after the dot.
@@ -68,25 +77,49 @@ impl Accessor {
             Accessor::Paths => "paths",
             Accessor::Writes => "writes",
             Accessor::Links => "links",
+            Accessor::Kinds => "kinds",
+            Accessor::Reads => "reads",
+            Accessor::Functions => "functions",
         }
     }
 
     /// The type of this part of a value of type `of`, if it has one.
     pub fn result(self, of: &Type) -> Option<Type> {
         let list = |item| Type::List(Box::new(item));
-        Some(match (self, of) {
-            (Accessor::Site | Accessor::Host, Type::Any) => Type::Any,
-            (Accessor::Site, Type::Url | Type::Host) | (Accessor::Host, Type::Url | Type::Email) => Type::Host,
-            (Accessor::Scheme | Accessor::Path | Accessor::Query, Type::Url) => Type::Text,
-            (Accessor::Name, Type::Text | Type::Path) => Type::Text,
-            (Accessor::Parent, Type::Path) => Type::Path,
-            (Accessor::Lower, Type::Text) => Type::Text,
-            (Accessor::Length, Type::Text | Type::List(_)) => Type::Int,
-            (Accessor::Parts, Type::Command) => list(Type::Command),
-            (Accessor::Paths | Accessor::Writes, Type::Command) => list(Type::Path),
-            (Accessor::Links, Type::Text | Type::Json | Type::Command) => list(Type::Any),
-            _ => return None,
+        of.parts().contains(&self).then(|| match self {
+            Accessor::Site | Accessor::Host if *of == Type::Any => Type::Any,
+            Accessor::Site | Accessor::Host => Type::Host,
+            Accessor::Scheme | Accessor::Path | Accessor::Query | Accessor::Name | Accessor::Lower => Type::Text,
+            Accessor::Parent => Type::Path,
+            Accessor::Length => Type::Int,
+            Accessor::Parts => list(Type::Command),
+            Accessor::Writes if *of == Type::Sql => list(Type::Text),
+            Accessor::Paths | Accessor::Writes => list(Type::Path),
+            Accessor::Links => list(Type::Any),
+            Accessor::Kinds | Accessor::Reads | Accessor::Functions => list(Type::Text),
         })
+    }
+}
+
+#[warn(clippy::wildcard_enum_match_arm)]
+impl Type {
+    /// The parts that its values have.
+    pub fn parts(&self) -> &'static [Accessor] {
+        use Accessor::{Host, Length, Links, Lower, Name, Parent, Parts, Path, Paths, Query, Scheme, Site, Writes};
+        match self {
+            Type::Text => &[Name, Lower, Length, Links],
+            Type::Json => &[Links],
+            Type::Email => &[Host],
+            Type::Host => &[Site],
+            Type::Url => &[Site, Host, Scheme, Path, Query],
+            Type::Path => &[Name, Parent],
+            Type::Command => &[Parts, Paths, Writes, Links],
+            Type::Sql => Sql::PARTS,
+            Type::List(_) => &[Length],
+            Type::Any => &[Site, Host],
+            Type::Int | Type::Decimal | Type::Bool | Type::Account | Type::Phone | Type::Record(_) => &[],
+            Type::Date | Type::Time | Type::Duration => &[],
+        }
     }
 }
 
@@ -119,6 +152,7 @@ impl Value {
                 Value::List(links_in(|scan| json.for_each_text(&mut |text| scan(text))))
             }
             (Accessor::Links, Value::Command(command)) => Value::List(links_in(|scan| command.for_each_text(scan))),
+            (_, Value::Sql(sql)) => sql.part(accessor).unwrap_or(Value::Absent),
             _ => Value::Absent,
         }
     }

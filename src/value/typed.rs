@@ -1,11 +1,14 @@
 //! Typed values, which compare by meaning.
 
+#![warn(clippy::wildcard_enum_match_arm)]
+
 use std::fmt;
+use std::sync::Arc;
 
 use rust_decimal::Decimal;
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::{Account, Command, Email, Host, Path, Url};
+use super::{Account, Command, Email, Host, Path, Phone, Sql, Type, Url};
 use crate::model::{Json, Truth};
 
 /// A value of some [`Type`](super::Type). `==` compares structure; [`Value::equals`] compares meaning.
@@ -39,6 +42,16 @@ pub enum Value {
     Account(Account),
     /// A `command`.
     Command(Command),
+    /// A `phone`.
+    Phone(Phone),
+    /// An `sql`.
+    Sql(Sql),
+    /// A `date`.
+    Date(jiff::civil::Date),
+    /// A `time`.
+    Time(jiff::Timestamp),
+    /// A `duration`.
+    Duration(jiff::SignedDuration),
     /// A list.
     List(Vec<Value>),
     /// A record's fields, in the declared order.
@@ -70,7 +83,36 @@ impl Value {
             (Value::List(a), Value::List(b)) | (Value::Record(a), Value::Record(b)) if a.len() == b.len() => {
                 Truth::all(a.iter().zip(b).map(|(a, b)| a.equals(b)))
             }
-            _ => (self == other).into(),
+            (Value::Absent | Value::Text(_) | Value::Int(_) | Value::Decimal(_) | Value::Bool(_), _)
+            | (Value::Email(_) | Value::Account(_) | Value::Phone(_) | Value::Sql(_), _)
+            | (Value::Date(_) | Value::Time(_) | Value::Duration(_), _) => (self == other).into(),
+            (Value::Json(_) | Value::Host(_) | Value::Site(_) | Value::Url(_) | Value::Path(_), _)
+            | (Value::Command(_) | Value::List(_) | Value::Record(_), _) => Truth::False,
+        }
+    }
+
+    /// Its type, as far as a value tells: not that of a list's items or of a record's fields.
+    pub fn shape(&self) -> Type {
+        match self {
+            Value::Absent => Type::Any,
+            Value::Text(_) => Type::Text,
+            Value::Int(_) => Type::Int,
+            Value::Decimal(_) => Type::Decimal,
+            Value::Bool(_) => Type::Bool,
+            Value::Json(_) => Type::Json,
+            Value::Email(_) => Type::Email,
+            Value::Host(_) | Value::Site(_) => Type::Host,
+            Value::Url(_) => Type::Url,
+            Value::Path(_) => Type::Path,
+            Value::Account(_) => Type::Account,
+            Value::Command(_) => Type::Command,
+            Value::Phone(_) => Type::Phone,
+            Value::Sql(_) => Type::Sql,
+            Value::Date(_) => Type::Date,
+            Value::Time(_) => Type::Time,
+            Value::Duration(_) => Type::Duration,
+            Value::List(_) => Type::List(Box::new(Type::Any)),
+            Value::Record(_) => Type::Record(Arc::default()),
         }
     }
 
@@ -90,6 +132,9 @@ impl Value {
             Value::Path(path) => ["path:", &path.identity()].concat(),
             Value::Account(account) => ["account:", account.as_str()].concat(),
             Value::Command(command) => ["command:", &command.identity()].concat(),
+            Value::Phone(_) | Value::Sql(_) | Value::Date(_) | Value::Time(_) | Value::Duration(_) => {
+                format!("{}:{self}", self.shape())
+            }
             Value::List(items) => format!("list:{}", keys(items)),
             Value::Record(fields) => format!("record:{}", keys(fields)),
         }
@@ -97,11 +142,10 @@ impl Value {
 
     /// The exact number, if this is an `int` or a `decimal`.
     pub fn number(&self) -> Option<Decimal> {
-        match self {
-            Value::Int(number) => Decimal::try_from_i128_with_scale(*number, 0).ok(),
-            Value::Decimal(number) => Some(*number),
-            _ => None,
+        if let Value::Int(number) = self {
+            return Decimal::try_from_i128_with_scale(*number, 0).ok();
         }
+        if let Value::Decimal(number) = self { Some(*number) } else { None }
     }
 
     /// JSON that reads back as this value. A record, which does not hold its fields' names, becomes an array.
@@ -118,7 +162,19 @@ impl Value {
             Value::Bool(value) => Json::Bool(*value),
             Value::Json(json) => json.clone(),
             Value::List(items) | Value::Record(items) => Json::Array(items.iter().map(Value::to_json).collect()),
-            _ => Json::String(self.to_smolstr()),
+            Value::Text(_)
+            | Value::Email(_)
+            | Value::Host(_)
+            | Value::Site(_)
+            | Value::Url(_)
+            | Value::Path(_)
+            | Value::Account(_)
+            | Value::Command(_)
+            | Value::Phone(_)
+            | Value::Sql(_)
+            | Value::Date(_)
+            | Value::Time(_)
+            | Value::Duration(_) => Json::String(self.to_smolstr()),
         }
     }
 }
@@ -135,6 +191,11 @@ impl fmt::Display for Value {
             Value::Path(path) => path.fmt(f),
             Value::Account(account) => account.fmt(f),
             Value::Command(command) => command.fmt(f),
+            Value::Phone(phone) => phone.fmt(f),
+            Value::Sql(sql) => sql.fmt(f),
+            Value::Date(date) => date.fmt(f),
+            Value::Time(time) => time.fmt(f),
+            Value::Duration(duration) => write!(f, "{duration:#}"),
             Value::Absent | Value::Bool(_) | Value::Json(_) | Value::List(_) | Value::Record(_) => {
                 self.to_json().fmt(f)
             }

@@ -6,40 +6,85 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use super::host::is_plain_name;
-use super::{Account, Cause, Command, Email, Host, Path, Url, Value, number};
+use super::{Account, Cause, Command, Email, Host, Path, Phone, Sql, Url, Value, number, time};
 use crate::model::{Json, from_json};
 
-/// The type of an argument or of a field.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Type {
+/// Declares [`Type`] from one row for each type that has a name: its variant, that name, and a sample as JSON.
+macro_rules! scalar_types {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $sample:expr;)*) => {
+        /// The type of an argument or of a field.
+        #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+        pub enum Type {
+            $($(#[$doc])* $variant,)*
+            /// A list of one type.
+            List(Box<Type>),
+            /// An object with typed fields.
+            Record(Arc<Record>),
+            /// An item of `controls`, `destinations` or `links`. It cannot be declared.
+            Any,
+        }
+
+        impl Type {
+            /// The types that have a name.
+            pub const SCALARS: &[(&str, Type)] = &[$(($name, Type::$variant)),*];
+
+            /// Some value of this type, with no optional field.
+            pub fn sample(&self) -> Json {
+                match self {
+                    $(Type::$variant => $sample.into(),)*
+                    Type::List(item) => Json::Array(vec![item.sample()]),
+                    Type::Record(record) => record.sample(),
+                    Type::Any => Type::Text.sample(),
+                }
+            }
+        }
+
+        impl fmt::Display for Type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Type::$variant => f.write_str($name),)*
+                    Type::List(item) => write!(f, "[{item}]"),
+                    Type::Record(record) => record.fmt(f),
+                    Type::Any => f.write_str("any"),
+                }
+            }
+        }
+    };
+}
+
+scalar_types! {
     /// A string, compared exactly.
-    Text,
+    Text "text" "sample";
     /// A whole number of up to 28 digits.
-    Int,
+    Int "int" Json::Int(1);
     /// An exact number of up to 28 digits.
-    Decimal,
+    Decimal "decimal" Json::Int(1);
     /// `true` or `false`.
-    Bool,
+    Bool "bool" true;
     /// Any JSON value.
-    Json,
+    Json "json" "sample";
     /// A mail address.
-    Email,
+    Email "email" "someone@sample.example";
     /// A domain name or an IP address.
-    Host,
+    Host "host" "sample.example";
     /// A URL, with or without its scheme.
-    Url,
+    Url "url" "https://sample.example/";
     /// A file path, POSIX or Windows.
-    Path,
+    Path "path" "/sample";
     /// An identifier whose spaces and case do not count.
-    Account,
+    Account "account" "sample";
     /// A POSIX shell command.
-    Command,
-    /// A list of one type.
-    List(Box<Type>),
-    /// An object with typed fields.
-    Record(Arc<Record>),
-    /// An item of `controls`, `destinations` or `links`. It cannot be declared.
-    Any,
+    Command "command" "sample";
+    /// A phone number with its country code.
+    Phone "phone" "+12025550100";
+    /// SQL statements.
+    Sql "sql" "SELECT 1";
+    /// A day of the calendar.
+    Date "date" "2030-01-07";
+    /// An instant.
+    Time "time" "2030-01-07T12:00:00Z";
+    /// A length of time.
+    Duration "duration" "1h";
 }
 
 /// The fields of an object: a tool's arguments, a resource, a scope or a `record`.
@@ -70,24 +115,38 @@ pub struct TypeError {
 }
 
 impl Type {
+    /// The built-in type called `name`.
+    pub fn named(name: &str) -> Option<Type> {
+        Type::SCALARS.iter().find(|(word, _)| *word == name).map(|(_, ty)| ty.clone())
+    }
+
     /// Reads `json` as a value of this type.
+    #[warn(clippy::wildcard_enum_match_arm)]
     pub fn read(&self, json: &Json) -> Result<Value, TypeError> {
-        Ok(match (self, json) {
-            (Type::Text | Type::Any, Json::String(text)) => Value::Text(text.clone()),
-            (Type::Host, Json::String(text)) => Value::Host(Host::parse(text)?),
-            (Type::Email, Json::String(text)) => Value::Email(Email::parse(text)?),
-            (Type::Url, Json::String(text)) => Value::Url(Url::parse(text)?),
-            (Type::Path, Json::String(text)) => Value::Path(Path::parse(text)?),
-            (Type::Command, Json::String(text)) => Value::Command(Command::parse(text)?),
-            (Type::Account, Json::String(text) | Json::BigInt(text)) => Value::Account(Account::parse(text)?),
-            (Type::Account, Json::Int(number)) => Value::Account(Account::parse(&number.to_string())?),
-            (Type::Int, _) => Value::Int(number::read_int(json)?),
-            (Type::Decimal, _) => Value::Decimal(number::read_decimal(json)?),
-            (Type::Bool, _) => Value::Bool(read_bool(json)?),
-            (Type::Json | Type::Any, _) => Value::Json(json.clone()),
-            (Type::List(item), _) => Value::List(item.read_list(json)?),
-            (Type::Record(record), _) => Value::Record(record.read(json)?),
-            _ => return Err("expected a string".into()),
+        let text = || if let Json::String(text) = json { Ok(text) } else { Err("expected a string") };
+        Ok(match self {
+            Type::Text => Value::Text(text()?.clone()),
+            Type::Int => Value::Int(number::read_int(json)?),
+            Type::Decimal => Value::Decimal(number::read_decimal(json)?),
+            Type::Bool => Value::Bool(read_bool(json)?),
+            Type::Json => Value::Json(json.clone()),
+            Type::Email => Value::Email(Email::parse(text()?)?),
+            Type::Host => Value::Host(Host::parse(text()?)?),
+            Type::Url => Value::Url(Url::parse(text()?)?),
+            Type::Path => Value::Path(Path::parse(text()?)?),
+            Type::Account if matches!(json, Json::Int(_) | Json::BigInt(_)) => {
+                Value::Account(Account::parse(&json.to_string())?)
+            }
+            Type::Account => Value::Account(Account::parse(text()?)?),
+            Type::Command => Value::Command(Command::parse(text()?)?),
+            Type::Phone => Value::Phone(Phone::parse(text()?)?),
+            Type::Sql => Value::Sql(Sql::parse(text()?)?),
+            Type::Date => Value::Date(time::read_date(json)?),
+            Type::Time => Value::Time(time::read_time(json)?),
+            Type::Duration => Value::Duration(time::read_duration(json)?),
+            Type::List(item) => Value::List(item.read_list(json)?),
+            Type::Record(record) => Value::Record(record.read(json)?),
+            Type::Any => text().map_or_else(|_| Value::Json(json.clone()), |text| Value::Text(text.clone())),
         })
     }
 
@@ -105,10 +164,10 @@ impl Type {
         if let Some(list) = json.as_str().and_then(encoded_list) {
             // One tool decodes such a string and another takes it as one item. That is harmless only where no item
             // can be spelled so.
-            return match self {
-                Type::Email | Type::Host | Type::Url | Type::Int | Type::Decimal | Type::Bool => self.read_list(&list),
-                _ => Err("a list inside a string may be read as one item or as several; send a list".into()),
-            };
+            if self.may_spell_a_list() {
+                return Err("a list inside a string may be read as one item or as several; send a list".into());
+            }
+            return self.read_list(&list);
         }
         let items = json.as_array().unwrap_or(std::slice::from_ref(json));
         let mut values = Vec::with_capacity(items.len());
@@ -124,6 +183,16 @@ impl Type {
             read.map_err(|error| error.inside(&format!("[{at}]")))?;
         }
         Ok(values)
+    }
+
+    #[warn(clippy::wildcard_enum_match_arm)]
+    fn may_spell_a_list(&self) -> bool {
+        match self {
+            Type::Email | Type::Host | Type::Url | Type::Int | Type::Decimal | Type::Bool => false,
+            Type::Phone | Type::Date | Type::Time | Type::Duration => false,
+            Type::Text | Type::Json | Type::Path | Type::Account | Type::Command | Type::Sql => true,
+            Type::List(_) | Type::Record(_) | Type::Any => true,
+        }
     }
 
     /// Whether an empty string is a value of this type, rather than a way to leave an optional one out.
@@ -175,6 +244,12 @@ impl Record {
             self.check_others(members)?;
         }
         Ok(values)
+    }
+
+    /// An object with each field that is required.
+    pub fn sample(&self) -> Json {
+        let required = self.fields.iter().filter(|field| !field.optional);
+        Json::Object(required.map(|field| (field.name.clone(), field.ty.sample())).collect())
     }
 
     /// The position of the field called `name`.
@@ -247,27 +322,6 @@ impl fmt::Display for TypeError {
 }
 
 impl std::error::Error for TypeError {}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Type::Text => "text",
-            Type::Int => "int",
-            Type::Decimal => "decimal",
-            Type::Bool => "bool",
-            Type::Json => "json",
-            Type::Email => "email",
-            Type::Host => "host",
-            Type::Url => "url",
-            Type::Path => "path",
-            Type::Account => "account",
-            Type::Command => "command",
-            Type::Any => "any",
-            Type::List(item) => return write!(f, "[{item}]"),
-            Type::Record(record) => return record.fmt(f),
-        })
-    }
-}
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

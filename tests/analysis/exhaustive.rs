@@ -112,3 +112,11 @@ fn parts_of_values() {
         compare(&theme, seeds(10), false);
     }
 }
+
+#[test]
+fn arithmetic_times_lookups_and_tables() {
+    for theme in themes::business() {
+        let tally = compare(&theme, seeds(16), false);
+        assert!(tally.unknown * 4 < tally.yes + tally.no, "{tally:?}");
+    }
+}

@@ -1,6 +1,8 @@
 //! The real evaluator over a finite set of calls, which knows nothing of the solver.
 
-use gatewright::internals::eval::{Call, Evaluator, Evidence, Refusal, read_scope};
+use std::borrow::Cow;
+
+use gatewright::internals::eval::{Assumed, Call, Evaluator, Evidence, Refusal, read_scope};
 use gatewright::internals::lang::{Never, Rule};
 use gatewright::internals::model::{Labels, Trust, Truth};
 use gatewright::internals::value::{Decimal, Value};
@@ -19,6 +21,10 @@ pub struct Case {
     pub remembered: bool,
     /// What earlier permits add to windows of up to an hour, and to longer ones.
     pub past: [u32; 2],
+    /// In milliseconds since 1970.
+    pub now: i64,
+    /// What every lookup holds, each keyed by its first field. `None` while a result is outstanding.
+    pub records: Option<Vec<Value>>,
 }
 
 impl Case {
@@ -31,6 +37,8 @@ impl Case {
             carried: Vec::new(),
             remembered: false,
             past: [0; 2],
+            now: 0,
+            records: Some(Vec::new()),
         }
     }
 
@@ -61,7 +69,7 @@ impl Case {
         let scope = read_scope(program, call.tool, None)?;
         let sums = call.tool.windows.iter().map(|window| {
             let past = self.past[usize::from(window.within.is_none_or(|seconds| seconds > 3600))];
-            Ok(call.amount(window.amount.as_ref())? + Decimal::from(past))
+            Ok(Evaluator::new(&call, &scope, &Assumed::WORST).own_share(window)? + Decimal::from(past))
         });
         let given = Given { case: self, program, findings, windows: sums.collect::<Result<_, Refusal>>()? };
         Ok(visit(&Evaluator::new(&call, &scope, &given), &call))
@@ -107,5 +115,15 @@ impl Evidence for Given<'_> {
 
     fn windows(&self) -> &[Decimal] {
         &self.windows
+    }
+
+    fn now(&self) -> Option<i64> {
+        Some(self.case.now)
+    }
+
+    fn records(&self, _: usize, key: Option<&Value>) -> Option<Cow<'_, [Value]>> {
+        let has_key =
+            |record: &&Value| matches!(record, Value::Record(fields) if key.is_none_or(|key| fields[0] == *key));
+        Some(self.case.records.as_ref()?.iter().filter(has_key).cloned().collect())
     }
 }

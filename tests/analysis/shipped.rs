@@ -5,14 +5,24 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use gatewright::internals::analysis::{self, Answer, STEPS};
-use gatewright::internals::lang::TestStep;
+use gatewright::internals::lang::{self, SourceFile, TestStep};
 use gatewright::internals::model::{Json, Trust};
 use gatewright::internals::scenario::run_test;
 use gatewright::{Principal, Program, Request};
 use regex::Regex;
 
 use crate::oracle::Case;
-use crate::{common, compile, directions};
+use crate::{common, directions};
+
+/// Compiles `text` as though it stood among the shipped policies, beside their data.
+fn try_compile(text: &str) -> Result<Arc<Program>, lang::Diagnostics> {
+    let file = SourceFile { path: common::repo("policies/edited.gate"), text: text.to_owned() };
+    lang::compile(lang::follow_references(vec![file], lang::read_referenced)?).map(Arc::new)
+}
+
+fn compile(text: &str) -> Arc<Program> {
+    try_compile(text).unwrap()
+}
 
 fn shipped() -> BTreeMap<String, String> {
     let paths = common::repo("policies").read_dir().unwrap().map(|entry| entry.unwrap().path());
@@ -140,7 +150,8 @@ fn cases(program: &Program) -> Vec<Case> {
         let past = random.choice([0, 0, 0, 5, 50, 500, 5000, 50_000]).unwrap();
         let (trust, tainted, remembered) =
             (random.choice(Trust::ALL).unwrap(), random.usize(..2) == 0, random.usize(..4) == 0);
-        Case { request, trust, tainted, labels, carried, remembered, past: [past * random.usize(..2) as u32, past] }
+        let (past, now) = ([past * random.usize(..2) as u32, past], random.i64(0..1 << 41));
+        Case { trust, tainted, labels, carried, remembered, past, now, ..Case::new(request) }
     };
     (0..1000).map(|_| case()).collect()
 }
@@ -166,7 +177,7 @@ fn no_single_edit_permits_more_unnoticed() {
         let mutants = mutants(&policy);
         let stride = std::env::var("ANALYSIS_STRIDE").map_or(mutants.len() / 8 + 1, |stride| stride.parse().unwrap());
         for (about, mutant) in mutants.into_iter().step_by(stride) {
-            let Ok(mutant) = mutant.parse().map(Arc::new) else { continue };
+            let Ok(mutant) = try_compile(&mutant) else { continue };
             let changes = analysis::diff(&program, &mutant, STEPS);
             let [permitted, _] = directions(&changes);
             *tally

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use gatewright::internals::model::Trust;
+use gatewright::internals::value::Type;
 use gatewright::{Principal, Request};
 use serde_json::{Value, json};
 
@@ -232,4 +233,116 @@ pub fn accessors() -> Vec<Theme> {
         }
     };
     kinds.map(theme).into()
+}
+
+/// Arithmetic, folds, times, lookups, tables, SQL, phones and totals under a condition.
+pub fn business() -> Vec<Theme> {
+    let theme = |declarations: &str, atoms: &[&str], cases: Vec<Case>| Theme {
+        declarations: declarations.into(),
+        atoms: owned(atoms),
+        item_atoms: &[],
+        cases,
+    };
+    let pairs = (-3..=6).flat_map(|a| (-6..=12).map(move |b| case(json!({ "a": a, "b": f64::from(b) / 2.0 }))));
+    let items = [json!({"k": "x", "n": 1}), json!({"k": "x", "n": -2}), json!({"k": "y", "n": 3})];
+    let lists = (0..4).flat_map(|length| (0..3_usize.pow(length)).map(move |code| (length, code)));
+    let lists =
+        lists.map(|(length, code)| (0..length).map(|at| &items[code / 3_usize.pow(at) % 3]).collect::<Vec<_>>());
+    let times = (0..170).flat_map(|hour| {
+        let now = 1_893_974_400_000 + hour * 3_600_000;
+        ["2030-01-06", "2030-01-09", "2030-01-20"].map(|day| Case { now, ..case(json!({ "d": day, "t": day })) })
+    });
+    let order = |id: &str, n: i32| {
+        let fields = [Type::Text.parse(id), Type::Int.parse(&n.to_string())];
+        gatewright::internals::value::Value::Record(fields.map(Result::unwrap).into())
+    };
+    let held = [None, Some(vec![]), Some(vec![order("x", 1)]), Some(vec![order("x", 3), order("y", 0)])];
+    let keys = || ["x", "y", "z"].into_iter().flat_map(|k| (-1..8).map(move |n| case(json!({ "k": k, "n": n }))));
+    let looked_up = held.iter().flat_map(|records| keys().map(|case| Case { records: records.clone(), ..case }));
+    let with_past = [0, 1, 9].into_iter().flat_map(|past| keys().map(move |case| Case { past: [past; 2], ..case }));
+    let statements =
+        ["SELECT 1", "SELECT f() FROM a", "SELECT 1 FROM a, b", "DELETE FROM a", "INSERT INTO b SELECT 1", "VACUUM"];
+    let messages = statements
+        .iter()
+        .flat_map(|q| ["+4930123456", "+4940123456", "+12025550100"].map(|p| case(json!({ "q": q, "p": p }))));
+    vec![
+        theme(
+            "tool t(a: int, b: decimal)",
+            &[
+                "args.a + args.b > 3",
+                "args.a - args.b <= 1",
+                "2 * args.a == args.b + 1",
+                "args.b * 0.5 < args.a",
+                "args.a > 2",
+                "args.b < 0",
+            ],
+            pairs.collect(),
+        ),
+        theme(
+            "tool t(l: [{ k: text, n: int }])",
+            &[
+                r#"count(i in args.l: i.k == "x") > 1"#,
+                r#"count(i in args.l: i.k == "y") == 0"#,
+                r#"(any i in args.l: i.k == "y")"#,
+                "sum(i.n for i in args.l) > 2",
+                r#"sum(i.n for i in args.l: i.k == "x") < 0"#,
+                "args.l.length > 1",
+            ],
+            lists.map(|list| case(json!({ "l": list }))).collect(),
+        ),
+        theme(
+            "tool t(d: date, t: time)",
+            &[
+                r#"weekday(now, "Asia/Tokyo") >= saturday"#,
+                r#"hour(now, "Europe/Berlin") < 9"#,
+                r#"clock(now, "Europe/Berlin") >= "17:30""#,
+                "args.d < today",
+                r#"args.d + 2d > "2030-01-10""#,
+                "now - args.t > 24h",
+                "args.t < now",
+            ],
+            times.collect(),
+        ),
+        theme(
+            "tool t(k: text, n: int) tool get() { returns trusted } lookup o: { id: text, n: int } by id from get",
+            &[
+                "has o[args.k]",
+                r#"has o["x"]"#,
+                "has o[args.k] and args.n > o[args.k].n",
+                "has o[args.k] and o[args.k].n > 2",
+                "(any r in o: r.n == args.n)",
+                r#"args.k == "x""#,
+                "args.n > 2",
+            ],
+            looked_up.collect(),
+        ),
+        theme(
+            r#"tool t(k: text, n: int) table m: { k: text, n: int, o: int? } by k = [{ k: "x", n: 1 }, { k: "y", n: 3, o: 2 }]"#,
+            &[
+                "has m[args.k]",
+                "has m[args.k].o",
+                "has m[args.k] and args.n * m[args.k].n > 5",
+                "(any r in m: r.n == args.n)",
+                "count(r in m: r.n < args.n) > 1",
+                r#"args.k == "y""#,
+                r#"total(args.n, per args.k, when args.k != "z") > 4"#,
+                r#"count(per principal, when args.n > 2) > 1"#,
+                "args.n > 4",
+            ],
+            with_past.collect(),
+        ),
+        theme(
+            "tool t(q: sql, p: phone)",
+            &[
+                r#"args.q.kinds matches "select""#,
+                r#"args.q.reads matches "a""#,
+                r#""b" in args.q.writes"#,
+                "args.q.functions.length > 0",
+                r#"args.p matches "+49*""#,
+                r#"args.p matches "+49 30 *""#,
+                r#"args.p == "+49 40 123456""#,
+            ],
+            messages.collect(),
+        ),
+    ]
 }

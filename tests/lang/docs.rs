@@ -40,8 +40,9 @@ fn every_policy_in_the_docs_compiles_and_passes_its_tests() {
 
 #[test]
 fn the_reference_and_the_textmate_grammar_know_every_keyword() {
-    let [grammar, textmate, reference] = ["grammar/gate.pest", "grammar/gate.tmLanguage.json", "docs/language.md"]
-        .map(|path| read_to_string(repo(path)).unwrap());
+    let read = |path| read_to_string(repo(path)).unwrap();
+    let [grammar, textmate] = ["grammar/gate.pest", "grammar/gate.tmLanguage.json"].map(read);
+    let reference = ["docs/language.md", "docs/business-rules.md", "docs/policy-files.md"].map(read).concat();
     assert_eq!(serde_json::from_str::<serde_json::Value>(&textmate).unwrap()["scopeName"], "source.gate");
     let has = |text: &str, word: &str| text.split(|c: char| !c.is_ascii_lowercase() && c != '_').any(|one| one == word);
     let keyword = Regex::new(r"(?m)^k_(\w+)").unwrap();

@@ -8,10 +8,13 @@ mod commands;
 mod common;
 mod docs;
 mod errors;
+mod files;
 mod format;
 mod limits;
+mod lookups;
 mod meaning;
 mod stores;
+mod values;
 
 use gatewright::internals::lang::{Diagnostics, Program, SourceFile};
 
@@ -32,6 +35,17 @@ fn file(path: &str, text: &str) -> SourceFile {
 
 fn program(rules: &str) -> Program {
     format!("{TOOLS}{rules}").parse().unwrap()
+}
+
+/// Runs every test of `program`.
+#[track_caller]
+fn passes(program: Program) {
+    let program = std::sync::Arc::new(program);
+    assert!(!program.tests.is_empty());
+    for test in &program.tests {
+        let failure = gatewright::internals::scenario::run_test(&program, test).failure;
+        assert!(failure.is_none(), "{}: {:?}", test.name, failure.map(|at| (program.text(at.span), at.message)));
+    }
 }
 
 fn errors(text: &str) -> Diagnostics {

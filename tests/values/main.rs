@@ -7,6 +7,8 @@ mod links;
 mod patterns;
 mod properties;
 mod reading;
+mod sql;
+mod times_and_phones;
 
 use gatewright::internals::model::{Quantity, Truth};
 use gatewright::internals::value::{Pattern, PatternKind, Type, Value};
@@ -20,7 +22,7 @@ fn value(ty: &Type, text: &str) -> Value {
 }
 
 fn type_of(kind: PatternKind) -> Type {
-    let types = [Type::Text, Type::Email, Type::Host, Type::Url, Type::Path, Type::Account, Type::Command];
+    let types = [Type::Text, Type::Email, Type::Host, Type::Url, Type::Path, Type::Account, Type::Phone, Type::Command];
     types.into_iter().find(|ty| kind.applies_to(ty)).unwrap()
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
-use crate::analysis::solver::{Work, sample};
+use crate::analysis::solver::Work;
 use crate::lang::{Returns, Step};
 use crate::model::{Json, MAX_MESSAGE_BYTES};
 use crate::value::Type;
@@ -43,7 +43,7 @@ impl Documents {
 fn leaves(clauses: &[&Returns], work: &Work) -> Vec<Json> {
     let mut leaves: Vec<Json> = vec!["text".into(), "two words".into(), Json::Int(7), Json::Float(1.5)];
     let mut known = BTreeSet::new();
-    for leaf in clauses.iter().filter_map(|clause| clause.kind.as_ref()).map(sample) {
+    for leaf in clauses.iter().filter_map(|clause| clause.kind.as_ref()).map(Type::sample) {
         let text = leaf.to_string();
         if !work.spend(text.len() * ITEM_STEPS) {
             break;

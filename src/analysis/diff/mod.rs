@@ -1,6 +1,7 @@
 //! What a change to a policy lets through, and what it stops.
 
 mod calls;
+mod data;
 mod declarations;
 mod documents;
 mod impact;
@@ -20,6 +21,7 @@ use super::example::Example;
 use super::solver::{Doubt, Side, Work};
 use crate::lang::Program;
 use crate::model::Verdict;
+pub use data::{DataChange, data_changes};
 pub use impact::{Impact, Shift};
 pub use lines::Line;
 

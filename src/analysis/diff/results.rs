@@ -12,7 +12,7 @@ use super::{Change, Direction, Line, Subject};
 use crate::analysis::encode::Reader;
 use crate::analysis::example::{Example, evaluate};
 use crate::analysis::solver::{Doubt, Lit, Outcome, Problem, Rails, Side, World};
-use crate::lang::{Atom, Formula, Program, Returns};
+use crate::lang::{Atom, Formula, Program, Returns, Term};
 use crate::model::{Json, Trust, Truth, Verdict};
 use crate::provenance::{Clause, ODD_FIELD, Reading};
 use crate::value::{Field, Type};
@@ -27,14 +27,31 @@ pub(super) struct Contrary {
 impl Contrary {
     pub(super) fn of(program: &Program) -> Contrary {
         let mut contrary = Contrary::default();
+        // A total may stand on either side of a comparison.
+        for window in program.tools.iter().flat_map(|tool| &tool.windows) {
+            contrary.note_either_way(program, &window.selection.when);
+        }
         for rule in program.tools.iter().flat_map(|tool| &tool.rules) {
             contrary.note(program, &rule.when, rule.effect == Verdict::Allow);
         }
         contrary
     }
 
+    fn note_either_way(&mut self, program: &Program, formula: &Formula) {
+        [true, false].into_iter().for_each(|permits| self.note(program, formula, permits));
+    }
+
     /// `permits` is whether the formula's being true permits more.
     fn note(&mut self, program: &Program, formula: &Formula, permits: bool) {
+        if let Formula::Atom(atom) = formula {
+            for term in program.atoms.get(*atom).into_iter().flat_map(Atom::terms) {
+                term.walk(&mut |term| {
+                    if let Term::Fold(fold) = term {
+                        self.note_either_way(program, &fold.when);
+                    }
+                });
+            }
+        }
         match formula {
             Formula::Const(_) => {}
             Formula::Not(inner) => self.note(program, inner, !permits),
@@ -97,6 +114,9 @@ pub(super) fn changes<'p>(
     if lines.is_empty() {
         return Vec::new();
     }
+    // A record that is no longer trusted is absent, and a rule that restricts on it then does not.
+    let provides = readers.iter().flatten().any(|reader| reader.program.looks_up(tool));
+    let contrary = &Contrary { distrust: contrary.distrust || provides, labels: contrary.labels.clone() };
     let all: Vec<&Returns> = clauses.iter().flatten().map(|(.., clause)| *clause).collect();
     let conditions: Vec<Lit> =
         clauses.iter().flatten().flat_map(|(_, Rails { surely, maybe }, _)| [*surely, *maybe]).collect();

@@ -21,7 +21,10 @@ impl<'p> Reader<'p> {
         match formula {
             Formula::Const(holds) => problem.known(Truth::from(*holds)),
             Formula::Atom(atom) => match self.program.atoms.get(*atom) {
-                Some(atom) => self.atom(problem, atom),
+                Some(atom) => {
+                    let terms: Vec<&Term> = atom.terms().collect();
+                    self.reading(problem, &terms, &|reader, problem| reader.atom(problem, atom))
+                }
                 None => problem.known(Truth::Unknown),
             },
             Formula::Not(inner) => !self.formula(problem, inner),
@@ -33,15 +36,34 @@ impl<'p> Reader<'p> {
                     problem.circuit.any_rails(&parts)
                 }
             }
-            Formula::Exists(list, body) => {
-                let outer = self.clone();
-                let body: Body = Rc::new(move |problem, item| {
-                    let mut inner = outer.clone();
-                    inner.bound.push(item);
-                    inner.formula(problem, body)
-                });
-                self.any_item(problem, list, &body)
-            }
+            Formula::Exists(list, body) => self.reading(problem, &[list], &|reader, problem| {
+                let outer = reader.clone();
+                let body: Body = Rc::new(move |problem, item| outer.inside(item).formula(problem, body));
+                reader.any_item(problem, list, &body)
+            }),
+        }
+    }
+
+    /// A reader for what stands inside a quantifier that is on `item`.
+    pub(super) fn inside(&self, item: Node) -> Reader<'p> {
+        let mut inner = self.clone();
+        inner.bound.push(item);
+        inner
+    }
+
+    /// The answer to a question about `terms`, which is unknown if any of them is.
+    fn reading(
+        &self,
+        problem: &mut Problem<'p>,
+        terms: &[&'p Term],
+        ask: &dyn Fn(&Reader<'p>, &mut Problem<'p>) -> Rails,
+    ) -> Rails {
+        let answer = self.with_rows(problem, terms, ask);
+        let unknown: Vec<_> = terms.iter().map(|term| self.is_unknown(problem, term)).collect();
+        let unknown = problem.circuit.any(unknown);
+        Rails {
+            surely: problem.circuit.all([answer.surely, !unknown]),
+            maybe: problem.circuit.any([answer.maybe, unknown]),
         }
     }
 

@@ -1,6 +1,8 @@
 //! A tool's rules as literals of one [`Problem`], under one policy or under two.
 
+mod arithmetic;
 mod conditions;
+mod keyed;
 mod terms;
 mod typing;
 
@@ -10,7 +12,9 @@ use std::sync::Arc;
 use super::solver::{Distraction, Groups, Input, Lit, Node, Origin, Point, Problem, Rails, Side, Sum, Work};
 use crate::lang::{Per, Program, Term, Tool, Window};
 use crate::model::Verdict;
-use crate::value::{Decimal, Field, Record, Type};
+use crate::value::{Decimal, Field, Record, Type, Value};
+
+pub use keyed::identity;
 
 /// What a remembered approval means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +71,28 @@ impl<'p> Policies<'p> {
             true => Arc::clone(&program.scope),
             false => unread(program.scope.fields.iter().filter(|field| field.name == "tools").cloned().collect()),
         });
+        let attributes = input(Input::Attributes, &|program, tool| match tool.reads_attributes || whole_scope {
+            true => Arc::clone(&program.attributes),
+            false => unread(Vec::new()),
+        });
         let readers = [(Side::Old, old), (Side::New, new.filter(|_| !single))].map(|(side, declared)| {
             let ((program, tool), groups) = (declared?, &self.groups);
-            let (windows, bound) = (Rc::default(), Vec::new());
-            let mut reader =
-                Reader { program, tool, groups, side, memory, findings: true, args, resource, scope, windows, bound };
+            let mut reader = Reader {
+                program,
+                other: self.program(side.other()),
+                tool,
+                groups,
+                side,
+                memory,
+                findings: true,
+                args,
+                resource,
+                scope,
+                attributes,
+                windows: Rc::default(),
+                bound: Vec::new(),
+                chosen: Rc::default(),
+            };
             reader.windows = tool.windows.iter().map(|window| reader.window(&mut problem, window)).collect();
             Some(reader)
         });
@@ -111,6 +132,8 @@ pub struct Reader<'p> {
     pub windows: Rc<[Node]>,
     /// What a remembered approval means.
     pub memory: Memory,
+    /// The policy that it is compared with, or itself.
+    other: &'p Program,
     groups: &'p Groups,
     side: Side,
     /// Whether findings count. If not, what is refuted is untrusted.
@@ -118,6 +141,9 @@ pub struct Reader<'p> {
     args: Node,
     resource: Node,
     scope: Node,
+    attributes: Node,
+    /// The rows of tables that the question at hand is asked of.
+    chosen: Rc<[(&'p Term, Node)]>,
     /// The items that the enclosing quantifiers stand on, outermost first.
     bound: Vec<Node>,
 }
@@ -192,17 +218,21 @@ impl<'p> Reader<'p> {
         measures.sort_unstable();
         let whole = amount.is_none_or(|amount| *problem.nodes.shape(amount) == Type::Int && measures.len() == 1);
         let destinations = (window.per == Per::Destination).then(|| self.node(problem, &Term::Destinations));
-        let origin = Origin::Sum(Sum { amount, measures, per: window.per, destinations, within: window.within });
+        let counts = self.formula(problem, &window.selection.when).maybe;
+        let by = window.selection.by.iter().map(|term| self.node(problem, term)).collect();
+        let origin =
+            Origin::Sum(Sum { amount, measures, per: window.per, destinations, within: window.within, counts, by });
         let sum = problem.nodes.make(origin, if whole { Type::Int } else { Type::Decimal });
-        let has_past = match amount.zip(window.amount.as_ref()) {
-            Some((amount, term)) => {
-                let parts = [self.is_present(problem, term), problem.less(sum, amount)];
-                let short = problem.circuit.all(parts);
-                problem.assume(!short);
-                problem.less(amount, sum)
-            }
-            None => !problem.below(sum, Point { at: Decimal::ONE, past: true }),
-        };
+        let own = amount.unwrap_or_else(|| problem.nodes.constant(Value::Int(1)));
+        let present = window.amount.iter().map(|term| self.is_present(problem, term)).collect::<Vec<_>>();
+        let adds = problem.circuit.all(present.into_iter().chain([counts]));
+        let parts = [adds, problem.less(sum, own)];
+        let short = problem.circuit.all(parts);
+        problem.assume(!short);
+        let past =
+            [(adds, problem.less(own, sum)), (!adds, !problem.below(sum, Point { at: Decimal::ZERO, past: true }))];
+        let past = past.map(|(case, more)| problem.circuit.all([case, more]));
+        let has_past = problem.circuit.any(past);
         problem.watch(has_past);
         problem.avoid(has_past, Distraction::History);
         sum

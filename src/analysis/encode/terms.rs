@@ -22,8 +22,21 @@ impl<'p> Reader<'p> {
     /// The node that `term` stands for.
     pub(super) fn node(&self, problem: &mut Problem<'p>, term: &'p Term) -> Node {
         let found = match term {
+            _ if let Some((_, row)) = self.chosen.iter().find(|(known, _)| *known == term) => Some(*row),
+            Term::Field(record, position) if let Some(key) = self.key_field(record, *position) => {
+                Some(self.node(problem, key))
+            }
+            Term::Field(record, position) if let Some(value) = self.fixed_field(problem, record, *position) => {
+                Some(problem.nodes.constant(value))
+            }
+            Term::Now => Some(problem.nodes.make(Origin::Input(Input::Now), Type::Time)),
+            Term::Row(source, key) => self.row(problem, *source, key),
+            Term::Rows(source) => self.rows(problem, *source),
+            Term::Computed(computed) => Some(self.computed(problem, computed)),
+            Term::Fold(fold) => Some(self.fold(problem, fold)),
+            Term::Calendar(time, part, zone) => Some(self.calendar(problem, time, *part, zone)),
             Term::Const(value) => Some(problem.nodes.constant(value.clone())),
-            Term::Arg(_) | Term::Resource(_) | Term::Scope(_) | Term::Field(..) => {
+            Term::Arg(_) | Term::Resource(_) | Term::Scope(_) | Term::Attribute(_) | Term::Field(..) => {
                 self.place(problem, term).map(|(record, field)| self.field(problem, record, &field))
             }
             Term::PrincipalId => Some(problem.nodes.make(Origin::Input(Input::PrincipalId), Type::Text)),
@@ -34,6 +47,9 @@ impl<'p> Reader<'p> {
             Term::Part(whole, Accessor::Length) => Some(self.length(problem, whole)),
             Term::Part(whole, accessor) => {
                 let whole = self.node(problem, whole);
+                if *problem.nodes.shape(whole) == Type::Sql && *accessor == Accessor::Writes {
+                    only_changes_write(problem, whole);
+                }
                 Some(problem.nodes.part(whole, *accessor))
             }
             Term::List(terms) => {
@@ -47,12 +63,31 @@ impl<'p> Reader<'p> {
 
     /// Whether the value of `term` is there.
     pub(super) fn is_present(&self, problem: &mut Problem<'p>, term: &'p Term) -> Lit {
-        let outer = match term {
-            Term::Field(whole, _) | Term::Part(whole, _) => self.is_present(problem, whole),
-            _ => problem.circuit.constant(true),
+        let mut parts = Vec::new();
+        if !matches!(term, Term::List(_) | Term::Fold(_)) {
+            parts.extend(term.operands().iter().map(|operand| self.is_present(problem, operand)));
+        }
+        parts.extend(match term {
+            Term::Row(..) => {
+                let row = self.node(problem, term);
+                Some(self.is_found(problem, row))
+            }
+            Term::Field(record, position) if let Some(value) = self.fixed_field(problem, record, *position) => {
+                Some(problem.circuit.constant(value != Value::Absent))
+            }
+            _ => self.place(problem, term).map(|(record, field)| has(problem, record, &field)),
+        });
+        problem.circuit.all(parts)
+    }
+
+    /// A field of a table's row.
+    fn fixed_field(&self, problem: &mut Problem<'p>, record: &'p Term, position: usize) -> Option<Value> {
+        let row = match record {
+            Term::Field(outer, inner) => self.fixed_field(problem, outer, *inner)?,
+            Term::Var(depth) => problem.nodes.value(*self.bound.get(*depth)?)?.clone(),
+            _ => problem.nodes.value(self.chosen.iter().find(|(known, _)| *known == record)?.1)?.clone(),
         };
-        let own = self.place(problem, term).map(|(record, field)| has(problem, record, &field));
-        problem.circuit.all(own.into_iter().chain([outer]))
+        Some(if let Value::Record(fields) = row { fields.into_iter().nth(position)? } else { Value::Absent })
     }
 
     /// Whether an item of the list that `term` stands for satisfies `body`. An absent list has none.
@@ -116,6 +151,10 @@ impl<'p> Reader<'p> {
         let (reader, body) = (self.clone(), Rc::clone(body));
         Rc::new(move |problem, node| match problem.nodes.shape(node) {
             Type::List(_) => any_item_of(problem, node, &reader.on_leaves(&body)),
+            Type::Record(_) if let Some(Value::Record(fields)) = problem.nodes.value(node).cloned() => {
+                let fields = problem.nodes.constant(Value::List(fields));
+                any_item_of(problem, fields, &reader.on_leaves(&body))
+            }
             Type::Record(_) => {
                 let record = problem.nodes.record(node, reader.side).unwrap_or_default();
                 reader
@@ -194,6 +233,7 @@ impl<'p> Reader<'p> {
             Term::Arg(position) => (self.args, position),
             Term::Resource(position) => (self.resource, position),
             Term::Scope(position) => (self.scope, position),
+            Term::Attribute(position) => (self.attributes, position),
             Term::Field(record, position) => (self.node(problem, record), position),
             _ => return None,
         };
@@ -267,6 +307,16 @@ impl<'p> Reader<'p> {
     }
 }
 
+/// States that SQL which only selects writes no table.
+fn only_changes_write<'p>(problem: &mut Problem<'p>, sql: Node) {
+    let [writes, kinds] = [Accessor::Writes, Accessor::Kinds].map(|accessor| problem.nodes.part(sql, accessor));
+    let select = problem.nodes.constant(Value::Text("select".into()));
+    let changes: Body = Rc::new(move |problem, kind| !problem.equal(kind, select));
+    let parts = [!any_item_of(problem, writes, &anything()).surely, any_item_of(problem, kinds, &changes).surely];
+    let law = problem.circuit.any(parts);
+    problem.assume(law);
+}
+
 /// Whether `record` has `field`, given that the call is well typed.
 pub(super) fn has(problem: &mut Problem, record: Node, field: &Field) -> Lit {
     if field.optional {
@@ -284,7 +334,9 @@ pub(super) fn any_item_of<'p>(problem: &mut Problem<'p>, node: Node, body: &Body
         Origin::Part(whole, Accessor::Paths) => {
             return any_in_parts(problem, whole, &[Content::Words, Content::Writes], body);
         }
-        Origin::Part(whole, Accessor::Writes) => return any_in_parts(problem, whole, &[Content::Writes], body),
+        Origin::Part(whole, Accessor::Writes) if *problem.nodes.shape(whole) == Type::Command => {
+            return any_in_parts(problem, whole, &[Content::Writes], body);
+        }
         Origin::Part(whole, Accessor::Links) => return any_in_parts(problem, whole, &Content::LINKS, body),
         Origin::Part(whole, Accessor::Parts) if problem.nodes.is_simple_command(whole) => vec![whole],
         _ if problem.has_own_items(node) => return problem.exists(node, body),

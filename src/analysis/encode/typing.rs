@@ -10,8 +10,9 @@ use crate::value::{Decimal, Field, Type};
 impl<'p> Reader<'p> {
     /// Whether the call is well typed, has its required destinations, and adds no negative amount to a total.
     pub fn is_valid(&self, problem: &mut Problem<'p>) -> Lit {
-        let mut parts: Vec<Lit> =
-            [self.args, self.resource, self.scope].map(|input| self.is_well_typed(problem, input)).to_vec();
+        let mut parts: Vec<Lit> = [self.args, self.resource, self.scope, self.attributes]
+            .map(|input| self.is_well_typed(problem, input))
+            .to_vec();
         let filled: Body = Rc::new(|problem, value| match problem.nodes.shape(value) {
             Type::Text => (!problem.test(value, Test::Blank)).into(),
             _ => problem.circuit.constant(true).into(),
@@ -26,10 +27,14 @@ impl<'p> Reader<'p> {
                 parts.push(self.any_below(problem, self.args, &control.path, &filled).surely);
             }
         }
-        for term in self.tool.windows.iter().filter_map(|window| window.amount.as_ref()) {
+        for window in self.tool.windows.iter().filter(|window| window.enforced) {
+            let Some(term) = &window.amount else { continue };
             let amount = self.node(problem, term);
-            let negative =
-                [self.is_present(problem, term), problem.below(amount, Point { at: Decimal::ZERO, past: false })];
+            let negative = [
+                self.formula(problem, &window.selection.when).maybe,
+                self.is_present(problem, term),
+                problem.below(amount, Point { at: Decimal::ZERO, past: false }),
+            ];
             parts.push(!problem.circuit.all(negative));
         }
         problem.circuit.all(parts)
@@ -91,7 +96,20 @@ fn fits(problem: &mut Problem, node: Node) -> Lit {
 fn relate<'p>(problem: &mut Problem<'p>, narrow: Node, wide: Node) {
     let shapes = [narrow, wide].map(|node| problem.nodes.shape(node).clone());
     let [narrow_fits, wide_fits] = [narrow, wide].map(|node| fits(problem, node));
-    let is_string = |ty: &Type| matches!(ty, Type::Email | Type::Host | Type::Url | Type::Path | Type::Command);
+    let is_string = |ty: &Type| {
+        matches!(
+            ty,
+            Type::Email
+                | Type::Host
+                | Type::Url
+                | Type::Path
+                | Type::Command
+                | Type::Phone
+                | Type::Sql
+                | Type::Date
+                | Type::Duration
+        )
+    };
     let (included, alike) = match &shapes {
         [Type::Int, Type::Decimal] => (true, Some(problem.equal(narrow, wide).surely)),
         [narrow, Type::Text] => (is_string(narrow), None),
@@ -100,7 +118,8 @@ fn relate<'p>(problem: &mut Problem<'p>, narrow: Node, wide: Node) {
         }
         // One item reads as a list of it, unless it is a string that spells a list.
         [one, Type::List(item)]
-            if one == &**item && !matches!(one, Type::Command | Type::Json | Type::Record(_) | Type::List(_)) =>
+            if one == &**item
+                && !matches!(one, Type::Command | Type::Sql | Type::Json | Type::Record(_) | Type::List(_)) =>
         {
             let same: Body = Rc::new(move |problem, item| problem.equal(item, narrow));
             let parts = [problem.exists(wide, &same).surely, !problem.reaches(wide, 1)];

@@ -55,7 +55,7 @@ impl Test {
             Test::Matches(group, quantity, rail) => group.matches(value, *quantity) >= rail.least(),
             Test::Contains(group) => group.pattern().is_some_and(|pattern| pattern.found_in(&value.to_string())),
             Test::Blank => matches!(value, Value::Text(text) if text.trim().is_empty()),
-            Test::Below(point) => value.number().is_some_and(|at| Point { at, past: false } < *point),
+            Test::Below(point) => value.ordinal().is_some_and(|at| Point { at, past: false } < *point),
         }
     }
 }
@@ -100,6 +100,10 @@ pub enum Fact {
     Present(Node, Option<SmolStr>),
     /// What was sent for the node is of its type. Asked only where two policies disagree about the type.
     Fits(Node),
+    /// There is such a row, of the record type that is spelled here.
+    Found(Node, SmolStr),
+    /// It is not known: a row or all rows while a result is outstanding, or a date past the calendar's end.
+    Unknown(Node),
     /// A question about one scalar.
     Test(Node, Test),
     /// Two values, neither a number, mean the same.

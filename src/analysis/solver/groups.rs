@@ -45,7 +45,9 @@ impl Group {
     /// Whether a match can be unknown.
     pub fn may_be_unknown(&self) -> bool {
         match self.kind {
-            PatternKind::Text | PatternKind::Email | PatternKind::Host | PatternKind::Account => false,
+            PatternKind::Text | PatternKind::Email | PatternKind::Host | PatternKind::Account | PatternKind::Phone => {
+                false
+            }
             PatternKind::Url | PatternKind::Path | PatternKind::Command => true,
             PatternKind::Regex => self.matches(&Value::Text("".into()), Quantity::All) == Truth::Unknown,
         }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smol_str::SmolStr;
 
+use super::circuit::{Lit, Rails};
+use super::linear::Linear;
 use crate::lang::Per;
-use crate::value::{Accessor, Decimal, Field, Record, Type, Value};
+use crate::value::{Accessor, Calendar, Decimal, Field, Record, Type, Value, Zone, exact};
 
 /// A symbolic value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -58,6 +60,18 @@ pub enum Origin {
     Gathered(SmolStr, Vec<Node>),
     /// A total or count.
     Sum(Sum),
+    /// The record that a lookup or table has for a key.
+    Row(SmolStr, Node),
+    /// All the records of a lookup, with their type spelled out.
+    Rows(SmolStr, SmolStr),
+    /// A sum of multiples of other numbers, none of which is such a sum.
+    Linear(Linear<Node>),
+    /// A product of numbers that are not known, of which nothing is assumed.
+    Product(Vec<Node>),
+    /// A count or sum over a list, by what it says of the list's items: whether one counts, and what it adds.
+    Fold(Node, Vec<(Rails, Option<Node>)>),
+    /// What a calendar shows for a time.
+    Calendar(Node, Calendar, Zone),
 }
 
 /// The parts of a request.
@@ -69,6 +83,8 @@ pub enum Input {
     PrincipalId,
     Tenant,
     Roles,
+    Attributes,
+    Now,
 }
 
 /// What can stand inside a text or a simple command.
@@ -113,12 +129,16 @@ pub struct Sum {
     pub destinations: Option<Node>,
     /// How many seconds back.
     pub within: Option<u64>,
+    /// That this call counts.
+    pub counts: Lit,
+    /// The values that it is kept per.
+    pub by: Vec<Node>,
 }
 
 impl Sum {
     /// Whether every permit that this counts is counted by `wider` too.
     pub fn is_within(&self, wider: &Sum) -> bool {
-        self.amount == wider.amount
+        (self.amount, self.counts, &self.by) == (wider.amount, wider.counts, &wider.by)
             && self.measures.iter().all(|measure| wider.measures.binary_search(measure).is_ok())
             && (wider.per == Per::Tenant || (self.per, self.destinations) == (wider.per, wider.destinations))
             && self.within.unwrap_or(u64::MAX) <= wider.within.unwrap_or(u64::MAX)
@@ -187,9 +207,32 @@ impl Nodes {
         self.intern(Origin::Input(input), &Type::Record(Arc::default()), declared)
     }
 
+    /// An [`Origin::Row`], with its fields in each policy that has the lookup.
+    pub fn row(&mut self, origin: Origin, records: [Option<Arc<Record>>; 2]) -> Node {
+        self.intern(origin, &Type::Record(Arc::default()), records.map(|record| record.map(Type::Record)))
+    }
+
+    /// `node` as a sum of numbers that are no sums.
+    pub fn linear(&self, node: Node) -> Linear<Node> {
+        match self.origin(node) {
+            Origin::Linear(sum) => sum.clone(),
+            Origin::Const(value) if let Some(number) = value.ordinal() => Linear::constant(exact(number)),
+            _ => Linear::of(node),
+        }
+    }
+
+    /// The nodes without whose values that of `node` means nothing.
+    pub fn operands(&self, node: Node) -> Vec<Node> {
+        match self.origin(node) {
+            Origin::Linear(sum) => sum.factors.keys().copied().collect(),
+            Origin::Row(_, inner) | Origin::Calendar(inner, ..) => vec![*inner],
+            _ => Vec::new(),
+        }
+    }
+
     /// A literal.
     pub fn constant(&mut self, value: Value) -> Node {
-        let ty = type_of(&value);
+        let ty = value.shape();
         self.make(Origin::Const(value), ty)
     }
 
@@ -254,18 +297,23 @@ impl Nodes {
         self.shape(node) == shape || (*shape == Type::Url && *self.shape(node) == Type::Host && of_url())
     }
 
-    /// Whether it is an `int` or a `decimal`.
+    /// Whether it has an order. The solver takes a date, time or duration for its [`Value::ordinal`].
     pub fn is_number(&self, node: Node) -> bool {
-        matches!(self.shape(node), Type::Int | Type::Decimal)
+        self.shape(node).is_ordered()
+    }
+
+    /// Whether its ordinal is an integer.
+    pub fn is_whole(&self, node: Node) -> bool {
+        matches!(self.shape(node), Type::Int | Type::Date)
     }
 
     /// The least that a length, count or total can be.
     pub fn least(&self, node: Node) -> Option<Decimal> {
         match self.origin(node) {
             Origin::Part(list, Accessor::Length) => {
-                Some(u8::from(matches!(self.origin(*list), Origin::Part(_, Accessor::Parts))).into())
+                Some(u8::from(matches!(self.origin(*list), Origin::Part(_, Accessor::Parts | Accessor::Kinds))).into())
             }
-            Origin::Sum(sum) => Some(u8::from(sum.amount.is_none()).into()),
+            Origin::Sum(_) => Some(Decimal::ZERO),
             _ => None,
         }
     }
@@ -300,23 +348,5 @@ pub fn shape_of(ty: &Type) -> Type {
         Type::List(item) => Type::List(Box::new(shape_of(item))),
         Type::Record(_) => Type::Record(Arc::default()),
         scalar => scalar.clone(),
-    }
-}
-
-fn type_of(value: &Value) -> Type {
-    match value {
-        Value::Text(_) => Type::Text,
-        Value::Int(_) => Type::Int,
-        Value::Decimal(_) => Type::Decimal,
-        Value::Bool(_) => Type::Bool,
-        Value::Json(_) => Type::Json,
-        Value::Email(_) => Type::Email,
-        Value::Host(_) | Value::Site(_) => Type::Host,
-        Value::Url(_) => Type::Url,
-        Value::Path(_) => Type::Path,
-        Value::Account(_) => Type::Account,
-        Value::Command(_) => Type::Command,
-        Value::List(_) => Type::List(Box::new(Type::Any)),
-        Value::Absent | Value::Record(_) => Type::Any,
     }
 }

@@ -1,10 +1,14 @@
 //! Finds numbers that meet a set of comparisons, or the comparisons that cannot hold together.
 //!
-//! The language has no arithmetic, so every constraint is an order between two numbers or a bound on one.
+//! Every constraint is an order between two numbers or a bound on one. Where a number is a sum of others,
+//! [`super::linear`] takes over.
+
+use std::collections::BTreeMap;
 
 use rust_decimal::Decimal;
 
 use super::circuit::Lit;
+use super::linear::Linear;
 use super::work::Work;
 
 /// A number, or the point just above it.
@@ -44,6 +48,8 @@ pub struct System {
     pub wanted: Vec<Decimal>,
     /// The comparisons, each with the literal that states it.
     pub comparisons: Vec<(Comparison, Lit)>,
+    /// The numbers that are sums of others, none of which is such a sum itself.
+    pub definitions: BTreeMap<usize, Linear<usize>>,
 }
 
 /// A lower bound and the literals that it follows from.
@@ -52,11 +58,31 @@ type Floor = Option<(Point, Vec<Lit>)>;
 impl System {
     /// Literals that contradict each other, if any do.
     pub fn conflict(&self, work: &Work) -> Option<Vec<Lit>> {
-        self.strict_cycle(work).or_else(|| self.floors(work).err())
+        let linear = || (!self.definitions.is_empty()).then(|| self.linear_conflict(work))?;
+        self.strict_cycle(work).or_else(|| self.floors(work).err()).or_else(linear)
+    }
+
+    /// Whether `value` is within the bounds that are stated for `number` itself.
+    pub fn admits(&self, number: usize, value: Decimal) -> bool {
+        let at = Point { at: value, past: false };
+        self.comparisons.iter().all(|(comparison, _)| match comparison {
+            Comparison::AtLeast(bounded, point) => *bounded != number || at >= *point,
+            Comparison::Below(bounded, point) => *bounded != number || at < *point,
+            Comparison::Order { .. } => true,
+        })
+    }
+
+    /// States that `number` is `at`.
+    pub fn pin(&mut self, number: usize, at: Decimal, truth: Lit) {
+        self.comparisons.push((Comparison::AtLeast(number, Point { at, past: false }), truth));
+        self.comparisons.push((Comparison::Below(number, Point { at, past: true }), truth));
     }
 
     /// A value for each number of a system with no conflict. `None` if that takes more digits than a `Decimal` has.
     pub fn solve(mut self, work: &Work, truth: Lit) -> Option<Vec<Decimal>> {
+        if !self.definitions.is_empty() {
+            return self.solve_linear(work);
+        }
         (0..self.whole.len()).map(|number| self.fix(number, work, truth)).collect()
     }
 
@@ -78,8 +104,7 @@ impl System {
         let stated = self.comparisons.len();
         candidates.into_iter().find(|at| {
             self.comparisons.truncate(stated);
-            self.comparisons.push((Comparison::AtLeast(number, Point { at: *at, past: false }), truth));
-            self.comparisons.push((Comparison::Below(number, Point { at: *at, past: true }), truth));
+            self.pin(number, *at, truth);
             self.floors(work).is_ok()
         })
     }

@@ -114,7 +114,7 @@ impl Problem<'_> {
 
     /// Whether the number `node` is below `point`.
     pub fn below(&mut self, node: Node, point: Point) -> Lit {
-        let point = if *self.nodes.shape(node) == Type::Int { point.whole() } else { point };
+        let point = if self.nodes.is_whole(node) { point.whole() } else { point };
         if self.nodes.least(node).is_some_and(|at| point <= Point { at, past: false }) {
             return self.circuit.constant(false);
         }
@@ -123,7 +123,7 @@ impl Problem<'_> {
 
     /// Whether the first number is smaller.
     pub fn less(&mut self, left: Node, right: Node) -> Lit {
-        match [left, right].map(|node| self.nodes.value(node).and_then(Value::number)) {
+        match [left, right].map(|node| self.nodes.value(node).and_then(Value::ordinal)) {
             [_, Some(at)] => self.below(left, Point { at, past: false }),
             [Some(at), _] => !self.below(right, Point { at, past: true }),
             _ if left == right => self.circuit.constant(false),
@@ -138,7 +138,7 @@ impl Problem<'_> {
         match (&shapes, left_value, right_value) {
             (_, Some(left), Some(right)) => self.known(left.equals(&right)),
             (_, Some(_), None) => self.equal(right, left),
-            ([Type::Int | Type::Decimal, Type::Int | Type::Decimal], ..) => {
+            ([a, b], ..) if a.is_ordered() && a.compares_with(b) => {
                 let apart = [self.less(left, right), self.less(right, left)];
                 (!self.circuit.any(apart)).into()
             }
@@ -226,6 +226,7 @@ impl Problem<'_> {
                 let narrow = self.fact(Fact::Test(node, Test::Matches(group, Quantity::All, rail)));
                 self.circuit.clause([!narrow, lit]);
             }
+            Fact::Unknown(_) => self.avoid(lit, Distraction::Oddity),
             Fact::Mark(node, mark) => self.state_laws_of_mark(node, mark, lit),
             Fact::Flag(Flag::Carried(label)) => {
                 let read = self.fact(Fact::Flag(Flag::Label(label)));

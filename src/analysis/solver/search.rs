@@ -221,7 +221,8 @@ impl Problem<'_> {
             }
         }
         self.work.spend(seen.len());
-        let never_empty = |list: &Node| matches!(self.nodes.origin(*list), Origin::Part(_, Accessor::Parts));
+        let never_empty =
+            |list: &Node| matches!(self.nodes.origin(*list), Origin::Part(_, Accessor::Parts | Accessor::Kinds));
         let unmade = negated.into_iter().find(|list| never_empty(list) && !items.contains_key(list));
         match unmade.or_else(|| self.list_without_item(&facts, &items)) {
             Some(list) => Err(Wanted::Item(list)),
@@ -247,7 +248,7 @@ impl Problem<'_> {
     pub fn has_own_items(&self, node: Node) -> bool {
         matches!(self.nodes.shape(node), Type::List(_))
             && match self.nodes.origin(node) {
-                Origin::Part(_, accessor) => *accessor == Accessor::Parts,
+                Origin::Part(whole, accessor) => *accessor == Accessor::Parts || *self.nodes.shape(*whole) == Type::Sql,
                 origin => !matches!(origin, Origin::Const(_) | Origin::Tuple(_) | Origin::Gathered(..)),
             }
     }

@@ -42,6 +42,19 @@ impl Marked {
     }
 }
 
+/// A record that a lookup holds, or that is not known.
+#[derive(Clone, Debug)]
+pub struct Held {
+    /// What tells the lookup from others, in either policy.
+    pub source: SmolStr,
+    /// Its key, if a rule asks for it by one.
+    pub key: Option<Value>,
+    /// Its fields; `None` while a result is outstanding.
+    pub record: Option<Json>,
+    /// The record types that it is not of, where two policies differ in the type.
+    pub unlike: Vec<SmolStr>,
+}
+
 /// A call and its evidence. A value that is not listed is untrusted.
 #[derive(Clone, Debug)]
 pub struct World {
@@ -61,6 +74,10 @@ pub struct World {
     pub flags: Vec<(Flag, bool)>,
     /// The sum over each window that matters, this call included.
     pub sums: BTreeMap<Node, Decimal>,
+    /// What the lookups hold.
+    pub records: Vec<Held>,
+    /// The time in milliseconds, if it matters.
+    pub now: Option<i64>,
 }
 
 impl World {

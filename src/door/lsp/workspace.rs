@@ -1,6 +1,7 @@
 //! The open documents, the policy that each belongs to, and their diagnostics.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -65,7 +66,7 @@ impl Workspace {
     /// A folder may hold one policy or several that stand alone. Unless the settings say, a file that is incomplete
     /// alone is read with its folder, or with the one above, if that leaves fewer faults than reading each file alone.
     fn policy(&self, file: &SourceFile) -> Vec<SourceFile> {
-        let mut best = vec![file.clone()];
+        let mut best = self.with_references(vec![file.clone()]);
         if let Some(named) = self.policies.iter().find(|named| file.path.starts_with(named)) {
             return self.read(named, file, usize::MAX).unwrap_or(best);
         }
@@ -81,10 +82,10 @@ impl Workspace {
                 let found = compile(files);
                 (found.count(Severity::Error), found.count(Severity::Warning))
             };
-            let others =
-                together.iter().filter(|other| best.binary_search_by(|one| one.path.cmp(&other.path)).is_err());
+            let is_new = |other: &&SourceFile| best.binary_search_by(|one| one.path.cmp(&other.path)).is_err();
+            let others = together.iter().filter(is_new).filter(|other| !lang::is_data(&other.path));
             let apart = others
-                .map(|other| faults(vec![other.clone()]))
+                .map(|other| faults(self.with_references(vec![other.clone()])))
                 .fold(faults(best.clone()), |a, b| (a.0 + b.0, a.1 + b.1));
             if faults(together.clone()) < apart {
                 best = together;
@@ -101,8 +102,20 @@ impl Workspace {
         let mut files = lang::read_files(closed).ok()?;
         files.iter_mut().for_each(SourceFile::normalise);
         files.extend(open.iter().filter_map(|path| Some(self.open.get(path)?.file.clone())));
+        Some(self.with_references(files))
+    }
+
+    /// `files` with their imports and data, sorted. One that cannot be read is left out, and the compiler says so.
+    fn with_references(&self, files: Vec<SourceFile>) -> Vec<SourceFile> {
+        let Ok(mut files) = lang::follow_references::<Infallible>(files, |path| {
+            let current = |mut file: SourceFile| {
+                file.normalise();
+                self.open.get(&file.path).map_or(file, |document| document.file.clone())
+            };
+            Ok(lang::read_referenced(path).unwrap_or_default().into_iter().map(current).collect())
+        });
         files.sort_by(|a, b| a.path.cmp(&b.path));
-        Some(files)
+        files
     }
 
     /// The parameters of each `publishDiagnostics` that brings the editor up to date.

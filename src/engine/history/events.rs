@@ -46,6 +46,8 @@ impl History {
                 let reading = self.reading(&program, tool, args.as_ref());
                 let answered = self.answered_by(conversation, tool, call_id.as_ref(), args.as_ref());
                 let answered = answered.map(|index| self.outstanding.remove(index));
+                let asked = args.as_ref().or(answered.as_ref().filter(|_| call_id.is_some()).map(|call| &*call.args));
+                self.add_records((tool, asked), (id, content), &reading, recalled);
                 match args {
                     Some(args) if answered.is_some_and(|call| *call.args == *args) => {}
                     Some(args) => self.log.note_sent_args(&written(args)),

@@ -3,6 +3,7 @@
 mod calls;
 mod events;
 mod findings;
+mod lookups;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ pub use calls::{CallRecord, Permit};
 
 use self::calls::{NamedCall, Outstanding};
 use super::{DecisionBody, DecisionContent, Entry, GateError, Lineage, Remember, Status};
-use crate::eval::Call;
+use crate::eval::{Call, Lookups};
 use crate::lang::Program;
 use crate::model::{EventId, Finding, Json, Labels, Principal, Trust, Verdict};
 use crate::permit::sha256_hex;
@@ -59,6 +60,9 @@ pub struct History {
     remembered: HashMap<String, Option<Decimal>>,
     /// The [`spelling_key`] of each control of a call that a person approved.
     approved: HashSet<i64>,
+    lookups: Lookups,
+    /// Whether a result that the lookups would have read is pruned, or no longer awaited.
+    lost_records: bool,
     call_bytes: usize,
 }
 
@@ -86,6 +90,8 @@ impl History {
             spellings: HashMap::default(),
             remembered,
             approved,
+            lookups: Lookups::default(),
+            lost_records: false,
             call_bytes: 0,
         }
     }
@@ -121,6 +127,7 @@ impl History {
                 // It may have refuted a value that was approved earlier.
                 self.forget_approvals();
                 self.log.add_gap();
+                self.lost_records = true;
             }
         }
     }
@@ -152,7 +159,7 @@ impl History {
 
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
-        self.log.bytes() + self.call_bytes + 2048
+        self.log.bytes() + self.lookups.bytes() + self.call_bytes + 2048
     }
 
     /// The labels that screening gave to what was read.
@@ -333,6 +340,7 @@ impl History {
         }
         if self.outstanding.len() == MAX_OUTSTANDING {
             let oldest = self.outstanding.remove(0);
+            self.lost_records |= program.looks_up(&oldest.tool);
             self.abandoned = (self.abandoned.0 | oldest.labels, self.abandoned.1 || oldest.may_be_odd);
         }
         let (conversation, tool, call_id) = (conversation.clone(), body.tool.clone(), body.call_id.clone());

@@ -9,12 +9,15 @@ use crate::value::{Type, Value};
 
 const NEVER: Formula = Formula::Const(false);
 
-impl Compiler<'_> {
-    pub fn compare(&mut self, left: &Expr, op: Op, right: &Expr) -> Option<Formula> {
+impl<'a> Compiler<'a> {
+    pub fn compare(&mut self, left: &'a Expr, op: Op, right: &'a Expr) -> Option<Formula> {
         let is_trust = |side: &Expr| matches!(side.kind, ExprKind::Trust(_)) || side.is_member("conversation", "trust");
         match op {
             Op::Order(order) if is_trust(left) => self.trust(left, order, right),
             Op::Order(order) if is_trust(right) => self.trust(right, order.flipped(), left),
+            Op::Order(order) if order != Order::Equal && is_quoted(left) && !right.is_literal() => {
+                self.order(right, order.flipped(), left)
+            }
             Op::Order(Order::Equal) if left.is_literal() => self.equal(right, left),
             Op::Order(Order::Equal) => self.equal(left, right),
             Op::Order(order) => self.order(left, order, right),
@@ -22,6 +25,9 @@ impl Compiler<'_> {
             Op::In if right.word() == Some("carried") => self.label(left, right, Atom::Carried),
             Op::In => match &right.kind {
                 ExprKind::Sources(value) => self.source(left, value, right.span),
+                ExprKind::List(items) if left.is_computed() => {
+                    items.iter().map(|item| self.equal(left, item)).collect::<Option<Vec<_>>>().map(Formula::any)
+                }
                 ExprKind::List(items) => self.among_written(left, items),
                 _ => self.among(left, right),
             },
@@ -46,13 +52,18 @@ impl Compiler<'_> {
     }
 
     fn meet(&mut self, left: &Typed, right: &Typed, span: Span) -> Option<bool> {
-        let fits = left.kinds().iter().any(|one| right.kinds().iter().any(|other| comparable(one, other)));
+        let fits = left.kinds().iter().any(|one| right.kinds().iter().any(|other| one.compares_with(other)));
         let tool = self.tool;
         self.fits(if left.is_loose() { left } else { right }, span, fits, &|| {
             let message =
                 format!("on {} this compares {} with {}", quote(&tool.name), left.describe(), right.describe());
-            Diagnostic::error("type", span, message)
-                .hint("values of different types are never equal; declare both alike")
+            let is_temporal = |side: &Typed| side.ty.is_ordered() && !side.ty.is_number();
+            Diagnostic::error("type", span, message).hint(match is_temporal(left) || is_temporal(right) {
+                true => {
+                    "a date or time stands in quotes, a duration has a unit, and `date(TIME, ZONE)` gives a time's date"
+                }
+                false => "values of different types are never equal; declare both alike",
+            })
         })
     }
 
@@ -68,7 +79,7 @@ impl Compiler<'_> {
     }
 
     /// A value that is not one of the lists `controls`, `destinations` and `links`.
-    fn single(&mut self, written: &Expr) -> Option<Typed> {
+    fn single(&mut self, written: &'a Expr) -> Option<Typed> {
         let value = self.value(written)?;
         if value.is_loose() && matches!(value.ty, Type::List(_)) {
             return self.fail(written.span, "this list is compared item by item", "write `any x in LIST: ...`");
@@ -84,7 +95,12 @@ impl Compiler<'_> {
         Some(())
     }
 
-    fn equal(&mut self, left: &Expr, right: &Expr) -> Option<Formula> {
+    fn equal(&mut self, left: &'a Expr, right: &'a Expr) -> Option<Formula> {
+        // What is counted can make either half false, and so is read once for each.
+        if left.is_computed() || right.is_computed() {
+            let halves = [self.order(left, Order::AtMost, right)?, self.order(left, Order::AtLeast, right)?];
+            return Some(Formula::all(halves));
+        }
         let value = self.single(left);
         if right.is_literal() {
             self.declared_tool(left, right)?;
@@ -99,9 +115,23 @@ impl Compiler<'_> {
         Some(if fits { self.pool.atom(Atom::Equal(value.term, other.term)) } else { NEVER })
     }
 
-    fn order(&mut self, left: &Expr, order: Order, right: &Expr) -> Option<Formula> {
-        let (Some(one), Some(other)) = (self.number(left), self.number(right)) else { return None };
-        let (Some(one), Some(other)) = (one, other) else { return Some(NEVER) };
+    fn order(&mut self, left: &'a Expr, order: Order, right: &'a Expr) -> Option<Formula> {
+        let mut side = |written, larger_holds| match larger_holds {
+            true => self.ordered(written),
+            false => self.flipped(|this| this.ordered(written)),
+        };
+        let rising = matches!(order, Order::Greater | Order::AtLeast);
+        let (one, other) = match side(left, rising) {
+            Some(Some(one)) if is_quoted(right) && !one.ty.is_number() && one.ty.is_ordered() => {
+                let value = literal(right, &one.ty).map_err(|error| self.report.add(error)).ok();
+                (Some(Some(one.clone())), value.map(|value| Some(Typed::new(Term::Const(value), one.ty))))
+            }
+            one => (one, side(right, !rising)),
+        };
+        let (Some(one), Some(other)) = (one?, other?) else { return Some(NEVER) };
+        if !self.meet(&one, &other, left.span.to(right.span))? {
+            return Some(NEVER);
+        }
         let (one, other) = (like(one.term, &other.ty), like(other.term, &one.ty));
         Some(match order {
             Order::Less => self.pool.atom(Atom::Less(one, other)),
@@ -112,14 +142,15 @@ impl Compiler<'_> {
         })
     }
 
-    /// A number. The inner `None` is a loose value that is no number on this tool.
-    fn number(&mut self, written: &Expr) -> Option<Option<Typed>> {
+    /// A value that has an order. The inner `None` is a loose value that has none on this tool.
+    fn ordered(&mut self, written: &'a Expr) -> Option<Option<Typed>> {
         let value = self.single(written)?;
-        let numbers = value.kinds().iter().filter(|kind| is_number(kind)).count();
+        let first = value.kinds().iter().find(|kind| kind.is_ordered());
+        let numbers = value.kinds().iter().filter(|kind| first.is_some_and(|first| first.compares_with(kind))).count();
         let tool = self.tool;
         let misfit = || {
             let message = format!("on {} this is of type {}, which has no order", quote(&tool.name), value.describe());
-            let hint = "`<` and `>` compare an `int` or a `decimal`, written without quotes, or a trust";
+            let hint = "`<` and `>` compare numbers, written without quotes, dates, times, durations or trust";
             Diagnostic::error("type", written.span, message).hint(hint)
         };
         if numbers > 0 && numbers < value.kinds().len() {
@@ -129,7 +160,7 @@ impl Compiler<'_> {
     }
 
     /// The left side of `in`.
-    fn item(&mut self, written: &Expr) -> Option<Typed> {
+    fn item(&mut self, written: &'a Expr) -> Option<Typed> {
         let value = self.value(written)?;
         if matches!(value.ty, Type::List(_)) {
             let hint = format!("ask about each item: `all x in {}: x in ...`", written.path());
@@ -138,7 +169,7 @@ impl Compiler<'_> {
         Some(value)
     }
 
-    fn among_written(&mut self, left: &Expr, items: &[Expr]) -> Option<Formula> {
+    fn among_written(&mut self, left: &'a Expr, items: &'a [Expr]) -> Option<Formula> {
         let value = self.item(left)?;
         let (mut constants, mut others) = (Vec::new(), Vec::new());
         for item in items {
@@ -153,7 +184,7 @@ impl Compiler<'_> {
         others.into_iter().collect::<Option<Vec<_>>>().map(Formula::any)
     }
 
-    fn among(&mut self, left: &Expr, right: &Expr) -> Option<Formula> {
+    fn among(&mut self, left: &'a Expr, right: &'a Expr) -> Option<Formula> {
         let listed = self.list(right);
         if left.is_literal() {
             let (list, item) = listed?;
@@ -168,12 +199,9 @@ impl Compiler<'_> {
     }
 }
 
-pub fn is_number(ty: &Type) -> bool {
-    matches!(ty, Type::Int | Type::Decimal)
-}
-
-fn comparable(one: &Type, other: &Type) -> bool {
-    one == other || (is_number(one) && is_number(other))
+/// A date, time or duration is written as a string, and read as the type on the other side.
+fn is_quoted(written: &Expr) -> bool {
+    matches!(written.kind, ExprKind::Text(_))
 }
 
 /// A whole literal beside a `decimal` becomes one, so that evaluation need not convert it.

@@ -2,21 +2,23 @@
 
 use foldhash::HashSet;
 
-use super::compare::is_number;
 use super::evidence::Windows;
 use super::names::{Names, is_reserved};
 use super::pool::Pool;
+use super::rules::Declared;
 use super::terms::Typed;
 use crate::lang::limits::{BYTES_PER_PART, MAX_EXPANDED_NESTING, MAX_EXPANSION};
 use crate::lang::report::{Report, quote};
-use crate::lang::syntax::ast::{Cond, CondKind, ConditionDecl, Expr, ExprKind, Quantified, RememberDecl};
+use crate::lang::syntax::ast::{Cond, CondKind, ConditionDecl, Expr, ExprKind, Name, Quantified, RememberDecl};
 use crate::lang::{Atom, Diagnostic, Formula, Span, Term, Tool};
-use crate::value::{Record, Type, Value};
+use crate::value::{Type, Value};
 
 /// Where a condition stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
     Rule,
+    /// A shadow rule, or the values of a `because`: recorded, and deciding nothing.
+    Recorded,
     Invariant,
     Returns,
 }
@@ -32,7 +34,7 @@ pub struct Remember<'a> {
 
 pub struct Compiler<'a> {
     pub names: &'a Names<'a>,
-    pub scope: &'a Record,
+    pub declared: Declared<'a>,
     pub pool: &'a mut Pool,
     pub report: &'a mut Report,
     pub tool: &'a Tool,
@@ -60,6 +62,8 @@ pub struct State<'a> {
     pub used: Vec<&'a [u8; 32]>,
     /// Whether it ranges over `controls` or `destinations` where the tool has none.
     pub ranges_over_nothing: bool,
+    /// Whether the part being compiled is inside a `total` or `count` of calls.
+    pub in_window: bool,
     remembered: bool,
     expansion: usize,
     depth: usize,
@@ -179,9 +183,13 @@ impl<'a> Compiler<'a> {
         inner.map(|inner| Narrowed { formula: !inner.formula, if_true: inner.if_false, if_false: inner.if_true })
     }
 
-    fn has(&mut self, value: &Expr) -> Option<Narrowed> {
-        if !matches!(value.kind, ExprKind::Member(..)) {
-            return self.fail(value.span, "`has` asks about an optional field", "write it like `has args.cc`");
+    fn has(&mut self, value: &'a Expr) -> Option<Narrowed> {
+        if !matches!(value.kind, ExprKind::Member(..) | ExprKind::Keyed(..)) {
+            return self.fail(
+                value.span,
+                "`has` asks about an optional field or a record",
+                "write it like `has args.cc` or `has orders[args.id]`",
+            );
         }
         let mut optionals = Vec::new();
         self.reach(value, &mut optionals)?;
@@ -190,7 +198,7 @@ impl<'a> Compiler<'a> {
         Some(Narrowed { formula, if_true, if_false: Vec::new() })
     }
 
-    fn flag(&mut self, value: &Expr) -> Option<Formula> {
+    fn flag(&mut self, value: &'a Expr) -> Option<Formula> {
         let flag = self.value(value)?;
         if !flag.is_loose() && flag.ty != Type::Bool {
             let message = format!("this is of type `{}`, and a condition is needed", flag.ty);
@@ -222,6 +230,29 @@ impl<'a> Compiler<'a> {
     }
 
     fn quantified(&mut self, Quantified { all, variable, list, body }: &'a Quantified) -> Option<Formula> {
+        let binds = |remember: &Remember| remember.variable == Some(&variable.text);
+        let remember = self.remember.filter(|remember| binds(remember) && !all && self.state.strict);
+        let (list, body) = self.for_each(variable, list, |this| {
+            let body = this.condition(body)?;
+            match remember {
+                Some(remember) => this.unless_remembered(body, remember),
+                None => Some(body.formula),
+            }
+        })?;
+        let exists = |body| match (list, body) {
+            (None, _) | (_, Formula::Const(false)) => Formula::Const(false),
+            (Some(list), body) => Formula::Exists(list, Box::new(body)),
+        };
+        Some(if *all { !exists(!body) } else { exists(body) })
+    }
+
+    /// Compiles `body` with `variable` bound to an item of `list`. The list is `None` if it is empty on this tool.
+    pub fn for_each<T>(
+        &mut self,
+        variable: &'a Name,
+        list: &'a Expr,
+        body: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<(Option<Term>, T)> {
         let name = variable.text.as_str();
         if is_reserved(name) || self.variable(name).is_some() || self.names.conditions.contains(name) {
             let error =
@@ -232,21 +263,35 @@ impl<'a> Compiler<'a> {
         let empty = item.as_ref().is_some_and(|item| item.kinds().is_empty());
         let bound = Term::Var(self.state.variables.len());
         self.state.variables.push((name, item.map(|item| Typed { term: bound, ..item })));
-        let remember = self.remember.filter(|remember| remember.variable == Some(name) && !all && self.state.strict);
-        let body = self.condition(body).and_then(|body| match remember {
-            Some(remember) => self.unless_remembered(body, remember),
-            None => Some(body.formula),
-        });
+        let body = body(self);
         self.state.variables.pop();
 
         let (list, body) = (list?, body?);
         self.state.ranges_over_nothing |= empty && matches!(list, Term::Controls | Term::Destinations);
-        let exists = |body| match body {
-            _ if empty => Formula::Const(false),
-            Formula::Const(false) => body,
-            body => Formula::Exists(list, Box::new(body)),
-        };
-        Some(if *all { !exists(!body) } else { exists(body) })
+        Some(((!empty).then_some(list), body))
+    }
+
+    /// Compiles a condition that stands inside a value, and then what is read where it holds.
+    pub fn provided<T>(
+        &mut self,
+        when: Option<&'a Cond>,
+        then: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<(Formula, T)> {
+        let remember = self.remember.take();
+        let compiled = when.map_or(Some(Formula::Const(true).into()), |when| self.condition(when)).and_then(|when| {
+            let assumed = self.assume(when.if_true);
+            let value = then(self);
+            self.forget(&assumed);
+            Some((when.formula, value?))
+        });
+        self.remember = remember;
+        compiled
+    }
+
+    /// A value that a reason shows, which may be absent.
+    pub fn shown(&mut self, written: &'a Expr) -> Option<Term> {
+        self.place = Place::Recorded;
+        Some(self.reach(written, &mut Vec::new())?.term)
     }
 
     fn unless_remembered(&mut self, asks: Narrowed, remember: Remember<'a>) -> Option<Formula> {
@@ -259,18 +304,18 @@ impl<'a> Compiler<'a> {
 
     /// That an earlier approval covers this call.
     fn covered(&mut self, Remember { rule, clause, .. }: Remember<'a>) -> Option<Formula> {
-        let always = || Some(Formula::Const(true).into());
-        let bound =
-            self.flipped(|this| clause.condition.as_ref().map_or_else(always, |bound| this.condition(bound)))?;
-        let assumed = self.assume(bound.if_true);
-        let value = self.call_value(&clause.value, "remember");
-        let amount = clause.up_to.as_ref().map_or(Some(None), |written| self.limit(written).map(Some));
-        self.forget(&assumed);
-        Some(Formula::all([bound.formula, self.pool.atom(Atom::Remembered(rule, value?, amount?))]))
+        let (bounds, (value, amount)) = self.flipped(|this| {
+            this.provided(clause.condition.as_ref(), |this| {
+                let value = this.call_value(&clause.value, "remember");
+                let amount = clause.up_to.as_ref().map_or(Some(None), |written| this.limit(written).map(Some));
+                value.zip(amount)
+            })
+        })?;
+        Some(Formula::all([bounds, self.pool.atom(Atom::Remembered(rule, value, amount))]))
     }
 
-    fn limit(&mut self, written: &Expr) -> Option<Term> {
-        if !is_number(&self.value(written)?.ty) {
+    fn limit(&mut self, written: &'a Expr) -> Option<Term> {
+        if !self.value(written)?.ty.is_number() {
             return self.fail(written.span, "`up to` takes an amount", "name an `int` or a `decimal` of the call");
         }
         if written.is_literal() {

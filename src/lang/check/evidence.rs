@@ -3,19 +3,20 @@
 use foldhash::{HashMap, HashSet};
 use smol_str::{SmolStr, format_smolstr};
 
-use super::compare::is_number;
 use super::compiler::{Compiler, Place};
 use super::terms::Typed;
 use crate::lang::limits::BYTES_PER_PART;
 use crate::lang::report::quote;
-use crate::lang::syntax::ast::{Expr, ExprKind, Order};
-use crate::lang::{Atom, Diagnostic, Formula, Measure, Per, Span, Term, Window};
+use crate::lang::syntax::ast::{Expr, ExprKind, Order, WindowExpr};
+use crate::lang::{Atom, Diagnostic, Formula, Keyed, Measure, Per, Selection, Span, Term, Window};
 use crate::model::{Labels, Trust};
 use crate::value::Type;
 
 /// One tool's windows and measures, each once.
 #[derive(Default)]
 pub struct Windows {
+    all: Vec<Window>,
+    /// By the window as it is when nothing enforces it.
     positions: HashMap<Window, usize>,
     measures: Vec<Measure>,
     measured: HashSet<(SmolStr, Per)>,
@@ -23,14 +24,21 @@ pub struct Windows {
 
 impl Windows {
     pub fn finish(self) -> (Vec<Window>, Vec<Measure>) {
-        let mut windows: Vec<(Window, usize)> = self.positions.into_iter().collect();
-        windows.sort_unstable_by_key(|(_, position)| *position);
-        (windows.into_iter().map(|(window, _)| window).collect(), self.measures)
+        (self.all, self.measures)
+    }
+
+    fn position(&mut self, window: Window, enforced: bool) -> usize {
+        let position = *self.positions.entry(window).or_insert_with_key(|window| {
+            self.all.push(window.clone());
+            self.all.len() - 1
+        });
+        self.all.get_mut(position).into_iter().for_each(|window| window.enforced |= enforced);
+        position
     }
 }
 
-impl Compiler<'_> {
-    pub fn trust(&mut self, subject: &Expr, order: Order, level: &Expr) -> Option<Formula> {
+impl<'a> Compiler<'a> {
+    pub fn trust(&mut self, subject: &'a Expr, order: Order, level: &Expr) -> Option<Formula> {
         let term = match &subject.kind {
             ExprKind::Trust(value) => self.call_value(value, "trust").map(Some),
             _ => self.beyond_arguments(subject.span).map(|()| None),
@@ -83,7 +91,7 @@ impl Compiler<'_> {
         Some(self.pool.atom(atom(label)))
     }
 
-    pub fn source(&mut self, name: &Expr, value: &Expr, span: Span) -> Option<Formula> {
+    pub fn source(&mut self, name: &Expr, value: &'a Expr, span: Span) -> Option<Formula> {
         self.beyond_arguments(span)?;
         let term = self.call_value(value, "sources");
         let sources = match self.name(name, "the name of a tool, a tag or a label, `quoted` or `untrusted`,")? {
@@ -118,7 +126,11 @@ impl Compiler<'_> {
         }
     }
 
-    pub fn window(&mut self, amount: Option<&Expr>, per: Per, within: Option<u64>, span: Span) -> Option<Typed> {
+    pub fn window(&mut self, written: &'a WindowExpr, span: Span) -> Option<Typed> {
+        let WindowExpr { per, within, .. } = *written;
+        if self.state.in_window {
+            return self.fail(span, "a total cannot stand inside another", "compare the two side by side");
+        }
         self.beyond_arguments(span)?;
         let parts = self.peers.iter().map(|peer| 1 + (peer.name.len() + span.end - span.start) / BYTES_PER_PART);
         self.grow(parts.sum(), span)?;
@@ -126,33 +138,65 @@ impl Compiler<'_> {
             let message = format!("{} has no destination to sum by", quote(&self.tool.name));
             return self.fail(span, message, "mark one with `destination`, or sum per something else");
         }
-        let (what, amount) = match amount {
-            Some(written) => (written.path(), Some(self.amount(written)?)),
-            None => ("count".to_owned(), None),
-        };
-        let name = |tool: &str| format_smolstr!("{tool}:{what}");
+        let (amount, selection) = self.selection(written)?;
+        let what = written.written.clone().or_else(|| Some(written.amount.as_ref()?.path().into()));
+        let name = |tool: &str| format_smolstr!("{tool}:{}", what.as_deref().unwrap_or("count"));
         // An invariant only describes, so it stores no sum of its own.
-        if self.place == Place::Rule && self.windows.measured.insert((name(&self.tool.name), per)) {
-            self.windows.measures.push(Measure { name: name(&self.tool.name), amount: amount.clone(), per });
+        if self.place != Place::Invariant && self.windows.measured.insert((name(&self.tool.name), per)) {
+            let (name, amount, selection) = (name(&self.tool.name), amount.clone(), selection.clone());
+            self.windows.measures.push(Measure { name, amount, per, selection });
         }
-        let window = Window { amount, measures: self.peers.iter().map(|peer| name(&peer.name)).collect(), per, within };
-        let next = self.windows.positions.len();
-        Some(Typed::new(Term::Window(*self.windows.positions.entry(window).or_insert(next)), Type::Decimal))
+        let measures = self.peers.iter().map(|peer| name(&peer.name)).collect();
+        let window = Window { amount, measures, per, within, selection, enforced: false };
+        Some(Typed::new(Term::Window(self.windows.position(window, self.place != Place::Recorded)), Type::Decimal))
     }
 
-    /// A stored sum is named by how its amount is written, so that must mean the same in every rule.
-    fn amount(&mut self, written: &Expr) -> Option<Term> {
-        let mut root = written;
-        while let ExprKind::Member(base, _) = &root.kind {
-            root = base;
-        }
-        let amount = self.value(written)?;
-        if !is_number(&amount.ty)
-            || !matches!(root.word(), Some("args" | "resource" | "controls" | "destinations" | "links"))
-        {
+    /// A stored sum is named by how it is written, so that must mean the same in every rule: it sees no variable, and
+    /// whatever may meet its condition counts.
+    #[expect(clippy::mutable_key_type, reason = "the term of an optional is a path, and holds no value")]
+    fn selection(&mut self, written: &'a WindowExpr) -> Option<(Option<Term>, Selection)> {
+        let state = &mut self.state;
+        let outer = (std::mem::take(&mut state.variables), std::mem::take(&mut state.hidden), state.strict);
+        (state.strict, state.in_window) = (true, true);
+        let present = std::mem::take(&mut state.present);
+        let compiled = self.provided(written.when.as_ref(), |this| {
+            // An amount that is absent adds nothing, so a `has` around the total is enough for it.
+            let own = this.state.present.clone();
+            this.state.present.extend(present.iter().cloned());
+            let amount = written.amount.as_ref().map_or(Some(None), |amount| this.amount(amount).map(Some));
+            this.state.present = own;
+            Some((amount?, written.by.iter().map(|key| this.key(key)).collect::<Option<Vec<Term>>>()?))
+        });
+        (self.state.variables, self.state.hidden, self.state.strict) = outer;
+        (self.state.present, self.state.in_window) = (present, false);
+        compiled.map(|(when, (amount, by))| (amount, Selection { when, by }))
+    }
+
+    fn amount(&mut self, written: &'a Expr) -> Option<Term> {
+        let Typed { term, ty, .. } = self.value(written)?;
+        let is_of_call = |term: &Term| {
+            matches!(term, Term::Arg(_) | Term::Resource(_) | Term::Controls | Term::Destinations | Term::Links)
+        };
+        if !ty.is_number() || !term.contains(is_of_call) || term.contains(is_looked_up) {
             let hint = "`total` sums an `int` or `decimal` of `args` or `resource`; `count` counts calls";
             return self.fail(written.span, "this cannot be summed", hint);
         }
-        Some(amount.term)
+        Some(term)
     }
+
+    /// Calls that leave an optional key out share one sum.
+    fn key(&mut self, written: &'a Expr) -> Option<Term> {
+        let Typed { term, ty, .. } = self.reach(written, &mut Vec::new())?;
+        if matches!(ty, Type::List(_)) || written.is_literal() || term.contains(is_looked_up) {
+            let hint =
+                "name one value of `args`, `resource`, `scope` or `principal`; for a list, use `per destination`";
+            return self.fail(written.span, "a total cannot be kept per this", hint);
+        }
+        Some(term)
+    }
+}
+
+/// A looked-up value can be unknown, and then it is not known which sum a call adds to, or how much.
+fn is_looked_up(term: &Term) -> bool {
+    matches!(term, Term::Row(Keyed::Lookup(_), _) | Term::Rows(Keyed::Lookup(_)))
 }

@@ -2,9 +2,12 @@
 //!
 //! A step that fails reports why and gives `None`. The program is then incomplete, and the caller throws it away.
 
+mod arithmetic;
 mod compare;
 mod compiler;
 mod evidence;
+mod keyed;
+mod named_values;
 mod names;
 mod patterns;
 mod pool;
@@ -14,32 +17,38 @@ mod tools;
 mod types;
 mod warnings;
 
-pub(super) use types::{SCALARS, scalar};
-
+use super::data::Files;
 use super::program::Program;
 use super::report::{Report, quote};
 use super::syntax::ast::{Mentions, Syntax};
 use super::{BUILT_IN_RULES, Diagnostic};
 use names::{Names, Table};
 use pool::Pool;
-use rules::Rules;
+use rules::{Declared, Rules};
 use types::Types;
 
 /// Checks every declaration. The parts of the program that depend on its files are left empty.
-pub(super) fn check(mut syntax: Syntax, report: &mut Report) -> Program {
+pub(super) fn check(mut syntax: Syntax, files: &Files, report: &mut Report) -> Program {
+    let used_values = named_values::substitute(&mut syntax, report);
+    for pattern in &mut syntax.patterns {
+        keyed::read_pattern(pattern, files, report);
+    }
     let tests = std::mem::take(&mut syntax.tests);
     let mut facts = std::mem::take(&mut syntax.facts);
     facts.sort();
 
     let names = Names::new(&syntax, report);
     let mut types = Types::new(&names, report);
-    let scope = types.scope(&syntax.scopes, report);
+    let (scope, attributes) = (types.scope(&syntax.scope, report), types.attributes(&syntax.principal, report));
     let mut tools: Vec<_> = names.tools.iter().map(|tool| tools::declare(tool, &names, &mut types, report)).collect();
     let stores = tools::stores(&names, &mut tools, report);
     let mut pool = Pool::new(&names, report);
-    let (rules, invariants) = Rules::new(&names, &scope, &mut pool, report).compile(&mut tools);
+    let keyed = keyed::declare(&names, &mut types, &tools, files, report);
+    let declared = Declared { scope: &scope, attributes: &attributes, keyed: &keyed };
+    let (rules, invariants) = Rules::new(&names, declared, &mut pool, report).compile(&mut tools);
     check_mentions(&syntax.mentions, &names, report);
     warnings::empty(&tools, report);
+    used_values.iter().for_each(|name| _ = names.values.find(name));
     warnings::unused(&names, report);
     warnings::uncontrolled(&names, &tools, report);
     let (patterns, atoms) = pool.finish(report);
@@ -52,6 +61,9 @@ pub(super) fn check(mut syntax: Syntax, report: &mut Report) -> Program {
         labels: names.labels.iter().map(|label| label.text.clone()).collect(),
         patterns,
         scope,
+        attributes,
+        lookups: keyed.lookups.into_iter().flatten().collect(),
+        tables: keyed.tables.into_iter().flatten().collect(),
         facts,
         programs: check_programs(&syntax.programs, report),
         tool_index: tools.iter().enumerate().map(|(index, tool)| (tool.name.clone(), index)).collect(),

@@ -6,14 +6,19 @@ use foldhash::HashMap;
 
 use crate::lang::report::{Report, quote};
 use crate::lang::syntax::ast::{
-    ConditionDecl, InvariantDecl, Name, PatternDecl, RecordDecl, RuleDecl, StoreDecl, Syntax, ToolDecl,
+    ConditionDecl, InvariantDecl, LookupDecl, Name, PatternDecl, RecordDecl, RuleDecl, StoreDecl, Syntax, TableDecl,
+    ToolDecl, ValueDecl,
 };
 use crate::lang::{BUILT_IN_RULES, Diagnostic, Span};
 use crate::model::Labels;
+use crate::value::Type;
 
 /// Words that a condition reads as something else, so that no named condition or variable may take them.
 const RESERVED: [&str; 13] =
     ["and", "or", "not", "any", "all", "has", "true", "false", "when", "because", "remember", "approver", "in"];
+
+/// The built-in types whose names a record may take.
+const YIELDING_TYPES: [Type; 5] = [Type::Date, Type::Time, Type::Duration, Type::Phone, Type::Sql];
 
 /// The declarations of one kind, sorted by name, so that their order in the text never matters.
 pub struct Table<'a, T> {
@@ -96,6 +101,9 @@ pub struct Names<'a> {
     pub patterns: Table<'a, PatternDecl>,
     pub records: Table<'a, RecordDecl>,
     pub conditions: Table<'a, ConditionDecl>,
+    pub values: Table<'a, ValueDecl>,
+    pub lookups: Table<'a, LookupDecl>,
+    pub tables: Table<'a, TableDecl>,
     pub tools: Table<'a, ToolDecl>,
     pub stores: Table<'a, StoreDecl>,
     pub rules: Table<'a, RuleDecl>,
@@ -112,6 +120,9 @@ impl<'a> Names<'a> {
             patterns: Table::new("pattern", &syntax.patterns, |pattern| &pattern.name, report),
             records: Table::new("record", &syntax.records, |record| &record.name, report),
             conditions: Table::new("condition", &syntax.conditions, |condition| &condition.name, report),
+            values: Table::new("named value", &syntax.values, |value| &value.name, report),
+            lookups: Table::new("lookup", &syntax.lookups, |lookup| &lookup.keyed.name, report),
+            tables: Table::new("table", &syntax.tables, |table| &table.keyed.name, report),
             tools: Table::new("tool", &syntax.tools, |tool| &tool.name, report),
             stores: Table::new("store", &syntax.stores, |store| &store.name, report),
             rules: Table::new("rule", &syntax.rules, |rule| &rule.name, report),
@@ -123,7 +134,25 @@ impl<'a> Names<'a> {
         names.tags.refuse(|name| name == "untrusted", "a level of trust", report);
         names.rules.refuse(|name| BUILT_IN_RULES.contains(&name), "one of the gate's own reasons", report);
         names.conditions.refuse(is_reserved, "a word of the language", report);
-        names.records.refuse(|name| super::types::scalar(name).is_some(), "a type", report);
+        names.records.refuse(
+            |name| Type::named(name).is_some_and(|ty| !YIELDING_TYPES.contains(&ty)),
+            "a type",
+            report,
+        );
+        let is_built_in = |name: &str| is_reserved(name) || super::terms::is_yielding(name);
+        let is_taken = |name: &str| is_built_in(name) || names.conditions.contains(name);
+        names.values.refuse(is_taken, "a condition or a word of the language", report);
+        let is_taken = |name: &str| is_taken(name) || names.values.contains(name);
+        names.lookups.refuse(is_taken, "the name of something else", report);
+        names.tables.refuse(
+            |name| is_taken(name) || names.lookups.contains(name),
+            "the name of something else",
+            report,
+        );
+        for import in syntax.imports.iter().filter(|import| is_built_in(&import.name.text)) {
+            let message = format!("{} is already a word of the language", quote(&import.name.text));
+            report.add(Diagnostic::error("duplicate", import.name.span, message).hint("rename this import"));
+        }
         if let Some(extra) = names.labels.get(Labels::MAX) {
             let message = format!("a policy may have at most {} labels", Labels::MAX);
             report.add(Diagnostic::error("limit", extra.span, message).hint("merge labels that rules treat alike"));

@@ -12,8 +12,8 @@ use crate::lang::{Atom, Diagnostic, Formula};
 use crate::model::Quantity;
 use crate::value::{Pattern, PatternKind, Type};
 
-impl Compiler<'_> {
-    pub fn matches(&mut self, left: &Expr, right: &Expr) -> Option<Formula> {
+impl<'a> Compiler<'a> {
+    pub fn matches(&mut self, left: &'a Expr, right: &Expr) -> Option<Formula> {
         let value = self.value(left);
         let patterns = self.patterns(value.as_ref(), right, |item| item.into())?;
         let (value, quantity) = (value?, if self.state.strict { Quantity::Any } else { Quantity::All });
@@ -27,7 +27,7 @@ impl Compiler<'_> {
         Some(Formula::any(atoms.map(|atom| self.pool.atom(atom))))
     }
 
-    pub fn contains(&mut self, left: &Expr, right: &Expr) -> Option<Formula> {
+    pub fn contains(&mut self, left: &'a Expr, right: &Expr) -> Option<Formula> {
         let mut value = self.value(left)?;
         let tool = self.tool;
         if matches!(value.ty, Type::List(_)) {

@@ -40,19 +40,14 @@ pub struct Pool {
 #[derive(Clone, Copy, Default)]
 pub struct Reads {
     pub scope: bool,
+    pub attributes: bool,
     pub links: bool,
     pub remembered: bool,
 }
 
 impl Reads {
-    pub fn add_term(&mut self, term: &Term) {
-        term.walk(&mut |term| {
-            self.scope |= matches!(term, Term::Scope(_));
-            self.links |= matches!(term, Term::Links);
-        });
-    }
-
-    fn add(&mut self, other: Reads) {
+    pub fn add(&mut self, other: Reads) {
+        self.attributes |= other.attributes;
         self.scope |= other.scope;
         self.links |= other.links;
         self.remembered |= other.remembered;
@@ -65,14 +60,15 @@ impl Pool {
         let affordable = regexes_fit(names, report).is_some();
         for written in names.patterns.iter() {
             let pattern = if affordable { declared(written, report) } else { None };
-            let position = pattern.map(|pattern| pool.push(written.name.text.clone(), pattern, written.span));
+            let position = pattern
+                .map(|pattern| pool.push(written.name.text.clone(), pattern, written.file.is_some(), written.span));
             pool.declared.push(position);
         }
         pool
     }
 
-    fn push(&mut self, name: SmolStr, pattern: Pattern, span: Span) -> usize {
-        self.patterns.push(NamedPattern { name, pattern, span });
+    fn push(&mut self, name: SmolStr, pattern: Pattern, from_file: bool, span: Span) -> usize {
+        self.patterns.push(NamedPattern { name, from_file, pattern, span });
         self.patterns.len() - 1
     }
 
@@ -96,8 +92,10 @@ impl Pool {
                 (Pattern::new(kind, &good).ok().filter(|_| !good.is_empty()), faults)
             }
         };
-        let inline =
-            Rc::new(Inline { pattern: pattern.map(|pattern| self.push(SmolStr::default(), pattern, span)), faults });
+        let inline = Rc::new(Inline {
+            pattern: pattern.map(|pattern| self.push(SmolStr::default(), pattern, false, span)),
+            faults,
+        });
         self.inline.insert(key, Rc::clone(&inline));
         inline
     }
@@ -109,21 +107,20 @@ impl Pool {
             Some(Truth::False) => return Formula::Const(false),
             _ => {}
         }
-        let position = self.atoms.entry(atom).or_insert_with_key(|atom| {
-            let remembered = matches!(atom, Atom::Remembered(..));
-            let mut reads = Reads { remembered, ..Reads::default() };
-            atom.terms().for_each(|term| reads.add_term(term));
-            self.reads.push(reads);
-            self.reads.len() - 1
-        });
-        Formula::Atom(*position)
+        if let Some(position) = self.atoms.get(&atom) {
+            return Formula::Atom(*position);
+        }
+        let reads = Reads { remembered: matches!(atom, Atom::Remembered(..)), ..self.terms_read(atom.terms()) };
+        self.atoms.insert(atom, self.reads.len());
+        self.reads.push(reads);
+        Formula::Atom(self.reads.len() - 1)
     }
 
     fn constant(&self, atom: &Atom) -> Option<Truth> {
         let pattern = |position: &usize| self.patterns.get(*position).map(|named| &named.pattern);
         Some(match atom {
             Atom::Equal(Term::Const(left), Term::Const(right)) => left.equals(right),
-            Atom::Less(Term::Const(left), Term::Const(right)) => (left.number()? < right.number()?).into(),
+            Atom::Less(Term::Const(left), Term::Const(right)) => (left.ordinal()? < right.ordinal()?).into(),
             Atom::Member(_, Term::Const(Value::List(items))) if items.is_empty() => Truth::False,
             Atom::Member(Term::Const(value), Term::Const(Value::List(items))) => {
                 items.iter().map(|item| value.equals(item)).max()?
@@ -141,9 +138,23 @@ impl Pool {
         let mut reads = Reads::default();
         formula.walk(&mut |part| match part {
             Formula::Atom(atom) => reads.add(self.reads.get(*atom).copied().unwrap_or_default()),
-            Formula::Exists(list, _) => reads.add_term(list),
+            Formula::Exists(list, _) => reads.add(self.terms_read([list])),
             _ => {}
         });
+        reads
+    }
+
+    pub fn terms_read<'t>(&self, terms: impl IntoIterator<Item = &'t Term>) -> Reads {
+        let mut reads = Reads::default();
+        for term in terms {
+            term.walk(&mut |term| match term {
+                Term::Scope(_) => reads.scope = true,
+                Term::Attribute(_) => reads.attributes = true,
+                Term::Links => reads.links = true,
+                Term::Fold(fold) => reads.add(self.reads(&fold.when)),
+                _ => {}
+            });
+        }
         reads
     }
 

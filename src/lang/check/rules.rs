@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::compiler::{Compiler, Place, Remember, State};
 use super::evidence::Windows;
+use super::keyed::KeyedTypes;
 use super::names::Names;
 use super::pool::{Pool, Reads};
 use super::terms::ROOTS;
@@ -13,13 +14,21 @@ use super::tools::distinct;
 use super::warnings;
 use crate::lang::report::Report;
 use crate::lang::syntax::ast::{Cond, Expr, ExprKind, InvariantDecl, Name, RuleDecl, Targets};
-use crate::lang::{Formula, Invariant, Rule, Span, Tool, ToolRule};
+use crate::lang::{Formula, Invariant, Rule, Span, Term, Tool, ToolRule};
 use crate::model::{Trust, Verdict};
 use crate::value::Record;
 
+/// The declarations that every tool's conditions can read.
+#[derive(Clone, Copy)]
+pub struct Declared<'a> {
+    pub scope: &'a Record,
+    pub attributes: &'a Record,
+    pub keyed: &'a KeyedTypes,
+}
+
 pub struct Rules<'a> {
     names: &'a Names<'a>,
-    scope: &'a Record,
+    declared: Declared<'a>,
     pool: &'a mut Pool,
     report: &'a mut Report,
     /// What has been compiled for each tool.
@@ -33,12 +42,15 @@ struct Job<'a> {
     place: Place,
     strict: bool,
     remember: Option<Remember<'a>>,
+    shown: &'a [Expr],
 }
 
 /// A condition, compiled for each of its tools.
 #[derive(Default)]
 struct Compiled {
     formulas: Vec<(usize, Formula)>,
+    /// For each formula, the values that its reason shows.
+    shown: Vec<Vec<Term>>,
     /// The fingerprints of what it names.
     used: Vec<[u8; 32]>,
     /// The tools on which it is false for want of a control.
@@ -46,19 +58,24 @@ struct Compiled {
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(names: &'a Names<'a>, scope: &'a Record, pool: &'a mut Pool, report: &'a mut Report) -> Self {
+    pub fn new(names: &'a Names<'a>, declared: Declared<'a>, pool: &'a mut Pool, report: &'a mut Report) -> Self {
         let windows = names.tools.iter().map(|_| Windows::default()).collect();
-        Rules { names, scope, pool, report, windows, rules: vec![Vec::new(); names.tools.iter().len()] }
+        Rules { names, declared, pool, report, windows, rules: vec![Vec::new(); names.tools.iter().len()] }
     }
 
     pub fn compile(mut self, tools: &mut [Tool]) -> (Vec<Rule>, Vec<Invariant>) {
         let names = self.names;
-        let rules = names.rules.iter().enumerate().map(|(index, rule)| self.rule(index, rule, tools)).collect();
-        let invariants = names.invariants.iter().map(|invariant| self.invariant(invariant, tools)).collect();
+        let rules: Vec<Rule> =
+            names.rules.iter().enumerate().map(|(index, rule)| self.rule(index, rule, tools)).collect();
+        let invariants: Vec<_> = names.invariants.iter().map(|invariant| self.invariant(invariant, tools)).collect();
+        let mut claimed = vec![Reads::default(); tools.len()];
+        for (tool, when) in invariants.iter().flat_map(|invariant| &invariant.tools) {
+            claimed.get_mut(*tool).into_iter().for_each(|reads| reads.add(self.pool.reads(when)));
+        }
         for (index, written) in names.tools.iter().enumerate() {
             for (position, clause) in written.returns.iter().enumerate().filter(|(_, clause)| clause.when.is_some()) {
                 let strict = clause.trust != Trust::Trusted && !clause.saved;
-                let job = Job { when: clause.when.as_ref(), place: Place::Returns, strict, remember: None };
+                let job = Job { when: clause.when.as_ref(), place: Place::Returns, strict, remember: None, shown: &[] };
                 let compiled = self.run(&job, &[index], tools).formulas.pop();
                 let returns = tools.get_mut(index).and_then(|tool| tool.returns.get_mut(position));
                 if let Some((returns, (_, when))) = returns.zip(compiled) {
@@ -66,30 +83,33 @@ impl<'a> Rules<'a> {
                 }
             }
         }
-        for ((tool, rules), windows) in tools.iter_mut().zip(self.rules).zip(self.windows) {
+        for (((tool, own), windows), claimed) in tools.iter_mut().zip(self.rules).zip(self.windows).zip(claimed) {
             (tool.windows, tool.measures) = windows.finish();
-            let mut sums = Reads::default();
-            tool.measures.iter().flat_map(|measure| &measure.amount).for_each(|amount| sums.add_term(amount));
-            for reads in rules.iter().map(|rule| self.pool.reads(&rule.when)).chain([sums]) {
-                tool.reads_scope |= reads.scope;
-                tool.reads_links |= reads.links;
-            }
-            tool.rules = rules;
+            (tool.shadow_rules, tool.rules) =
+                own.into_iter().partition(|own| rules.get(own.rule).is_some_and(|rule| rule.shadow));
+            note_reads(tool, claimed, self.pool);
         }
         (rules, invariants)
     }
 
     fn rule(&mut self, rule: usize, written: &RuleDecl, tools: &[Tool]) -> Rule {
         let effect = written.effect;
-        let remember =
-            written.remember.as_ref().map(|clause| Remember { rule, clause, variable: variable_in(&clause.value) });
-        let job = Job { when: written.when.as_ref(), place: Place::Rule, strict: effect != Verdict::Allow, remember };
+        let remember = written.remember.as_ref();
+        let remember = remember.map(|clause| Remember { rule, clause, variable: variable_in(&clause.value) });
+        let place = if written.shadow { Place::Recorded } else { Place::Rule };
+        let job = Job {
+            when: written.when.as_ref(),
+            place,
+            strict: effect != Verdict::Allow,
+            remember,
+            shown: &written.shown,
+        };
         let on = self.targets(&written.targets).unwrap_or_default();
-        let Compiled { formulas, used, idle } = self.run(&job, &on, tools);
-        for (tool, when) in formulas {
+        let Compiled { formulas, shown, used, idle } = self.run(&job, &on, tools);
+        for ((tool, when), shown) in formulas.into_iter().zip(shown) {
             let remembers = remember.is_some() && self.pool.reads(&when).remembered;
             if let Some(rules) = self.rules.get_mut(tool) {
-                rules.push(ToolRule { rule, effect, when, remembers });
+                rules.push(ToolRule { rule, effect, when, remembers, shown });
             }
         }
         warnings::idle(written, idle.into_iter().filter_map(|tool| self.names.tools.get(tool)), self.report);
@@ -103,7 +123,9 @@ impl<'a> Rules<'a> {
         Rule {
             name: written.name.text.clone(),
             effect,
+            shadow: written.shadow,
             reason: written.reason.clone(),
+            reason_parts: written.reason_parts.clone(),
             fingerprint: short(hasher(written.digest)),
             meaning: short(meaning),
             approver: written.approver.clone(),
@@ -113,7 +135,8 @@ impl<'a> Rules<'a> {
     }
 
     fn invariant(&mut self, written: &InvariantDecl, tools: &[Tool]) -> Invariant {
-        let job = Job { when: written.when.as_ref(), place: Place::Invariant, strict: true, remember: None };
+        let job =
+            Job { when: written.when.as_ref(), place: Place::Invariant, strict: true, remember: None, shown: &[] };
         let on = self.targets(&written.targets).unwrap_or_default();
         let tools = self.run(&job, &on, tools).formulas;
         Invariant { name: written.name.text.clone(), never: written.never, tools, span: written.span }
@@ -126,7 +149,7 @@ impl<'a> Rules<'a> {
             let Some(windows) = self.windows.get_mut(index) else { continue };
             let mut compiler = Compiler {
                 names: self.names,
-                scope: self.scope,
+                declared: self.declared,
                 pool: self.pool,
                 report: self.report,
                 tool,
@@ -142,8 +165,9 @@ impl<'a> Rules<'a> {
             }
             // Every part is checked on every tool, so each names the same things.
             if compiled.formulas.is_empty() {
-                compiled.used = compiler.state.used.into_iter().copied().collect();
+                compiled.used = compiler.state.used.iter().map(|digest| **digest).collect();
             }
+            compiled.shown.push(job.shown.iter().filter_map(|value| compiler.shown(value)).collect());
             compiled.formulas.push((index, formula));
         }
         compiled
@@ -160,6 +184,9 @@ impl<'a> Rules<'a> {
         };
         let except = self.expand(&written.except, written.span)?;
         on.retain(|tool| except.binary_search(tool).is_err());
+        if let Some(among) = &written.among {
+            on.retain(|tool| self.names.tools.get(*tool).is_some_and(|tool| among.contains(&tool.name.text)));
+        }
         if on.is_empty() {
             self.report.add(warnings::on_no_tool(written.span));
         }
@@ -180,11 +207,31 @@ impl<'a> Rules<'a> {
     }
 }
 
+/// Notes what has to be read from a call to `tool`. `claimed` is what its invariants read.
+fn note_reads(tool: &mut Tool, claimed: Reads, pool: &Pool) {
+    let (mut deciding, mut recorded) = (Reads::default(), Reads::default());
+    tool.rules.iter().for_each(|rule| deciding.add(pool.reads(&rule.when)));
+    tool.shadow_rules.iter().for_each(|rule| recorded.add(pool.reads(&rule.when)));
+    recorded.add(pool.terms_read(tool.rules.iter().chain(&tool.shadow_rules).flat_map(|rule| &rule.shown)));
+    let mut peeks = claimed.scope || claimed.attributes;
+    for window in &tool.windows {
+        let mut reads = pool.terms_read(window.amount.iter().chain(&window.selection.by));
+        reads.add(pool.reads(&window.selection.when));
+        peeks |= reads.scope || reads.attributes;
+        if tool.measures.iter().any(|measure| window.measures.contains(&measure.name)) {
+            if window.enforced { deciding.add(reads) } else { recorded.add(reads) }
+        }
+    }
+    (tool.reads_scope, tool.reads_attributes) = (deciding.scope, deciding.attributes);
+    tool.reads_links = deciding.links || recorded.links;
+    tool.peeks = peeks || recorded.scope || recorded.attributes;
+}
+
 /// The first variable that a value is made from.
 fn variable_in(value: &Expr) -> Option<&str> {
     match &value.kind {
         ExprKind::Word(word) => Some(word.as_str()).filter(|word| !ROOTS.contains(word)),
-        ExprKind::Member(base, _) => variable_in(base),
+        ExprKind::Member(inner, _) | ExprKind::Keyed(_, inner) | ExprKind::Calendar(_, inner, _) => variable_in(inner),
         ExprKind::List(items) => items.iter().find_map(variable_in),
         _ => None,
     }

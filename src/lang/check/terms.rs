@@ -1,16 +1,22 @@
 //! Gives the values of a condition their types.
 
 use super::compiler::{Compiler, Place};
+use super::names::Names;
 use super::types::field;
 use crate::lang::report::{one_of, quote};
 use crate::lang::syntax::ast::{Expr, ExprKind, Name};
-use crate::lang::{Diagnostic, Span, Term};
+use crate::lang::{Diagnostic, Keyed, Span, Term};
 use crate::model::{Json, from_json};
-use crate::value::{Accessor, Record, Type, Value};
+use crate::value::{Accessor, Calendar, Record, Type, Value, Zone};
 
 /// The words that a value can start with.
 pub const ROOTS: [&str; 10] =
     ["args", "resource", "scope", "principal", "tool", "controls", "destinations", "links", "conversation", "carried"];
+
+/// Whether `word` is a built-in value whose name a variable or a condition may take.
+pub fn is_yielding(word: &str) -> bool {
+    matches!(word, "now" | "today") || Calendar::WEEKDAYS.contains(&word)
+}
 
 #[derive(Clone)]
 pub struct Typed {
@@ -77,14 +83,14 @@ pub struct Optional<'e> {
 
 impl<'a> Compiler<'a> {
     /// A value that is sure to be there.
-    pub fn value(&mut self, written: &Expr) -> Option<Typed> {
+    pub fn value(&mut self, written: &'a Expr) -> Option<Typed> {
         let mut optionals = Vec::new();
         let value = self.reach(written, &mut optionals)?;
         self.none_of(&optionals).map(|()| value)
     }
 
     /// A list, which counts as empty if it is absent, and what its items are like.
-    pub fn list(&mut self, written: &Expr) -> Option<(Term, Typed)> {
+    pub fn list(&mut self, written: &'a Expr) -> Option<(Term, Typed)> {
         let mut optionals = Vec::new();
         let Typed { term, ty, loose, .. } = self.reach(written, &mut optionals)?;
         let item = match ty {
@@ -101,11 +107,9 @@ impl<'a> Compiler<'a> {
     }
 
     /// A value that comes from the call, as the input of `purpose`.
-    pub fn call_value(&mut self, written: &Expr, purpose: &str) -> Option<Term> {
+    pub fn call_value(&mut self, written: &'a Expr, purpose: &str) -> Option<Term> {
         let term = self.value(written)?.term;
-        let mut windowed = false;
-        term.walk(&mut |term| windowed |= matches!(term, Term::Window(_)));
-        if windowed || written.is_literal() {
+        if term.contains(|term| matches!(term, Term::Window(_))) || written.is_literal() {
             let message = format!("`{purpose}` takes a value of the call");
             return self.fail(written.span, message, "name an argument, such as `args.to`, or a variable");
         }
@@ -121,7 +125,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// A value, noting in `optionals` each step towards it that may be absent.
-    pub fn reach<'e>(&mut self, written: &'e Expr, optionals: &mut Vec<Optional<'e>>) -> Option<Typed> {
+    pub fn reach(&mut self, written: &'a Expr, optionals: &mut Vec<Optional<'a>>) -> Option<Typed> {
         let span = written.span;
         self.grow(1, span)?;
         match &written.kind {
@@ -134,14 +138,24 @@ impl<'a> Compiler<'a> {
                 Some(Typed::new(Term::Const(value), ty))
             }
             ExprKind::List(items) => self.written_list(items),
-            ExprKind::Member(base, name) => {
-                let (value, optional) = self.member(base, name, optionals)?;
-                if optional && !self.state.present.contains(&value.term) {
-                    optionals.push(Optional { term: value.term.clone(), written });
-                }
-                Some(value)
+            ExprKind::Duration(_) => {
+                Some(Typed::new(Term::Const(literal(written, &Type::Duration).ok()?), Type::Duration))
             }
-            ExprKind::Window { amount, per, within } => self.window(amount.as_deref(), *per, *within, span),
+            ExprKind::ToolWithout(prefix) => {
+                let name = self.tool.name.strip_prefix(prefix.as_str()).unwrap_or(&self.tool.name);
+                Some(Typed::new(Term::Const(Value::Text(name.into())), Type::Text))
+            }
+            ExprKind::Member(base, name) => {
+                self.member(base, name, optionals).map(|found| self.noting(found, written, optionals))
+            }
+            ExprKind::Keyed(base, key) => {
+                self.row(base, key, optionals).map(|row| self.noting((row, true), written, optionals))
+            }
+            ExprKind::Sum(operands) => self.sum(operands, span),
+            ExprKind::Product(factors) => self.product(factors, span),
+            ExprKind::Calendar(part, time, zone) => self.calendar(*part, time, zone.as_deref(), span),
+            ExprKind::Fold(fold) => self.fold(fold),
+            ExprKind::Window(window) => self.window(window, span),
             ExprKind::Trust(_) => {
                 self.fail(span, "a trust is compared with a level", "write it like `trust(d) < trusted`")
             }
@@ -149,6 +163,66 @@ impl<'a> Compiler<'a> {
                 self.fail(span, "`sources` stands only after `in`", "write it like `read_inbox in sources(d)`")
             }
         }
+    }
+
+    fn noting(&self, (value, optional): (Typed, bool), written: &'a Expr, optionals: &mut Vec<Optional<'a>>) -> Typed {
+        if optional && !self.state.present.contains(&value.term) {
+            optionals.push(Optional { term: value.term.clone(), written });
+        }
+        value
+    }
+
+    /// The lookup or table called `name`, and the types of its records and keys. The inner `None` is an error.
+    fn keyed(&mut self, name: &str, span: Span) -> Option<Option<(Keyed, Type, Type)>> {
+        let keyed = self.declared.keyed;
+        let (declaration, found) = if let Some((index, written)) = self.names.lookups.find(name) {
+            let lookup = keyed.lookups.get(index)?.as_ref().filter(|_| self.beyond_arguments(span).is_some());
+            (&written.keyed, lookup.map(|lookup| (Keyed::Lookup(index), &lookup.record, &lookup.key_type)))
+        } else {
+            let (index, written) = self.names.tables.find(name)?;
+            let table = keyed.tables.get(index)?.as_ref();
+            (
+                &written.keyed,
+                table.and_then(|table| {
+                    Some((Keyed::Table(index), &table.record, &table.record.fields.get(table.key)?.ty))
+                }),
+            )
+        };
+        self.state.used.push(&declaration.digest);
+        Some(found.map(|(source, record, key)| (source, Type::Record(record.clone()), key.clone())))
+    }
+
+    /// `base[key]`.
+    fn row(&mut self, base: &'a Expr, key: &'a Expr, optionals: &mut Vec<Optional<'a>>) -> Option<Typed> {
+        let name = base.word().filter(|word| self.variable(word).is_none());
+        let Some(found) = name.and_then(|name| self.keyed(name, base.span)) else {
+            let (message, hint) =
+                ("only a `lookup` or a `table` takes a key", "read a list's items with `any x in LIST: ...`");
+            return match name {
+                Some(name) => {
+                    let known = self.names.lookups.names().chain(self.names.tables.names());
+                    self.report.unknown(
+                        (name, base.span),
+                        format!("there is no lookup or table {}", quote(name)),
+                        known,
+                        message,
+                    )
+                }
+                None => self.fail(base.span, message, hint),
+            };
+        };
+        let (source, record, key_type) = found?;
+        let model = Typed::new(Term::Const(Value::Absent), key_type);
+        let term = if key.is_literal() {
+            Term::Const(self.literals(key, &model)?.pop()?)
+        } else {
+            let value = self.reach(key, optionals)?;
+            if !value.is_loose() {
+                self.meets(&value, &model.ty, key.span)?;
+            }
+            value.term
+        };
+        Some(Typed::new(Term::Row(source, Box::new(term)), record))
     }
 
     /// The innermost visible variable of this name. It has no type if its list had an error.
@@ -170,7 +244,20 @@ impl<'a> Compiler<'a> {
         if let Some(variable) = self.variable(word) {
             return variable.clone();
         }
+        if let Some(found) = self.keyed(word, span) {
+            return found.map(|(source, record, _)| Typed::new(Term::Rows(source), record).listed());
+        }
+        if let Some((day, _)) = (1..).zip(Calendar::WEEKDAYS).find(|(_, name)| *name == word) {
+            return Some(Typed::new(Term::Const(Value::Int(day)), Type::Int));
+        }
         let hint = match word {
+            "now" => return self.beyond_arguments(span).map(|()| Typed::new(Term::Now, Type::Time)),
+            "today" => {
+                let today = Term::Calendar(Box::new(Term::Now), Calendar::Date, Zone::utc());
+                return self.beyond_arguments(span).map(|()| Typed::new(today, Type::Date));
+            }
+            // It could not be written out, which has been reported.
+            _ if self.names.values.contains(word) => return None,
             "tool" => return Some(Typed::new(Term::Const(Value::Text(self.tool.name.clone())), Type::Text)),
             "links" => return self.beyond_arguments(span).map(|()| Typed::links(Term::Links)),
             "controls" | "destinations" => {
@@ -190,7 +277,10 @@ impl<'a> Compiler<'a> {
             _ if self.names.tools.contains(word) => format!("write the name of a tool in quotes: `tool == \"{word}\"`"),
             _ => {
                 let variables = self.state.variables.iter().skip(self.state.hidden).map(|(name, _)| *name);
-                let known = variables.chain(ROOTS).chain(["true", "false"]).chain(self.names.conditions.names());
+                let known = variables.chain(ROOTS).chain(["true", "false", "now", "today"]).chain(Calendar::WEEKDAYS);
+                let Names { conditions, values, lookups, tables, .. } = self.names;
+                let known =
+                    known.chain(conditions.names()).chain(values.names()).chain(lookups.names()).chain(tables.names());
                 let hint = "an argument is `args.NAME`, and text stands in double quotes";
                 return self.report.unknown((word, span), format!("{} means nothing here", quote(word)), known, hint);
             }
@@ -198,7 +288,7 @@ impl<'a> Compiler<'a> {
         self.fail(span, format!("{} is not a value", quote(word)), hint)
     }
 
-    fn written_list(&mut self, items: &[Expr]) -> Option<Typed> {
+    fn written_list(&mut self, items: &'a [Expr]) -> Option<Typed> {
         let mut values = Vec::with_capacity(items.len());
         // A literal takes the type of the values beside it.
         let model = match items.iter().find(|item| !item.is_literal()) {
@@ -234,8 +324,8 @@ impl<'a> Compiler<'a> {
     }
 
     /// `base.name`, and whether it is optional.
-    fn member<'e>(&mut self, base: &'e Expr, name: &Name, optionals: &mut Vec<Optional<'e>>) -> Option<(Typed, bool)> {
-        let (tool, scope) = (self.tool, self.scope);
+    fn member(&mut self, base: &'a Expr, name: &Name, optionals: &mut Vec<Optional<'a>>) -> Option<(Typed, bool)> {
+        let (tool, scope) = (self.tool, self.declared.scope);
         let root = base.word().unwrap_or_default();
         if matches!(root, "resource" | "scope" | "principal") {
             self.beyond_arguments(base.span)?;
@@ -247,7 +337,7 @@ impl<'a> Compiler<'a> {
                 let (none, owner) = (Record::default(), || format!("the `resource` of {}", quote(&tool.name)));
                 self.field(tool.resource.as_deref().unwrap_or(&none), name, (&owner, "field"), Term::Resource)
             }
-            "principal" => Some((self.principal(name)?, false)),
+            "principal" => self.principal(name),
             "conversation" => {
                 let hint = "write `conversation.trust < trusted`, or `LABEL in conversation.labels`";
                 self.fail(base.span.to(name.span), "this is not how a conversation is asked about", hint)
@@ -272,16 +362,27 @@ impl<'a> Compiler<'a> {
         Some((Typed::new(term(position), field.ty.clone()), field.optional))
     }
 
-    fn principal(&mut self, name: &Name) -> Option<Typed> {
-        match name.text.as_str() {
-            "id" => Some(Typed::new(Term::PrincipalId, Type::Text)),
-            "tenant" => Some(Typed::new(Term::Tenant, Type::Text)),
-            "roles" => Some(Typed::new(Term::Roles, Type::Text).listed()),
-            other => {
-                let message = format!("`principal` has no field {}", quote(other));
-                self.report.unknown(name.at(), message, ["id", "tenant", "roles"], "use `id`, `tenant` or `roles`")
+    fn principal(&mut self, name: &Name) -> Option<(Typed, bool)> {
+        let attributes = self.declared.attributes;
+        let fixed = match name.text.as_str() {
+            "id" => Typed::new(Term::PrincipalId, Type::Text),
+            "tenant" => Typed::new(Term::Tenant, Type::Text),
+            "roles" => Typed::new(Term::Roles, Type::Text).listed(),
+            other if attributes.position(other).is_some() => {
+                return self.field(attributes, name, (&|| "`principal`".to_owned(), "field"), Term::Attribute);
             }
-        }
+            other => {
+                let known = attributes.fields.iter().map(|field| field.name.as_str()).chain(["id", "tenant", "roles"]);
+                let hint = "use `id`, `tenant` or `roles`, or declare an attribute: `principal { NAME: TYPE }`";
+                return self.report.unknown(
+                    name.at(),
+                    format!("`principal` has no field {}", quote(other)),
+                    known,
+                    hint,
+                );
+            }
+        };
+        Some((fixed, false))
     }
 
     fn part(&mut self, value: Typed, name: &Name) -> Option<Typed> {
@@ -318,6 +419,9 @@ impl<'a> Compiler<'a> {
         let parts: Vec<&str> = parts.map(Accessor::name).collect();
         let (ty, hint) = match &value.ty {
             Type::List(_) => (quote(&value.ty.to_string()), "ask about its items: `any x in LIST: ...`".to_owned()),
+            Type::Time | Type::Date => {
+                (value.describe(), "use `date`, `weekday`, `hour` or `clock`, as in `hour(now, \"UTC\")`".to_owned())
+            }
             Type::Json => (value.describe(), "declare it as a record to read its fields".to_owned()),
             _ if parts.is_empty() => (value.describe(), "compare the value as a whole".to_owned()),
             _ => (value.describe(), format!("use {}", one_of(parts.iter().map(|part| format!("`.{part}`"))))),
@@ -338,6 +442,11 @@ pub fn literal(written: &Expr, ty: &Type) -> Result<Value, Diagnostic> {
         }
         (ExprKind::List(_), _) => return Err(misfit("ask whether a value is in a list with `in`".to_owned())),
         (_, Type::List(_)) => return Err(misfit("ask whether a value is in a list with `in`".to_owned())),
+        (ExprKind::Text(text), Type::Int) if Calendar::WEEKDAYS.contains(&text.to_lowercase().as_str()) => {
+            return Err(misfit(format!("write the day without quotes: `{}`", text.to_lowercase())));
+        }
+        (ExprKind::Duration(seconds), Type::Duration) => ty.parse(&format!("{seconds}s")),
+        (ExprKind::Text(text), Type::Duration) if let Some(time) = Calendar::time_of_day(text) => Ok(time),
         (ExprKind::Text(text), Type::Json) => ty.read(&Json::String(text.clone())),
         (ExprKind::Text(text), _) | (ExprKind::Number(text), Type::Int | Type::Decimal) => ty.parse(text),
         (ExprKind::Number(digits), Type::Json) => {
@@ -345,6 +454,7 @@ pub fn literal(written: &Expr, ty: &Type) -> Result<Value, Diagnostic> {
         }
         (ExprKind::Bool(value), Type::Bool | Type::Json) => ty.read(&Json::Bool(*value)),
         (_, Type::Int | Type::Decimal) => return Err(misfit("write a number".to_owned())),
+        (_, Type::Duration) => return Err(misfit("write it with a unit, such as `30m`".to_owned())),
         (_, Type::Bool) => return Err(misfit("write `true` or `false`".to_owned())),
         _ => return Err(misfit("write it in double quotes".to_owned())),
     };

@@ -45,9 +45,12 @@ pub fn declare(tool: &ToolDecl, names: &Names<'_>, types: &mut Types<'_>, report
         stores: Vec::new(),
         verify: tool.verify,
         rules: Vec::new(),
+        shadow_rules: Vec::new(),
         windows: Vec::new(),
         measures: Vec::new(),
         reads_scope: false,
+        reads_attributes: false,
+        peeks: false,
         reads_links: false,
         span: tool.span,
     }

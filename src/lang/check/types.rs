@@ -9,29 +9,10 @@ use foldhash::{HashMap, HashSet};
 use super::names::Names;
 use crate::lang::limits::{MAX_EXPANDED_FIELDS, MAX_FIELDS, MAX_NESTING};
 use crate::lang::report::{Report, one_of, quote};
-use crate::lang::syntax::ast::{Fields, Name, RecordDecl, TypeExpr};
+use crate::lang::syntax::ast::{FieldDecl, Fields, Name, RecordDecl, Shared, TypeExpr};
 use crate::lang::syntax::scan::too_deep;
 use crate::lang::{Diagnostic, Span};
 use crate::value::{Field, Record, Type};
-
-/// The types that have a word.
-pub const SCALARS: [(&str, Type); 11] = [
-    ("text", Type::Text),
-    ("int", Type::Int),
-    ("decimal", Type::Decimal),
-    ("bool", Type::Bool),
-    ("json", Type::Json),
-    ("email", Type::Email),
-    ("host", Type::Host),
-    ("url", Type::Url),
-    ("path", Type::Path),
-    ("account", Type::Account),
-    ("command", Type::Command),
-];
-
-pub fn scalar(name: &str) -> Option<Type> {
-    SCALARS.into_iter().find(|(word, _)| *word == name).map(|(_, ty)| ty)
-}
 
 /// The type of one value, however many lists are around it.
 pub fn innermost(mut ty: &Type) -> &Type {
@@ -75,14 +56,10 @@ impl<'a> Types<'a> {
     }
 
     /// The record of `scope`, which always has `tools`.
-    pub fn scope(&mut self, written: &[Fields], report: &mut Report) -> Arc<Record> {
-        for again in written.iter().skip(1) {
-            let error = Diagnostic::error("duplicate", again.span, "`scope` is declared twice");
-            report.add(error.hint("put all its fields in one declaration"));
-        }
-        let mut scope = written.first().map(|fields| self.fields(fields, 0, report).0).unwrap_or_default();
+    pub fn scope(&mut self, written: &Shared, report: &mut Report) -> Arc<Record> {
+        let mut scope = self.shared("scope", written, report);
         let tools = Field { name: "tools".into(), ty: Type::List(Box::new(Type::Text)), optional: true };
-        match written.first().and_then(|scope| scope.fields.iter().find(|field| field.name.text == tools.name)) {
+        match declarations(written).find(|field| field.name.text == tools.name) {
             None => scope.fields.push(tools),
             Some(_) if scope.fields.contains(&tools) => {}
             Some(field) => {
@@ -93,6 +70,42 @@ impl<'a> Types<'a> {
         Arc::new(scope)
     }
 
+    /// The attributes of the principal. A host may send more than a policy reads.
+    pub fn attributes(&mut self, written: &Shared, report: &mut Report) -> Arc<Record> {
+        for field in declarations(written).filter(|field| ["id", "tenant", "roles"].contains(&field.name.text.as_str()))
+        {
+            let message = format!("every principal has {}", quote(&field.name.text));
+            report.add(Diagnostic::error("duplicate", field.span, message).hint("remove this field"));
+        }
+        Arc::new(Record { open: true, ..self.shared("principal", written, report) })
+    }
+
+    /// One record with the fields that a policy and its imports declare.
+    fn shared(&mut self, what: &str, written: &Shared, report: &mut Report) -> Record {
+        for again in written.own.iter().skip(1) {
+            let error = Diagnostic::error("duplicate", again.span, format!("`{what}` is declared twice"));
+            report.add(error.hint("put all its fields in one declaration"));
+        }
+        let mut whole = Record::default();
+        for part in written.imported.iter().chain(written.own.first()) {
+            let record = self.fields(part, 0, report).0;
+            whole.open |= record.open;
+            for (field, declared) in record.fields.into_iter().zip(&part.fields) {
+                match whole.fields.iter().find(|known| known.name == field.name) {
+                    None => whole.fields.push(field),
+                    Some(known) if *known == field => {}
+                    Some(_) => {
+                        let message = format!("an import declares {} otherwise", quote(&field.name));
+                        report.add(
+                            Diagnostic::error("type", declared.name.span, message).hint("declare it alike, or once"),
+                        );
+                    }
+                }
+            }
+        }
+        whole
+    }
+
     fn measure(&mut self, written: &TypeExpr, level: usize, report: &mut Report) -> Measured {
         match written {
             TypeExpr::List(item) => {
@@ -100,18 +113,19 @@ impl<'a> Types<'a> {
                 Measured { ty: Type::List(Box::new(item.ty)), depth: item.depth + 1, ..item }
             }
             TypeExpr::Record(fields) => self.measure_record(fields, level, report),
-            TypeExpr::Named(name) => match (scalar(&name.text), self.names.records.find(&name.text)) {
-                (Some(ty), _) => Measured { ty, ..BROKEN },
-                (None, Some((_, record))) => self.named_record(record, name.span, level, report),
+            TypeExpr::BuiltIn(ty) => Measured { ty: ty.clone(), ..BROKEN },
+            TypeExpr::Named(name) => match (self.names.records.find(&name.text), Type::named(&name.text)) {
+                (Some((_, record)), _) => self.named_record(record, name.span, level, report),
+                (None, Some(ty)) => Measured { ty, ..BROKEN },
                 (None, None) => self.unknown(name, report).unwrap_or(BROKEN),
             },
         }
     }
 
     fn unknown(&self, name: &Name, report: &mut Report) -> Option<Measured> {
-        let words = SCALARS.map(|(word, _)| word);
-        let hint = format!("a type is a list, a record, {}", one_of(words.map(quote)));
-        let known = words.into_iter().chain(self.names.records.names());
+        let words = || Type::SCALARS.iter().map(|(word, _)| *word);
+        let hint = format!("a type is a list, a record, {}", one_of(words().map(quote)));
+        let known = words().chain(self.names.records.names());
         report.unknown(name.at(), format!("there is no type {}", quote(&name.text)), known, &hint)
     }
 
@@ -168,6 +182,10 @@ impl<'a> Types<'a> {
         }
         (record, count, depth + 1)
     }
+}
+
+fn declarations(shared: &Shared) -> impl Iterator<Item = &FieldDecl> {
+    shared.own.iter().chain(&shared.imported).flat_map(|part| &part.fields)
 }
 
 /// The position and declaration of a field, or an error that calls the record `owner` and the field a `what`.

@@ -2,13 +2,16 @@
 
 use super::names::Names;
 use crate::lang::report::{Report, quote};
-use crate::lang::syntax::ast::{RuleDecl, ToolDecl};
+use crate::lang::syntax::ast::{Name, RuleDecl, ToolDecl};
 use crate::lang::{Diagnostic, Formula, Span, Tool};
 use crate::model::Verdict;
 
 pub fn unused(names: &Names<'_>, report: &mut Report) {
     let unused = names.labels.unused().chain(names.tags.unused()).chain(names.patterns.unused());
-    for (what, name) in unused.chain(names.records.unused()).chain(names.conditions.unused()) {
+    let unused = unused.chain(names.values.unused()).chain(names.lookups.unused()).chain(names.tables.unused());
+    // What an import declares may be there for other policies.
+    let is_own = |(_, name): &(&str, &Name)| !name.text.contains('.');
+    for (what, name) in unused.chain(names.records.unused()).chain(names.conditions.unused()).filter(is_own) {
         let message = format!("the {what} {} is never used", quote(&name.text));
         report.add(Diagnostic::warning("unused", name.span, message).hint("use it or remove it"));
     }

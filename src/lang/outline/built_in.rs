@@ -2,9 +2,9 @@
 
 use super::{Symbol, SymbolKind};
 use crate::lang::BUILT_IN_RULES;
-use crate::lang::check::SCALARS;
+use crate::lang::syntax::FUNCTIONS;
 use crate::model::Trust;
-use crate::value::{Accessor, PatternKind, Type};
+use crate::value::{Accessor, Calendar, PatternKind, Type};
 
 fn symbols(kind: SymbolKind, entries: &[(&str, &'static str)]) -> Vec<Symbol> {
     entries.iter().map(|(name, meaning)| Symbol::provided(name, kind, meaning)).collect()
@@ -16,7 +16,9 @@ pub fn roots() -> Vec<Symbol> {
         ("args", "The call's arguments, as the tool declares them."),
         ("resource", "What the host says about the thing acted on."),
         ("scope", "What the host says that this conversation may use."),
-        ("principal", "On whose behalf the call is made: `id`, `tenant` and `roles`."),
+        ("principal", "On whose behalf the call is made: `id`, `tenant`, `roles` and its attributes."),
+        ("now", "The time of the decision."),
+        ("today", "The date of the decision, in UTC."),
         ("tool", "The tool's name, a `text`."),
         ("controls", "Every value of every control, destinations included."),
         ("destinations", "Every value of every destination."),
@@ -24,13 +26,11 @@ pub fn roots() -> Vec<Symbol> {
         ("conversation", "What has been read so far: `trust` and `labels`."),
         ("carried", "The labels of the content that is found inside this call's arguments."),
     ];
-    let functions = [
-        ("trust", "`trust(x)`: how far `x` can be relied on to be the user's choice."),
-        ("sources", "`TOOL in sources(x)`: whether `x` came through that tool, that tag, or `quoted` text."),
-        ("total", "`total(args.amount, per principal, within 24h)`: the sum over earlier permits and this call."),
-        ("count", "`count(per principal, within 1h)`: the number of earlier permits, and this call."),
-    ];
-    [symbols(SymbolKind::Variable, &values), symbols(SymbolKind::Condition, &functions)].concat()
+    let functions = FUNCTIONS.map(|(name, _, meaning)| (name, meaning));
+    let weekdays = Calendar::WEEKDAYS.map(|name| (name, "A day of the week, as `weekday` gives it."));
+    let kinds =
+        [(SymbolKind::Variable, &values[..]), (SymbolKind::Condition, &functions), (SymbolKind::Variable, &weekdays)];
+    kinds.into_iter().flat_map(|(kind, entries)| symbols(kind, entries)).collect()
 }
 
 pub fn principal() -> Vec<Symbol> {
@@ -80,7 +80,10 @@ pub fn parts(ty: Option<&Type>) -> Vec<Symbol> {
         Accessor::Length => "The length of a `text` or a list.",
         Accessor::Parts => "The simple commands of a `command`.",
         Accessor::Paths => "Every word and redirect target of a `command`, read as a `path`.",
-        Accessor::Writes => "The redirect targets of a `command`.",
+        Accessor::Writes => "The redirect targets of a `command`, or the tables that an `sql` changes.",
+        Accessor::Kinds => "The kinds of statement in an `sql`, such as `select`.",
+        Accessor::Reads => "The tables that an `sql` reads.",
+        Accessor::Functions => "The functions that an `sql` calls.",
         Accessor::Links => "The URLs and addresses inside a `text`, `json` or `command`.",
     };
     let parts = Accessor::ALL.into_iter().filter(|accessor| ty.is_none_or(|ty| accessor.result(ty).is_some()));
@@ -88,7 +91,7 @@ pub fn parts(ty: Option<&Type>) -> Vec<Symbol> {
 }
 
 pub fn types() -> Vec<Symbol> {
-    SCALARS.map(|(name, _)| Symbol::provided(name, SymbolKind::Type, "A built-in type.")).into()
+    Type::SCALARS.iter().map(|(name, _)| Symbol::provided(name, SymbolKind::Type, "A built-in type.")).collect()
 }
 
 pub fn pattern_kinds() -> Vec<Symbol> {

@@ -6,8 +6,9 @@ mod scope;
 use smol_str::SmolStr;
 
 use super::program::{SourceFile, Span};
+use super::references::Links;
 use super::report::Report;
-use super::syntax::ast::{Name, Syntax};
+use super::syntax::ast::{KeyedDecl, Name, Syntax};
 use super::syntax::tree::{self, Kind, Node};
 use super::syntax::{self, DECLARATIONS, scan};
 
@@ -66,7 +67,7 @@ pub struct Outline<'f> {
 impl<'f> Outline<'f> {
     /// Reads every declaration that parses.
     pub fn new(files: &'f [SourceFile]) -> Self {
-        Outline { files, syntax: syntax::parse(files, &mut Report::default()) }
+        Outline { files, syntax: super::imports::parse(files, &Links::new(files), &mut Report::default()) }
     }
 
     /// Whether it declares both tools and rules, as a whole policy does.
@@ -81,8 +82,16 @@ impl<'f> Outline<'f> {
         let stores = stores.iter().map(|one| Symbol::declared(&one.name, SymbolKind::Mark, one.span));
         let tests =
             mentions.titles.iter().zip(tests).map(|(title, test)| Symbol::declared(title, SymbolKind::Rule, test.span));
-        let kinds =
-            [Self::tools, Self::tags, Self::labels, Self::patterns, Self::records, Self::conditions, Self::rules];
+        let kinds = [
+            Self::tools,
+            Self::tags,
+            Self::labels,
+            Self::patterns,
+            Self::records,
+            Self::conditions,
+            Self::named_values,
+            Self::rules,
+        ];
         let mut all: Vec<Symbol> =
             kinds.iter().flat_map(|kind| kind(self)).chain(invariants).chain(stores).chain(tests).collect();
         all.sort_by_key(|symbol| symbol.declared);
@@ -109,7 +118,7 @@ impl<'f> Outline<'f> {
             keywords.iter().map(|word| Symbol::provided(word, SymbolKind::Keyword, "")).collect();
 
         // A name is put in, with whatever else the declaration needs in order to parse.
-        for filler in ["x", "x)", "x]", "x: true", "x: 0", "x: 0) => allow", "x() => allow", "x = []"] {
+        for filler in ["x", "x)", "x]", "x: true", "x from x", "x: 0", "x: 0) => allow", "x() => allow", "x = []"] {
             let mut repaired = files.to_vec();
             repaired.get_mut(file)?.text.insert_str(offset, filler);
             if let Some((_, names)) = Outline::new(&repaired).in_reach(file, offset) {
@@ -169,6 +178,17 @@ impl<'f> Outline<'f> {
         conditions
             .map(|one| Symbol::declared(&one.name, SymbolKind::Condition, one.name.span.to(one.body.span)))
             .collect()
+    }
+
+    /// Named values, lookups and tables.
+    fn named_values(&self) -> Vec<Symbol> {
+        let values = self.syntax.values.iter().map(|one| (&one.name, one.name.span.to(one.value.span)));
+        let keyed = self.keyed().map(|one| (&one.name, one.span));
+        values.chain(keyed).map(|(name, span)| Symbol::declared(name, SymbolKind::Variable, span)).collect()
+    }
+
+    fn keyed(&self) -> impl Iterator<Item = &KeyedDecl> {
+        self.syntax.lookups.iter().map(|one| &one.keyed).chain(self.syntax.tables.iter().map(|one| &one.keyed))
     }
 
     fn rules(&self) -> Vec<Symbol> {

@@ -4,8 +4,7 @@ use foldhash::HashSet;
 use smol_str::SmolStr;
 
 use super::{Outline, Symbol, SymbolKind, built_in};
-use crate::lang::check::scalar;
-use crate::lang::syntax::ast::{Fields, ToolDecl, TypeExpr};
+use crate::lang::syntax::ast::{Expr, ExprKind, Fields, ToolDecl, TypeExpr};
 use crate::lang::syntax::name;
 use crate::lang::syntax::tree::{Kind, Node};
 use crate::value::Type;
@@ -26,8 +25,14 @@ impl Outline<'_> {
             Kind::store if named => [self.tools(), self.tags()].concat(),
             Kind::tagged => self.tags(),
             Kind::with => self.labels(),
-            Kind::call | Kind::result | Kind::earlier => self.tools(),
-            Kind::rule_names => [self.rules(), built_in::reasons()].concat(),
+            Kind::call | Kind::result | Kind::earlier | Kind::provider => self.tools(),
+            Kind::path if ancestors.last()?.kind() == Kind::rule_names => {
+                imported([self.rules(), built_in::reasons()].concat(), &earlier())
+            }
+            Kind::path if ancestors.last()?.kind() == Kind::keyed_by => match earlier().is_empty() {
+                true => self.members(path, path.first()?.nth(1)?.text(), &[]),
+                false => self.members(path, "args", &[]),
+            },
             Kind::value_type => [self.records(), built_in::types()].concat(),
             Kind::pattern if parent.nth(3)?.span() == token.span() => built_in::pattern_kinds(),
             Kind::saves => self.members(path, "args", &[]),
@@ -39,7 +44,7 @@ impl Outline<'_> {
                 _ => return None,
             },
             Kind::term if named => self.members(path, parent.nth(0)?.text(), &earlier()),
-            Kind::term => self.values(path, *parent, *ancestors.last()?),
+            Kind::term => self.values(path, *parent, *ancestors.iter().rev().nth(1)?),
             // A name that is being declared stands for its own declaration.
             _ => {
                 let own = |symbol: &Symbol| symbol.declared.is_some_and(|(name, _)| name == token.span());
@@ -50,7 +55,8 @@ impl Outline<'_> {
 
     /// What can start `term`, going by what it is compared with.
     fn values(&self, path: &[Node<'_>], term: Node<'_>, parent: Node<'_>) -> Vec<Symbol> {
-        let sides = parent.nth(0).zip(parent.child(Kind::operator)).zip(parent.nth(2));
+        let first_term = |side| parent.nth(side)?.nth(0);
+        let sides = first_term(0).zip(parent.child(Kind::operator)).zip(first_term(2));
         if let Some(((left, operator), right)) = sides {
             let on_left = left.span() == term.span();
             let other = if on_left { right } else { left };
@@ -69,9 +75,16 @@ impl Outline<'_> {
         if term.has(Kind::string) {
             return Vec::new();
         }
-        let variables = binders(path)
-            .filter_map(|binder| Some(Symbol::declared(&name(binder.nth(1)?)?, SymbolKind::Variable, binder.span())));
-        let mut symbols: Vec<Symbol> = variables.chain(built_in::roots()).collect();
+        let variables = binders(path).filter_map(|binder| {
+            Some(Symbol::declared(&name(binder.child(Kind::word)?)?, SymbolKind::Variable, binder.span()))
+        });
+        let imports = self
+            .syntax
+            .imports
+            .iter()
+            .map(|one| Symbol::declared(&one.name, SymbolKind::Variable, one.path.span.to(one.name.span)));
+        let mut symbols: Vec<Symbol> =
+            variables.chain(self.named_values()).chain(imports).chain(built_in::roots()).collect();
         // A bare word may be a whole condition, or the start of `LABEL in ...`.
         if sides.is_none() && parent.kind() == Kind::comparison {
             symbols.extend(self.conditions().into_iter().chain(self.labels()));
@@ -85,22 +98,47 @@ impl Outline<'_> {
         // A variable is an item of its list, and lists are looked through.
         let mut bound = false;
         for binder in binders(path) {
-            if let Some(list) = binder.nth(3).filter(|_| binder.nth(1).is_some_and(|variable| variable.text() == root))
-            {
+            let binds = binder.child(Kind::word).is_some_and(|variable| variable.text() == root);
+            if let Some(list) = binder.child(Kind::value).and_then(|list| list.nth(0)).filter(|_| binds) {
                 steps.splice(0..0, names(list, usize::MAX));
                 (root, bound) = (list.nth(0).map_or("", Node::text), true);
             }
+        }
+        // A named value stands for what it is made from. The count bounds those that lead in a circle.
+        for _ in &self.syntax.values {
+            let Some(named) = self.syntax.values.iter().find(|named| named.name.text == root) else { break };
+            root = unwind(&named.value, &mut steps);
+        }
+        if self.syntax.imports.iter().any(|import| import.name.text == root) {
+            let qualifier: Vec<SmolStr> = [root.into()].into_iter().chain(steps).collect();
+            return imported([self.named_values(), self.patterns(), self.conditions()].concat(), &qualifier);
         }
         let tools = self.tools_at(path).into_iter();
         let records: Vec<&Fields> = match root {
             "args" => tools.map(|tool| &tool.args).collect(),
             "resource" => tools.filter_map(|tool| tool.resource.as_ref()).collect(),
-            "scope" => self.syntax.scopes.iter().collect(),
-            "principal" if steps.is_empty() => return built_in::principal(),
+            "scope" => self.syntax.scope.own.iter().chain(&self.syntax.scope.imported).collect(),
+            "principal" => self.syntax.principal.own.iter().chain(&self.syntax.principal.imported).collect(),
+            _ if let Some(keyed) = self.keyed().find(|keyed| keyed.name.text == root) => {
+                self.record(&keyed.ty).into_iter().collect()
+            }
             "conversation" if steps.is_empty() => return built_in::conversation(),
             _ => return built_in::parts(None),
         };
-        records.into_iter().flat_map(|record| self.below(record, &steps, bound).unwrap_or_default()).collect()
+        let fixed = if root == "principal" && steps.is_empty() { built_in::principal() } else { Vec::new() };
+        records
+            .into_iter()
+            .flat_map(|record| self.below(record, &steps, bound).unwrap_or_default())
+            .chain(fixed)
+            .collect()
+    }
+
+    fn record<'s>(&'s self, ty: &'s TypeExpr) -> Option<&'s Fields> {
+        match ty {
+            TypeExpr::Record(fields) => Some(fields),
+            TypeExpr::Named(name) => Some(&self.syntax.records.iter().find(|one| one.name.text == name.text)?.fields),
+            TypeExpr::List(_) | TypeExpr::BuiltIn(_) => None,
+        }
     }
 
     fn below(&self, record: &Fields, steps: &[SmolStr], item: bool) -> Option<Vec<Symbol>> {
@@ -119,18 +157,14 @@ impl Outline<'_> {
             ty = inner;
         }
         match ty {
-            TypeExpr::Record(inner) => self.below(inner, rest, item),
-            TypeExpr::Named(name)
-                if let Some(named) = self.syntax.records.iter().find(|one| one.name.text == name.text) =>
-            {
-                self.below(&named.fields, rest, item)
-            }
+            _ if let Some(inner) = self.record(ty) => self.below(inner, rest, item),
             _ if !rest.is_empty() => Some(built_in::parts(None)),
             _ if !item && matches!(written, TypeExpr::List(_)) => {
                 Some(built_in::parts(Some(&Type::List(Box::new(Type::Any)))))
             }
-            TypeExpr::Named(name) => Some(built_in::parts(Some(&scalar(&name.text)?))),
-            TypeExpr::List(_) => None,
+            TypeExpr::Named(name) => Some(built_in::parts(Some(&Type::named(&name.text)?))),
+            TypeExpr::BuiltIn(ty) => Some(built_in::parts(Some(ty))),
+            TypeExpr::List(_) | TypeExpr::Record(_) => None,
         }
     }
 
@@ -152,6 +186,27 @@ impl Outline<'_> {
     }
 }
 
+/// Puts the fields of `a.b[key].c` before `steps`, and gives the word that it starts with.
+fn unwind<'e>(value: &'e Expr, steps: &mut Vec<SmolStr>) -> &'e str {
+    match &value.kind {
+        ExprKind::Member(base, name) => {
+            steps.insert(0, name.text.clone());
+            unwind(base, steps)
+        }
+        ExprKind::Keyed(base, _) => unwind(base, steps),
+        _ => value.word().unwrap_or_default(),
+    }
+}
+
+/// The symbols that can follow `qualifier` and a dot, by the rest of their names.
+fn imported(symbols: Vec<Symbol>, qualifier: &[SmolStr]) -> Vec<Symbol> {
+    let start: String = qualifier.iter().flat_map(|part| [part, "."]).collect();
+    symbols
+        .into_iter()
+        .filter_map(|symbol| Some(Symbol { name: symbol.name.strip_prefix(&start)?.into(), ..symbol }))
+        .collect()
+}
+
 /// The names among the children of `node` that start before `end`.
 fn names(node: Node<'_>, end: usize) -> Vec<SmolStr> {
     node.all(Kind::name).filter(|child| child.span().start < end).filter_map(|child| Some(name(child)?.text)).collect()
@@ -161,7 +216,13 @@ fn names(node: Node<'_>, end: usize) -> Vec<SmolStr> {
 fn binders<'t>(path: &[Node<'t>]) -> impl Iterator<Item = Node<'t>> {
     let mut found = Vec::new();
     let end = path.last().map_or(0, |token| token.span().start);
-    for node in path.iter().filter(|node| node.kind() == Kind::condition) {
+    for node in path {
+        let is_outside =
+            |each: &Node<'_>| each.child(Kind::value).is_none_or(|list| path.iter().all(|on| on.span() != list.span()));
+        found.extend(node.all(Kind::each).filter(is_outside));
+        if node.kind() != Kind::condition {
+            continue;
+        }
         found.extend(
             node.children().flat_map(|operand| operand.all(Kind::binder)).filter(|binder| binder.span().end <= end),
         );

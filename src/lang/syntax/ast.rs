@@ -3,7 +3,8 @@
 use smol_str::SmolStr;
 
 use crate::lang::{Approver, Never, Per, Remembering, Span, Step, Test, Verify};
-use crate::model::{Trust, Verdict};
+use crate::model::{Json, Trust, Verdict};
+use crate::value::{Calendar, Type};
 
 /// The declarations of all files, by kind, in file order.
 #[derive(Default)]
@@ -12,7 +13,12 @@ pub struct Syntax {
     pub tags: Vec<Name>,
     pub patterns: Vec<PatternDecl>,
     pub records: Vec<RecordDecl>,
-    pub scopes: Vec<Fields>,
+    pub imports: Vec<ImportDecl>,
+    pub scope: Shared,
+    pub principal: Shared,
+    pub values: Vec<ValueDecl>,
+    pub lookups: Vec<LookupDecl>,
+    pub tables: Vec<TableDecl>,
     pub conditions: Vec<ConditionDecl>,
     pub facts: Vec<String>,
     pub programs: Vec<Name>,
@@ -22,6 +28,13 @@ pub struct Syntax {
     pub invariants: Vec<InvariantDecl>,
     pub tests: Vec<Test>,
     pub mentions: Mentions,
+}
+
+/// The declarations of a record that a policy has in common with those that it imports.
+#[derive(Default)]
+pub struct Shared {
+    pub own: Vec<Fields>,
+    pub imported: Vec<Fields>,
 }
 
 /// The names that tests use, which the checker looks up.
@@ -54,6 +67,8 @@ pub struct PatternDecl {
     pub name: Name,
     pub kind: Name,
     pub items: Vec<Name>,
+    /// The data file and the column that its items come from instead.
+    pub file: Option<(Name, Option<Name>)>,
     pub digest: Digest,
     pub span: Span,
 }
@@ -61,6 +76,39 @@ pub struct PatternDecl {
 pub struct RecordDecl {
     pub name: Name,
     pub fields: Fields,
+}
+
+pub struct ImportDecl {
+    pub path: Name,
+    pub name: Name,
+    pub prefix: Option<SmolStr>,
+}
+
+pub struct ValueDecl {
+    pub name: Name,
+    pub value: Expr,
+    pub digest: Digest,
+}
+
+/// What a lookup and a table both say.
+pub struct KeyedDecl {
+    pub name: Name,
+    pub ty: TypeExpr,
+    pub key: Vec<Name>,
+    pub digest: Digest,
+    pub span: Span,
+}
+
+pub struct LookupDecl {
+    pub keyed: KeyedDecl,
+    pub providers: Vec<(Name, Vec<Step>)>,
+}
+
+pub struct TableDecl {
+    pub keyed: KeyedDecl,
+    pub rows: Vec<(Json, Span)>,
+    /// The data file that its rows come from instead.
+    pub file: Option<Name>,
 }
 
 pub struct StoreDecl {
@@ -92,6 +140,8 @@ pub struct FieldDecl {
 
 pub enum TypeExpr {
     Named(Name),
+    /// A name that is known not to be a record's.
+    BuiltIn(Type),
     List(Box<TypeExpr>),
     Record(Fields),
 }
@@ -130,6 +180,8 @@ pub struct Targets {
     /// `None` for `*`.
     pub on: Option<Vec<Name>>,
     pub except: Vec<Name>,
+    /// In an import with a prefix, the tools that it is kept to.
+    pub among: Option<Vec<SmolStr>>,
     pub span: Span,
 }
 
@@ -140,7 +192,11 @@ pub struct RuleDecl {
     pub when: Option<Cond>,
     pub remember: Option<RememberDecl>,
     pub approver: Approver,
+    pub shadow: bool,
     pub reason: SmolStr,
+    /// The values that `because` shows, and the text around them.
+    pub shown: Vec<Expr>,
+    pub reason_parts: Vec<SmolStr>,
     pub digest: Digest,
     /// The digest without `because`.
     pub meaning: Digest,
@@ -162,11 +218,13 @@ pub struct InvariantDecl {
     pub span: Span,
 }
 
+#[derive(Clone)]
 pub struct Cond {
     pub kind: CondKind,
     pub span: Span,
 }
 
+#[derive(Clone)]
 pub enum CondKind {
     Or(Vec<Cond>),
     And(Vec<Cond>),
@@ -178,6 +236,7 @@ pub enum CondKind {
     Value(Expr),
 }
 
+#[derive(Clone)]
 pub struct Quantified {
     pub all: bool,
     pub variable: Name,
@@ -216,11 +275,13 @@ impl Order {
     }
 }
 
+#[derive(Clone)]
 pub struct Expr {
     pub kind: ExprKind,
     pub span: Span,
 }
 
+#[derive(Clone)]
 pub enum ExprKind {
     Word(SmolStr),
     Text(SmolStr),
@@ -230,7 +291,40 @@ pub enum ExprKind {
     Member(Box<Expr>, Name),
     Trust(Box<Expr>),
     Sources(Box<Expr>),
-    Window { amount: Option<Box<Expr>>, per: Per, within: Option<u64> },
+    /// In seconds.
+    Duration(u64),
+    /// `orders[key]`.
+    Keyed(Box<Expr>, Box<Expr>),
+    /// Each operand, and whether it is subtracted.
+    Sum(Vec<(bool, Expr)>),
+    Product(Vec<Expr>),
+    /// The time or date, and the zone.
+    Calendar(Calendar, Box<Expr>, Option<Box<Expr>>),
+    Fold(Box<FoldExpr>),
+    Window(Box<WindowExpr>),
+    /// `tool` in an import with this prefix.
+    ToolWithout(SmolStr),
+}
+
+/// `count(x in LIST: ...)`, or with an amount `sum(... for x in LIST: ...)`.
+#[derive(Clone)]
+pub struct FoldExpr {
+    pub amount: Option<Expr>,
+    pub variable: Name,
+    pub list: Expr,
+    pub when: Option<Cond>,
+}
+
+/// `count(per ...)`, or with an amount `total(..., per ...)`.
+#[derive(Clone)]
+pub struct WindowExpr {
+    pub amount: Option<Expr>,
+    pub per: Per,
+    pub by: Vec<Expr>,
+    pub within: Option<u64>,
+    pub when: Option<Cond>,
+    /// The words of its amount, `by` and `when`, unless it is a plain count or the plain total of one field.
+    pub written: Option<SmolStr>,
 }
 
 impl Expr {
@@ -242,6 +336,16 @@ impl Expr {
         }
     }
 
+    /// What the fields and parts of `a.b.c` are taken from.
+    pub fn root(&self) -> &Expr {
+        if let ExprKind::Member(base, _) = &self.kind { base.root() } else { self }
+    }
+
+    /// Whether it is a result of arithmetic.
+    pub fn is_computed(&self) -> bool {
+        matches!(self.kind, ExprKind::Sum(_) | ExprKind::Product(_) | ExprKind::Fold(_))
+    }
+
     /// Whether this is `root.member`.
     pub fn is_member(&self, root: &str, member: &str) -> bool {
         matches!(&self.kind, ExprKind::Member(base, name) if base.word() == Some(root) && name.text == member)
@@ -249,7 +353,7 @@ impl Expr {
 
     pub fn is_literal(&self) -> bool {
         match &self.kind {
-            ExprKind::Text(_) | ExprKind::Number(_) | ExprKind::Bool(_) => true,
+            ExprKind::Text(_) | ExprKind::Number(_) | ExprKind::Bool(_) | ExprKind::Duration(_) => true,
             ExprKind::List(items) => items.iter().all(Expr::is_literal),
             _ => false,
         }
@@ -268,6 +372,7 @@ impl Expr {
         match &self.kind {
             ExprKind::Word(word) | ExprKind::Number(word) => word.to_string(),
             ExprKind::Member(base, name) => format!("{}.{}", base.path(), super::spell_name(&name.text)),
+            ExprKind::Keyed(base, key) => format!("{}[{}]", base.path(), key.path()),
             _ => "...".to_owned(),
         }
     }

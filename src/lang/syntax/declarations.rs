@@ -4,8 +4,8 @@ use sha2::{Digest as _, Sha256};
 
 use super::Reader;
 use super::ast::{
-    ConditionDecl, ControlDecl, Digest, FieldDecl, Fields, InvariantDecl, PatternDecl, RecordDecl, ReturnsDecl,
-    StoreDecl, Syntax, ToolDecl, TypeExpr,
+    ConditionDecl, ControlDecl, Digest, FieldDecl, Fields, ImportDecl, InvariantDecl, KeyedDecl, LookupDecl, Name,
+    PatternDecl, RecordDecl, ReturnsDecl, StoreDecl, Syntax, TableDecl, ToolDecl, TypeExpr, ValueDecl,
 };
 use super::tree::{Kind, Node};
 use crate::lang::{Diagnostic, Never, Verify};
@@ -19,14 +19,42 @@ impl Reader<'_> {
             Kind::tags => syntax.tags.extend(self.names(node)?),
             Kind::facts => syntax.facts.push(self.string(second)?.into()),
             Kind::programs => syntax.programs.extend(self.each(second.all(Kind::string), Self::name)?),
-            Kind::scope => syntax.scopes.push(self.fields(second)?),
+            Kind::scope => syntax.scope.own.push(self.fields(second)?),
+            Kind::attributes => syntax.principal.own.push(self.fields(second)?),
+            Kind::import => syntax.imports.push(ImportDecl {
+                path: self.name(second)?,
+                name: self.name(node.child(Kind::word)?)?,
+                prefix: self.once(node.all(Kind::prefix), |reader, clause| reader.string(clause.nth(1)?))?,
+            }),
+            Kind::named_value => {
+                let (name, value) = (self.name(second)?, self.value(node.child(Kind::value)?)?);
+                syntax.values.push(ValueDecl { name, value, digest: digest(node) });
+            }
+            Kind::lookup => syntax.lookups.push(LookupDecl {
+                keyed: self.keyed(node)?,
+                providers: self.each(node.child(Kind::providers)?.all(Kind::provider), |reader, provider| {
+                    let at = reader.once(provider.all(Kind::at), |reader, at| reader.json_path(at.nth(1)?))?;
+                    Some((reader.name(provider.nth(0)?)?, at.unwrap_or_default()))
+                })?,
+            }),
+            Kind::table => syntax.tables.push(TableDecl {
+                keyed: self.keyed(node)?,
+                rows: self.each(node.all(Kind::array).flat_map(|rows| rows.all(Kind::json)), |reader, row| {
+                    Some((reader.json(row)?, row.span()))
+                })?,
+                file: self.data_file(node)?,
+            }),
             Kind::record => {
                 syntax.records.push(RecordDecl { name: self.name(second)?, fields: self.fields(node.nth(2)?)? });
             }
             Kind::pattern => syntax.patterns.push(PatternDecl {
                 name: self.name(second)?,
                 kind: self.name(node.nth(3)?)?,
-                items: self.each(node.child(Kind::strings)?.all(Kind::string), Self::name)?,
+                items: self.each(node.all(Kind::strings).flat_map(|list| list.all(Kind::string)), Self::name)?,
+                file: {
+                    let column = self.once(node.all(Kind::column), |reader, clause| reader.name(clause.nth(1)?))?;
+                    self.data_file(node)?.map(|file| (file, column))
+                },
                 digest: digest(node),
                 span: node.span(),
             }),
@@ -73,6 +101,20 @@ impl Reader<'_> {
         read(self, first).map(Some)
     }
 
+    fn keyed(&mut self, node: Node<'_>) -> Option<KeyedDecl> {
+        Some(KeyedDecl {
+            name: self.name(node.nth(1)?)?,
+            ty: self.type_in(node)?,
+            key: self.names(node.child(Kind::keyed_by)?.nth(1)?)?,
+            digest: digest(node),
+            span: node.span(),
+        })
+    }
+
+    fn data_file(&mut self, node: Node<'_>) -> Option<Option<Name>> {
+        self.once(node.all(Kind::data_file), |reader, clause| reader.name(clause.nth(1)?))
+    }
+
     fn fields(&mut self, node: Node<'_>) -> Option<Fields> {
         let fields = self.each(node.all(Kind::field), |reader, field| {
             let (name, ty) = (reader.name(field.nth(0)?)?, reader.type_in(field)?);
@@ -82,11 +124,12 @@ impl Reader<'_> {
     }
 
     fn type_in(&mut self, parent: Node<'_>) -> Option<TypeExpr> {
-        let node = parent.child(Kind::value_type)?.nth(0)?;
+        let whole = parent.child(Kind::value_type)?;
+        let node = whole.nth(0)?;
         Some(match node.kind() {
             Kind::list_type => TypeExpr::List(Box::new(self.type_in(node)?)),
             Kind::fields => TypeExpr::Record(self.fields(node)?),
-            _ => TypeExpr::Named(self.name(node)?),
+            _ => TypeExpr::Named(Name { text: whole.tokens().map(Node::text).collect(), span: whole.span() }),
         })
     }
 
@@ -132,7 +175,7 @@ impl Reader<'_> {
 
 /// The verdict that `node` starts with.
 pub(super) fn verdict(node: Node<'_>) -> Verdict {
-    match node.nth(0).map(Node::kind) {
+    match node.children().map(Node::kind).find(|kind| *kind != Kind::k_shadow) {
         Some(Kind::k_allow) => Verdict::Allow,
         Some(Kind::k_confirm) => Verdict::Confirm,
         _ => Verdict::Deny,

@@ -9,15 +9,17 @@ mod rules;
 pub mod scan;
 mod steps;
 pub mod tree;
+mod values;
+pub mod walk;
 
 pub use literals::spell_name;
+pub use values::FUNCTIONS;
 
 use super::diagnostic::Diagnostic;
-use super::program::SourceFile;
 use super::report::Report;
 
 /// The words that start a declaration.
-pub const DECLARATIONS: [&str; 15] = [
+pub const DECLARATIONS: [&str; 21] = [
     "allow",
     "confirm",
     "deny",
@@ -33,37 +35,57 @@ pub const DECLARATIONS: [&str; 15] = [
     "facts",
     "programs",
     "store",
+    "let",
+    "lookup",
+    "table",
+    "principal",
+    "import",
+    "shadow",
 ];
 
-/// Every declaration of `files` that parses. The others are reported.
-pub(super) fn parse(files: &[SourceFile], report: &mut Report) -> ast::Syntax {
-    let mut syntax = ast::Syntax::default();
-    for (index, file) in files.iter().enumerate() {
-        tree::each_declaration(index, &file.text, report, &mut |node, report| {
-            let errors = report.errors();
-            if (Reader { report }).declaration(node, &mut syntax).is_none() {
-                // A declaration must never vanish in silence: it could be a `deny`.
-                if report.errors() == errors {
-                    report.add(Diagnostic::error("syntax", node.span(), "this declaration cannot be read"));
-                }
-                report.skip(node.text());
+/// Adds every declaration of one file that parses. The others are reported.
+pub(super) fn parse(file: usize, text: &str, syntax: &mut ast::Syntax, report: &mut Report) {
+    tree::each_declaration(file, text, report, &mut |node, report| {
+        let errors = report.errors();
+        if (Reader { report, depth: 0 }).declaration(node, syntax).is_none() {
+            // A declaration must never vanish in silence: it could be a `deny`.
+            if report.errors() == errors {
+                report.add(Diagnostic::error("syntax", node.span(), "this declaration cannot be read"));
             }
-        });
-    }
-    syntax
+            report.skip(node.text());
+        }
+    });
 }
 
 /// The name that a word or a string spells.
 pub fn name(node: tree::Node<'_>) -> Option<ast::Name> {
-    Reader { report: &mut Report::default() }.name(node)
+    Reader { report: &mut Report::default(), depth: 0 }.name(node)
 }
 
 /// Turns nodes of the parse tree into their typed form. `None` stands for an error that has been reported.
 struct Reader<'r> {
     report: &'r mut Report,
+    /// How deep in a condition it is.
+    depth: usize,
 }
 
 impl Reader<'_> {
+    /// Reads what lies `levels` deeper, at `node`.
+    fn nested<T>(
+        &mut self,
+        levels: usize,
+        node: tree::Node<'_>,
+        read: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<T> {
+        if self.depth + levels > super::limits::MAX_NESTING {
+            return self.report.fail(scan::too_deep(node.span()));
+        }
+        self.depth += levels;
+        let read = read(self);
+        self.depth -= levels;
+        read
+    }
+
     /// Reads every node, so that each reports its errors, and fails if one does.
     fn each<'t, T>(
         &mut self,

@@ -1,12 +1,21 @@
 //! Reads rules and their clauses.
 
+use smol_str::SmolStr;
+
 use super::Reader;
-use super::ast::{RememberDecl, RuleDecl, Targets};
+use super::ast::{Expr, RememberDecl, RuleDecl, Targets};
 use super::declarations::{digest, digest_of, verdict};
 use super::tree::{Kind, Node};
 use crate::lang::limits::MAX_APPROVERS;
 use crate::lang::{Approver, Diagnostic, Lasting, Per, Remembering};
 use crate::model::Verdict;
+
+#[derive(Default)]
+struct Reason {
+    text: SmolStr,
+    parts: Vec<SmolStr>,
+    shown: Vec<Expr>,
+}
 
 impl Reader<'_> {
     pub(super) fn targets(&mut self, node: Node<'_>) -> Option<Targets> {
@@ -14,6 +23,7 @@ impl Reader<'_> {
         Some(Targets {
             on,
             except: self.once(node.all(Kind::except), Self::names)?.unwrap_or_default(),
+            among: None,
             span: node.span(),
         })
     }
@@ -27,10 +37,12 @@ impl Reader<'_> {
                 .add(Diagnostic::error("misplaced", keyword.span(), message).hint(format!("`{effect}` asks nobody")));
         }
         let approver = self.approver(node);
-        let because = self.once(node.all(Kind::because), |reader, clause| reader.string(clause.nth(1)?));
+        let because = self.once(node.all(Kind::because), Self::because);
         let when = self.once(node.all(Kind::when), Self::condition_in);
         let written = || Some(node.child(Kind::when)?.nth(1)?.one_line().into());
         let reason = node.child(Kind::because).map_or(0..0, |clause| clause.span().start..clause.span().end);
+        let Reason { text, parts, shown } = because?
+            .unwrap_or_else(|| Reason { text: written().unwrap_or_else(|| "always".into()), ..Reason::default() });
         Some(RuleDecl {
             name: self.name(node.child(Kind::word)?)?,
             effect,
@@ -38,11 +50,32 @@ impl Reader<'_> {
             remember: self.once(node.all(Kind::remember), Self::remember)?,
             when: when?,
             approver: approver?,
-            reason: because?.or_else(written).unwrap_or_else(|| "always".into()),
+            shadow: node.has(Kind::k_shadow),
+            reason: text,
+            reason_parts: parts,
+            shown,
             digest: digest(node),
             meaning: digest_of(node.tokens().filter(|token| !reason.contains(&token.span().start))),
             span: node.span(),
         })
+    }
+
+    /// A `{}` is a place for a value only if values are given.
+    fn because(&mut self, clause: Node<'_>) -> Option<Reason> {
+        let (text, shown) = (self.string(clause.nth(1)?)?, self.each(clause.all(Kind::value), Self::value)?);
+        if shown.is_empty() {
+            return Some(Reason { text, ..Reason::default() });
+        }
+        let parts: Vec<SmolStr> = text.split("{}").map(SmolStr::new).collect();
+        if parts.len() != shown.len() + 1 {
+            let message = format!("this has {} `{{}}` and {} values", parts.len() - 1, shown.len());
+            return self
+                .report
+                .fail(Diagnostic::error("syntax", clause.span(), message).hint("give one value for each `{}`"));
+        }
+        let written = clause.all(Kind::value).map(Node::one_line).chain([String::new()]);
+        let text: String = parts.iter().zip(written).map(|(part, value)| format!("{part}{value}")).collect();
+        Some(Reason { text: text.into(), parts, shown })
     }
 
     fn approver(&mut self, rule: Node<'_>) -> Option<Approver> {
@@ -75,8 +108,8 @@ impl Reader<'_> {
         }
         let written = |kind| Some(node.child(kind)?.children().last()?.one_line().into());
         Some(RememberDecl {
-            value: self.term(node.nth(1)?, 0)?,
-            up_to: self.once(node.all(Kind::up_to), |reader, clause| reader.term(clause.nth(2)?, 0))?,
+            value: self.value(node.nth(1)?)?,
+            up_to: self.once(node.all(Kind::up_to), |reader, clause| reader.value(clause.nth(2)?))?,
             condition: self.once(node.all(Kind::proviso), Self::condition_in)?,
             terms: Remembering {
                 lasting: seconds.map(|seconds| Lasting { seconds, per: per.unwrap_or(Per::Principal) }),

@@ -8,6 +8,7 @@ use super::declarations::verdict;
 use super::tree::{Kind, Node};
 use crate::lang::{Approving, Diagnostic, Person, Test, TestStep};
 use crate::model::{Json, Trust, from_json};
+use crate::value::{Type, Value};
 
 impl Reader<'_> {
     pub(super) fn test(&mut self, node: Node<'_>, mentions: &mut Mentions) -> Option<Test> {
@@ -33,6 +34,7 @@ impl Reader<'_> {
             }),
             Kind::k_reject => TestStep::Reject,
             Kind::wait => TestStep::Wait(self.seconds(node.nth(1)?)?),
+            Kind::set_time => TestStep::Now(self.time(node.nth(1)?)?),
             Kind::conversation => TestStep::Conversation { child: node.has(Kind::k_child) },
             Kind::set_scope => TestStep::Scope(self.json(node.nth(1)?)?),
             Kind::said => {
@@ -50,6 +52,7 @@ impl Reader<'_> {
                 id: self.string(node.nth(1)?)?,
                 tenant: self.once(node.all(Kind::string).skip(1), Self::string)?,
                 roles: self.roles(node)?,
+                attributes: self.once(node.all(Kind::object), Self::json)?,
             },
             Kind::context => {
                 let level = node.nth(1)?.text();
@@ -80,10 +83,28 @@ impl Reader<'_> {
                     args: self.json(node.nth(2)?)?,
                     resource: self.once(node.all(Kind::object), Self::json)?,
                     verdict: verdict(expected),
-                    rules: self.mention(expected.child(Kind::rule_names), &mut mentions.rules)?,
+                    rules: self.each(
+                        expected.all(Kind::rule_names).flat_map(|list| list.all(Kind::path)),
+                        |reader, path| {
+                            let parts: Vec<SmolStr> = reader.names(path)?.into_iter().map(|name| name.text).collect();
+                            let text = SmolStr::from(parts.join("."));
+                            mentions.rules.push(Name { text: text.clone(), span: path.span() });
+                            Some(text)
+                        },
+                    )?,
                 }
             }
         })
+    }
+
+    fn time(&mut self, node: Node<'_>) -> Option<i64> {
+        match Type::Time.parse(&self.string(node)?) {
+            Ok(Value::Time(time)) if time.as_second() >= 0 => Some(time.as_millisecond()),
+            _ => {
+                let error = Diagnostic::error("invalid_value", node.span(), "this is not a time since 1970");
+                self.report.fail(error.hint("write it like \"2030-01-07T09:00:00+01:00\""))
+            }
+        }
     }
 
     fn roles(&mut self, node: Node<'_>) -> Option<Vec<SmolStr>> {
@@ -97,7 +118,7 @@ impl Reader<'_> {
         Some(texts)
     }
 
-    fn json(&mut self, node: Node<'_>) -> Option<Json> {
+    pub(super) fn json(&mut self, node: Node<'_>) -> Option<Json> {
         match node.kind() {
             Kind::json => self.json(node.nth(0)?),
             Kind::string => self.string(node).map(Json::String),

@@ -127,7 +127,9 @@ pub(in crate::lang) fn each_declaration(
             Err(error) => error,
         };
         let at = offset + position(&error);
-        report.add(errors::describe(file, source, at, &error.variant));
+        let start = openers.get(openers.partition_point(|&opener| opener < offset)).filter(|start| **start < at);
+        let keyword = start.map_or("", |start| scan::first_word(source.get(*start..).unwrap_or_default()));
+        report.add(errors::describe(file, source, (keyword, at), &error.variant));
         // What stands before a misspelt keyword may be a whole declaration, with errors of its own to report.
         let mut lost = offset;
         if openers.binary_search(&at).is_ok()

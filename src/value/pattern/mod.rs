@@ -12,6 +12,7 @@ pub(crate) mod glob;
 pub(crate) mod host;
 mod index;
 pub(crate) mod path;
+mod phone;
 pub(crate) mod text;
 pub(crate) mod url;
 
@@ -38,13 +39,15 @@ pub enum PatternKind {
     Path,
     /// Identifiers, such as `DE89*`.
     Account,
+    /// Phone numbers, such as `+49 30 *`.
+    Phone,
     /// Simple commands, such as `git diff *`.
     Command,
 }
 
 impl PatternKind {
     /// Every kind.
-    pub const ALL: [PatternKind; 8] = [
+    pub const ALL: [PatternKind; 9] = [
         PatternKind::Text,
         PatternKind::Regex,
         PatternKind::Email,
@@ -52,6 +55,7 @@ impl PatternKind {
         PatternKind::Url,
         PatternKind::Path,
         PatternKind::Account,
+        PatternKind::Phone,
         PatternKind::Command,
     ];
 
@@ -65,6 +69,7 @@ impl PatternKind {
             PatternKind::Url => "url",
             PatternKind::Path => "path",
             PatternKind::Account => "account",
+            PatternKind::Phone => "phone",
             PatternKind::Command => "command",
         }
     }
@@ -81,7 +86,9 @@ impl PatternKind {
             Type::Path => self == PatternKind::Path,
             Type::Account => self == PatternKind::Account,
             Type::Command => self == PatternKind::Command,
+            Type::Phone => self == PatternKind::Phone,
             Type::Int | Type::Decimal | Type::Bool | Type::Json | Type::Record(_) => false,
+            Type::Date | Type::Time | Type::Duration | Type::Sql => false,
         }
     }
 }
@@ -105,6 +112,7 @@ pub(crate) enum Parsed {
     Url(Index<url::UrlItem>),
     Path(path::Paths),
     Account(Index<account::AccountItem>),
+    Phone(Index<glob::Glob>),
     Command(Index<command::CommandItem>),
 }
 
@@ -123,6 +131,7 @@ impl Pattern {
             PatternKind::Url => Parsed::Url(url::compile(&items)?),
             PatternKind::Path => Parsed::Path(path::Paths::compile(&items)?),
             PatternKind::Account => Parsed::Account(account::compile(&items)?),
+            PatternKind::Phone => Parsed::Phone(phone::compile(&items)?),
             PatternKind::Command => Parsed::Command(command::compile(&items)?),
         };
         Ok(Pattern { kind, items, parsed, search: text::Search::default() })
@@ -156,6 +165,7 @@ impl Pattern {
         match (&self.parsed, value) {
             (_, Value::List(items)) => quantity.over(items.iter().map(|item| self.matches(item, quantity))),
             (Parsed::Text(globs), Value::Text(text)) => text::matches(globs, text).into(),
+            (Parsed::Phone(globs), Value::Phone(phone)) => text::matches(globs, phone.as_str()).into(),
             (Parsed::Regex(regexes), Value::Text(text)) => regexes.matches(text).into(),
             (Parsed::Email(items), Value::Email(email)) => email::matches(items, email, quantity).into(),
             (Parsed::Url(items), Value::Url(url)) => url::matches(items, url, quantity),

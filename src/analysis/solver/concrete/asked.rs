@@ -27,6 +27,9 @@ pub struct Asked {
     pub less: Vec<Stated<(Node, Node)>>,
     pub present: BTreeMap<(Node, Option<SmolStr>), bool>,
     pub fits: BTreeMap<Node, bool>,
+    /// For each row, the record types that it is of, or is not.
+    pub found: BTreeMap<Node, Vec<(SmolStr, bool)>>,
+    pub unknown: BTreeSet<Node>,
     pub flags: Vec<(Flag, bool)>,
     /// Every node that something is asked of or below, with the pieces of it that are too.
     pub pieces: BTreeMap<Node, BTreeSet<Node>>,
@@ -44,6 +47,14 @@ impl Asked {
                     about.extend(stated.holds.then_some(record));
                 }
                 Fact::Fits(node) => drop(asked.fits.insert(node, stated.holds)),
+                Fact::Found(row, record) => {
+                    asked.found.entry(row).or_default().push((record, stated.holds));
+                    about.push(row);
+                }
+                Fact::Unknown(node) => {
+                    asked.unknown.extend(stated.holds.then_some(node));
+                    about.extend(stated.holds.then_some(node));
+                }
                 Fact::Test(node, test) => {
                     asked.tests.entry(node).or_default().push(stated.about(test));
                     about.push(node);
@@ -86,7 +97,7 @@ impl Asked {
     /// The scalar parts of `node` that something is asked of.
     pub fn parts_of(&self, nodes: &Nodes, node: Node) -> Vec<(Accessor, Node)> {
         let part = |piece: &Node| match nodes.origin(*piece) {
-            Origin::Part(_, Accessor::Parts | Accessor::Paths | Accessor::Writes | Accessor::Links) => None,
+            _ if matches!(nodes.shape(*piece), Type::List(_)) => None,
             Origin::Part(_, accessor) => Some((*accessor, *piece)),
             _ => None,
         };
@@ -101,6 +112,7 @@ impl Asked {
 
     fn mention(&mut self, nodes: &Nodes, node: Node) {
         self.pieces.entry(node).or_default();
+        nodes.operands(node).into_iter().for_each(|operand| self.mention(nodes, operand));
         if let Some(parent) = nodes.parent(node)
             && self.pieces.entry(parent).or_default().insert(node)
         {

@@ -83,6 +83,13 @@ impl<'a> Seeds<'a> {
             (Type::Account, Some(Item::Account(glob))) => {
                 all(&[texts(&["", "-"]), self.globs(glob), texts(&["", "-"])])
             }
+            (Type::Phone, _) => {
+                let serial = format!("55501{:0>2}", fresh.trim_start_matches(char::is_alphabetic));
+                let own = if let Some(Item::Text(glob)) = item { Some(glob.pieces()) } else { None };
+                let fillers = [serial.clone(), format!("+1202{serial}"), format!("+4930{serial}"), "1".to_owned()];
+                fillers.into_iter().map(|filler| own.map_or(filler.clone(), |pieces| pieces.join(&filler))).collect()
+            }
+            (Type::Sql, _) => vec![format!("SELECT '{fresh}'")],
             (Type::Bool, _) => texts(&["false", "true"]),
             (_, Some(Item::Text(glob))) => self.globs(glob).into_iter().take(most).collect(),
             _ => self

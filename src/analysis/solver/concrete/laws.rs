@@ -44,7 +44,7 @@ pub fn refute(problem: &mut Problem, asked: &Asked) -> bool {
 /// Two values are to differ, though both equal one literal.
 fn apart_yet_alike(nodes: &Nodes, asked: &Asked, stated: &Stated<(Node, Node, Rail)>) -> Option<Vec<Lit>> {
     let (left, right, _) = stated.fact;
-    if stated.holds || !matches!(nodes.shape(left), Type::Text | Type::Email | Type::Account) {
+    if stated.holds || !matches!(nodes.shape(left), Type::Text | Type::Email | Type::Account | Type::Phone) {
         return None;
     }
     let literal =
@@ -99,7 +99,7 @@ fn is_shared(nodes: &Nodes, node: Node, (path, test): &Property) -> bool {
     match (nodes.shape(node), path.first(), &test.fact) {
         (_, Some(Accessor::Host | Accessor::Site), Test::Contains(_)) => false,
         (shape, Some(accessor), _) => is_shared_part(shape, *accessor),
-        (Type::Text | Type::Email | Type::Account, ..) | (_, _, Test::Is(..)) => true,
+        (Type::Text | Type::Email | Type::Account | Type::Phone, ..) | (_, _, Test::Is(..)) => true,
         (Type::Host | Type::Url, _, Test::Matches(group, quantity, _)) => items(group).iter().all(|item| match item {
             Item::Url(url) => {
                 let any_port = url.port == Port::Any || (url.port == Port::Unstated && *quantity == Quantity::Any);

@@ -4,8 +4,10 @@ mod asked;
 mod automata;
 mod candidates;
 mod laws;
+mod ordered;
 mod overlap;
 mod scalars;
+mod sql;
 
 use std::collections::BTreeMap;
 
@@ -13,13 +15,12 @@ use smol_str::SmolStr;
 
 use self::asked::Asked;
 use super::circuit::Lit;
-use super::facts::{Stated, Test};
+use super::facts::Stated;
 use super::nodes::{Content, Input, Node, Nodes, Origin, Side, shape_of};
-use super::numbers::{Comparison, Point, System};
 use super::problem::Problem;
 use super::search::{Doubt, Needs};
 use super::work::Work;
-use super::world::{Marked, World};
+use super::world::{Held, Marked, World};
 use crate::model::{Json, Principal};
 use crate::value::{Accessor, Decimal, Field, Type, Value};
 
@@ -59,24 +60,6 @@ pub(super) fn realise(problem: &mut Problem, needs: &Needs, spelling: usize) -> 
     }
 }
 
-/// Any value of type `ty`, with no optional field.
-pub fn sample(ty: &Type) -> Json {
-    match ty {
-        Type::Int | Type::Decimal => Json::Int(1),
-        Type::Bool => Json::Bool(true),
-        Type::Email => "someone@sample.example".into(),
-        Type::Host => "sample.example".into(),
-        Type::Url => "https://sample.example/".into(),
-        Type::Path => "/sample".into(),
-        Type::List(item) => Json::Array(vec![sample(item)]),
-        Type::Record(record) => {
-            let required = record.fields.iter().filter(|field| !field.optional);
-            Json::Object(required.map(|field| (field.name.clone(), sample(&field.ty))).collect())
-        }
-        Type::Text | Type::Json | Type::Account | Type::Command | Type::Any => "sample".into(),
-    }
-}
-
 /// The other policy's type for a value, where they disagree, and whether the value is to be of it.
 type Twin<'a> = Option<(&'a Type, bool)>;
 
@@ -89,7 +72,7 @@ fn build(
     spelling: usize,
 ) -> Result<(World, Option<Collision>), Obstacle> {
     let (nodes, work) = (&problem.nodes, &problem.work);
-    let numbers = numbers(problem, asked)?;
+    let numbers = ordered::ordinals(problem, asked)?;
     let mut builder =
         Builder { nodes, work, asked, items: &needs.items, numbers, values: BTreeMap::new(), words: 0, spelling };
     let constants = asked.marks.keys().filter_map(|node| Some((*node, nodes.value(*node)?.clone())));
@@ -108,9 +91,13 @@ fn build(
     let roles = input(Input::Roles, Type::List(Box::new(Type::Text)))?.unwrap_or_default();
     principal.roles = roles.as_array().unwrap_or_default().iter().filter_map(name).collect();
     let filled = |json: Option<Json>| json.filter(|json| json.as_object().is_some_and(|fields| !fields.is_empty()));
+    principal.attributes = filled(input(Input::Attributes, record())?).map(Box::new);
     let scope = filled(input(Input::Scope, record())?);
     let resource = filled(input(Input::Resource, record())?);
     let args = input(Input::Args, record())?.unwrap_or(Json::Object(Vec::new()));
+    let records = builder.records()?;
+    let now = nodes.find(Origin::Input(Input::Now), &Type::Time).and_then(|now| builder.numbers.get(&now));
+    let now = now.and_then(|seconds| seconds.checked_mul(1000.into())?.ceil().try_into().ok());
     work.spend([&args].into_iter().chain(&resource).chain(&scope).map(|json| json.to_string().len()).sum());
 
     let mut marks = BTreeMap::<String, (Value, Vec<&Stated<_>>)>::new();
@@ -125,41 +112,19 @@ fn build(
     let sums = sums.map(|(node, sum)| (*node, *sum)).collect();
     let gathered = asked.marks.iter().filter(|(node, _)| matches!(nodes.shape(**node), Type::List(_)));
     let remembers_lists = gathered.flat_map(|(_, marks)| marks).any(|mark| mark.holds);
-    let world = World { principal, args, resource, scope, values, remembers_lists, flags: asked.flags.clone(), sums };
+    let world = World {
+        principal,
+        args,
+        resource,
+        scope,
+        values,
+        remembers_lists,
+        flags: asked.flags.clone(),
+        sums,
+        records,
+        now,
+    };
     Ok((world, builder.collision(&builder.values)))
-}
-
-fn numbers(problem: &Problem, asked: &Asked) -> Result<BTreeMap<Node, Decimal>, Obstacle> {
-    let (nodes, truth) = (&problem.nodes, problem.circuit.constant(true));
-    let mut numbers: Vec<Node> =
-        asked.pieces.keys().copied().filter(|node| nodes.is_number(*node) && nodes.value(*node).is_none()).collect();
-    // Sums are fixed last, so that they take what the amounts leave.
-    numbers.sort_by_key(|node| matches!(nodes.origin(*node), Origin::Sum(_)));
-    let positions: BTreeMap<Node, usize> = numbers.iter().copied().zip(0..).collect();
-    let position = |node: Node| positions.get(&node).copied();
-    let mut system = System::default();
-    for (number, node) in numbers.iter().enumerate() {
-        let least = nodes.least(*node);
-        system.whole.push(*nodes.shape(*node) == Type::Int);
-        system.wanted.push(least.unwrap_or((10 + number).into()));
-        system.comparisons.extend(least.map(|at| (Comparison::AtLeast(number, Point { at, past: false }), truth)));
-        system.comparisons.extend(asked.tests_of(*node).iter().filter_map(|test| match test.fact {
-            Test::Below(point) if test.holds => Some((Comparison::Below(number, point), test.lit)),
-            Test::Below(point) => Some((Comparison::AtLeast(number, point), test.lit)),
-            _ => None,
-        }));
-    }
-    system.comparisons.extend(asked.less.iter().filter_map(|stated| {
-        let (left, right) = (position(stated.fact.0)?, position(stated.fact.1)?);
-        let (low, high) = if stated.holds { (left, right) } else { (right, left) };
-        Some((Comparison::Order { low, high, strict: stated.holds }, stated.lit))
-    }));
-    if let Some(lits) = system.conflict(&problem.work) {
-        return Err(Obstacle::Conflict(lits));
-    }
-    let values =
-        system.solve(&problem.work, truth).ok_or(Obstacle::Stuck(Vec::new(), Doubt::NoValue("a number".into())))?;
-    Ok(numbers.into_iter().zip(values).collect())
 }
 
 struct Builder<'a> {
@@ -181,6 +146,7 @@ impl Builder<'_> {
         let json = match self.nodes.shape(node) {
             Type::Record(_) => self.record(node)?,
             Type::List(_) => Json::Array(self.list(node)?),
+            Type::Sql if let Some(text) = self.sql(node)? => text.into(),
             _ => {
                 let content = self.content(node)?;
                 return self.scalar(node, &content, twin);
@@ -189,6 +155,37 @@ impl Builder<'_> {
         let declared = [Side::Old, Side::New].into_iter().filter_map(|side| self.nodes.declared(node, side));
         self.values.extend(declared.filter_map(|ty| ty.read(&json).ok()).take(1).map(|value| (node, value)));
         Ok(json)
+    }
+
+    /// What the lookups hold. A key is made before its row, so by now it has its value.
+    fn records(&mut self) -> Result<Vec<Held>, Obstacle> {
+        let mut held = Vec::new();
+        for &node in self.asked.pieces.keys() {
+            let (source, key) = match self.nodes.origin(node) {
+                Origin::Row(source, key) => match self.value_of(*key) {
+                    Some(key) => (source, Some(key)),
+                    None => continue,
+                },
+                Origin::Rows(source, _) => (source, None),
+                _ => continue,
+            };
+            let found = self.asked.found.get(&node).map_or(&[][..], Vec::as_slice);
+            let unlike: Vec<SmolStr> = found.iter().filter(|(_, holds)| !holds).map(|(ty, _)| ty.clone()).collect();
+            let records = match key {
+                _ if self.asked.unknown.contains(&node) => vec![None],
+                Some(_) if !found.is_empty() && unlike.len() == found.len() => Vec::new(),
+                Some(_) => vec![Some(self.json(node, None)?)],
+                None => self.list(node)?.into_iter().map(Some).collect(),
+            };
+            let hold = |record| Held { source: source.clone(), key: key.clone(), record, unlike: unlike.clone() };
+            held.extend(records.into_iter().map(hold));
+        }
+        Ok(held)
+    }
+
+    fn value_of(&self, node: Node) -> Option<Value> {
+        let chosen = self.nodes.value(node).or_else(|| self.values.get(&node)).cloned();
+        chosen.or_else(|| self.nodes.shape(node).at(*self.numbers.get(&node)?))
     }
 
     fn record(&mut self, node: Node) -> Result<Json, Obstacle> {
@@ -213,7 +210,7 @@ impl Builder<'_> {
                         let twin = alike().find(|other| made(other) != Some(node));
                         self.json(node, twin.and_then(|twin| Some((&twin.ty, *self.asked.fits.get(&made(twin)?)?))))?
                     }
-                    None => sample(&field.ty),
+                    None => field.ty.sample(),
                 },
                 None => Json::Array(vec![Json::Null]),
             };
@@ -224,7 +221,7 @@ impl Builder<'_> {
         if self.asked.present.get(&(node, None)).copied().unwrap_or(others.is_some()) {
             let mut names = (1..).map(|number| smol_str::format_smolstr!("undeclared{number}"));
             let name = names.find(|name| fields.iter().all(|field| field.name != *name)).unwrap_or_default();
-            members.push((name, others.map_or_else(|| Ok(sample(&Type::Text)), |node| self.json(node, None))?));
+            members.push((name, others.map_or_else(|| Ok(Type::Text.sample()), |node| self.json(node, None))?));
         }
         Ok(Json::Object(members))
     }

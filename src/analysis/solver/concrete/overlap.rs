@@ -54,7 +54,7 @@ impl Reading {
 /// The items of `group`.
 pub fn items(group: &Group) -> Vec<Item<'_>> {
     match group.pattern().map(|pattern| &pattern.parsed) {
-        Some(Parsed::Text(index)) => index.items().iter().map(Item::Text).collect(),
+        Some(Parsed::Text(index) | Parsed::Phone(index)) => index.items().iter().map(Item::Text).collect(),
         Some(Parsed::Email(index)) => index.items().iter().map(Item::Email).collect(),
         Some(Parsed::Host(hosts)) => hosts.index.items().iter().map(Item::Host).collect(),
         Some(Parsed::Url(index)) => index.items().iter().map(Item::Url).collect(),

@@ -68,7 +68,10 @@ impl Builder<'_> {
         if self.nodes.is_number(node) {
             let number = self.numbers.get(&node).copied().unwrap_or(Decimal::ONE);
             let near = [0, 5, -5].map(|tenths| number.checked_add(Decimal::new(tenths, 1)));
-            return Box::new(near.into_iter().flatten().map(|number| number.normalize().to_string()));
+            return Box::new(near.into_iter().flatten().map(move |number| match self.nodes.shape(node).at(number) {
+                Some(value) => value.to_string(),
+                None => number.normalize().to_string(),
+            }));
         }
         let equals = self.asked.equals_of(node);
         let mut seeds = Seeds {
@@ -127,6 +130,13 @@ impl Builder<'_> {
         }
         if let Origin::Part(_, Accessor::Scheme) = self.nodes.origin(node) {
             known.extend(["https", "http", "ftp", ""].map(str::to_owned));
+        }
+        if self
+            .nodes
+            .parent(node)
+            .is_some_and(|list| matches!(self.nodes.origin(list), Origin::Part(_, Accessor::Kinds)))
+        {
+            known.extend(super::sql::KINDS.map(str::to_owned));
         }
         let is_text = *self.nodes.shape(node) == Type::Text;
         let names = seeds.parts.iter().filter(|(accessor, _)| *accessor == Accessor::Name);
