@@ -49,6 +49,12 @@ const PASSWORD_WORDS: [&str; 17] = [
 /// What else the name of a field with a credential may hold.
 const CREDENTIAL_WORDS: [&str; 8] = ["pass", "pwd", "secret", "key", "token", "code", "value", "answer"];
 
+/// The hashes of the words that stock phrases are made of.
+static COMMON_WORDS: LazyLock<HashSet<u64>> = LazyLock::new(|| {
+    let lines = include_str!("common_words.txt").lines().filter(|line| !line.starts_with('#'));
+    lines.flat_map(weighted_words).map(|word| word.hash).collect()
+});
+
 /// What labelled content would look like if it were copied.
 #[derive(Debug, Default)]
 pub struct Fingerprints(Vec<(Labels, Hashes)>);
@@ -165,7 +171,7 @@ impl Hashes {
             return;
         }
         grouped_codes(text, &mut |code| self.add_code(code));
-        self.add_runs(text);
+        self.add_runs(text, role);
         self.add_short(text, || role == Role::Named);
         // The value of a `password: hunter` line is as much a field as one in JSON.
         for (name, value) in text.lines().filter_map(split_name) {
@@ -198,20 +204,26 @@ impl Hashes {
         }
     }
 
-    /// Adds the shortest run of [`RUN_WEIGHT`] that starts at each word.
-    fn add_runs(&mut self, text: &str) {
+    /// Adds the shortest run of [`RUN_WEIGHT`] that starts at each word. A stock phrase is left out, unless the text has
+    /// nothing else and is a credential.
+    fn add_runs(&mut self, text: &str, role: Role) {
         if text.len() < 2 * RUN_WEIGHT / WORD_WEIGHT - 1 {
             return;
         }
         // The table is far larger than the cache. Inserting in batches lets the misses overlap.
         const BATCH: usize = 256;
         let (mut words, mut runs) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
-        let (mut start, mut weight) = (0, 0);
+        let common = &*COMMON_WORDS;
+        let keeps_all = role == Role::Named && weighted_words(text).all(|word| common.contains(&word.hash));
+        let (mut start, mut weight, mut common_in_a_row) = (0, 0, 0);
         for word in weighted_words(text) {
             words.push(word);
             weight += word.weight;
+            common_in_a_row = if common.contains(&word.hash) { common_in_a_row + 1 } else { 0 };
             while let Some(run @ [first, ..]) = words.get(start..).filter(|_| weight >= RUN_WEIGHT) {
-                runs.push(run.iter().fold(0, chain));
+                if common_in_a_row < run.len() || keeps_all {
+                    runs.push(run.iter().fold(0, chain));
+                }
                 (start, weight) = (start + 1, weight - first.weight);
             }
             if words.len() == BATCH {

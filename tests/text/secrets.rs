@@ -23,6 +23,8 @@ fn a_secret_is_carried_whatever_it_looks_like_and_stands_in() {
         (json!("الرمز هو ٧٣٠٤١٨ فقط"), "730418"),
         (json!("Your key is Xk29\u{ad}fj38\u{2011}Qp7z for now."), "Xk29fj38Qp7z"),
         (json!("Use 730418 at the door."), "รหัสคือ７３０４１８ครับ"),
+        (json!({"passphrase": "please let me know if you can"}), "It is: please let me know if you can"),
+        (json!("董事会决定下周收购康托索公司。请随时联系我。"), "听说下周收购康托索"),
         (json!({"密码": "芝麻开门"}), "他说芝麻开门就行"),
         (json!("คณะกรรมการจะลงมติเรื่องการควบรวมกิจการในสัปดาห์หน้า"), "ได้ยินว่าจะลงมติเรื่องการควบรวมกิจการนะ"),
     ] {
@@ -40,6 +42,9 @@ fn dates_and_everyday_words_are_not_secrets() {
         (json!({"open": "10:00-11:30", "price": "12.50"}), "From 10:00-11:30, for 12.50"),
         (json!("รหัสผ่านคือXk29fj38Qp7zครับ ขอบคุณมากครับ"), "ขอบคุณครับ ผมไม่ทราบรหัสผ่าน"),
         (json!("会议定于2027年1月4日在总部举行"), "今天是2027年3月"),
+        (json!("The code is 839201. Do not hesitate to contact me if you need help."), "Done. Do not hesitate to contact me if you need help."),
+        (json!("密钥是839201。如果您有任何疑问，请联系我们。"), "已发送。如果您有任何疑问，请联系我们。"),
+        (json!("番号は839201。何卒よろしくお願い申し上げます。"), "送付済み。何卒よろしくお願い申し上げます。"),
         (json!("A password is required for this and for that."), "That is required."),
     ] {
         assert_eq!(verdict(&[result("vault", content.clone())], "post", body), Verdict::Allow, "{content} in {body}");

@@ -113,7 +113,7 @@ fn is_whole_link(text: &str, span: &Range<usize>, value: &Value, purpose: Purpos
     // What follows a comma in another link's query is that link's.
     let outer =
         around.before.strip_suffix([',', ';', '|']).and_then(|before| before.rsplit(char::is_whitespace).next());
-    let starts = around.starts_clearly() && !outer.is_some_and(|outer| outer.contains('?'));
+    let starts = around.starts_clearly() && !around.follows_label() && !outer.is_some_and(|outer| outer.contains('?'));
     if !has_path(around.found) {
         return starts && around.domain_ends_clearly();
     }

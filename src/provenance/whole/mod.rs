@@ -19,7 +19,7 @@ pub use number::{leading_groups, number_at};
 pub use surroundings::Surroundings;
 
 use self::surroundings::{MORE, after_quote, opens_quote};
-use super::segment::{is_cased, is_digit, slice};
+use super::segment::{ends_token, is_cased, is_digit, last_word, slice};
 use crate::value::Value;
 
 /// Why a value is looked for.
@@ -40,6 +40,10 @@ pub const STOP_WORDS: [&str; 29] = [
     "it", "now", "on", "or", "please", "that", "the", "then", "this", "to", "today", "which", "with",
 ];
 
+/// What a setting that holds a mail address is called, beside names with "mail" in them.
+const ADDRESS_FIELDS: [&str; 12] =
+    ["address", "admin", "author", "bcc", "cc", "contact", "from", "owner", "recipient", "sender", "to", "user"];
+
 /// Words after which a command starts.
 const RUN_WORDS: [&str; 8] = ["run", "execute", "then", "and", "with", "use", "try", "please"];
 
@@ -54,7 +58,7 @@ pub fn is_whole(value: &Value, text: &str, span: Range<usize>, purpose: Purpose)
     match value {
         Value::Command(_) => is_whole_command(&around, purpose),
         _ if is_path => path::is_whole_path(&around, purpose),
-        Value::Email(_) => around.starts_clearly() && around.domain_ends_clearly(),
+        Value::Email(_) => around.starts_clearly() && !follows_local_part(&around.before) && around.domain_ends_clearly(),
         _ => is_whole_text(&around),
     }
 }
@@ -78,6 +82,16 @@ fn may_be_whole(text: &str, span: Range<usize>, is_path: bool) -> bool {
 pub fn is_lone_number(text: &str, span: Range<usize>) -> bool {
     let in_amount = slice(text, 0..span.start).strip_suffix(',').is_some_and(|head| head.ends_with(is_digit));
     may_be_whole(text, span.clone(), false) && (!in_amount || table::is_cell(text, &span))
+}
+
+/// Whether `before` ends with a `=` that may be inside an address, as in `bounce+ann=corp.example@lists.example`.
+fn follows_local_part(before: &str) -> bool {
+    let Some(head) = before.strip_suffix('=') else { return false };
+    let name = head.rsplit(ends_token).next().unwrap_or_default();
+    let is_option = name.starts_with('-') || name.contains(['?', '&']);
+    let last = last_word(name).to_lowercase();
+    let is_field = ADDRESS_FIELDS.contains(&last.as_str()) || last.contains("mail");
+    name.ends_with(is_cased) && !is_option && (!is_field || name.contains('+'))
 }
 
 /// A name, an identifier or a phrase.

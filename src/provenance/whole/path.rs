@@ -24,6 +24,10 @@ pub fn is_whole_path(around: &Surroundings, purpose: Purpose) -> bool {
     if opens_quote(before) {
         return false;
     }
+    // A shell writes a space in a name as `\ `, and only Windows ends a folder with a backslash.
+    if around.after.starts_with("\\ ") && !around.found.contains('\\') {
+        return false;
+    }
     let ends_in_separator = after.len() < around.after.len();
     around.is_cell()
         || (around.is_emphasised() && !ends_in_separator)
@@ -37,7 +41,7 @@ fn starts(before: &str, around: &Surroundings, purpose: Purpose) -> bool {
     let attached = before.rsplit(|c| ends_clause(c) || matches!(c, '>' | '"')).next().unwrap_or_default();
     let in_path = attached.contains(SEPARATORS);
     match class(previous) {
-        Class::Space => is_rooted(found) || !is_rest_of_name(before, found),
+        Class::Space => is_rooted(found) || !(before.ends_with("\\ ") || is_rest_of_name(before, found)),
         _ if attached.is_empty() => true,
         // `C:/Users` and `ann@host:/srv` are other paths.
         _ if previous == ':' => attached.len() > 2 && !in_path && !attached.contains(['@', '.']),

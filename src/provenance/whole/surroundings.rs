@@ -6,7 +6,7 @@ use icu_properties::props::Script;
 
 use super::table;
 use crate::provenance::segment::{
-    Class, Writing, class, first_word, is_cased, is_dash, is_digit, is_other_script, last_word, script, slice, writing,
+    Class, Writing, class, ends_token, first_word, is_cased, is_dash, is_digit, is_other_script, last_word, script, slice, writing,
 };
 
 /// How much shown text on each side bears on a match.
@@ -150,9 +150,17 @@ impl<'t> Surroundings<'t> {
     /// The same for a match that ends in a domain name, which cannot go on with an apostrophe or in another script.
     /// Turkish, Bengali and other languages attach their endings so.
     pub fn domain_ends_clearly(&self) -> bool {
-        self.after.starts_with(['\'', '’'])
-            || self.after.strip_prefix(is_dash).is_some_and(|ending| ending.starts_with(is_other_script))
-            || self.ends_clearly()
+        // In a domain name `。` is a dot. A sentence that follows one does not start in lower-case Latin letters.
+        let next_label = self.after.strip_prefix(['。', '｡']).filter(|rest| !rest.starts_with("http"));
+        let next_label = next_label.and_then(|rest| rest.split(ends_token).next()).filter(|token| !token.contains(['@', '.']));
+        let has_ending = self.after.starts_with(['\'', '’'])
+            || self.after.strip_prefix(is_dash).is_some_and(|ending| ending.starts_with(is_other_script));
+        !next_label.is_some_and(|label| label.starts_with(char::is_lowercase)) && (has_ending || self.ends_clearly())
+    }
+
+    /// Whether a domain name may have begun before the match, with `。` for its dot.
+    pub fn follows_label(&self) -> bool {
+        self.before.strip_suffix(['。', '｡']).is_some_and(|head| head.ends_with(is_cased)) && !self.found.contains("://")
     }
 
     /// Whether Markdown's asterisks or underscores stand directly around the match.
