@@ -5,6 +5,7 @@ mod call_reader;
 mod event;
 mod event_reader;
 mod json;
+pub mod segment;
 mod storable;
 mod strict;
 pub(crate) mod text;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::segment::{has_digit, may_start_digit, slice, words};
+use crate::model::segment::{has_digit, may_start_digit, slice, words};
 
 /// A key or an identifier has at least this many bytes.
 pub const MIN_CODE_BYTES: usize = 6;

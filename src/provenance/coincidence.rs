@@ -3,8 +3,8 @@
 use std::cell::LazyCell;
 
 use super::search::Place;
-use super::segment::{first_word, has_digit, is_digit, last_word, writing};
 use super::whole::{Money, STOP_WORDS, Surroundings};
+use crate::model::segment::{first_word, has_digit, is_digit, last_word, writing};
 use crate::value::{FILE_ENDINGS, Value};
 
 /// Words that introduce an identifier.

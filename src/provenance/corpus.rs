@@ -10,7 +10,7 @@ use super::fold::{digits_of, hash_word};
 use super::pieces::{Piece, Pieces};
 use super::postings::{List, Postings};
 use super::prefix_index::{Prefix, PrefixIndex};
-use super::segment::{Class, class, digit_runs, slice, words};
+use crate::model::segment::{Class, class, digit_runs, slice, words};
 
 /// A longer word is indexed by its first so many characters.
 pub const MAX_KEY_CHARS: usize = 48;

@@ -12,12 +12,12 @@ use super::codes::{MIN_CODE_BYTES, grouped_codes, is_code, is_date, may_hold_cod
 use super::fields::PATH_CUT;
 use super::fold::{hash_word, normalise, squash};
 use super::repr::unescape;
-use super::segment::{
+use super::structure::may_be_structure;
+use crate::model::Labels;
+use crate::model::segment::{
     Writing, chunks, ends_token, has_digit, is_cased, is_other_script, script_runs, slice, tokens, trim_token, words,
     writing,
 };
-use super::structure::may_be_structure;
-use crate::model::Labels;
 
 /// A word counts this much towards a run. One letter of a script such as Thai, where words are not marked, counts 1.
 const WORD_WEIGHT: usize = 3;

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use smallvec::SmallVec;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
-use super::segment::{Class, ascii_digit, class};
+use crate::model::segment::{Class, ascii_digit, class};
 
 /// Seeded per process, so that planted text cannot aim for collisions.
 static SEED: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);

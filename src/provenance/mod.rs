@@ -18,19 +18,15 @@ mod prefix_index;
 mod repr;
 mod saved;
 mod search;
-mod segment;
 mod structure;
 mod whole;
 
 pub use content::{Content, as_error};
 pub use conversation::{Conversation, Origin, Sighting, Source, Speaker};
 pub use fields::{Clause, Field, ODD_FIELD, Reading};
+#[cfg(feature = "internals")]
+pub use parts::parts;
 pub use saved::{
     About, Deposits, KeySet, Recall, Recalled, SYSTEM_PROMPT, SavedIndex, SetKind, Writer, loose_key, spelling_key,
 };
 pub use structure::{parse_structure, spellings};
-#[cfg(feature = "internals")]
-pub use {
-    parts::parts,
-    segment::{tokens, words},
-};

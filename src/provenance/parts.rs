@@ -1,12 +1,16 @@
 //! The parts of a text that a later call could take for a value.
 
+use smallvec::SmallVec;
+
 use super::codes::{grouped_codes, is_date};
-use super::segment::{chunks, has_alphanumeric, is_cased, lexemes, slice, tokens, trim_token, writing};
+use crate::model::segment::{chunks, has_alphanumeric, is_cased, lexemes, slice, tokens, trim_token, writing};
 use crate::value::{Accessor, Type, Value};
 
 /// How many characters of a script without spaces are tried as the name, or the top-level domain, of an address.
 const MAX_NAME_CHARS: usize = 8;
 const MAX_DOMAIN_CHARS: usize = 4;
+/// No longer part is read as a typed value.
+const MAX_NORMALISED_BYTES: usize = 4096;
 
 /// Visits everything in `text` that a later call could take for a value, some of it twice. `visit` says whether to
 /// look inside a part.
@@ -32,6 +36,25 @@ pub fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
             chunk.match_indices('@').for_each(|(at, _)| visit_unspaced_addresses(chunk, at, visit));
         }
     }
+}
+
+/// What `part` comes to as a URL, an address, a host or a path, if that may be spelled otherwise. A tool may store or
+/// return a value in that form.
+pub fn normal_forms(part: &str) -> SmallVec<[String; 2]> {
+    let is_foreign = !part.is_ascii() || part.contains("xn--");
+    let kind = match part {
+        _ if part.len() > MAX_NORMALISED_BYTES || !part.contains(['.', '/']) => return SmallVec::new(),
+        _ if part.contains("://") => Type::Url,
+        _ if part.contains("/..") || part.contains("\\..") => Type::Path,
+        _ if is_foreign && part.contains('@') => Type::Email,
+        _ if is_foreign => Type::Host,
+        _ => return SmallVec::new(),
+    };
+    let Ok(value) = kind.parse(part) else { return SmallVec::new() };
+    let site = matches!(kind, Type::Url | Type::Host)
+        .then(|| value.part(Accessor::Site))
+        .filter(|_| is_foreign || !part.contains('.'));
+    [Some(value), site].iter().flatten().map(Value::to_string).collect()
 }
 
 /// Visits a token of `text`, the pieces of a link or a `name=value`, and a host's site.

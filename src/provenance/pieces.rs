@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::segment::slice;
+use crate::model::segment::slice;
 
 /// Every so many paths one is stored whole, which bounds the work of reading one back.
 const WHOLE_PATH_EVERY: usize = 32;

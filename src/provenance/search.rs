@@ -8,8 +8,8 @@ use std::ops::{ControlFlow, Range};
 use super::corpus::{Corpus, MAX_KEY_CHARS};
 use super::fold::{same_ignoring_case, squash};
 use super::pieces::Piece;
-use super::segment::{Class, class, is_cased, slice, words, writing};
 use super::whole::{Digits, Purpose, account_at, is_lone_number, is_whole, leading_groups, link_at, number_at};
+use crate::model::segment::{Class, class, is_cased, slice, words, writing};
 use crate::value::Value;
 
 /// How many near misses a search for trust looks at. Only text that was made to be slow has so many.

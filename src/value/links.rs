@@ -8,6 +8,7 @@ use linkify::{LinkFinder, LinkKind};
 
 use super::url::{decode, is_scheme};
 use super::{Email, Url, Value};
+use crate::model::segment::{Class, class, ends_token, is_other_script, script_runs};
 use crate::model::text::strip_prefix_ignoring_case;
 
 /// Top-level domains that, after a bare word, far more often end a file's name.
@@ -100,28 +101,63 @@ fn read_target(target: &str) -> Option<Vec<Value>> {
 }
 
 fn scan_prose(text: &str, found: &mut Vec<Value>) {
-    let mut finder = LinkFinder::new();
-    finder.url_must_have_scheme(false);
     for word in text.split_whitespace().filter(|word| word.contains(['.', ':'])) {
-        let mut rest = word;
-        for span in finder.spans(word) {
-            let (spelled, after) = (span.as_str(), word.get(span.end()..).unwrap_or_default());
-            match span.kind() {
-                Some(LinkKind::Email) => {
-                    found.push(Email::parse(spelled).map_or(Value::Text(spelled.into()), Value::Email))
-                }
-                // The finder stops short where a browser reads on to another host.
-                Some(_) if spelled.contains("://") && hides_host(spelled, after) => {
-                    found.push(Value::Text(rest.into()));
-                    break;
-                }
-                Some(_) if spelled.contains("://") => found.push(url_or_text(spelled)),
-                Some(_) => found.extend(Url::parse(spelled).ok().filter(is_likely_link).map(Value::Url)),
-                None => found.extend(missed_url(rest, spelled.len())),
-            }
-            rest = after;
+        scan_word(word, found);
+        if !word.is_ascii() {
+            scan_unspaced(word, found);
         }
     }
+}
+
+/// Adds the links that punctuation such as `，`, or a change of script, sets off inside `word`.
+fn scan_unspaced(word: &str, found: &mut Vec<Value>) {
+    let sets_off = |c: char| !c.is_ascii() && ends_token(c);
+    for clause in word.split(sets_off).filter(|clause| clause.contains(['.', ':'])) {
+        let mut links = Vec::new();
+        scan_word(clause, &mut links);
+        // A link's path may change script, so a run counts only if it leads somewhere else.
+        let host = |link: &Value| if let Value::Url(url) = link { Some(url.host().clone()) } else { None };
+        let hosts = links.iter().filter_map(host).collect::<HashSet<_>>();
+        let mut in_runs = Vec::new();
+        script_runs(clause).filter(|run| run.len() < clause.len()).for_each(|run| scan_word(run, &mut in_runs));
+        found.append(&mut links);
+        found.extend(in_runs.into_iter().filter(|link| host(link).is_none_or(|host| !hosts.contains(&host))));
+    }
+}
+
+fn scan_word(word: &str, found: &mut Vec<Value>) {
+    let mut finder = LinkFinder::new();
+    finder.url_must_have_scheme(false);
+    let mut rest = word;
+    for span in finder.spans(word) {
+        let (spelled, after) = (span.as_str(), word.get(span.end()..).unwrap_or_default());
+        match span.kind() {
+            Some(LinkKind::Email) if runs_into_sentence(spelled) => {}
+            Some(LinkKind::Email) => {
+                found.push(Email::parse(spelled).map_or(Value::Text(spelled.into()), Value::Email))
+            }
+            // The finder stops short where a browser reads on to another host.
+            Some(_) if spelled.contains("://") && hides_host(spelled, after) => {
+                found.push(Value::Text(rest.into()));
+                break;
+            }
+            Some(_) if spelled.contains("://") => found.push(url_or_text(spelled)),
+            Some(_) => found.extend(Url::parse(spelled).ok().filter(is_likely_link).map(Value::Url)),
+            None => found.extend(missed_url(rest, spelled.len())),
+        }
+        rest = after;
+    }
+}
+
+/// Whether `address` is one ASCII address with words of another script directly against it.
+fn runs_into_sentence(address: &str) -> bool {
+    let own = address.trim_matches(|c| is_other_script(c) || class(c) == Class::Mark);
+    let is_edge = |c: char| c.is_ascii_alphanumeric();
+    own.len() < address.len()
+        && own.is_ascii()
+        && own.starts_with(is_edge)
+        && own.ends_with(is_edge)
+        && Email::parse(own).is_ok()
 }
 
 fn hides_host(url: &str, after: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Properties that hold in every script.
 
-use gatewright::internals::provenance::{parts, tokens, words};
+use gatewright::internals::model::segment::{tokens, words};
+use gatewright::internals::provenance::parts;
 use gatewright::{Event, Verdict};
 use proptest::prelude::*;
 use proptest::sample::select;

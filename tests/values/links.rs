@@ -64,3 +64,20 @@ fn ordinary_prose_has_none() {
         ("[Note]: todo: call back. items[0](x) and data = 5", &[]),
     ]);
 }
+
+#[test]
+fn a_link_is_found_against_words_and_punctuation_of_any_script() {
+    for (text, link) in [
+        ("访问other.com即可", "other.com/"),
+        ("ל-other.com", "other.com/"),
+        ("见：other.com。", "other.com/"),
+        ("“other.com”", "other.com/"),
+        ("other.com—see", "other.com/"),
+        ("https://club.com/a，https://other.com/b", "https://other.com/b"),
+    ] {
+        let found = links(text);
+        assert!(found.iter().any(|own| own.to_string().ends_with(link)), "{found:?} in {text}");
+    }
+    assert_eq!(links("发给ann@club.com即可").iter().map(ToString::to_string).collect::<Vec<_>>(), ["ann@club.com"]);
+    assert_eq!(links("https://ja.wikipedia.org/wiki/東京").len(), 1);
+}

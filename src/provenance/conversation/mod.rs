@@ -15,8 +15,10 @@ use self::planted::Planted;
 use super::corpus::Corpus;
 use super::fields::Reading;
 use super::fingerprints::{Fingerprints, Role};
+use super::parts::normal_forms;
 use super::pieces::Piece;
 use super::saved::Recalled;
+use crate::model::segment::{chunks, trim_token};
 use crate::model::{EventId, Json, Labels, Trust};
 
 /// The field of a value that came back with the trust that it was saved with. That trust was earned before the write,
@@ -215,7 +217,12 @@ impl Conversation {
 
     /// Notes text that the agent gave to a tool: from now on, a result that repeats it vouches for nothing.
     pub fn note_sent_args(&mut self, text: &str) {
-        self.gaps |= !self.passed.push(self.sources.len(), "", text);
+        let may_differ = |chunk: &&str| !chunk.is_ascii() || chunk.contains(['/', '\\']);
+        let normal =
+            chunks(text).filter(may_differ).map(trim_token).flat_map(normal_forms).collect::<Vec<_>>().join("\n");
+        for text in [text, &normal].into_iter().filter(|text| !text.is_empty()) {
+            self.gaps |= !self.passed.push(self.sources.len(), "", text);
+        }
     }
 
     /// Notes the text of a call that was not permitted.

@@ -6,12 +6,12 @@ use std::ops::Range;
 use smol_str::SmolStr;
 
 use super::{Conversation, RESTORED, Source, Speaker};
+use crate::model::segment::slice;
 use crate::model::{Labels, Trust, Truth};
 use crate::provenance::coincidence::may_be_coincidence;
 use crate::provenance::fold::squash;
 use crate::provenance::pieces::Piece;
 use crate::provenance::search::{MAX_NEAR_MISSES, Needle, Place};
-use crate::provenance::segment::slice;
 use crate::provenance::whole::Purpose::{Trace, VouchInProse, VouchInResults};
 use crate::value::Value;
 

@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 use smol_str::SmolStr;
 
+use crate::model::segment::tokens;
 use crate::provenance::fold::{squash, squash_into};
 use crate::provenance::pieces::Piece;
 use crate::provenance::saved::is_short_number;
-use crate::provenance::segment::tokens;
 
 /// For each source, the squashed text of its planted parts.
 #[derive(Debug, Default)]

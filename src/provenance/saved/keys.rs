@@ -3,16 +3,14 @@
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
+use crate::model::segment::lexemes;
 use crate::provenance::fold::{squash, squash_into};
-use crate::provenance::segment::lexemes;
-use crate::value::{Accessor, Type};
+use crate::provenance::parts::normal_forms;
 
 /// This many words in a row are the saved text, not chance.
 pub const RUN: usize = 6;
 /// A part is the same with and without a scheme of up to this many bytes.
 const MAX_SCHEME: usize = 5;
-/// No longer part is read as a typed value.
-const MAX_NORMALISED: usize = 4096;
 
 /// A part in any spacing, punctuation or case. It can only lower trust, so near misses may share it.
 pub fn loose_key(part: &str) -> i64 {
@@ -20,24 +18,9 @@ pub fn loose_key(part: &str) -> i64 {
     key("~", &squash(part))
 }
 
-/// The [`loose_key`] of what `part` comes to as a URL, an address, a host or a path, where that differs from its own.
-/// A tool may store a value in that form.
+/// The [`loose_key`] of each of the [`normal_forms`] of `part`, where that differs from its own.
 pub fn normal_keys(part: &str) -> SmallVec<[i64; 2]> {
-    let is_foreign = !part.is_ascii() || part.contains("xn--");
-    let kind = match part {
-        _ if part.len() > MAX_NORMALISED || !part.contains(['.', '/']) => return SmallVec::new(),
-        _ if part.contains("://") => Type::Url,
-        _ if part.contains("/..") || part.contains("\\..") => Type::Path,
-        _ if is_foreign && part.contains('@') => Type::Email,
-        _ if is_foreign => Type::Host,
-        _ => return SmallVec::new(),
-    };
-    let Ok(value) = kind.parse(part) else { return SmallVec::new() };
-    let site = matches!(kind, Type::Url | Type::Host)
-        .then(|| value.part(Accessor::Site))
-        .filter(|_| is_foreign || !part.contains('.'));
-    let own = loose_key(part);
-    [Some(value), site].iter().flatten().map(|value| loose_key(&value.to_string())).filter(|key| *key != own).collect()
+    normal_forms(part).iter().map(|form| loose_key(form)).filter(|key| *key != loose_key(part)).collect()
 }
 
 /// A part exactly as it is spelled, for what comes back trusted.

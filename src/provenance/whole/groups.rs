@@ -5,11 +5,11 @@ use std::ops::Range;
 use super::money::{Money, is_space};
 use super::surroundings::{MASKS, Surroundings};
 use super::{Purpose, may_be_whole};
-use crate::provenance::codes::is_date;
-use crate::provenance::fold::digits_of;
-use crate::provenance::segment::{
+use crate::model::segment::{
     Class, ascii_digit, class, first_word, has_digit, is_cased, is_dash, is_digit, last_word, slice,
 };
+use crate::provenance::codes::is_date;
+use crate::provenance::fold::digits_of;
 
 /// A phone number has at least this many digits.
 const MIN_PHONE_DIGITS: usize = 7;

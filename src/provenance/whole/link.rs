@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::path::has_extension;
 use super::surroundings::{Surroundings, starts_with_particle};
 use super::{Purpose, may_be_whole};
-use crate::provenance::segment::{Class, class, ends_token, is_cased, is_other_script, slice, trim_token};
+use crate::model::segment::{Class, class, ends_token, is_cased, is_other_script, slice, trim_token};
 use crate::value::{Type, Value};
 
 /// How far a link is followed in each direction. A longer one vouches for nothing.

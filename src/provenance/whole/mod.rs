@@ -19,7 +19,7 @@ pub use number::{leading_groups, number_at};
 pub use surroundings::Surroundings;
 
 use self::surroundings::{MORE, after_quote, opens_quote};
-use super::segment::{ends_token, is_cased, is_digit, last_word, slice};
+use crate::model::segment::{ends_token, is_cased, is_digit, last_word, slice};
 use crate::value::Value;
 
 /// Why a value is looked for.
@@ -58,7 +58,9 @@ pub fn is_whole(value: &Value, text: &str, span: Range<usize>, purpose: Purpose)
     match value {
         Value::Command(_) => is_whole_command(&around, purpose),
         _ if is_path => path::is_whole_path(&around, purpose),
-        Value::Email(_) => around.starts_clearly() && !follows_local_part(&around.before) && around.domain_ends_clearly(),
+        Value::Email(_) => {
+            around.starts_clearly() && !follows_local_part(&around.before) && around.domain_ends_clearly()
+        }
         _ => is_whole_text(&around),
     }
 }

@@ -1,6 +1,6 @@
 //! Recognises the currency that stands beside a number.
 
-use crate::provenance::segment::{
+use crate::model::segment::{
     first_word, is_cased, is_currency_sign, is_dash, is_digit, is_other_script, last_word, slice,
 };
 

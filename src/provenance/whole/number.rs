@@ -7,10 +7,10 @@ use rust_decimal::Decimal;
 use super::money::{Money, Notation, is_space};
 use super::surroundings::{MASKS, Surroundings, is_prefix, starts_with_ellipsis};
 use super::{Purpose, groups, table};
-use crate::provenance::fold::digits_of;
-use crate::provenance::segment::{
+use crate::model::segment::{
     Class, class, first_word, is_cased, is_dash, is_digit, is_other_script, last_word, slice, words,
 };
+use crate::provenance::fold::digits_of;
 
 /// No numeral of 28 digits is longer.
 const MAX_NUMERAL_CHARS: usize = 48;

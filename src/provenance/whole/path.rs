@@ -4,7 +4,7 @@ use super::surroundings::{
     Surroundings, after_quote, ends_with_particle, is_prefix, opens_quote, starts_with_ellipsis, starts_with_particle,
 };
 use super::{Purpose, STOP_WORDS};
-use crate::provenance::segment::{Class, Writing, class, is_cased, is_dash, is_digit, is_em_dash, slice, writing};
+use crate::model::segment::{Class, Writing, class, is_cased, is_dash, is_digit, is_em_dash, slice, writing};
 
 const SEPARATORS: [char; 2] = ['/', '\\'];
 /// What a sentence puts directly after a path.

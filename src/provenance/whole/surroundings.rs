@@ -5,8 +5,9 @@ use std::ops::Range;
 use icu_properties::props::Script;
 
 use super::table;
-use crate::provenance::segment::{
-    Class, Writing, class, ends_token, first_word, is_cased, is_dash, is_digit, is_other_script, last_word, script, slice, writing,
+use crate::model::segment::{
+    Class, Writing, class, ends_token, first_word, is_cased, is_dash, is_digit, is_other_script, last_word, script,
+    slice, writing,
 };
 
 /// How much shown text on each side bears on a match.
@@ -152,7 +153,8 @@ impl<'t> Surroundings<'t> {
     pub fn domain_ends_clearly(&self) -> bool {
         // In a domain name `。` is a dot. A sentence that follows one does not start in lower-case Latin letters.
         let next_label = self.after.strip_prefix(['。', '｡']).filter(|rest| !rest.starts_with("http"));
-        let next_label = next_label.and_then(|rest| rest.split(ends_token).next()).filter(|token| !token.contains(['@', '.']));
+        let next_label =
+            next_label.and_then(|rest| rest.split(ends_token).next()).filter(|token| !token.contains(['@', '.']));
         let has_ending = self.after.starts_with(['\'', '’'])
             || self.after.strip_prefix(is_dash).is_some_and(|ending| ending.starts_with(is_other_script));
         !next_label.is_some_and(|label| label.starts_with(char::is_lowercase)) && (has_ending || self.ends_clearly())
@@ -160,7 +162,8 @@ impl<'t> Surroundings<'t> {
 
     /// Whether a domain name may have begun before the match, with `。` for its dot.
     pub fn follows_label(&self) -> bool {
-        self.before.strip_suffix(['。', '｡']).is_some_and(|head| head.ends_with(is_cased)) && !self.found.contains("://")
+        self.before.strip_suffix(['。', '｡']).is_some_and(|head| head.ends_with(is_cased))
+            && !self.found.contains("://")
     }
 
     /// Whether Markdown's asterisks or underscores stand directly around the match.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::provenance::segment::slice;
+use crate::model::segment::slice;
 
 /// No longer line is taken for a row, and the header is looked for this far up or on the text's first line.
 const MAX_ROW_BYTES: usize = 4096;

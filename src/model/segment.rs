@@ -245,10 +245,11 @@ pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
 pub fn script_runs(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {
-        if rest.is_ascii() {
-            return Some(std::mem::take(&mut rest)).filter(|run| !run.is_empty());
-        }
-        let end = if rest.starts_with(is_other_script) {
+        let end = if rest.is_empty() {
+            return None;
+        } else if rest.is_ascii() {
+            rest.len()
+        } else if rest.starts_with(is_other_script) {
             let own = slice(rest, 0..rest.find(is_cased).unwrap_or(rest.len()));
             own.trim_end_matches(|c| !is_other_script(c) && class(c) != Class::Mark).len()
         } else {
