@@ -51,7 +51,7 @@ mod lang;
 mod model;
 mod permit;
 mod provenance;
-#[cfg(feature = "gate")]
+#[cfg(feature = "cli")]
 mod review;
 #[cfg(feature = "analysis")]
 mod scenario;

@@ -124,3 +124,29 @@ fn a_bad_secret_stops_the_server_and_is_not_printed() {
         "{ran:?}"
     );
 }
+
+#[test]
+fn the_end_of_each_request_is_announced_once_even_if_the_server_was_down() {
+    let endpoint = Endpoint::new(&[]);
+    let options = ["--webhook", &endpoint.url, "--approval-lifetime", "4s"];
+    let (folder, first) = start(&options);
+    drop(first);
+    let quiet = Server::start(folder.path(), &options[2..]);
+    let asked = ["approve", "reject", "leave"].map(|data| ask(&quiet, data));
+    assert_eq!([quiet.settle(&asked[0], "approve").0, quiet.settle(&asked[1], "reject").0], [200, 200]);
+    drop(quiet);
+    let _servers = [(); 2].map(|()| Server::start(folder.path(), &options));
+    let mut ends = Vec::new();
+    while ends.len() < asked.len() {
+        let post = endpoint.next();
+        let (kind, data) = (serde_json::from_str::<Value>(&post.body).unwrap()["type"].clone(), post.data());
+        if kind != "approval.requested" {
+            assert_eq!(post.header("webhook-id"), format!("msg_{}_end", data["id"].as_str().unwrap()));
+            ends.push((asked.iter().position(|asked| data["id"] == id(asked)), json!([kind, data["decision"]])));
+        }
+    }
+    ends.sort_by_key(|(place, _)| *place);
+    let expected = json!([["approval.settled", "approve"], ["approval.settled", "reject"], ["approval.expired", null]]);
+    assert_eq!(Value::from_iter(ends.into_iter().map(|(_, end)| end)), expected);
+    endpoint.assert_quiet();
+}

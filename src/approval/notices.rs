@@ -1,4 +1,4 @@
-//! Announcing new requests. The store says which are due, so a restart loses none and one server takes each.
+//! Announcing requests as they open and as they end. The store says which are due, so a restart loses none and one server takes each.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use sha2::Sha256;
 
 use super::Approval;
 use crate::gate::{Caller, Gate, GateError, Identity, millis, write_private};
-use crate::store::StoreError;
+use crate::store::{Db, StoreError};
 
 /// How many notices a server takes at once.
 const BATCH: i64 = 16;
@@ -20,6 +20,8 @@ const POLL: Duration = Duration::from_secs(1);
 /// The wait after a first failure, which doubles up to the longest.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY: Duration = Duration::from_secs(300);
+/// The end of a request is announced up to this long after its expiry.
+const MAX_LATE: Duration = Duration::from_secs(24 * 3600);
 const PREFIX: &str = "whsec_";
 
 /// A key for Standard Webhooks signatures.
@@ -52,6 +54,17 @@ pub struct Notice {
     pub secret: WebhookSecret,
     /// Which try this is, from 1.
     pub tries: i64,
+    /// If the request has ended, the place of the decision that opened it.
+    ended: Option<i64>,
+}
+
+impl Notice {
+    fn schedule(&self, db: &mut dyn Db, next: Option<i64>) -> Result<(), StoreError> {
+        match self.ended {
+            Some(seq) => db.schedule_ending(seq, next, self.tries),
+            None => db.schedule_notice(&self.approval.id, next, self.tries),
+        }
+    }
 }
 
 impl Gate {
@@ -72,17 +85,24 @@ impl Gate {
                 Err(error) => return Err(at(&error)),
             };
             secret.parse::<WebhookSecret>().map_err(|error| at(&error))?;
-            Ok(tx.db().set_webhook_secret(&secret)?)
+            let now = tx.now;
+            tx.db().set_webhook_secret(&secret)?;
+            Ok(tx.db().watch_new_requests(now - millis(MAX_LATE), now)?)
         })
         .await
     }
 
-    /// Waits until notices are due, and takes them. No other server takes the same ones within `lease`.
+    /// Waits until notices may be due, and takes them. No other server takes the same ones within `lease`.
     pub async fn take_notices(&self, lease: Duration) -> Result<Vec<Notice>, GateError> {
         let mut changed = self.approvals_changed().subscribe();
         loop {
             let now = self.now();
-            if !self.read(move |db| db.due_notices(now, 1)).await?.is_empty() {
+            let has_work = move |db: &mut dyn Db| {
+                Ok(db.has_unwatched_requests()?
+                    || !db.due_notices(now, 1)?.is_empty()
+                    || !db.due_endings(now, 1)?.is_empty())
+            };
+            if self.read(has_work).await? {
                 break;
             }
             let _ = tokio::time::timeout(POLL, changed.changed()).await;
@@ -91,12 +111,16 @@ impl Gate {
             let (now, secret) = (tx.now, tx.db().webhook_secret()?.unwrap_or_default());
             let secret: WebhookSecret =
                 secret.parse().map_err(|error: StoreError| GateError::Invalid(error.to_string()))?;
-            let due = tx.db().due_notices(now, BATCH)?.into_iter().map(|(row, tries)| {
-                tx.db().schedule_notice(&row.id, Some(now + millis(lease)), tries + 1)?;
+            tx.db().watch_new_requests(now - millis(MAX_LATE), now)?;
+            let opened = tx.db().due_notices(now, BATCH)?.into_iter().map(|(row, tries)| (None, row, tries));
+            let ended = tx.db().due_endings(now, BATCH)?.into_iter().map(|(row, tries)| (Some(row.seq), row, tries));
+            let take = |(ended, row, tries): (_, _, i64)| {
                 let approval = Approval::seen_by(&Identity::Local, row, now)?;
-                Ok(Notice { approval, secret: secret.clone(), tries: tries + 1 })
-            });
-            due.collect()
+                let notice = Notice { approval, secret: secret.clone(), tries: tries + 1, ended };
+                notice.schedule(tx.db(), Some(now + millis(lease)))?;
+                Ok(notice)
+            };
+            opened.chain(ended).map(take).collect()
         })
         .await
     }
@@ -105,8 +129,9 @@ impl Gate {
     pub async fn finish_notice(&self, notice: Notice, delivered: bool) -> Result<(), GateError> {
         self.transact(Caller::Local, move |tx, _, _| {
             let wait = (FIRST_RETRY * (1 << (notice.tries - 1).clamp(0, 16))).min(MAX_RETRY);
-            let next = (!delivered).then_some(tx.now + millis(wait));
-            Ok(tx.db().schedule_notice(&notice.approval.id, next, notice.tries)?)
+            let next = Some(tx.now + millis(wait))
+                .filter(|next| !delivered && next - millis(MAX_LATE) < notice.approval.expires);
+            Ok(notice.schedule(tx.db(), next)?)
         })
         .await
     }

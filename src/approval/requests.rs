@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::proof::{Proof, SignedBody, who_answers};
 use crate::engine::{
     ApprovalBody, ApprovalRecord, ApprovalView, Effects, Entry, Ledger, Reason, Ruling, Settlement, Status, Terms,
 };
@@ -160,10 +161,18 @@ impl Gate {
 
     /// Approves or rejects the request `id`.
     pub async fn settle(&self, caller: Caller, id: SmolStr, ruling: Ruling) -> Result<Approval, GateError> {
-        let settled = self.transact(caller, move |tx, _, identity| {
-            let person = identity.require_approver()?;
-            settle(tx, identity, person, &id, ruling)
-        });
+        self.settle_with(caller, id, ruling, None).await
+    }
+
+    /// The same, for a bot or with a passkey.
+    pub(crate) async fn settle_with(
+        &self,
+        caller: Caller,
+        id: SmolStr,
+        ruling: Ruling,
+        proof: Option<Proof>,
+    ) -> Result<Approval, GateError> {
+        let settled = self.transact(caller, move |tx, _, identity| settle(tx, identity, &id, ruling, proof));
         settled.await.inspect(|_| self.approvals_changed().send_replace(()))
     }
 
@@ -192,11 +201,24 @@ fn with_args(db: &mut dyn Db, seq: i64, shown: ApprovalView) -> Result<Option<Ap
     Ok(Some(ApprovalView { args: std::sync::Arc::unwrap_or_clone(content.args), args_omitted: false, ..shown }))
 }
 
-fn settle(tx: &mut Tx, identity: &Identity, person: Person, id: &str, ruling: Ruling) -> Result<Approval, GateError> {
+fn settle(
+    tx: &mut Tx,
+    identity: &Identity,
+    id: &str,
+    ruling: Ruling,
+    proof: Option<Proof>,
+) -> Result<Approval, GateError> {
+    let bot = if let Identity::Bot { name, .. } = identity { Some(name.clone()) } else { None };
+    if bot.is_none() {
+        identity.require_approver()?;
+    }
     let record = if is_name(id) { tx.db().approval(id)? } else { None };
     let mut record = record.ok_or(GateError::NotFound("approval"))?;
     require_sight(identity, &record)?;
+    let (person, passkey) = who_answers(tx.db(), identity, &record, &ruling, proof)?;
     let (body, mut grants) = record.settle(person, ruling, tx.now)?;
+    record.settlement.iter_mut().for_each(|settlement| settlement.via.clone_from(&bot));
+    let body = SignedBody { body: ApprovalBody { via: bot, ..body }, passkey };
     let approval = Approval::seen_by(identity, record.clone(), tx.now)?;
     for grant in &mut grants {
         let memory = approval.shown.as_ref().and_then(|shown| shown.remember.get(grant.offer.place));
@@ -208,7 +230,7 @@ fn settle(tx: &mut Tx, identity: &Identity, person: Person, id: &str, ruling: Ru
 }
 
 /// Records a change to the one request of `effects`.
-fn append(tx: &mut Tx, body: &ApprovalBody, content: String, effects: Effects) -> Result<(), StoreError> {
+fn append(tx: &mut Tx, body: &impl Serialize, content: String, effects: Effects) -> Result<(), StoreError> {
     let Some(ApprovalRecord { tenant, conversation, .. }) = effects.changed.first() else { return Ok(()) };
     tx.apply(tenant, &effects)?;
     let (tenant, conversation) = (tenant.clone(), Some(conversation.clone()).filter(|id| !id.is_empty()));

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Record;
+use super::passkeys::PasskeyCheck;
+use crate::auth::Enrolled;
 use crate::gate::GateError;
 use crate::model::from_json;
 use crate::permit::{Jwks, sha256_hex};
@@ -40,6 +42,8 @@ pub struct Verified {
     pub checkpoints: i64,
     /// The place of the last entry that a checkpoint covers.
     pub signed_through: i64,
+    /// How many approvals have a good signature by their approver's passkey.
+    pub passkey_signatures: i64,
 }
 
 /// Checks entries, one after another, against each other and against checkpoints.
@@ -52,6 +56,7 @@ pub struct Chain {
     /// The last entry that lacks its content, and the last that an order has pruned.
     last_bare: i64,
     pruned_through: i64,
+    passkeys: PasskeyCheck,
 }
 
 /// The last entry that `entry` orders to be pruned; 0 if it is no such order.
@@ -70,13 +75,19 @@ impl Chain {
     /// A check from the first entry, which believes only checkpoints that one of `keys` signed.
     pub fn new(keys: Jwks) -> Chain {
         let (expected, hash, found) = Default::default();
-        Chain { keys, expected, hash, found, last_bare: 0, pruned_through: 0 }
+        Chain { keys, expected, hash, found, last_bare: 0, pruned_through: 0, passkeys: PasskeyCheck::default() }
+    }
+
+    /// Believes no approver's signature but by one of these passkeys.
+    pub fn believe_only(&mut self, passkeys: Vec<Enrolled>) {
+        self.passkeys.known = Some(passkeys.into_iter().collect());
     }
 
     /// Starts after the entry `seq` instead, whose hash is `hash`.
     pub fn start_after(&mut self, seq: i64, hash: String) {
         self.expected = self.expected.split_off(&seq);
         (self.found.last, self.hash) = (seq, hash);
+        self.passkeys.is_partial = seq > 0;
     }
 
     /// Adds a checkpoint that the entries must agree with, and gives its claims.
@@ -108,6 +119,8 @@ impl Chain {
             None if is_erased => self.found.erased += 1,
             None => (self.last_bare, self.found.without_content) = (seq, self.found.without_content + 1),
         }
+        self.passkeys.push(entry).or_else(|cause| fault(seq, format!("entry {seq} is not genuine: {cause}")))?;
+        self.found.passkey_signatures = self.passkeys.signatures;
         self.pruned_through = self.pruned_through.max(prunes_through(entry));
         self.hash.clone_from(&entry.hash);
         (self.found.last, self.found.entries) = (seq, self.found.entries + 1);

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
+use super::credentials::holds_credential;
 use super::past::opening;
 use super::{Record, each_entry};
 use crate::engine::ApprovalBody;
 use crate::gate::GateError;
 use crate::model::{Verdict, from_json};
-use crate::review::holds_credential;
 use crate::store::{Db, EntryRow, Kind, StoreError};
 
 const MAX_CONVERSATIONS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(65_535);

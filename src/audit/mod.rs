@@ -5,10 +5,12 @@
 
 mod backup;
 mod chain;
+mod credentials;
 mod erase;
 mod export;
 mod influence;
 mod orders;
+mod passkeys;
 mod past;
 mod prune;
 mod replay;
@@ -17,6 +19,7 @@ mod saved;
 
 pub use backup::Restored;
 pub use chain::{Chain, Fault, Verified};
+pub(crate) use credentials::{WITHHELD, names_credential, without_credentials};
 pub use erase::{Erased, Subject};
 pub use export::{Exported, Header, Line};
 pub use influence::{Action, Influence, Influenced, Memory, Revoked, Source};

@@ -55,9 +55,7 @@ impl Past {
             let unusable = |why: &str| StoreError::new(format!("the record's copy of policy {hash} {why}"));
             let entry = db.policy_entry(hash)?.map(|seq| db.entry(seq)).transpose()?.flatten();
             let content = entry.and_then(|entry| entry.content).ok_or_else(|| unusable("is missing"))?;
-            let files = from_json::<Policy>(content.as_bytes())?.files;
-            let files = files.into_iter().map(|file| SourceFile { path: file.name.into(), text: file.text });
-            match lang::compile(files.collect()) {
+            match compile_recorded(&content) {
                 Ok(program) if program.hash == hash => Ok(Arc::new(program)),
                 Ok(_) => Err(unusable("was edited")),
                 Err(errors) => Err(unusable(&format!("does not load: {errors}"))),
@@ -107,4 +105,11 @@ impl Gate {
         newest.await?.into_iter().for_each(|program| self.set_program(program));
         Ok(())
     }
+}
+
+/// The policy that is the `content` of a policy's entry.
+pub(super) fn compile_recorded(content: &str) -> Result<Program, StoreError> {
+    let files = from_json::<Policy>(content.as_bytes())?.files;
+    let files = files.into_iter().map(|file| SourceFile { path: file.name.into(), text: file.text });
+    lang::compile(files.collect()).map_err(StoreError::new)
 }

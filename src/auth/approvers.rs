@@ -11,11 +11,14 @@ use smol_str::{SmolStr, StrExt};
 use tokio::sync::Semaphore;
 use unicode_normalization::UnicodeNormalization;
 
+use super::passkeys::remove_passkeys;
 use crate::gate::{Caller, Gate, GateError, SESSION_PREFIX, millis};
 use crate::model::is_name;
 use crate::permit::{random_id, sha256_hex};
 use crate::store::{ApproverRow, SessionRow, StoreError, Tx};
 
+/// What stands in place of the password of someone who signs in at an OpenID provider.
+const FROM_PROVIDER: &str = "oidc:";
 const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// The characters in a password.
 const PASSWORD_LENGTH: std::ops::RangeInclusive<usize> = 12..=1024;
@@ -37,6 +40,16 @@ pub struct Approver {
     pub tenant: SmolStr,
     /// The roles that rules can require.
     pub roles: Vec<SmolStr>,
+}
+
+impl Approver {
+    fn check(&self) -> Result<(), GateError> {
+        let is_tidy =
+            [&self.name, &self.tenant].into_iter().chain(&self.roles).all(|name| is_name(name) && name.trim() == name);
+        let untidy =
+            || GateError::Invalid("a name, tenant or role has no space around it and no control character".into());
+        is_tidy.then_some(()).ok_or_else(untidy)
+    }
 }
 
 /// What a named approver signs in with.
@@ -63,12 +76,8 @@ pub struct SignedIn {
 impl Gate {
     /// Adds an approver. One who has that name already is refused, unless `replace`, which ends their sessions.
     pub async fn add_approver(&self, approver: Approver, password: String, replace: bool) -> Result<(), GateError> {
+        approver.check()?;
         let Approver { name, tenant, roles } = approver;
-        if ![&name, &tenant].into_iter().chain(&roles).all(|name| is_name(name) && name.trim() == name) {
-            return Err(GateError::Invalid(
-                "a name, tenant or role has no space around it and no control character".into(),
-            ));
-        }
         if !PASSWORD_LENGTH.contains(&password.chars().count()) {
             let (least, most) = PASSWORD_LENGTH.into_inner();
             return Err(GateError::Invalid(format!("a password has {least} to {most} characters")));
@@ -93,6 +102,7 @@ impl Gate {
             if !tx.db().remove_approver(&tenant, &name.to_lowercase_smolstr())? {
                 return Err(GateError::NotFound("approver"));
             }
+            remove_passkeys(tx, &tenant, &name.to_lowercase_smolstr())?;
             tx.order(Some(&tenant), &json!({"order": "remove_approver", "name": name}));
             Ok(())
         })
@@ -119,15 +129,18 @@ impl Gate {
         // The try is counted before it is checked, so that racing ones cannot pass the limit.
         let found = self.transact(Caller::Local, move |tx, _, _| {
             let now = tx.now;
-            if !tx.db().attempt(&tenant, &login, MAX_TRIES, now, now + millis(TRY_WINDOW))? {
+            if !tx.db().attempt(&tenant.to_lowercase(), &login, MAX_TRIES, now, now + millis(TRY_WINDOW))? {
                 return Err(GateError::TooMany("too many tries for this name; wait a minute".into()));
             }
-            Ok(tx.db().approver(&tenant, &login)?)
+            // The tenant's case counts only where two tenants differ in nothing else.
+            let mut rows = tx.db().approvers_like(&login, "")?;
+            rows.retain(|row| row.tenant.to_lowercase() == tenant.to_lowercase());
+            Ok(rows.into_iter().min_by_key(|row| row.tenant != tenant))
         });
         let found = found.await?;
         let checked = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            match found {
+            match found.filter(|row| !row.password.starts_with(FROM_PROVIDER)) {
                 Some(row) => verifies(&password, &row.password).then_some(row),
                 // The same work, so that the time taken does not say whether the name exists.
                 None => hash(&password).ok().and(None),
@@ -139,7 +152,39 @@ impl Gate {
             if tx.db().approver(&row.tenant, &row.login)?.as_ref() != Some(&row) {
                 return Err(wrong());
             }
-            tx.db().forget_attempts(&row.tenant, &row.login)?;
+            tx.db().forget_attempts(&row.tenant.to_lowercase(), &row.login)?;
+            start(tx, &SessionRow::Approver { tenant: row.tenant, login: row.login })
+        })
+        .await
+    }
+
+    /// Starts a session for someone whom an OpenID provider vouches for. `subject` is the issuer and their id there.
+    ///
+    /// They become an approver like any other, with the roles of their latest sign-in.
+    pub async fn sign_in_from_provider(&self, approver: Approver, subject: &str) -> Result<SignedIn, GateError> {
+        approver.check()?;
+        let Approver { name, tenant, roles } = approver;
+        let password = format!("{FROM_PROVIDER}{}", sha256_hex(subject.as_bytes()));
+        let row = ApproverRow { login: name.to_lowercase_smolstr(), name, tenant, roles, password };
+        self.transact(Caller::Local, move |tx, _, _| {
+            let related = tx.db().approvers_like(&row.login, &row.password)?;
+            let has_the_name = |other: &&ApproverRow| (&other.tenant, &other.login) == (&row.tenant, &row.login);
+            // An address can pass to someone new, who must not get the earlier holder's passkeys or sessions.
+            if related.iter().filter(has_the_name).any(|other| other.password != row.password) {
+                let why = format!("`{}` is another approver's name; an operator can remove that approver", row.name);
+                return Err(GateError::Forbidden(why));
+            }
+            // Someone who has moved or been renamed keeps nothing under the old tenant or name.
+            for old in related.iter().filter(|old| old.password == row.password && !has_the_name(old)) {
+                tx.db().remove_approver(&old.tenant, &old.login)?;
+                remove_passkeys(tx, &old.tenant, &old.login)?;
+                tx.order(Some(&old.tenant), &json!({"order": "remove_approver", "name": old.name, "by": "oidc"}));
+            }
+            if !related.contains(&row) {
+                tx.db().add_approver(&row)?;
+                let order = json!({"order": "add_approver", "name": row.name, "roles": row.roles, "by": "oidc"});
+                tx.order(Some(&row.tenant), &order);
+            }
             start(tx, &SessionRow::Approver { tenant: row.tenant, login: row.login })
         })
         .await

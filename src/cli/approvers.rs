@@ -38,6 +38,10 @@ enum Command {
     },
     /// Remove an approver, and end their sessions
     Remove(Who),
+    /// Print whose each passkey is and its fingerprint, a JSON object a line, for `audit verify --passkeys`
+    Passkeys(StoreArgs),
+    /// Remove all of an approver's passkeys, so that they can add a new one after losing them
+    RemovePasskeys(Who),
 }
 
 #[derive(clap::Args)]
@@ -66,6 +70,15 @@ pub fn run(args: Args) -> Outcome {
                 anstream::println!("{}", one_line(&said, usize::MAX));
             }
             Command::List { store, json } => list(&store.open().await?.approvers().await?, json)?,
+            Command::Passkeys(store) => {
+                let (all, mut out) = (store.open().await?.passkeys().await?, output::plain());
+                all.iter().try_for_each(|enrolled| output::json_line(&mut out, enrolled))?;
+                out.flush()?;
+            }
+            Command::RemovePasskeys(Who { name, tenant, store }) => {
+                store.open().await?.remove_passkeys(tenant, name).await?;
+                anstream::println!("Removed. Their next passkey needs no other to sign for it.");
+            }
             Command::Remove(Who { name, tenant, store }) => {
                 store.open().await?.remove_approver(tenant, name).await?;
                 anstream::println!("Removed, and signed out everywhere.");

@@ -85,6 +85,9 @@ pub struct Erase {
 
 #[derive(clap::Args)]
 pub struct Verify {
+    /// Believe only these approvers' passkeys, as `approvers passkeys` printed them and their holders confirmed
+    #[arg(long, value_name = "FILE")]
+    passkeys: Option<PathBuf>,
     /// An export to check in place of the store; - is standard input
     #[arg(value_name = "EXPORT.jsonl")]
     export: Option<PathBuf>,
@@ -141,7 +144,7 @@ fn verify(args: &Verify) -> Outcome {
         Ok(verified) if args.json => output::json_line(&mut out, &json!({"ok": true, "verified": verified}))?,
         Err(fault) if args.json => output::json_line(&mut out, &json!({"ok": false, "fault": fault}))?,
         Err(fault) => writeln!(out, "FAILED: {}", one_line(&fault.cause, 400))?,
-        Ok(Verified { entries, last, without_content, erased, checkpoints, signed_through }) => {
+        Ok(Verified { entries, last, without_content, erased, checkpoints, signed_through, passkey_signatures }) => {
             writeln!(out, "ok: {entries} entries, up to entry {last}, agree with {checkpoints} checkpoints")?;
             if last > entries {
                 writeln!(out, "the export starts after entry {}, and nothing up to there was checked", last - entries)?;
@@ -151,6 +154,11 @@ fn verify(args: &Verify) -> Outcome {
             }
             if *erased > 0 {
                 writeln!(out, "{erased} have been erased by a holder of the signing key")?;
+            }
+            if *passkey_signatures > 0 {
+                let whose =
+                    if args.passkeys.is_some() { "on your list" } else { "that the record has for their approver" };
+                writeln!(out, "{passkey_signatures} approvals are signed by a passkey {whose}")?;
             }
             if signed_through < last {
                 writeln!(out, "no checkpoint covers those after entry {signed_through}")?;
@@ -174,6 +182,16 @@ fn check(args: &Verify) -> anyhow::Result<Result<Verified, Fault>> {
         None => args.store.record()?.keys()?,
     };
     let mut chain = Chain::new(keys);
+    if let Some(path) = &args.passkeys {
+        let (mut lines, mut known) = (Lines::open(Some(path), MAX_CHECKPOINT)?, Vec::new());
+        while let Some(line) = lines.next()? {
+            let enrolled = from_json(line.map_err(anyhow::Error::msg)?);
+            known.push(
+                enrolled.with_context(|| format!("{} is not as `approvers passkeys` prints it", path.display()))?,
+            );
+        }
+        chain.believe_only(known);
+    }
     for path in &args.checkpoint {
         let (mut lines, mut any) = (Lines::open(Some(path), MAX_CHECKPOINT)?, false);
         while let Some(line) = lines.next()? {

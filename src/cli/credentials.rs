@@ -21,13 +21,16 @@ pub enum TokenCommand {
         /// Limit it to this tenant
         #[arg(long, value_name = "ID", value_parser = name)]
         tenant: Option<SmolStr>,
+        /// What the record calls a bot
+        #[arg(long, value_name = "NAME", value_parser = name, required_if_eq("kind", "bot"))]
+        name: Option<SmolStr>,
         /// How long it lasts [default: until it is revoked]
         #[arg(long, value_name = "TIME", value_parser = duration)]
         lifetime: Option<Duration>,
         #[command(flatten)]
         store: StoreArgs,
     },
-    /// List the tokens of hosts and approvers
+    /// List the tokens of hosts, approvers and bots
     List {
         #[command(flatten)]
         store: StoreArgs,
@@ -57,6 +60,8 @@ pub enum TokenKind {
     Host,
     /// Approve and reject, with no name and no role
     Approver,
+    /// Approve and reject for the approver whom it names, as a chat bot does
+    Bot,
 }
 
 #[derive(clap::Subcommand)]
@@ -76,10 +81,12 @@ pub enum KeyCommand {
 pub fn token(command: TokenCommand) -> Outcome {
     let mut out = output::plain();
     match command {
-        TokenCommand::Issue { kind, tenant, lifetime, store } => {
+        TokenCommand::Issue { kind, tenant, name, lifetime, store } => {
+            anyhow::ensure!(name.is_none() || matches!(kind, TokenKind::Bot), "only a bot's token takes --name");
             let identity = match kind {
                 TokenKind::Host => Identity::Host { tenant },
                 TokenKind::Approver => Identity::Approver { name: None, tenant, roles: Vec::new() },
+                TokenKind::Bot => Identity::Bot { name: name.unwrap_or_default(), tenant },
             };
             let (id, token) = store.record()?.issue_token(&identity, lifetime)?;
             anstream::eprintln!("issued token {id}");
@@ -119,6 +126,7 @@ fn print(out: &mut impl Write, token: &Token) -> std::io::Result<()> {
     let kind = match &token.identity {
         Identity::Approver { name: Some(name), .. } => format!("approver {name}"),
         Identity::Approver { .. } => "approver".into(),
+        Identity::Bot { name, .. } => format!("bot {name}"),
         Identity::Conversation { id, .. } => format!("conversation {id}"),
         _ => "host".into(),
     };

@@ -18,6 +18,7 @@ mod init;
 mod input;
 mod lsp;
 mod mcp;
+mod oidc;
 mod options;
 mod output;
 mod permit;

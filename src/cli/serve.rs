@@ -7,7 +7,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 use url::Url;
 
-use super::options::{GateArgs, web_url};
+use super::options::{GateArgs, duration, web_url};
 use super::{Exit, Outcome, block_on};
 use crate::door::http::{self, App};
 use crate::gate::{Gate, Settings};
@@ -28,6 +28,12 @@ pub struct Args {
     /// Give back the spends of a permit that expires unredeemed; only if every executor redeems its permits
     #[arg(long, env = "GATEWRIGHT_RELEASE_UNREDEEMED", value_parser = clap::builder::BoolishValueParser::new())]
     release_unredeemed: bool,
+    /// Make no host.token and no approver.token, which are good for every tenant; use `token issue` instead
+    #[arg(long, env = "GATEWRIGHT_NO_TOKEN_FILES", value_parser = clap::builder::BoolishValueParser::new())]
+    no_token_files: bool,
+    /// How long a conversation's token lasts
+    #[arg(long, env = "GATEWRIGHT_CONVERSATION_TOKEN_LIFETIME", value_name = "TIME", default_value = "24h", value_parser = duration)]
+    conversation_token_lifetime: std::time::Duration,
     #[command(flatten)]
     webhook: super::webhook::WebhookArgs,
     /// The form of the log, on standard error
@@ -36,6 +42,8 @@ pub struct Args {
     /// error, warn, info, or debug, which adds a line for each decision
     #[arg(long, env = "GATEWRIGHT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
+    #[command(flatten)]
+    oidc: super::oidc::OidcArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -66,8 +74,18 @@ pub fn run(args: Args) -> Outcome {
         // With SIGXFSZ caught, a write past a limit on file size fails as on a full disk, and does not end the process.
         #[cfg(any(target_os = "linux", target_os = "macos"))]
         let _caught = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::from_raw(25))?;
+        let oidc = args.oidc.client()?;
         let (program, settings) = args.gate.load()?;
-        let gate = Gate::open(program, Settings { release_unredeemed: args.release_unredeemed, ..settings }).await?;
+        let gate = Gate::open(
+            program,
+            Settings {
+                token_files: !args.no_token_files,
+                conversation_token_lifetime: args.conversation_token_lifetime,
+                release_unredeemed: args.release_unredeemed,
+                ..settings
+            },
+        )
+        .await?;
         let listener =
             TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
         let local = format!("http://{}", listener.local_addr()?);
@@ -82,7 +100,10 @@ pub fn run(args: Args) -> Outcome {
         }
         args.webhook.start(&gate, &args.gate.store.state, &public_url).await?;
         let (stopping_now, stopping) = watch::channel(false);
-        anstream::println!("listening on {local}; the tokens are in {}", args.gate.store.state.display());
+        match args.no_token_files {
+            true => anstream::println!("listening on {local}; `gatewright token issue` makes tokens"),
+            false => anstream::println!("listening on {local}; the tokens are in {}", args.gate.store.state.display()),
+        }
         let stop = async {
             tokio::select! {
                 () = stop => {}
@@ -90,7 +111,7 @@ pub fn run(args: Args) -> Outcome {
             }
             stopping_now.send_replace(true);
         };
-        http::serve(listener, http::router(App { gate, public_url, stopping }), stop).await;
+        http::serve(listener, http::router_with_oidc(App { gate, public_url, stopping }, oidc), stop).await;
         Ok(Exit::Done)
     })
 }

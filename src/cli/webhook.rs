@@ -1,4 +1,4 @@
-//! The options of `serve` that announce new requests for approval.
+//! The options of `serve` that announce requests for approval.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::gate::Gate;
 
 #[derive(clap::Args)]
 pub struct WebhookArgs {
-    /// Post each new request for approval to this URL, signed
+    /// Post each request for approval to this URL, signed, when it opens, is settled or expires
     #[arg(long, env = "GATEWRIGHT_WEBHOOK", hide_env_values = true, value_name = "URL")]
     webhook: Option<Url>,
     /// The file with the secret that signs it, made if it is missing [default: webhook.secret in the state folder]

@@ -110,7 +110,9 @@ impl GateClient {
         let mut all = Vec::new();
         loop {
             let page: ApprovalList = match self {
-                GateClient::Embedded(gate, caller) => gate.approvals(caller.clone(), query).await?,
+                GateClient::Embedded(gate, caller) => {
+                    crate::review::approvals_to_read(gate, caller.clone(), query).await?
+                }
                 GateClient::Remote(client) => client.approvals(query).await?,
             };
             all.extend(page.approvals);
@@ -149,10 +151,17 @@ impl GateClient {
         Ok(())
     }
 
+    /// The approval `id`, as an approver may read it. A server withholds secrets by itself.
+    pub async fn approval_to_read(&self, id: &SmolStr) -> anyhow::Result<Approval> {
+        let approval = self.approval(id, Duration::ZERO).await?;
+        let GateClient::Embedded(gate, caller) = self else { return Ok(approval) };
+        Ok(crate::review::approval_to_read(gate, caller.clone(), approval).await?)
+    }
+
     /// The lasting approvals in force.
     pub async fn lasting_approvals(&self) -> anyhow::Result<LastingList> {
         Ok(match self {
-            GateClient::Embedded(gate, caller) => gate.lasting_approvals(caller.clone()).await?,
+            GateClient::Embedded(gate, caller) => crate::review::lasting_to_read(gate, caller.clone()).await?,
             GateClient::Remote(client) => client.get(&["v1", "lasting"]).await?,
         })
     }

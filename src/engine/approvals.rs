@@ -153,6 +153,9 @@ pub struct Settlement {
     pub time: i64,
     /// Their note.
     pub note: Option<String>,
+    /// The bot that answered for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<SmolStr>,
 }
 
 impl Terms {
@@ -312,7 +315,7 @@ impl ApprovalRecord {
             true if self.terms.missing(&self.principal).is_empty() => Status::Approved,
             true => Status::Pending,
         };
-        self.settlement = Some(Settlement { approver: approver.clone(), time: now, note: ruling.note });
+        self.settlement = Some(Settlement { approver: approver.clone(), time: now, note: ruling.note, via: None });
         let grant = |offer: &Offer| Grant {
             id: smol_str::format_smolstr!("{}-{}", self.id, offer.place),
             tenant: self.tenant.clone(),
@@ -345,6 +348,6 @@ impl ApprovalRecord {
     fn body(&self) -> ApprovalBody {
         let remember = if self.status == Status::Approved { self.terms.remember.clone() } else { Vec::new() };
         let (id, digest) = (self.id.clone(), self.digest.clone());
-        ApprovalBody { id, digest, status: self.status, approver: None, remember, lasting: Vec::new() }
+        ApprovalBody { id, digest, status: self.status, approver: None, remember, lasting: Vec::new(), via: None }
     }
 }

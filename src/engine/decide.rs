@@ -150,6 +150,7 @@ pub fn decide(
         remember,
         remembered: assessment.remembered.clone(),
         shadow: assessment.shadow.iter().map(|rule| rule.name.clone()).collect(),
+        traceparent: proposal.traceparent.clone(),
         version: Some(SmolStr::new_static(env!("CARGO_PKG_VERSION"))),
     };
     let content = DecisionContent {

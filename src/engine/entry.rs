@@ -111,6 +111,9 @@ pub struct DecisionBody {
     /// The shadow rules that matched.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shadow: Vec<SmolStr>,
+    /// The W3C `traceparent` that the request came with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<SmolStr>,
     /// The release that decided it; `None` before 0.3.0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<SmolStr>,
@@ -200,6 +203,9 @@ pub struct ApprovalBody {
     /// The ids of the lasting approvals that it gave.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lasting: Vec<SmolStr>,
+    /// The bot that answered for the approver.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<SmolStr>,
 }
 
 /// The body of a revocation. Each conversation that a source influenced gets one.

@@ -13,6 +13,10 @@ use crate::value::{Accessor, Host, Value, links};
 /// The most text that is searched for hosts, on each side, and the most hosts that are compared.
 const MAX_BYTES: usize = 128 << 10;
 const MAX_HOSTS: usize = 100;
+/// Senders are looked for in this many records, among this many fields, in this many bytes at the start of each.
+const MAX_RECORDS: usize = 8;
+const MAX_FIELDS: usize = 10_000;
+const MAX_HEADER: usize = 1024;
 /// Shorter names are one slip apart by chance.
 const SHORTEST_MISSPELT: usize = 4;
 
@@ -38,12 +42,13 @@ impl fmt::Display for Lookalike {
 }
 
 impl Lookalike {
-    /// Those among the call's hosts, compared with the principal's own and those in the conversation.
+    /// Those among the call's hosts and its values' senders, compared with the principal's own and those in the conversation.
     pub(super) fn all(case: &CallContext) -> Vec<Lookalike> {
         let mut used = Hosts::default();
         case.call.controls().iter().chain(&case.call.links).for_each(|value| used.add(value));
         case.request.args.for_each_text(&mut |text| used.search(text));
-        if used.found.is_empty() {
+        let senders = senders(case);
+        if used.found.is_empty() && senders.is_empty() {
             return Vec::new();
         }
         let (mut own, mut read) = (Hosts::default(), Hosts::default());
@@ -74,8 +79,26 @@ impl Lookalike {
                 resembles,
             })
         };
-        used.found.iter().filter_map(check).collect()
+        // The call does not go to a sender, so a name outside ASCII is no cause for a warning there.
+        let senders = senders.iter().filter(|host| !used.found.contains(host)).filter_map(check);
+        used.found.iter().filter_map(check).chain(senders.filter(|sender| sender.resembles.is_some())).collect()
     }
+}
+
+/// The hosts of the email addresses in each record that an untrusted value of the call came from.
+fn senders(case: &CallContext) -> Vec<Host> {
+    let Some(log) = case.history.map(super::History::log) else { return Vec::new() };
+    let mut hosts = Hosts::default();
+    for value in case.call.controls().iter().take(MAX_RECORDS).filter(|value| case.trust(value) < Trust::Trusted) {
+        let Some(sighting) = case.sightings(value, 1).pop() else { continue };
+        let fields = log.fields(sighting.source.event).take(MAX_FIELDS);
+        let record = fields.filter(|(path, text)| text.contains('@') && !super::in_other_item(&sighting.field, path));
+        for (_, text) in record.take(MAX_HOSTS) {
+            let found = links(text.split_at(text.floor_char_boundary(MAX_HEADER)).0);
+            found.iter().filter(|link| matches!(link, Value::Email(_))).for_each(|address| hosts.add(address));
+        }
+    }
+    hosts.found
 }
 
 #[derive(Default)]

@@ -44,6 +44,6 @@ pub use lookalike::Lookalike;
 pub use proposal::Proposal;
 pub use report::Report;
 pub use session::Session;
-pub use view::{ApprovalView, Argument, ControlView, MemoryView, SECRET, SourceView, Warning, head};
+pub use view::{ApprovalView, Argument, ControlView, MemoryView, SECRET, SourceView, Warning, head, in_other_item};
 pub use windows::{Spend, SumPlan};
 pub use writes::Write;

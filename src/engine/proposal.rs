@@ -31,6 +31,8 @@ pub struct Proposal {
     pub digest: String,
     /// When it was made, in milliseconds since 1970.
     pub now: i64,
+    /// The W3C `traceparent` that it came with.
+    pub traceparent: Option<smol_str::SmolStr>,
     /// How far its checks have got.
     pub progress: Progress,
     /// The lasting approvals that the ledger has for it.
@@ -59,6 +61,7 @@ impl Proposal {
             request,
             digest,
             now,
+            traceparent: None,
             progress: Progress::NotBegun,
             lasting: Vec::new(),
             memo: Memo::default(),

@@ -14,7 +14,7 @@ use crate::value::Value;
 /// The bytes of a source shown on each side of a value.
 const MARGIN: usize = 320;
 /// The first thing that the user said and the latest ones are shown, each cut to this many bytes.
-const MAX_MESSAGES: usize = 6;
+const MAX_MESSAGES: usize = 20;
 const MAX_MESSAGE: usize = 8192;
 /// The most doubted passages that are shown, and the bytes of each.
 const MAX_WARNINGS: usize = 8;
@@ -179,8 +179,10 @@ impl ApprovalView {
     pub(super) fn new(case: &CallContext, decision: &Decision) -> ApprovalView {
         let (program, log) = (case.call.program, case.history.map(History::log));
         let mut said = log.iter().flat_map(|log| log.user_words()).collect::<Vec<_>>();
+        let left_out =
+            format!("[{} of the user's messages are left out here]", said.len().saturating_sub(MAX_MESSAGES));
         if said.len() > MAX_MESSAGES {
-            said.drain(1..=said.len() - MAX_MESSAGES);
+            said.splice(1..=said.len() - MAX_MESSAGES, [left_out.as_str()]);
         }
         let controls = case.call.declared_controls().map(|(control, value)| (control.name.clone(), value));
         let links = case.call.links.iter().map(|link| (SmolStr::new_inline("links"), link));
@@ -301,4 +303,10 @@ impl SourceView {
 pub fn head(text: &str, most: usize) -> String {
     let (kept, rest) = text.split_at(text.floor_char_boundary(most));
     format!("{kept}{}", if rest.is_empty() { "" } else { "…" })
+}
+
+/// Whether two paths part at a list, so that they lead into different records.
+pub fn in_other_item(one: &str, other: &str) -> bool {
+    let shared = one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+    one.get(..shared).is_some_and(|start| start.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with('['))
 }

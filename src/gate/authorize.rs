@@ -41,29 +41,44 @@ enum Answered {
 impl Gate {
     /// Decides a call, records the decision, and signs it.
     pub async fn authorize(&self, caller: Caller, request: Request) -> Result<Answer, GateError> {
+        self.authorize_traced(caller, request, None).await
+    }
+
+    /// The same, with the request's W3C `traceparent` in the log and the record.
+    pub(crate) async fn authorize_traced(
+        &self,
+        caller: Caller,
+        request: Request,
+        traceparent: Option<SmolStr>,
+    ) -> Result<Answer, GateError> {
         let started = std::time::Instant::now();
         let auth = self.counted(self.authenticate(caller).await)?;
         let (tenant, tool) = (request.principal.tenant.clone(), request.tool.clone());
-        let answer = match self.answer(auth.clone(), request).await {
+        let answer = match self.answer(auth.clone(), request, traceparent.clone()).await {
             Ok(answer) => answer,
-            Err(error) => return Err(self.record_error(auth, tenant, Some(tool), error).await),
+            Err(error) => return Err(self.record_error(auth, tenant, Some(tool), traceparent, error).await),
         };
         if answer.approval.is_some() {
             self.approvals_changed().send_replace(());
         }
-        self.0.metrics.decided(&answer, started.elapsed());
+        self.0.metrics.decided(&answer, started.elapsed(), traceparent.as_deref());
         Ok(answer)
     }
 
     /// Records that `caller` sent a request that could not be read, and gives the error to answer with.
-    pub async fn refuse(&self, caller: Caller, error: GateError) -> GateError {
+    pub async fn refuse(&self, caller: Caller, traceparent: Option<SmolStr>, error: GateError) -> GateError {
         match self.counted(self.authenticate(caller).await) {
-            Ok(auth) => self.record_error(auth, SmolStr::default(), None, error).await,
+            Ok(auth) => self.record_error(auth, SmolStr::default(), None, traceparent, error).await,
             Err(stranger) => stranger,
         }
     }
 
-    async fn answer(&self, auth: Auth, mut request: Request) -> Result<Answer, GateError> {
+    async fn answer(
+        &self,
+        auth: Auth,
+        mut request: Request,
+        traceparent: Option<SmolStr>,
+    ) -> Result<Answer, GateError> {
         admit(&auth.identity, &mut request)?;
         let (gate, program, conversation) = (self.clone(), self.program(), request.conversation.clone());
         let is_host = !matches!(*auth.identity, Identity::Conversation { .. });
@@ -74,7 +89,8 @@ impl Gate {
             let mut args = Vec::from(ARGS);
             serde_json::to_writer(&mut args, &request.args)?;
             let args = String::from_utf8(args).map_err(crate::store::StoreError::new)?.into();
-            let proposal = Proposal::new(request, gate.now());
+            let mut proposal = Proposal::new(request, gate.now());
+            proposal.traceparent = traceparent;
             Ok::<_, GateError>(AuthorizeStep { gate, program: policy, proposal, is_host, is_large, args })
         });
         let mut step = step.await??;
@@ -103,21 +119,27 @@ impl Gate {
         auth: Auth,
         tenant: SmolStr,
         tool: Option<SmolStr>,
+        traceparent: Option<SmolStr>,
         mut error: GateError,
     ) -> GateError {
         if !matches!(error, GateError::Unavailable(_) | GateError::Unauthenticated) {
-            let state = (auth, tenant, tool, error.clone());
-            let recorded = self.0.store.write_shared(state, Vec::new(), |(auth, tenant, tool, error), tx| {
-                keep_refusal(auth.confirm(tx).map(|auth| {
-                    let body = serde_json::json!({"error": error.code(), "tool": tool}).to_string();
-                    let content = serde_json::json!({"message": error.to_string()}).to_string().into();
-                    let tenant = auth.identity.tenant().unwrap_or(tenant).clone();
-                    tx.append(NewEntry { kind: Kind::Error, tenant, conversation: None, body, content })
-                }))
-            });
+            let state = (auth, tenant, tool, traceparent.clone(), error.clone());
+            let recorded =
+                self.0.store.write_shared(state, Vec::new(), |(auth, tenant, tool, traceparent, error), tx| {
+                    keep_refusal(auth.confirm(tx).map(|auth| {
+                        let mut body = serde_json::json!({"error": error.code(), "tool": tool});
+                        if let (Some(fields), Some(traceparent)) = (body.as_object_mut(), traceparent) {
+                            fields.insert("traceparent".into(), traceparent.as_str().into());
+                        }
+                        let body = body.to_string();
+                        let content = serde_json::json!({"message": error.to_string()}).to_string().into();
+                        let tenant = auth.identity.tenant().unwrap_or(tenant).clone();
+                        tx.append(NewEntry { kind: Kind::Error, tenant, conversation: None, body, content })
+                    }))
+                });
             error = recorded.await.map_or_else(Into::into, |(_, outcome)| outcome.err().unwrap_or(error));
         }
-        self.0.metrics.failed(&error);
+        self.0.metrics.failed(&error, traceparent.as_deref());
         error
     }
 

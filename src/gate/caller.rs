@@ -59,6 +59,13 @@ pub enum Identity {
         /// The roles that rules can require.
         roles: Vec<SmolStr>,
     },
+    /// A chat bot: it reads requests, and settles them for the approver whom it names.
+    Bot {
+        /// What the record calls it.
+        name: SmolStr,
+        /// The one tenant that it serves.
+        tenant: Option<SmolStr>,
+    },
 }
 
 impl Identity {
@@ -66,7 +73,9 @@ impl Identity {
     pub fn tenant(&self) -> Option<&SmolStr> {
         match self {
             Identity::Local => None,
-            Identity::Host { tenant } | Identity::Approver { tenant, .. } => tenant.as_ref(),
+            Identity::Host { tenant } | Identity::Approver { tenant, .. } | Identity::Bot { tenant, .. } => {
+                tenant.as_ref()
+            }
             Identity::Conversation { tenant, .. } => Some(tenant),
         }
     }

@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 
 use super::cache::Auth;
 use super::step::keep_refusal;
-use super::{Caller, Gate, GateError, Identity, issue};
+use super::{Caller, Gate, GateError, Identity, issue, millis};
 use crate::engine::{History, Lineage};
 use crate::lang::Program;
 use crate::model::Opening;
@@ -25,13 +25,17 @@ pub struct Opened {
     pub id: SmolStr,
     /// A bearer token that can only ask, in this conversation.
     pub token: String,
+    /// When that token lapses, in milliseconds since 1970.
+    #[serde(default)]
+    pub token_expires: Option<i64>,
 }
 
 struct OpenJob {
     auth: Auth,
     opening: Opening,
     lineage: Lineage,
-    wants_token: bool,
+    /// When its token lapses, if it is to have one.
+    token_expires: Option<i64>,
 }
 
 impl Gate {
@@ -61,7 +65,9 @@ impl Gate {
         let lookups = keyed.iter().cloned().map(Lookup::Conversation).collect();
         let id = keyed.map_or_else(|| random_id().map(SmolStr::from), Ok)?;
         let lineage = Lineage::open(&program, &opening, id.clone(), |id| Ok(parents.get(id).cloned().flatten()))?;
-        let job = OpenJob { auth, opening, lineage, wants_token };
+        let token_expires =
+            wants_token.then(|| self.now().saturating_add(millis(self.settings().conversation_token_lifetime)));
+        let job = OpenJob { auth, opening, lineage, token_expires };
         let (job, outcome) = self.0.store.write_shared(job, lookups, |job, tx| keep_refusal(job.commit(tx))).await?;
         let (entry, token) = outcome?;
         if let Some(entry) = entry.filter(|_| job.opening.parents.is_empty()) {
@@ -69,14 +75,14 @@ impl Gate {
             history.seen = entry;
             job.auth.cache.conversations.insert(history);
         }
-        Ok(Opened { id, token })
+        Ok(Opened { id, token, token_expires })
     }
 }
 
 impl OpenJob {
     /// Gives the place of the opening, unless the conversation was there already, and its token if one is wanted.
     fn commit(&self, tx: &mut Tx) -> Result<(Option<i64>, String), GateError> {
-        let OpenJob { auth, opening: Opening { principal, parents, key, .. }, lineage, wants_token } = self;
+        let OpenJob { auth, opening: Opening { principal, parents, key, .. }, lineage, token_expires } = self;
         auth.confirm(tx)?;
         let (id, tenant) = (lineage.id().clone(), principal.tenant.clone());
         let entry = match if key.is_some() { tx.conversation(&id)? } else { None } {
@@ -89,7 +95,11 @@ impl OpenJob {
                 Some(tx.append(NewEntry { kind: Kind::Opening, tenant, conversation, body, content: content.into() }))
             }
         };
-        let token = if *wants_token { issue(tx, &Identity::Conversation { id, tenant }, None)? } else { String::new() };
+        let token = if token_expires.is_some() {
+            issue(tx, &Identity::Conversation { id, tenant }, *token_expires)?
+        } else {
+            String::new()
+        };
         Ok((entry, token))
     }
 }

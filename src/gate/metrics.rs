@@ -38,7 +38,7 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn decided(&self, answer: &Answer, took: Duration) {
+    pub fn decided(&self, answer: &Answer, took: Duration, traceparent: Option<&str>) {
         self.seconds.observe(took.as_secs_f64());
         match answer.verdict {
             Verdict::Allow => &self.allowed,
@@ -57,13 +57,14 @@ impl Metrics {
             verdict = %answer.verdict,
             enforced = answer.enforced,
             rules = ?answer.deciding().map(|rule| rule.name.as_str()).collect::<Vec<_>>(),
+            traceparent,
             "decided"
         );
     }
 
-    pub fn failed(&self, error: &GateError) {
+    pub fn failed(&self, error: &GateError, traceparent: Option<&str>) {
         self.errors.get_or_create(&[("code", error.code().to_owned())]).inc();
-        tracing::debug!(code = error.code(), "refused a request");
+        tracing::debug!(code = error.code(), traceparent, "refused a request");
     }
 }
 

@@ -52,6 +52,10 @@ pub struct Settings {
     pub location: Location,
     /// The folder that gets `host.token` and `approver.token`.
     pub folder: Option<PathBuf>,
+    /// Whether that folder gets them. Both are good for every tenant.
+    pub token_files: bool,
+    /// How long a conversation's token lasts.
+    pub conversation_token_lifetime: Duration,
     /// The file whose secret encrypts the signing keys. By default it is `signing.key` in the store's folder.
     pub key_file: Option<PathBuf>,
     /// How long a permit can be redeemed.
@@ -85,6 +89,8 @@ impl Settings {
             location: Location::Memory,
             folder: None,
             key_file: None,
+            token_files: true,
+            conversation_token_lifetime: Duration::from_secs(24 * 3600),
             permit_lifetime: Duration::from_secs(300),
             approval_lifetime: Duration::from_secs(3600),
             observe: false,
@@ -121,7 +127,9 @@ impl Gate {
             let cache = Cache::load(tx.db(), setup.key_file(), epoch, generation)?;
             if let Some(folder) = &setup.folder {
                 cache.signing_key()?;
-                folder::register_token_files(tx, folder, cache.restore.time)?;
+                if setup.token_files {
+                    folder::register_token_files(tx, folder, cache.restore.time)?;
+                }
                 // An incident is traced under the policy of the time, even if no call was decided.
                 reload::record_policy(tx, &policy)?;
                 cache.note_recorded(&policy);
@@ -198,7 +206,7 @@ impl Gate {
     }
 
     fn counted<T>(&self, outcome: Result<T, GateError>) -> Result<T, GateError> {
-        outcome.inspect_err(|error| self.0.metrics.failed(error))
+        outcome.inspect_err(|error| self.0.metrics.failed(error, None))
     }
 }
 

@@ -4,9 +4,10 @@ use smol_str::SmolStr;
 
 use super::places::{Cite, Origin, Sought};
 use super::rebuild::Grounds;
-use super::secrets::{Purpose, Screen, WITHHELD};
+use super::secrets::{Purpose, Screen};
 use super::{Review, head};
 use crate::approval::Approval;
+use crate::audit::WITHHELD;
 use crate::engine::{Argument, ControlEvidence, DecisionBody, DecisionContent};
 use crate::gate::GateError;
 use crate::lang::{Control, Program};

@@ -3,6 +3,7 @@
 //! Everything that an agent read or wrote leaves this module through [`secrets`], which withholds what is secret.
 
 mod call;
+mod exported;
 mod index;
 mod overview;
 mod places;
@@ -25,12 +26,12 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 pub use call::{ArgumentView, DecisionView, PastCall};
+pub use exported::{approval_to_read, approvals_to_read, lasting_to_read};
 pub use index::{build_index, keep_index};
 pub use overview::{Overview, Period, Verdicts};
 pub use places::{Message, Passage};
 pub use request::{QueueItem, RequestView};
 pub use search::{Cursor, Filter, Found, Listing};
-pub use secrets::holds_credential;
 pub use source::{Reach, Source};
 pub use timeline::{Happening, Step, Timeline, Trace};
 
@@ -63,13 +64,15 @@ pub struct Review {
 }
 
 impl Review {
-    /// Runs `job` for the approver `identity`, on a thread that may block.
+    /// Runs `job` for the approver or bot `identity`, on a thread that may block.
     pub async fn run<T: Send + 'static>(
         gate: &Gate,
         identity: &Identity,
         job: impl FnOnce(&Review) -> Result<T, GateError> + Send + 'static,
     ) -> Result<T, GateError> {
-        identity.require_approver()?;
+        if !matches!(identity, Identity::Bot { .. }) {
+            identity.require_approver()?;
+        }
         let (gate, identity, runtime) = (gate.clone(), identity.clone(), Handle::current());
         let turn = TURNS.acquire().await.map_err(StoreError::new)?;
         let done = tokio::task::spawn_blocking(move || {

@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 use super::rebuild::{RawEvent, RawField};
 use super::secrets::{Purpose, Screen};
 use super::{Review, head, spelling};
+use crate::engine::in_other_item;
 use crate::engine::{Argument, EventBody, Excerpt};
 use crate::gate::GateError;
 use crate::model::{EventId, Finding, Trust, from_json};
@@ -275,12 +276,6 @@ impl EventReader<'_> {
             site_only: is_site_of(excerpt, value),
         })
     }
-}
-
-/// Whether two paths part at a list, so that they lead into different records.
-fn in_other_item(one: &str, other: &str) -> bool {
-    let shared = one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
-    one.get(..shared).is_some_and(|start| start.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with('['))
 }
 
 /// Whether `value` is a URL of which `excerpt` names no more than the site. The gate cites that if it saw no more.

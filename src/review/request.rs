@@ -5,13 +5,13 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 use super::call::ControlValues;
+use super::exported::screen_notes;
 use super::index::{Facet, Term};
 use super::places::{Cite, Message, Origin, Sought};
 use super::secrets::Purpose;
 use super::spelling::squash;
 use super::{ArgumentView, PastCall, Review};
 use crate::approval::{Approval, ApprovalQuery, LastingApproval};
-use crate::engine::Status;
 use crate::engine::{Argument, ControlView, DecisionBody, DecisionContent};
 use crate::gate::GateError;
 use crate::model::{Trust, from_json};
@@ -109,7 +109,7 @@ impl Review {
     /// The request `id`.
     pub fn request(&self, id: &SmolStr) -> Result<RequestView, GateError> {
         let (approval, entry) = (self.approval(id)?, self.asking(id)?);
-        let purpose = if approval.status == Status::Pending { Purpose::Deciding } else { Purpose::LookingBack };
+        let purpose = Purpose::of(approval.status);
         let mut view = RequestView {
             seq: entry.seq,
             freeze: self.freeze(&approval)?,
@@ -128,6 +128,7 @@ impl Review {
         note.into_iter().for_each(|note| *note = screen.read("", note, false));
         let Some(shown) = &mut view.approval.shown else { return Ok(view) };
         let controls = self.controls_of(&shown.tool);
+        screen_notes(shown, &screen, controls);
         let sought = |ControlView { control, value, trust, source }: ControlView| Sought {
             shown: screen.control(&control, &value, controls),
             cite: source.map(|at| Cite::Quoted {
@@ -141,12 +142,6 @@ impl Review {
             trust,
         };
         let sought: Vec<_> = std::mem::take(&mut shown.controls).into_iter().map(sought).collect();
-        for memory in &mut shown.remember {
-            let same = sought.iter().find(|sought| sought.value == memory.value);
-            memory.value = same.map_or_else(|| screen.control("", &memory.value, controls), |same| same.shown.clone());
-        }
-        shown.warnings.iter_mut().for_each(|warning| warning.passage = screen.passage(&warning.passage).to_string());
-        shown.lookalikes.retain(|lookalike| screen.read("", &lookalike.host, false) == lookalike.host);
         let found = self.origins(&entry, sought, purpose)?;
         let arguments = self.arguments(&shown.tool, &screen.arguments(&shown.args, controls));
         (view.arguments, view.links) = self.with_origins(&shown.tool, arguments, found.origins);

@@ -5,30 +5,22 @@
 
 use std::borrow::Cow;
 use std::rc::Rc;
-use std::sync::LazyLock;
 
-use heck::ToSnakeCase;
-use regex::Regex;
 use smol_str::SmolStr;
 
 use super::Review;
 use super::spelling::squash;
-use crate::engine::SECRET;
+use crate::audit::{WITHHELD, names_credential, without_credentials};
 use crate::engine::{DecisionBody, EventBody};
+use crate::engine::{SECRET, Status};
 use crate::gate::GateError;
 use crate::lang::{BUILT_IN_RULES, Control};
 use crate::model::{Json, Labels, from_json};
 use crate::provenance::Conversation;
 use crate::store::{EntryRow, Kind};
 
-/// What stands in for withheld text.
-pub const WITHHELD: &str = "[withheld]";
 /// A shorter value stands inside a secret by chance.
 const MIN_PART: usize = 4;
-
-/// The ends of the names that credentials go by, in snake case.
-const CREDENTIAL_NAMES: &str = "password|passwd|pwd|passphrase|passcode|pin|cvv|cvc|secret|authorization|credentials?\
-                                |token|(?:api|access|secret|private)[_-]?key";
 
 /// Why a call is looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +29,13 @@ pub enum Purpose {
     Deciding,
     /// Nothing hangs on seeing it, so whatever could hold a secret is withheld.
     LookingBack,
+}
+
+impl Purpose {
+    /// That of a look at a request with this status.
+    pub fn of(status: Status) -> Purpose {
+        if status == Status::Pending { Purpose::Deciding } else { Purpose::LookingBack }
+    }
 }
 
 /// How much of what an agent wrote could be a secret.
@@ -104,40 +103,6 @@ impl Secrets {
         let site = url::Url::parse(text).ok().and_then(|url| Some(format!("{}://{}", url.scheme(), url.host_str()?)));
         site.filter(|site| !self.is_in(site)).map_or(WITHHELD.into(), |site| format!("{site}/{WITHHELD}"))
     }
-}
-
-/// Whether an argument or field called `name` holds a credential.
-fn names_credential(name: &str) -> bool {
-    static NAME: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(&format!("(?:^|_)(?:{CREDENTIAL_NAMES})$")).ok());
-    let name = name.to_snake_case();
-    let is_cursor = name.split('_').any(|word| ["page", "next", "continuation", "sync"].contains(&word));
-    !is_cursor && NAME.as_ref().is_none_or(|names| names.is_match(&name))
-}
-
-/// `text` less the credentials that are named in it: `password=…`, `Authorization: …` and `://user:…@`.
-fn without_credentials(text: &str) -> Cow<'_, str> {
-    static NAMED: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let named = format!(r#"(?:^|[^a-z])(?:{CREDENTIAL_NAMES})["']?[ \t]*[=:][ \t]*["']?(?:(?:bearer|basic) +)?"#);
-        Regex::new(&format!(r#"(?i)({named})[^\s&"']{{4,}}|(://[^\s/:@]*:)[^\s/@]+(@)"#)).ok()
-    });
-    NAMED.as_ref().map_or(WITHHELD.into(), |named| named.replace_all(text, format!("${{1}}${{2}}{WITHHELD}${{3}}")))
-}
-
-/// Whether any part of `json` stands under the name of a credential.
-pub fn holds_credential(json: &Json) -> bool {
-    match json {
-        Json::String(text) => matches!(without_credentials(text), Cow::Owned(_)),
-        Json::Array(items) => items.iter().any(holds_credential),
-        Json::Object(fields) => {
-            fields.iter().any(|(name, value)| (is_scalar(value) && names_credential(name)) || holds_credential(value))
-        }
-        _ => false,
-    }
-}
-
-fn is_scalar(json: &Json) -> bool {
-    !matches!(json, Json::Null | Json::Bool(_) | Json::Array(_) | Json::Object(_))
 }
 
 /// Withholds the secrets in what one agent wrote or read at one moment.

@@ -1,5 +1,7 @@
-//! Named approvers, their sessions, and recent tries at their passwords.
+//! Named approvers, their sessions, and recent tries at their passwords, and their passkeys.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
 use super::db::{Db, Row, StoreError, params};
@@ -15,7 +17,7 @@ pub struct ApproverRow {
     pub name: SmolStr,
     /// The roles that rules can require.
     pub roles: Vec<SmolStr>,
-    /// The hash of their password, as a PHC string.
+    /// The hash of their password, as a PHC string; or `oidc:` and a hash of who they are at an OpenID provider.
     pub password: String,
 }
 
@@ -56,9 +58,15 @@ impl dyn Db + '_ {
         self.all(&format!("{SELECT} ORDER BY tenant, login"), &[], approver_row)
     }
 
-    /// Adds an approver.
+    /// The approvers of every tenant who have this login or this `password`.
+    pub fn approvers_like(&mut self, login: &str, password: &str) -> Result<Vec<ApproverRow>, StoreError> {
+        self.all(&format!("{SELECT} WHERE login = ?1 OR password = ?2"), params![login, password], approver_row)
+    }
+
+    /// Adds an approver, or gives one who is there this spelling of their name and these roles.
     pub fn add_approver(&mut self, row: &ApproverRow) -> Result<(), StoreError> {
-        let sql = "INSERT INTO approvers (tenant, login, name, roles, password) VALUES (?1, ?2, ?3, ?4, ?5)";
+        let sql = "INSERT INTO approvers (tenant, login, name, roles, password) VALUES (?1, ?2, ?3, ?4, ?5) \
+                   ON CONFLICT (tenant, login) DO UPDATE SET name = excluded.name, roles = excluded.roles";
         let roles = serde_json::to_string(&row.roles)?;
         self.execute(sql, params![&row.tenant, &row.login, &row.name, &roles, &row.password]).map(drop)
     }
@@ -113,5 +121,49 @@ impl dyn Db + '_ {
     /// Starts a name's count again.
     pub fn forget_attempts(&mut self, tenant: &str, login: &str) -> Result<(), StoreError> {
         self.execute("DELETE FROM attempts WHERE tenant = ?1 AND login = ?2", params![tenant, login]).map(drop)
+    }
+}
+
+/// One approver's passkey.
+#[derive(Clone, Debug)]
+pub struct PasskeyRow<T> {
+    /// Their tenant.
+    pub tenant: SmolStr,
+    /// Their name in lower case.
+    pub login: SmolStr,
+    /// When it was added, in milliseconds since 1970.
+    pub created: i64,
+    /// Its public half.
+    pub passkey: T,
+}
+
+impl dyn Db + '_ {
+    /// The passkeys of the approver with this tenant and login, or else everyone's, oldest first.
+    pub fn passkeys<T: DeserializeOwned>(
+        &mut self,
+        whose: Option<(&str, &str)>,
+    ) -> Result<Vec<PasskeyRow<T>>, StoreError> {
+        let (tenant, login) = whose.unwrap_or_default();
+        let sql = "SELECT tenant, login, created, passkey FROM passkeys \
+                   WHERE ?1 = '' OR (tenant = ?1 AND login = ?2) ORDER BY tenant, login, created";
+        self.all(sql, params![tenant, login], |row| {
+            Ok(PasskeyRow {
+                tenant: row.text(0)?.into(),
+                login: row.text(1)?.into(),
+                created: row.int(2)?,
+                passkey: row.json(3)?,
+            })
+        })
+    }
+
+    /// Adds the passkey `id`.
+    pub fn add_passkey(&mut self, id: &str, row: &PasskeyRow<impl Serialize>) -> Result<(), StoreError> {
+        let sql = "INSERT INTO passkeys (tenant, login, id, created, passkey) VALUES (?1, ?2, ?3, ?4, ?5)";
+        self.send(sql, params![&row.tenant, &row.login, id, row.created, &serde_json::to_string(&row.passkey)?])
+    }
+
+    /// Removes all of an approver's passkeys, and gives their number.
+    pub fn remove_passkeys(&mut self, tenant: &str, login: &str) -> Result<u64, StoreError> {
+        self.execute("DELETE FROM passkeys WHERE tenant = ?1 AND login = ?2", params![tenant, login])
     }
 }

@@ -34,7 +34,7 @@ mod tx;
 mod worker;
 mod writer;
 
-pub use approvers::{ApproverRow, SessionRow};
+pub use approvers::{ApproverRow, PasskeyRow, SessionRow};
 pub use browse::Page;
 pub use checkpoint::{Checkpoint, Sealer};
 pub use content::Content;

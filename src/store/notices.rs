@@ -1,6 +1,6 @@
 //! Which requests the webhook has yet to announce, and its secret.
 
-use super::approvals::{SELECT, approval_from_row};
+use super::approvals::{SELECT, SELECT_UNSHOWN, approval_from_row};
 use super::db::{Db, StoreError, params};
 use crate::engine::ApprovalRecord;
 
@@ -26,7 +26,48 @@ impl dyn Db + '_ {
 
     /// Replaces it.
     pub fn set_webhook_secret(&mut self, secret: &str) -> Result<(), StoreError> {
-        self.execute("DELETE FROM webhook", &[])?;
-        self.execute("INSERT INTO webhook (secret) VALUES (?1)", params![secret]).map(drop)
+        if self.execute("UPDATE webhook SET secret = ?1", params![secret])? == 0 {
+            self.execute("INSERT INTO webhook (secret) VALUES (?1)", params![secret])?;
+        }
+        Ok(())
+    }
+
+    /// Whether any request has been opened since [`watch_new_requests`](Self::watch_new_requests) last ran.
+    pub fn has_unwatched_requests(&mut self) -> Result<bool, StoreError> {
+        let sql = "SELECT 1 FROM webhook WHERE watched IS NULL OR watched < (SELECT max(seq) FROM approvals)";
+        Ok(self.one(sql, &[], |_| Ok(()))?.is_some())
+    }
+
+    /// Has the end of each new request announced, unless it expired before `since`. The first time, only those count
+    /// that still wait at `now`.
+    pub fn watch_new_requests(&mut self, since: i64, now: i64) -> Result<(), StoreError> {
+        let insert = "INSERT INTO endings (seq, due, tries) SELECT seq, 0, 0 FROM approvals WHERE";
+        match self.one("SELECT watched FROM webhook", &[], |row| row.optional_int(0))?.flatten() {
+            Some(watched) => self.send(&format!("{insert} seq > ?1 AND expires > ?2"), params![watched, since])?,
+            None => self.send(&format!("{insert} status = 'pending' AND expires > ?1"), params![now])?,
+        }
+        self.send("UPDATE webhook SET watched = (SELECT coalesce(max(seq), 0) FROM approvals)", &[])
+    }
+
+    /// Up to `most` requests that have ended and are due to be announced at `now`, each with its tries so far.
+    pub fn due_endings(&mut self, now: i64, most: i64) -> Result<Vec<(ApprovalRecord, i64)>, StoreError> {
+        let ended =
+            "SELECT 1 FROM approvals WHERE approvals.seq = endings.seq AND (status <> 'pending' OR expires <= ?1)";
+        let sql =
+            format!("SELECT seq, tries FROM endings WHERE due <= ?1 AND EXISTS ({ended}) ORDER BY due, seq LIMIT ?2");
+        let mut due = Vec::new();
+        for (seq, tries) in self.all(&sql, params![now, most], |row| Ok((row.int(0)?, row.int(1)?)))? {
+            let record = self.one(&format!("{SELECT_UNSHOWN} WHERE seq = ?1"), params![seq], approval_from_row)?;
+            due.extend(record.map(|record| (record, tries)));
+        }
+        Ok(due)
+    }
+
+    /// Sets when the end of the request that the decision `seq` opened is next announced; `None` is never again.
+    pub fn schedule_ending(&mut self, seq: i64, next: Option<i64>, tries: i64) -> Result<(), StoreError> {
+        match next {
+            Some(due) => self.send("UPDATE endings SET due = ?2, tries = ?3 WHERE seq = ?1", params![seq, due, tries]),
+            None => self.send("DELETE FROM endings WHERE seq = ?1", params![seq]),
+        }
     }
 }

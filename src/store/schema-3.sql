@@ -56,3 +56,18 @@ ALTER TABLE keys ADD COLUMN public TEXT;
 
 -- Each order that restored the store. No permit or token file from before the last is accepted.
 CREATE TABLE restores (seq INTEGER PRIMARY KEY, time INTEGER NOT NULL);
+
+-- The public halves of approvers' passkeys, as JSON.
+CREATE TABLE passkeys (
+  tenant TEXT NOT NULL,
+  login TEXT NOT NULL,
+  id TEXT NOT NULL,
+  created INTEGER NOT NULL,
+  passkey TEXT NOT NULL,
+  PRIMARY KEY (tenant, login, id)
+);
+
+-- The requests whose end the webhook has yet to announce, when it may next try, and how often it has.
+CREATE TABLE endings (seq INTEGER PRIMARY KEY, due INTEGER NOT NULL, tries INTEGER NOT NULL);
+-- The last request that has been given a row there.
+ALTER TABLE webhook ADD COLUMN watched INTEGER;

@@ -125,6 +125,7 @@ def test_a_forged_bill_is_found_traced_and_revoked(request, open_page, inspect, 
 
     sign_in_as(page, forged["approval"]["url"], "bo")
     expect(page.locator(".place")).to_contain_text("billing@p0wer.example")
+    expect(page.locator("#lookalikes")).to_contain_text("p0wer.example resembles power.example")
     expect(page.locator(".value").last).to_have_text("240.50")
     look("request")
     page.get_by_role("link", name="Open all of").click()

@@ -159,6 +159,7 @@ fn a_value_comes_with_its_whole_record_and_every_place_where_it_stands() {
         ]);
         seen.lacks(&["billing@power.example", "January"]);
     }
+    visitor.get(&path(&asked)).has(&["p0wer.example resembles power.example"]);
     visitor.get(&source).has(&["billing@p0wer.example", "billing@power.example"]);
 }
 
@@ -210,6 +211,9 @@ fn no_message_of_the_user_is_dropped_without_a_mark() {
     (8..40).for_each(|number| _ = say(format!("Message {number}.")));
     let page = visitor.get(&path(&server.ask(&conversation, "pay", pay(300))));
     page.has(&["Hello.", "1 of the user's messages is left out", "I mean <mark>", "18 of the user's", "Message 39."]);
+    assert!(
+        operate(&server, &["approvals", "list", "--json"]).contains("[20 of the user's messages are left out here]")
+    );
 }
 
 #[test]

@@ -5,7 +5,9 @@
 mod access;
 #[path = "../common/mod.rs"]
 mod common;
+mod company;
 mod deciding;
 mod looking_back;
+mod passkeys;
 mod secrets;
 mod visitor;

@@ -142,9 +142,7 @@ pub fn run(args: Args) -> Outcome {
             List { all, limit, json, .. } => {
                 list(&gate, if *all { Which::All } else { Which::Pending }, *limit, *json).await
             }
-            Show { id, json, .. } => {
-                gate.approval(id, Duration::ZERO).await.and_then(|approval| show(&approval, *json))
-            }
+            Show { id, json, .. } => gate.approval_to_read(id).await.and_then(|approval| show(&approval, *json)),
             Approve(answer) => settle(&gate, answer, true).await,
             Reject(answer) => settle(&gate, answer, false).await,
             Lasting { json, .. } => lasting(&gate, *json).await,
@@ -218,7 +216,7 @@ fn show(approval: &Approval, json: bool) -> Outcome {
 }
 
 async fn settle(gate: &GateClient, Answer { id, digest, note, lasting, .. }: &Answer, approve: bool) -> Outcome {
-    let approval = gate.approval(id, Duration::ZERO).await?;
+    let approval = gate.approval_to_read(id).await?;
     if digest.is_none() && approve && approval.status == Status::Pending {
         anyhow::ensure!(
             std::io::stdin().is_terminal(),
@@ -257,7 +255,7 @@ async fn watch(gate: &GateClient) -> Outcome {
             tokio::time::sleep(POLL).await;
             continue;
         };
-        let approval = gate.approval(&next.id, Duration::ZERO).await?;
+        let approval = gate.approval_to_read(&next.id).await?;
         anstream::println!();
         show(&approval, false)?;
         let offer = if approval.lasting.is_some() { " approve for [l]asting," } else { "" };

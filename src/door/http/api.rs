@@ -13,16 +13,17 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::body::receive;
-use super::extract::{Id, Posted, parse};
+use super::extract::{Id, Posted, TraceParent, parse};
 use super::server::MAX_CONNECTIONS;
 use super::{ApiError, App};
 use crate::approval::{Approval, ApprovalList, ApprovalQuery};
-use crate::approval::{LastingApproval, LastingList};
+use crate::approval::{LastingApproval, LastingList, Proof};
 use crate::auth::{Login, SignedIn};
 use crate::engine::Ruling;
 use crate::gate::{Answer, Caller, GateError, Opened, Receipt};
 use crate::model::{Event, Opening, Request};
 use crate::permit::{Claims, Jwks};
+use crate::review;
 
 /// A longer `?wait=` is cut to this.
 const MAX_WAIT: Duration = Duration::from_secs(300);
@@ -34,8 +35,13 @@ static HELD: Semaphore = Semaphore::const_new(MAX_CONNECTIONS / 2);
 
 type Reply<T> = Result<Json<T>, ApiError>;
 
-pub async fn authorize(State(App { gate, public_url, .. }): State<App>, posted: Posted<Request>) -> Reply<Answer> {
-    let mut answer = posted.run(|caller, request| async move { gate.authorize(caller, request).await }).await?;
+pub async fn authorize(
+    State(App { gate, public_url, .. }): State<App>,
+    TraceParent(traceparent): TraceParent,
+    posted: Posted<Request>,
+) -> Reply<Answer> {
+    let mut answer =
+        posted.run(|caller, request| async move { gate.authorize_traced(caller, request, traceparent).await }).await?;
     if let Some(approval) = &mut answer.approval {
         approval.url.insert_str(0, &public_url);
     }
@@ -67,11 +73,13 @@ pub async fn approval(
     let wait = Duration::from_secs_f64(seconds.min(MAX_WAIT.as_secs_f64()));
     let crowded = |_| GateError::TooMany("too many requests are held open; ask again later, or with no `wait`".into());
     let _place = (!wait.is_zero()).then(|| HELD.try_acquire()).transpose().map_err(crowded)?;
-    tokio::select! {
-        approval = app.gate.approval(caller.clone(), id.clone(), wait) => return Ok(Json(approval?)),
-        true = async { app.stopping.wait_for(|stopping| *stopping).await.is_ok() } => {}
-    }
-    Ok(Json(app.gate.approval(caller, id, Duration::ZERO).await?))
+    let approval = tokio::select! {
+        approval = app.gate.approval(caller.clone(), id.clone(), wait) => approval?,
+        true = async { app.stopping.wait_for(|stopping| *stopping).await.is_ok() } => {
+            app.gate.approval(caller.clone(), id, Duration::ZERO).await?
+        }
+    };
+    Ok(Json(review::approval_to_read(&app.gate, caller, approval).await?))
 }
 
 pub async fn approvals(
@@ -80,7 +88,7 @@ pub async fn approvals(
     query: Result<Query<ApprovalQuery>, QueryRejection>,
 ) -> Reply<ApprovalList> {
     let Query(query) = query.map_err(|error| GateError::Invalid(error.body_text()))?;
-    Ok(Json(app.gate.approvals(caller, query).await?))
+    Ok(Json(review::approvals_to_read(&app.gate, caller, query).await?))
 }
 
 pub async fn sign_in(State(app): State<App>, body: Body) -> Reply<SignedIn> {
@@ -95,8 +103,24 @@ pub async fn sign_out(State(app): State<App>, caller: Caller) -> Reply<Value> {
     Ok(Json(json!({})))
 }
 
-pub async fn settle(State(app): State<App>, Id(id): Id, posted: Posted<Ruling>) -> Reply<Approval> {
-    posted.run(|caller, ruling| async move { app.gate.settle(caller, id, ruling).await }).await
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a decision: {\"digest\", \"decision\", \"note\"?, \"lasting\"?, \"approver\"?}"
+)]
+pub struct Settling {
+    #[serde(flatten)]
+    ruling: Ruling,
+    /// The person for whom a bot answers.
+    approver: Option<smol_str::SmolStr>,
+}
+
+pub async fn settle(State(App { gate, .. }): State<App>, Id(id): Id, posted: Posted<Settling>) -> Reply<Approval> {
+    let settle = |caller: Caller, Settling { ruling, approver }| async move {
+        let settled = gate.settle_with(caller.clone(), id, ruling, approver.map(Proof::OnBehalfOf)).await?;
+        review::approval_to_read(&gate, caller, settled).await
+    };
+    posted.run(settle).await
 }
 
 #[derive(Deserialize)]
@@ -114,7 +138,7 @@ pub async fn release(State(app): State<App>, posted: Posted<Redemption>) -> Repl
 }
 
 pub async fn lasting(State(app): State<App>, caller: Caller) -> Reply<LastingList> {
-    Ok(Json(app.gate.lasting_approvals(caller).await?))
+    Ok(Json(review::lasting_to_read(&app.gate, caller).await?))
 }
 
 pub async fn revoke_lasting(State(app): State<App>, caller: Caller, Id(id): Id) -> Reply<LastingApproval> {

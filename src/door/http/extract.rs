@@ -32,6 +32,36 @@ pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
+/// The request's one `traceparent`, if it is as W3C Trace Context specifies. Anything else is ignored, as that asks.
+pub struct TraceParent(pub Option<SmolStr>);
+
+impl TraceParent {
+    fn of(headers: &HeaderMap) -> TraceParent {
+        let mut values = headers.get_all("traceparent").iter();
+        let text = values.next().filter(|_| values.next().is_none()).and_then(|value| value.to_str().ok());
+        let known_part = |text: &str| {
+            // A later version may add fields, which are left out.
+            let (known, rest) = text.split_at_checked(55)?;
+            let &[version, trace, parent, flags] = known.split('-').collect::<Vec<_>>().as_slice() else { return None };
+            let is_valid = [version, trace, parent, flags].map(str::len) == [2, 32, 16, 2]
+                && known.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'))
+                && [trace, parent].iter().all(|id| id.contains(|digit| digit != '0'))
+                && version != "ff"
+                && (rest.is_empty() || (version != "00" && rest.starts_with('-')));
+            is_valid.then(|| known.into())
+        };
+        TraceParent(text.and_then(known_part))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for TraceParent {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<TraceParent, Self::Rejection> {
+        Ok(TraceParent::of(&parts.headers))
+    }
+}
+
 /// The `{id}` of a path.
 pub struct Id(pub SmolStr);
 
@@ -65,7 +95,7 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<App> for Posted<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<Posted<T>, ApiError> {
-        let caller = bearer(request.headers())?;
+        let (caller, TraceParent(traceparent)) = (bearer(request.headers())?, TraceParent::of(request.headers()));
         // The agent reads an event whatever its encoding. A call's arguments must be exact.
         let is_event = request.uri().path().ends_with("/events");
         let body = request.into_body();
@@ -82,7 +112,7 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<App> for Posted<T> {
             Err(Unreceived::Refused(error)) => error,
             Err(slow) => return Err(slow.into()),
         };
-        Err(app.gate.refuse(caller, error).await.into())
+        Err(app.gate.refuse(caller, traceparent, error).await.into())
     }
 }
 

@@ -5,6 +5,8 @@ mod body;
 mod client;
 mod error;
 mod extract;
+pub mod id_token;
+mod oidc;
 mod page;
 mod server;
 mod verify;
@@ -22,6 +24,7 @@ pub(crate) use client::client_for;
 pub use client::{Client, ClientError};
 pub use error::ApiError;
 pub(crate) use extract::bearer_token;
+pub use oidc::{Oidc, OidcSettings};
 pub use server::serve;
 pub use webhook::Webhook;
 
@@ -40,6 +43,11 @@ pub struct App {
 
 /// Every route.
 pub fn router(app: App) -> Router {
+    router_with_oidc(app, None)
+}
+
+/// The same, with sign-in at an OpenID provider.
+pub fn router_with_oidc(app: App, oidc: Option<Oidc>) -> Router {
     Router::new()
         .route("/v1/authorize", post(api::authorize))
         .route("/v1/conversations", post(api::open_conversation))
@@ -58,7 +66,7 @@ pub fn router(app: App) -> Router {
         .route("/healthz", get(api::health))
         .route("/metrics", get(api::metrics))
         .route("/openapi.json", get(api::openapi))
-        .merge(page::router(&app))
+        .merge(page::router(&app, oidc))
         .method_not_allowed_fallback(async || {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this path does not take that method")
         })

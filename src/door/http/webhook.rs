@@ -1,4 +1,4 @@
-//! Posts each new request for approval to one URL, signed as Standard Webhooks specifies.
+//! Posts each request for approval to one URL as it opens and as it ends, signed as Standard Webhooks specifies.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use url::Url;
 
 use super::ClientError;
 use crate::approval::Notice;
+use crate::engine::Status;
 use crate::gate::Gate;
 
 /// How long the receiver may take.
@@ -18,7 +19,7 @@ const LEASE: Duration = Duration::from_secs(20);
 /// The pause after the store has failed.
 const PAUSE: Duration = Duration::from_secs(5);
 
-/// Where new requests are announced.
+/// Where requests are announced.
 pub struct Webhook {
     http: reqwest::Client,
     url: Url,
@@ -47,7 +48,9 @@ impl Webhook {
     }
 
     async fn deliver(&self, gate: &Gate, notice: Notice) {
-        let (id, seconds, body) = (format!("msg_{}", notice.approval.id), gate.now() / 1000, self.body(&notice));
+        let suffix = if notice.approval.status == Status::Pending { "" } else { "_end" };
+        let (id, seconds) = (format!("msg_{}{suffix}", notice.approval.id), gate.now() / 1000);
+        let body = self.body(&notice, gate.now());
         let request = self.http.post(self.url.clone()).timeout(TIMEOUT).header(CONTENT_TYPE, "application/json");
         let request = request
             .header("webhook-signature", notice.secret.sign(&id, seconds, &body))
@@ -68,8 +71,8 @@ impl Webhook {
     }
 
     /// It holds nothing that the agent read or wrote, so no secret can be in it, labelled or not.
-    fn body(&self, Notice { approval, .. }: &Notice) -> String {
-        let data = json!({
+    fn body(&self, Notice { approval, .. }: &Notice, now: i64) -> String {
+        let mut data = json!({
             "id": approval.id,
             "url": format!("{}/approvals/{}", self.public_url, approval.id),
             "digest": approval.digest,
@@ -82,7 +85,20 @@ impl Webhook {
             "not_principal": approval.not_principal,
             "expires": approval.expires,
         });
-        let timestamp = jiff::Timestamp::from_millisecond(approval.created).unwrap_or_default().to_string();
-        json!({"type": "approval.requested", "timestamp": timestamp, "data": data}).to_string()
+        let decision = if approval.is_approved() { "approve" } else { "reject" };
+        let (kind, time) = match &approval.settlement {
+            _ if approval.status == Status::Pending => ("approval.requested", approval.created),
+            Some(settlement) if approval.is_approved() || approval.status == Status::Rejected => {
+                if let Some(data) = data.as_object_mut() {
+                    data.insert("decision".into(), decision.into());
+                    data.insert("approver".into(), json!(settlement.approver));
+                    data.insert("approved_by".into(), json!(approval.approved_by));
+                }
+                ("approval.settled", settlement.time)
+            }
+            _ => ("approval.expired", approval.expires.min(now)),
+        };
+        let timestamp = jiff::Timestamp::from_millisecond(time).unwrap_or_default().to_string();
+        json!({"type": kind, "timestamp": timestamp, "data": data}).to_string()
     }
 }

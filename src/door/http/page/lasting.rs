@@ -6,7 +6,7 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 
 use super::guard::{Confirmed, Visitor};
-use super::text::{number, text, time};
+use super::text::{number, sentence, text, time};
 use super::{Frame, Reply, Shared, render};
 use crate::approval::LastingApproval;
 use crate::door::http::ApiError;

@@ -4,6 +4,7 @@ mod decision;
 mod guard;
 mod lasting;
 mod overview;
+mod passkeys;
 mod requests;
 mod search;
 mod sign_in;
@@ -22,7 +23,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use url::Url;
 
-use super::{ApiError, App};
+use super::{ApiError, App, Oidc};
 use crate::gate::{Gate, GateError, Identity};
 use crate::review::Cursor;
 
@@ -32,6 +33,7 @@ const MAX_FORM: usize = 32 << 10;
 /// The gate, and the address at which people reach it.
 struct Site {
     gate: Gate,
+    oidc: Option<Oidc>,
     /// The scheme, host and port.
     origin: String,
     /// The host and port.
@@ -43,10 +45,11 @@ struct Site {
 type Shared = State<Arc<Site>>;
 
 /// The page's routes. Their checks are no part of the API's path.
-pub fn router(app: &App) -> Router<App> {
+pub fn router(app: &App, oidc: Option<Oidc>) -> Router<App> {
     let url = Url::parse(&app.public_url).ok();
     let site = Arc::new(Site {
         gate: app.gate.clone(),
+        oidc,
         origin: url.as_ref().map(|url| url.origin().ascii_serialization()).unwrap_or_default(),
         authority: url.as_ref().map_or("", Url::authority).into(),
         base: url.as_ref().map_or("", Url::path).trim_end_matches('/').into(),
@@ -70,9 +73,13 @@ pub fn router(app: &App) -> Router<App> {
         .route("/overview", get(overview::show))
         .route("/conversations/{id}", get(timeline::show))
         .route("/sign-in", get(sign_in::form).post(sign_in::submit))
+        .route("/sign-in/start", get(sign_in::start))
+        .route("/sign-in/callback", get(sign_in::callback))
+        .route("/passkeys", get(passkeys::list).post(passkeys::add))
         .route("/sign-out", post(sign_in::sign_out))
         .route("/assets/page.css", asset("text/css; charset=utf-8", include_str!("page.css")))
         .route("/assets/page.js", asset("text/javascript; charset=utf-8", include_str!("page.js")))
+        .route("/assets/passkeys.js", asset("text/javascript; charset=utf-8", include_str!("passkeys.js")))
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
         .layer(DefaultBodyLimit::max(MAX_FORM))
         .route_layer(axum::middleware::from_fn_with_state(site.clone(), guard::guard))

@@ -125,6 +125,8 @@ function prepare() {
 for (const next of document.querySelectorAll("input[name=next]")) {
   if (next.value && !next.value.includes("#")) next.value += location.hash;
 }
+const provider = document.getElementById("provider");
+if (provider) provider.href += encodeURIComponent(location.hash);
 document.addEventListener("keydown", onKey);
 document.addEventListener("submit", onSubmit);
 window.addEventListener("pageshow", () => (sending = false));

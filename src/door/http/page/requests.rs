@@ -9,9 +9,9 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::guard::{Confirmed, Visitor};
-use super::text::{by, describe, glance, heading, number, outcome, passage, relative, text, time};
+use super::text::{by, describe, glance, heading, number, outcome, passage, relative, sentence, text, time};
 use super::{Frame, Problem, Reply, Secrecy, Shared, Site, render};
-use crate::approval::{Approval, ApprovalList, ApprovalQuery};
+use crate::approval::{Approval, ApprovalList, ApprovalQuery, Proof};
 use crate::door::http::ApiError;
 use crate::door::http::extract::Id;
 use crate::engine::Status;
@@ -65,6 +65,8 @@ struct RequestPage {
     version: String,
     /// Why this visitor cannot approve it.
     barred: Option<String>,
+    /// The ids of their passkeys, if it needs one.
+    passkeys: String,
     /// The request to go on to.
     next: Option<SmolStr>,
     /// The request that they decided just before.
@@ -126,7 +128,9 @@ async fn page(
         Ok((review.request(&id)?, review.next_request(&id)?, decided.map(|(approval, _)| approval)))
     };
     let ((view, next, decided), withheld) = visitor.review(site, job).await?;
+    let held = if view.approval.needs_passkey() { site.gate.passkeys_of(&visitor.identity).await? } else { Vec::new() };
     Ok(RequestPage {
+        passkeys: super::passkeys::ids(&held),
         frame: visitor.frame(site, ""),
         secrecy: Secrecy::new(reveal, withheld, path),
         version: version(&view.approval, view.sequel.as_ref(), view.freeze.as_ref()),
@@ -169,6 +173,8 @@ pub struct Fields {
     decision: String,
     note: String,
     lasting: bool,
+    /// Their passkey's signature.
+    signature: String,
     /// `next` to go on to the next request. Only the script asks for that, since it guards against a second tap.
     then: String,
 }
@@ -192,7 +198,8 @@ pub async fn settle(
         note: Some(note.clone()).filter(|note| !note.is_empty()),
         lasting: form.lasting,
     };
-    match site.gate.settle(visitor.caller.clone(), id.clone(), ruling.clone()).await {
+    let proof = super::passkeys::assertion(&form.signature)?.filter(|_| approve).map(Proof::Passkey);
+    match site.gate.settle_with(visitor.caller.clone(), id.clone(), ruling.clone(), proof).await {
         Ok(_) => {}
         Err(error @ (GateError::Conflict(_) | GateError::Forbidden(_) | GateError::Invalid(_))) => {
             let key = id.clone();

@@ -4,15 +4,19 @@ use askama::Template;
 use axum::Form;
 use axum::extract::{Query, State};
 use axum::http::header::SET_COOKIE;
-use axum::response::IntoResponse;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{AppendHeaders, IntoResponse, Redirect};
+use cookie::Cookie;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::guard::Confirmed;
+use super::guard::{Confirmed, cookies};
 use super::text::text;
-use super::{Frame, Problem, Reply, Shared, render};
+use super::{Frame, Problem, Reply, Shared, Site, render};
 use crate::auth::Login;
+use crate::door::http::oidc::Attempt;
 use crate::gate::GateError;
+use crate::permit::random_id;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -31,12 +35,27 @@ struct SignInPage {
     fields: Fields,
     /// Whether anyone has a name to sign in with.
     named: bool,
+    /// Where single sign-on starts, if there is a provider.
+    provider: Option<String>,
     error: Option<String>,
 }
 
+/// How long someone may take at the provider, in minutes.
+const ATTEMPT_MINUTES: i64 = 15;
+
+async fn page(site: &Site, fields: Fields, problem: Option<Problem>) -> Reply {
+    // The provider sends the browser back to the public URL, so the attempt's cookie must be set there.
+    let next = url::form_urlencoded::byte_serialize(fields.next.as_bytes()).collect::<String>();
+    let provider = site.oidc.as_ref().map(|_| format!("{}{}/sign-in/start?next={next}", site.origin, site.base));
+    let (status, named) =
+        (problem.as_ref().map_or(StatusCode::OK, |problem| problem.status), !site.gate.approvers().await?.is_empty());
+    let page =
+        SignInPage { frame: site.frame(), fields, named, provider, error: problem.map(|problem| problem.message) };
+    Ok((status, render(&page)?).into_response())
+}
+
 pub async fn form(State(site): Shared, Query(Fields { next, .. }): Query<Fields>) -> Reply {
-    let (fields, named) = (Fields { next, ..Fields::default() }, !site.gate.approvers().await?.is_empty());
-    render(&SignInPage { frame: site.frame(), fields, named, error: None })
+    page(&site, Fields { next, ..Fields::default() }, None).await
 }
 
 pub async fn submit(State(site): Shared, Form(fields): Form<Fields>) -> Reply {
@@ -55,9 +74,70 @@ pub async fn submit(State(site): Shared, Form(fields): Form<Fields>) -> Reply {
         Err(GateError::Unauthenticated) => GateError::Forbidden("this is not the approver token".into()),
         Err(error) => error,
     });
-    let named = !site.gate.approvers().await?.is_empty();
-    let page = render(&SignInPage { frame: site.frame(), fields, named, error: Some(problem.message) })?;
-    Ok((problem.status, page).into_response())
+    page(&site, fields, Some(problem)).await
+}
+
+impl Site {
+    /// The cookie that holds a sign-in's secret, and the page to go on to, while the browser is at the provider.
+    fn attempt_cookie(&self, value: String) -> Cookie<'static> {
+        let mut cookie = self.cookie(value);
+        cookie.set_name(format!("{}-attempt", cookie.name()));
+        cookie.set_max_age(cookie::time::Duration::minutes(ATTEMPT_MINUTES));
+        cookie
+    }
+
+    fn redirect_uri(&self) -> String {
+        format!("{}{}/sign-in/callback", self.origin, self.base)
+    }
+}
+
+pub async fn start(State(site): Shared, Query(Fields { next, .. }): Query<Fields>) -> Reply {
+    let oidc = site.oidc.as_ref().ok_or(GateError::NotFound("OpenID provider"))?;
+    let attempt = Attempt(random_id().and_then(|half| Ok(half + &random_id()?)).map_err(GateError::from)?);
+    match oidc.begin(&attempt, &site.redirect_uri()).await {
+        Ok(url) => {
+            let cookie = site.attempt_cookie(format!("{}.{}", attempt.0, hex::encode(own_page(&next))));
+            Ok(([(SET_COOKIE, cookie.to_string())], Redirect::to(url.as_str())).into_response())
+        }
+        Err(error) => page(&site, Fields { next, ..Fields::default() }, Some(error.into())).await,
+    }
+}
+
+/// What the provider sends the browser back with.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Callback {
+    code: String,
+    state: String,
+    error: Option<String>,
+}
+
+pub async fn callback(State(site): Shared, headers: HeaderMap, Query(answer): Query<Callback>) -> Reply {
+    let oidc = site.oidc.as_ref().ok_or(GateError::NotFound("OpenID provider"))?;
+    let mut used = site.attempt_cookie(String::new());
+    let cookie = cookies(&headers).into_iter().find(|cookie| cookie.name() == used.name());
+    let (secret, next) = cookie.as_ref().and_then(|cookie| cookie.value().split_once('.')).unwrap_or_default();
+    let (attempt, next) =
+        (Attempt(secret.to_owned()), String::from_utf8(hex::decode(next).unwrap_or_default()).unwrap_or_default());
+    let session = async {
+        if secret.is_empty() || !attempt.has_state(&answer.state) {
+            return Err(GateError::forbidden("this sign-in took too long, or began in another browser; try again"));
+        }
+        if let Some(error) = &answer.error {
+            return Err(GateError::Forbidden(format!("the provider answered {}", crate::engine::head(error, 100))));
+        }
+        let (approver, subject) =
+            oidc.finish(&attempt, &site.redirect_uri(), &answer.code, site.gate.now() / 1000).await?;
+        site.gate.sign_in_from_provider(approver, &subject).await
+    };
+    match session.await {
+        Ok(session) => {
+            used.make_removal();
+            let cookies = [site.cookie(session.token), used].map(|cookie| (SET_COOKIE, cookie.to_string()));
+            Ok((AppendHeaders(cookies), site.redirect(own_page(&next))).into_response())
+        }
+        Err(error) => page(&site, Fields { next, ..Fields::default() }, Some(error.into())).await,
+    }
 }
 
 /// `next` if it is one of our pages, so that signing in leads to no other site.

@@ -212,3 +212,24 @@ pub fn outcome(request: &Approval) -> String {
         _ => format!("Approved only {}, which was not enough", by(approvers)),
     }
 }
+
+/// One of the gate's own sentences, in which backticks set off a policy's text and brackets a rule's name.
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = "{% for (is_code, part) in parts %}{% if is_code %}<code>{{ part }}</code>{% else %}{{ part }}{% endif %}{% endfor %}"
+)]
+pub struct Sentence {
+    parts: Vec<(bool, Text)>,
+}
+
+impl HtmlSafe for Sentence {}
+
+pub fn sentence(sentence: impl AsRef<str>) -> Sentence {
+    let quoted = sentence.as_ref().split('`').zip([false, true].into_iter().cycle());
+    let parts = quoted.flat_map(|(part, is_code)| {
+        let pieces = part.split(move |c| !is_code && matches!(c, '[' | ']'));
+        pieces.zip([is_code, true].into_iter().cycle()).map(|(piece, is_code)| (is_code, text(piece)))
+    });
+    Sentence { parts: parts.collect() }
+}
