@@ -45,6 +45,18 @@ pub fn holds_credential(json: &Json) -> bool {
     }
 }
 
+/// Visits each text in `json` whose own key is the name of a credential.
+pub fn each_credential(json: &Json, visit: &mut dyn FnMut(&str)) {
+    json.as_array().unwrap_or_default().iter().for_each(|item| each_credential(item, visit));
+    for (name, value) in json.as_object().unwrap_or_default() {
+        if is_scalar(value) && names_credential(name) {
+            value.for_each_text(&mut |text| visit(text))
+        } else {
+            each_credential(value, visit)
+        }
+    }
+}
+
 fn is_scalar(json: &Json) -> bool {
     !matches!(json, Json::Null | Json::Bool(_) | Json::Array(_) | Json::Object(_))
 }

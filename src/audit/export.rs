@@ -151,7 +151,8 @@ impl Secrets<'_> {
                 let names_credential =
                     |content: &String| from_json(content.as_bytes()).is_ok_and(|json| holds_credential(&json));
                 self.holds(&body)
-                    || entry.content.as_ref().is_some_and(names_credential)
+                    || (self.labels.iter().any(|label| label == crate::engine::SECRET)
+                        && entry.content.as_ref().is_some_and(names_credential))
                     || body.error.is_some_and(|code| code == "invalid")
             }
         };

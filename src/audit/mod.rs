@@ -19,7 +19,7 @@ mod saved;
 
 pub use backup::Restored;
 pub use chain::{Chain, Fault, Verified};
-pub(crate) use credentials::{WITHHELD, names_credential, without_credentials};
+pub(crate) use credentials::{WITHHELD, each_credential, names_credential, without_credentials};
 pub use erase::{Erased, Subject};
 pub use export::{Exported, Header, Line};
 pub use influence::{Action, Influence, Influenced, Memory, Revoked, Source};

@@ -53,7 +53,7 @@ impl Review {
     fn screened(&self, mut approval: Approval) -> Result<Approval, GateError> {
         let Some(shown) = &mut approval.shown else { return Ok(approval) };
         let (entry, purpose) = (self.asking(&approval.id)?, Purpose::of(approval.status));
-        let screen = self.call_screen(&entry, &from_json(entry.body.as_bytes())?, purpose)?;
+        let screen = self.call_screen(&entry, &from_json(entry.body.as_bytes())?, purpose)?.knowing(&shown.args);
         let is_sub_agent = entry
             .conversation
             .as_ref()

@@ -61,6 +61,7 @@ pub struct Review {
     withheld: Cell<bool>,
     openings: RefCell<HashMap<SmolStr, Rc<Lineage>>>,
     secrets: RefCell<HashMap<SmolStr, Rc<Secrets>>>,
+    credentials: RefCell<HashMap<SmolStr, Rc<Vec<String>>>>,
 }
 
 impl Review {
@@ -77,8 +78,8 @@ impl Review {
         let turn = TURNS.acquire().await.map_err(StoreError::new)?;
         let done = tokio::task::spawn_blocking(move || {
             let (_turn, program) = (turn, gate.program());
-            let (revealed, withheld, openings, secrets) = Default::default();
-            job(&Review { gate, identity, program, runtime, revealed, withheld, openings, secrets })
+            let (revealed, withheld, openings, secrets, credentials) = Default::default();
+            job(&Review { gate, identity, program, runtime, revealed, withheld, openings, secrets, credentials })
         });
         done.await.map_err(StoreError::new)?
     }

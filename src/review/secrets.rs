@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 
 use super::Review;
 use super::spelling::squash;
-use crate::audit::{WITHHELD, names_credential, without_credentials};
+use crate::audit::{WITHHELD, each_credential, names_credential, without_credentials};
 use crate::engine::{DecisionBody, EventBody};
 use crate::engine::{SECRET, Status};
 use crate::gate::GateError;
@@ -21,6 +21,9 @@ use crate::store::{EntryRow, Kind};
 
 /// A shorter value stands inside a secret by chance.
 const MIN_PART: usize = 4;
+/// The latest calls of a conversation are searched for credentials, up to this many calls and credentials.
+const MAX_CALLS: usize = 2000;
+const MAX_CREDENTIALS: usize = 100;
 
 /// Why a call is looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,9 +114,31 @@ pub struct Screen<'r> {
     secrets: Rc<Secrets>,
     exposure: Exposure,
     purpose: Purpose,
+    /// What calls gave as credentials. The user may have typed one, and a result may repeat it.
+    credentials: Rc<Vec<String>>,
+}
+
+fn add_credentials(args: &Json, found: &mut Vec<String>) {
+    each_credential(args, &mut |text| {
+        if text.len() >= MIN_PART && found.len() < MAX_CREDENTIALS && !found.iter().any(|known| known == text) {
+            found.push(text.to_owned());
+        }
+    });
 }
 
 impl Screen<'_> {
+    /// The same screen, which also withholds each copy of a credential in `args`.
+    pub fn knowing(mut self, args: &Json) -> Self {
+        add_credentials(args, Rc::make_mut(&mut self.credentials));
+        self
+    }
+
+    /// `text` less its secrets and its credentials.
+    fn cleaned(&self, text: &str) -> Cow<'static, str> {
+        let text = without_credentials(&self.secrets.redact(text)).into_owned();
+        self.credentials.iter().fold(text, |text, credential| text.replace(credential, WITHHELD)).into()
+    }
+
     /// A call's arguments. `controls` are its tool's.
     pub fn arguments(&self, args: &Json, controls: &[Control]) -> Json {
         if self.review.revealed.get() { args.clone() } else { self.node(args, "", controls) }
@@ -133,7 +158,7 @@ impl Screen<'_> {
             }
             _ if names_credential(path.rsplit('.').next().unwrap_or(path)) => WITHHELD.into(),
             Purpose::Deciding => self.secrets.redact(text),
-            Purpose::LookingBack => without_credentials(&self.secrets.redact(text)).into_owned().into(),
+            Purpose::LookingBack => self.cleaned(text),
         };
         self.noted(text, shown)
     }
@@ -198,7 +223,7 @@ impl Screen<'_> {
                 self.secrets.site_only(text).into()
             }
             _ if is_value && self.secrets.overlaps(text) => self.secrets.site_only(text).into(),
-            _ => without_credentials(&self.secrets.redact(text)).into_owned().into(),
+            _ => self.cleaned(text),
         }
     }
 }
@@ -210,8 +235,22 @@ pub fn is_secret(labels: &[SmolStr]) -> bool {
 impl Review {
     /// The screen for an entry that is no decision.
     pub(super) fn screen(&self, entry: &EntryRow, purpose: Purpose) -> Result<Screen<'_>, GateError> {
+        let credentials = match &entry.conversation {
+            Some(id) if purpose == Purpose::LookingBack => self.credentials_of(id)?,
+            _ => Rc::default(),
+        };
+        Ok(Screen { credentials, ..self.screen_of_secrets(entry, purpose)? })
+    }
+
+    fn screen_of_secrets(&self, entry: &EntryRow, purpose: Purpose) -> Result<Screen<'_>, GateError> {
         let secrets = self.secrets_of(entry.conversation.as_ref())?;
-        Ok(Screen { review: self, exposure: secrets.exposure_at(entry.seq), secrets, purpose })
+        Ok(Screen {
+            review: self,
+            exposure: secrets.exposure_at(entry.seq),
+            secrets,
+            purpose,
+            credentials: Rc::default(),
+        })
     }
 
     /// The screen for a decision, whose body also says what the host knew to be in view.
@@ -222,9 +261,15 @@ impl Review {
         purpose: Purpose,
     ) -> Result<Screen<'_>, GateError> {
         if !is_secret(&body.labels) {
-            return Ok(Screen { review: self, secrets: Rc::default(), exposure: Exposure::None, purpose });
+            return Ok(Screen {
+                review: self,
+                secrets: Rc::default(),
+                exposure: Exposure::None,
+                purpose,
+                credentials: Rc::default(),
+            });
         }
-        let screen = self.screen(entry, purpose)?;
+        let screen = self.screen_of_secrets(entry, purpose)?;
         // A call that is refused before its rules are read is recorded with every label, for want of knowing them.
         let unread = body.rules.iter().all(|rule| BUILT_IN_RULES.contains(&rule.as_str()));
         let exposure = match body.context.as_ref().and_then(|context| context.labels.as_deref()) {
@@ -244,7 +289,29 @@ impl Review {
     pub(super) fn share_secrets(&self, conversations: &[SmolStr]) -> Result<(), GateError> {
         let secrets = Rc::new(self.secrets_in(conversations.to_vec())?);
         self.secrets.borrow_mut().extend(conversations.iter().map(|id| (id.clone(), secrets.clone())));
+        let credentials = Rc::new(self.credentials_in(conversations.to_vec())?);
+        self.credentials.borrow_mut().extend(conversations.iter().map(|id| (id.clone(), credentials.clone())));
         Ok(())
+    }
+
+    fn credentials_of(&self, id: &SmolStr) -> Result<Rc<Vec<String>>, GateError> {
+        if let Some(credentials) = self.credentials.borrow().get(id) {
+            return Ok(credentials.clone());
+        }
+        let credentials = Rc::new(self.credentials_in(self.opening(id)?.lineage.clone())?);
+        self.credentials.borrow_mut().insert(id.clone(), credentials.clone());
+        Ok(credentials)
+    }
+
+    fn credentials_in(&self, conversations: Vec<SmolStr>) -> Result<Vec<String>, GateError> {
+        let outlines = self.read(move |db| db.outlines(&conversations))?;
+        let calls = outlines.iter().rev().filter(|outline| outline.kind == Kind::Decision).take(MAX_CALLS);
+        let mut found = Vec::new();
+        self.each_entry(&calls.map(|outline| outline.seq).collect::<Vec<_>>(), |entry| {
+            super::index::arguments(&entry)?.iter().for_each(|args| add_credentials(args, &mut found));
+            Ok(())
+        })?;
+        Ok(found)
     }
 
     fn secrets_of(&self, conversation: Option<&SmolStr>) -> Result<Rc<Secrets>, GateError> {

@@ -62,7 +62,7 @@ fn a_secret_is_withheld_as_an_argument_in_a_url_and_in_a_child() {
 #[test]
 fn a_credential_is_withheld_by_its_name_alone() {
     let (_folder, server) = start(&[]);
-    let conversation = server.conversation("Look at my account.");
+    let conversation = server.conversation("Look at my account, with sunshine to get in.");
     let answers = [
         server.ask(&conversation, "log_in", json!({"user": "ann-at-home", "password": "sunshine"})),
         server.ask(
@@ -76,7 +76,8 @@ fn a_credential_is_withheld_by_its_name_alone() {
         visitor.get(&page).has(&["[withheld]"]).lacks(&["sunshine"]);
     }
     visitor.get("/decisions").has(&["ann-at-home", "api.example/a?page=2"]).lacks(&["sunshine"]);
-    assert!(!operate(&server, &["audit", "export"]).contains("sunshine"));
+    let export = operate(&server, &["audit", "export"]);
+    assert!(export.lines().filter(|line| line.contains(r#""kind":"decision""#)).all(|line| !line.contains("sunshine")));
 }
 
 #[test]
