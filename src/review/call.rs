@@ -9,9 +9,9 @@ use super::{Review, head};
 use crate::approval::Approval;
 use crate::audit::WITHHELD;
 use crate::engine::{Argument, ControlEvidence, DecisionBody, DecisionContent};
-use crate::gate::GateError;
+use crate::gate::{GateError, Refutation};
 use crate::lang::{Control, Program};
-use crate::model::{Json, Truth, Verdict, from_json};
+use crate::model::{Json, Trust, Truth, Verdict, from_json};
 use crate::scenario::Part;
 use crate::store::{EntryRow, Kind};
 use crate::value::Type;
@@ -86,6 +86,8 @@ pub struct DecisionView {
     pub resource: Vec<Argument>,
     /// The rules that matched, strictest first, and then the tool's others.
     pub rules: Vec<RuleView>,
+    /// If one of its values was refuted, the refutations that still stand in its conversation.
+    pub refutations: Vec<Refutation>,
     /// Whether the policy has changed since.
     pub old_policy: bool,
 }
@@ -138,9 +140,15 @@ impl Review {
             arguments: self.with_origins(&call.body.tool, call.arguments.clone(), origins).0,
             resource: resource.map(|resource| Argument::all(&screen.arguments(resource, &[]))).unwrap_or_default(),
             rules: self.rules(&entry, &call, &screen)?,
+            refutations: self.refutations(&call, &screen)?,
             old_policy: call.body.policy != self.program.hash,
             call,
         })
+    }
+
+    /// The conversation of the decision `seq`.
+    pub fn conversation_of(&self, seq: i64) -> Result<SmolStr, GateError> {
+        self.entry(seq, &[Kind::Decision], "decision")?.conversation.ok_or(GateError::NotFound("conversation"))
     }
 
     /// The decision at `entry`, and its arguments as they are shown.
@@ -164,6 +172,14 @@ impl Review {
             body,
         };
         Ok((call, shown))
+    }
+
+    fn refutations(&self, call: &PastCall, screen: &Screen) -> Result<Vec<Refutation>, GateError> {
+        let is_refuted = call.controls.iter().any(|(_, evidence)| evidence.trust == Trust::Refuted);
+        let Some(id) = call.conversation.clone().filter(|_| is_refuted) else { return Ok(Vec::new()) };
+        let mut all = self.runtime.block_on(self.gate.refutations(self.caller(), id))?.findings;
+        all.iter_mut().for_each(|found| found.warning.passage = screen.passage(&found.warning.passage));
+        Ok(all)
     }
 
     /// Gives each call the request that it names.

@@ -66,10 +66,17 @@ impl Review {
         let controls = self.controls_of(&shown.tool);
         screen_notes(shown, &screen, controls);
         screen_call(shown, &screen, controls);
-        let note = approval.settlement.as_mut().and_then(|settlement| settlement.note.as_mut());
-        note.into_iter().for_each(|note| *note = screen.read("", note, false));
+        screen_words(&mut approval, &screen);
         Ok(approval)
     }
+}
+
+/// Withholds the secrets in its rules' reasons, which can quote values, and in its approver's note.
+pub(super) fn screen_words(approval: &mut Approval, screen: &Screen) {
+    let shown = approval.shown.iter_mut().flat_map(|shown| &mut shown.rules);
+    approval.rules.iter_mut().chain(shown).for_each(|rule| rule.reason = screen.read("", &rule.reason, false).into());
+    let note = approval.settlement.as_mut().and_then(|settlement| settlement.note.as_mut());
+    note.into_iter().for_each(|note| *note = screen.read("", note, false));
 }
 
 /// Withholds the secrets in what `shown` remembers and warns of. Its controls must still be whole.

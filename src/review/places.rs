@@ -42,6 +42,8 @@ pub struct Passage {
     pub marked: Vec<Range<usize>>,
     /// Where the passages that failed their check stand.
     pub refuted: Vec<Range<usize>>,
+    /// Where the passages that a check doubts stand.
+    pub doubted: Vec<Range<usize>>,
 }
 
 /// One place where a value stands.
@@ -172,13 +174,14 @@ fn first_by_path(
 }
 
 impl Passage {
-    /// All of `text`, with those of the `refuted` passages that it holds.
-    pub(super) fn new(text: String, marked: Vec<Range<usize>>, refuted: &[String]) -> Passage {
-        let places = refuted
-            .iter()
-            .filter(|passage| !passage.is_empty())
-            .flat_map(|passage| text.match_indices(passage.as_str()));
-        Passage { refuted: places.map(|(at, passage)| at..at + passage.len()).collect(), marked, text }
+    /// All of `text`, with the passages of those `findings` that it holds.
+    pub(super) fn new(text: String, marked: Vec<Range<usize>>, findings: &[Finding]) -> Passage {
+        let spans = |refuted: bool| {
+            let own = findings.iter().filter(|finding| finding.refuted == refuted && !finding.passage.is_empty());
+            let places = own.flat_map(|finding| text.match_indices(finding.passage.as_str()));
+            places.map(|(at, passage)| at..at + passage.len()).collect()
+        };
+        Passage { refuted: spans(true), doubted: spans(false), marked, text }
     }
 
     /// The first `start` bytes and the text around the first mark, with `…` for each cut.
@@ -195,9 +198,10 @@ impl Passage {
             let moved = |spans: &[Range<usize>]| -> Vec<_> {
                 spans.iter().map(|span| shift(span.start)..shift(span.end)).filter(|span| !span.is_empty()).collect()
             };
-            let (marked, refuted) = (moved(&self.marked), moved(&self.refuted));
+            let [marked, refuted, doubted] = [&self.marked, &self.refuted, &self.doubted].map(|spans| moved(spans));
             cut.marked.extend(marked);
             cut.refuted.extend(refuted);
+            cut.doubted.extend(doubted);
             cut.text.push_str(self.text.get(part.clone()).unwrap_or_default());
             end = part.end;
         }
@@ -217,7 +221,7 @@ pub(super) struct EventReader<'r> {
     screen: Screen<'r>,
     /// Whether an agent wrote it, which a sub-agent's task is too.
     is_written: bool,
-    refuted: &'r [String],
+    findings: &'r [Finding],
 }
 
 impl EventReader<'_> {
@@ -232,7 +236,7 @@ impl EventReader<'_> {
             text.find(value).map(|at| at..at + value.len())
         };
         let marked = if text == field.text { spans.to_vec() } else { spans.iter().filter_map(find_again).collect() };
-        Passage::new(text, marked, self.refuted)
+        Passage::new(text, marked, self.findings)
     }
 
     /// A field's path, which the result's author chose.
@@ -297,19 +301,19 @@ pub(super) fn is_site_of(excerpt: &str, value: &str) -> bool {
 }
 
 impl Review {
-    /// The passages of these conversations that have failed their check by now.
-    pub(super) fn refuted_passages(&self, outlines: &[Outline]) -> Result<Vec<String>, GateError> {
+    /// The latest finding about each passage that is refuted or doubted in these conversations.
+    pub(super) fn standing_findings(&self, outlines: &[Outline]) -> Result<Vec<Finding>, GateError> {
         let places: Vec<_> =
             outlines.iter().filter(|outline| outline.kind == Kind::Findings).map(|outline| outline.seq).collect();
-        let mut passages = Vec::new();
+        let mut standing: Vec<Finding> = Vec::new();
         self.each_entry(&places, |entry| {
             for finding in findings(&entry)? {
-                passages.retain(|passage| finding.overruled.is_none() || *passage != finding.passage);
-                passages.extend(finding.refuted.then_some(finding.passage));
+                standing.retain(|earlier| finding.overruled.is_none() || earlier.passage != finding.passage);
+                standing.push(finding);
             }
             Ok(())
         })?;
-        Ok(passages)
+        Ok(standing)
     }
 
     /// The event at `entry`, unless it has been pruned.
@@ -317,7 +321,7 @@ impl Review {
         &'r self,
         entry: &EntryRow,
         purpose: Purpose,
-        refuted: &'r [String],
+        findings: &'r [Finding],
     ) -> Result<Option<EventReader<'r>>, GateError> {
         let body: EventBody = from_json(entry.body.as_bytes())?;
         let (Some(event), Some(id)) = (self.event(entry, &body)?, &entry.conversation) else { return Ok(None) };
@@ -327,7 +331,7 @@ impl Review {
             _ => self.opening(id)?.lineage.len() > 1,
         };
         let screen = self.screen(entry, purpose)?;
-        Ok(Some(EventReader { review: self, seq: entry.seq, body, event, screen, is_written, refuted }))
+        Ok(Some(EventReader { review: self, seq: entry.seq, body, event, screen, is_written, findings }))
     }
 
     /// Looks for each of `sought` in what the agent had read before the decision `call`.
@@ -345,7 +349,7 @@ impl Review {
         let Some(id) = &call.conversation else { return Ok(found) };
         let lineage = self.opening(id)?.lineage.clone();
         let outlines = self.read(move |db| db.outlines(&lineage))?;
-        let refuted = self.refuted_passages(&outlines)?;
+        let findings = self.standing_findings(&outlines)?;
         let cited: Vec<_> =
             found.origins.iter().take(MAX_CITED_VALUES).filter_map(|origin| Some(origin.cited.as_ref()?.0)).collect();
         let (mut room, mut places) = (MAX_SEARCHED_BYTES, Vec::new());
@@ -360,7 +364,7 @@ impl Review {
         places.reverse();
         let mut said = Vec::new();
         self.each_entry(&places, |entry| {
-            let Some(reader) = self.event_reader(&entry, purpose, &refuted)? else { return Ok(()) };
+            let Some(reader) = self.event_reader(&entry, purpose, &findings)? else { return Ok(()) };
             let mut marked = Vec::new();
             for (count, (sought, origin)) in sought.iter().zip(&mut found.origins).enumerate().take(MAX_CITED_VALUES) {
                 marked.extend(add_places(&reader, sought, origin, count < MAX_SEARCHED_VALUES));
@@ -375,8 +379,10 @@ impl Review {
     }
 }
 
+/// The findings of `entry` that refute or doubt their passage.
 pub(super) fn findings(entry: &EntryRow) -> Result<Vec<Finding>, GateError> {
-    Ok(entry.content.as_ref().map(|json| from_json(json.as_bytes())).transpose()?.unwrap_or_default())
+    let all: Option<Vec<Finding>> = entry.content.as_ref().map(|json| from_json(json.as_bytes())).transpose()?;
+    Ok(all.into_iter().flatten().filter(|finding| finding.refuted || finding.doubted).collect())
 }
 
 /// Adds the places of `sought` in one event to `origin`, and gives their spans.

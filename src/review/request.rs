@@ -5,7 +5,7 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 use super::call::ControlValues;
-use super::exported::screen_notes;
+use super::exported::{screen_notes, screen_words};
 use super::index::{Facet, Term};
 use super::places::{Cite, Message, Origin, Sought};
 use super::secrets::Purpose;
@@ -35,6 +35,8 @@ pub struct QueueItem {
     pub arguments: Vec<Argument>,
     /// Whether a host in it resembles another.
     pub has_lookalike: bool,
+    /// Whether a check doubts a passage that one of its values came from.
+    pub is_doubted: bool,
 }
 
 /// A request, as its approver sees it.
@@ -68,9 +70,12 @@ impl Review {
         let item = |listed: Approval| {
             // A list leaves out large content, and its warnings with it.
             let mut approval = if listed.shown.is_none() { self.approval(&listed.id)? } else { listed };
+            let is_doubted = approval.shown.as_ref().is_some_and(|shown| !shown.warnings.is_empty());
             let has_lookalike = approval.shown.take().is_some_and(|shown| !shown.lookalikes.is_empty());
-            let arguments = self.call(&self.asking(&approval.id)?, Purpose::Deciding)?.0.shortened().arguments;
-            Ok(QueueItem { approval, arguments, has_lookalike })
+            let entry = self.asking(&approval.id)?;
+            let PastCall { arguments, body, .. } = self.call(&entry, Purpose::Deciding)?.0.shortened();
+            screen_words(&mut approval, &self.call_screen(&entry, &body, Purpose::Deciding)?);
+            Ok(QueueItem { approval, arguments, has_lookalike, is_doubted })
         };
         approvals.into_iter().map(item).collect()
     }
@@ -123,9 +128,7 @@ impl Review {
             approval,
         };
         let screen = self.call_screen(&entry, &from_json(entry.body.as_bytes())?, purpose)?;
-        // A note is written with the call in view.
-        let note = view.approval.settlement.as_mut().and_then(|settlement| settlement.note.as_mut());
-        note.into_iter().for_each(|note| *note = screen.read("", note, false));
+        screen_words(&mut view.approval, &screen);
         let Some(shown) = &mut view.approval.shown else { return Ok(view) };
         let controls = self.controls_of(&shown.tool);
         screen_notes(shown, &screen, controls);

@@ -57,8 +57,8 @@ impl Review {
         let (lineage, id) = (self.opening(&conversation)?.lineage.clone(), conversation.clone());
         let (outlines, revocations) =
             self.read(move |db| Ok((db.outlines(&lineage)?, db.bodies(&id, Kind::Revocation, seq)?)))?;
-        let refuted = self.refuted_passages(&outlines)?;
-        let reader = self.event_reader(&entry, Purpose::LookingBack, &refuted)?;
+        let findings = self.standing_findings(&outlines)?;
+        let reader = self.event_reader(&entry, Purpose::LookingBack, &findings)?;
         let names_it =
             |body: &str| from_json::<RevocationBody>(body.as_bytes()).is_ok_and(|body| body.events.contains(&seq));
         let mut source = Source {

@@ -11,7 +11,7 @@ use super::secrets::Purpose;
 use super::{Cursor, Passage, PastCall, Review, head};
 use crate::engine::{ApprovalBody, Argument, ControlEvidence, EventBody, Excerpt, RevocationBody};
 use crate::gate::GateError;
-use crate::model::{EventId, Principal, Trust, from_json};
+use crate::model::{EventId, Finding, Principal, Trust, from_json};
 use crate::store::{EntryRow, Kind, Outline};
 
 /// The entries in one page, and the most earlier sources that are added because its calls cite them.
@@ -70,8 +70,8 @@ pub enum Happening {
         /// Its first fields; `None` if it has been pruned.
         preview: Option<Vec<(String, Passage)>>,
     },
-    /// These passages failed their check.
-    Refuted(Vec<String>),
+    /// These passages were refuted or doubted, or their refutation was overruled.
+    Checked(Vec<Finding>),
     /// An operator revoked a source that it had read: these events of its own, if any.
     Revoked(Vec<EventId>),
     /// The agent asked to make a call.
@@ -130,9 +130,9 @@ impl Review {
         places.extend(page);
         traces.retain(|trace| places.contains(&trace.seen.event));
 
-        let (refuted, mut steps) = (self.refuted_passages(&outlines)?, Vec::new());
+        let (standing, mut steps) = (self.standing_findings(&outlines)?, Vec::new());
         self.each_entry(&places, |entry| {
-            let Some(what) = self.happening(&entry, &refuted, &mut traces)? else { return Ok(()) };
+            let Some(what) = self.happening(&entry, &standing, &mut traces)? else { return Ok(()) };
             let elsewhere = entry.conversation.filter(|own| own != id).map(|other| {
                 let number = sub_agents.iter().position(|sub_agent| *sub_agent == other);
                 (other, number.map_or("parent".to_owned(), |number| format!("sub-agent {}", number + 1)))
@@ -199,14 +199,14 @@ impl Review {
     fn happening(
         &self,
         entry: &EntryRow,
-        refuted: &[String],
+        standing: &[Finding],
         traces: &mut [Trace],
     ) -> Result<Option<Happening>, GateError> {
         let body = entry.body.as_bytes();
         Ok(Some(match entry.kind {
             Kind::Opening => Happening::Opened,
             Kind::Event => {
-                let reader = self.event_reader(entry, Purpose::LookingBack, refuted)?;
+                let reader = self.event_reader(entry, Purpose::LookingBack, standing)?;
                 for trace in traces.iter_mut().filter(|trace| trace.seen.event == entry.seq).take(MAX_TRACES) {
                     trace.passage = reader.as_ref().and_then(|reader| {
                         let (index, span) = Cite::Hashed(trace.seen.clone()).locate(&reader.event.fields)?;
@@ -218,13 +218,16 @@ impl Review {
             }
             Kind::Findings => {
                 let screen = self.screen(entry, Purpose::LookingBack)?;
-                let refuted = findings(entry)?.into_iter().filter(|finding| finding.refuted);
-                let passages: Vec<_> =
-                    refuted.map(|finding| head(&screen.passage(&finding.passage), PREVIEW_BYTES)).collect();
-                if passages.is_empty() {
+                let mut findings = findings(entry)?;
+                for finding in &mut findings {
+                    finding.passage = head(&screen.passage(&finding.passage), PREVIEW_BYTES);
+                    let notes = finding.overruled.iter_mut().filter_map(|overruled| overruled.note.as_mut());
+                    notes.chain(&mut finding.reason).for_each(|text| *text = screen.read("", text, false));
+                }
+                if findings.is_empty() {
                     return Ok(None);
                 }
-                Happening::Refuted(passages)
+                Happening::Checked(findings)
             }
             Kind::Decision => Happening::Call(self.call(entry, Purpose::LookingBack)?.0.shortened().into()),
             Kind::Revocation => Happening::Revoked(from_json::<RevocationBody>(body)?.events),

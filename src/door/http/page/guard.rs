@@ -70,7 +70,9 @@ pub async fn guard(State(site): Shared, request: Request, next: Next) -> Respons
     match response.extensions_mut().remove::<Problem>() {
         Some(problem) if problem.status == StatusCode::UNAUTHORIZED => {
             let asked = uri.path_and_query().map_or("", |asked| asked.as_str());
-            let page = asked.strip_suffix("/reveal").or(asked.strip_suffix("/revoke")).unwrap_or(asked);
+            let page =
+                ["/reveal", "/revoke", "/overrule"].iter().find_map(|form| asked.strip_suffix(form)).unwrap_or(asked);
+            let page = if page.starts_with("/lasting/") { "/lasting" } else { page };
             let next = url::form_urlencoded::byte_serialize(page.as_bytes()).collect::<String>();
             secured(site.redirect(&format!("/sign-in?next={next}")).into_response())
         }

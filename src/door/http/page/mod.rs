@@ -64,6 +64,7 @@ pub fn router(app: &App, oidc: Option<Oidc>) -> Router<App> {
         .route("/decisions", get(search::decisions))
         .route("/decisions/{seq}", get(decision::show))
         .route("/decisions/{seq}/reveal", post(decision::reveal))
+        .route("/decisions/{seq}/overrule", post(decision::overrule))
         .route("/sources/{seq}", get(source::show))
         .route("/sources/{seq}/reveal", post(source::reveal))
         .route("/sources/{seq}/reach", get(source::reach))

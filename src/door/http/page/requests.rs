@@ -84,7 +84,7 @@ struct Refused {
 /// What changes while a request's page is open.
 fn version(approval: &Approval, sequel: Option<&PastCall>, freeze: Option<&Freeze>) -> String {
     let (status, sequel) = (approval.status.as_str(), sequel.map_or(0, |sequel| sequel.seq));
-    format!("{status}-{}-{sequel}-{}", approval.approved_by.len(), freeze.is_some())
+    format!("{status}-{}-{}-{sequel}-{}", approval.approved_by.len(), approval.checking, freeze.is_some())
 }
 
 pub async fn request(
@@ -160,8 +160,8 @@ impl RequestPage {
     }
 
     fn warnings(&self) -> usize {
-        let lookalikes = self.view.approval.shown.as_ref().map_or(0, |shown| shown.lookalikes.len());
-        lookalikes + self.view.rejections.len() + usize::from(self.view.freeze.is_some() || self.denial().is_some())
+        let own = self.view.approval.shown.as_ref().map_or(0, |shown| shown.lookalikes.len() + shown.warnings.len());
+        own + self.view.rejections.len() + usize::from(self.view.freeze.is_some() || self.denial().is_some())
     }
 }
 

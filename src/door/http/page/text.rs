@@ -41,6 +41,7 @@ struct Piece {
 struct Style {
     marked: bool,
     struck: bool,
+    doubted: bool,
 }
 
 /// `source` as it is.
@@ -48,12 +49,13 @@ pub fn text(source: impl AsRef<str>) -> Text {
     Text::styled(source.as_ref(), |_| Style::default())
 }
 
-/// Text with the value marked and the refuted passages struck through.
+/// Text with the value marked, refuted passages struck through and doubted ones underlined.
 pub fn passage(passage: &Passage) -> Text {
     let within = |spans: &[std::ops::Range<usize>], at| spans.iter().any(|span| span.contains(&at));
     Text::styled(&passage.text, |at| Style {
         marked: within(&passage.marked, at),
         struck: within(&passage.refuted, at),
+        doubted: within(&passage.doubted, at),
     })
 }
 
