@@ -80,7 +80,7 @@ fn a_request_is_announced_signed_and_retried_with_no_content_and_no_redirect() {
     let (_folder, server) = start(&["--webhook", &endpoint.url]);
     let conversation = server.conversation("Keep my PIN.");
     server.event(&conversation, json!({"type": "result", "tool": "vault", "args": {}, "content": "730-418-266"}));
-    let asked = server.ask(&conversation, "keep", json!({"data": "730-418-266"}));
+    let asked = server.ask(&conversation, "note", json!({"text": "730-418-266"}));
     let secret: WebhookSecret = std::fs::read_to_string(server.state.join("webhook.secret")).unwrap().parse().unwrap();
     let posts = [endpoint.next(), endpoint.next(), endpoint.next()];
     for post in &posts {
@@ -90,7 +90,7 @@ fn a_request_is_announced_signed_and_retried_with_no_content_and_no_redirect() {
         assert_eq!((&post.data()["url"], &post.data()["digest"]), (&asked["approval"]["url"], &asked["digest"]));
         assert!(!post.body.contains("730-418") && !post.body.contains("PIN"));
     }
-    server.ask(&conversation, "keep", json!({"data": "730-418-266"}));
+    server.ask(&conversation, "note", json!({"text": "730-418-266"}));
     endpoint.assert_quiet();
 }
 

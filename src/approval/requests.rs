@@ -75,6 +75,12 @@ impl Approval {
         require_sight(identity, &record)?;
         let (status, checking, terms) = (record.status_at(now), record.is_checking(now), record.terms);
         let shown = record.shown.filter(|_| !matches!(identity, Identity::Conversation { .. }));
+        let shown: Option<ApprovalView> = shown.map(|json| from_json(json.as_bytes())).transpose()?;
+        // The view has each reason with the call's values in it.
+        let with_values = |rule: &Reason| {
+            shown.iter().flat_map(|shown| &shown.rules).find(|own| own.name == rule.name).unwrap_or(rule).clone()
+        };
+        let rules = terms.rules.iter().map(with_values).collect();
         let missing = terms.missing(&record.principal).into_iter().filter(|approver| *approver != Default::default());
         // An approval is remembered even once it has expired unused.
         let was_approved = match terms.approved_by.is_empty() {
@@ -88,7 +94,7 @@ impl Approval {
             id: record.id,
             digest: record.digest,
             tool: terms.tool.clone(),
-            rules: terms.rules.clone(),
+            rules,
             tenant: record.tenant,
             conversation: Some(record.conversation).filter(|id| !id.is_empty()),
             created: record.created,
@@ -101,7 +107,7 @@ impl Approval {
             lasting: terms.lasting().filter(|_| stands),
             principal: record.principal,
             settlement: record.settlement.filter(|_| status != Status::Pending),
-            shown: shown.map(|json| from_json(json.as_bytes())).transpose()?,
+            shown,
             terms,
         })
     }

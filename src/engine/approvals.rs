@@ -169,9 +169,19 @@ impl Terms {
         for rule in rules() {
             approvers.extend((!approvers.contains(&rule.approver)).then(|| rule.approver.clone()));
         }
+        // Terms are never pruned, and go out in webhooks. A reason with the call's values in it is in the view alone.
+        let as_written =
+            |reason: Reason| match rules().find(|rule| rule.name == reason.name && !rule.reason_parts.is_empty()) {
+                Some(rule) => Reason { reason: rule.reason.clone(), ..reason },
+                None => reason,
+            };
         Terms {
             tool: case.request.tool.clone(),
-            rules: Reason::all(decision).into_iter().filter(|rule| rule.effect == Verdict::Confirm).collect(),
+            rules: Reason::all(decision)
+                .into_iter()
+                .filter(|rule| rule.effect == Verdict::Confirm)
+                .map(as_written)
+                .collect(),
             grounds: grounds(case, decision),
             remember: kept()
                 .map(|(rule, one)| Remember { key: Remember::key(rule, &one.value), up_to: one.up_to })

@@ -28,6 +28,7 @@ fn a_secret_is_withheld_as_an_argument_in_a_url_and_in_a_child() {
             ("fetch", json!({"url": format!("https://api.example/v1?k={KEY}")})),
             ("fetch", json!({"url": format!("https://api.example/{reversed}")})),
             ("fetch", json!({"url": KEY, "more": reversed})),
+            ("note", json!({"text": KEY})),
             ("undeclared", json!({"text": KEY})),
             ("pay", json!({"to": "NL91ABNA0417164300", "amount": 200})),
         ] {
@@ -55,6 +56,7 @@ fn a_secret_is_withheld_as_an_argument_in_a_url_and_in_a_child() {
         "eve@other.example",
         ">200<",
     ]);
+    visitor.get("/approvals").has(&["This would note [withheld]"]);
     visitor.get(&pages[1]).has(&["No such key as [withheld] here."]);
     assert!(!operate(&server, &["audit", "export"]).contains(KEY));
 }
