@@ -9,8 +9,8 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     links(text);
     let kinds = PatternKind::ALL.into_iter().filter(|kind| *kind != PatternKind::Regex);
     let patterns: Vec<Pattern> = kinds.filter_map(|kind| Pattern::new(kind, &[item]).ok()).collect();
-    let scalars = [Type::Text, Type::Int, Type::Decimal, Type::Email, Type::Host, Type::Url, Type::Path, Type::Account];
-    for ty in scalars.into_iter().chain([Type::Command, Type::List(Box::new(Type::Email))]) {
+    let scalars = Type::SCALARS.iter().map(|(_, ty)| ty.clone()).filter(|ty| *ty != Type::Json);
+    for ty in scalars.chain([Type::List(Box::new(Type::Email))]) {
         let Ok(value) = ty.parse(text) else { continue };
         // Growing past a limit of length is the only way in which a canonical spelling may fail to read back.
         if text.len() < 1000 {
