@@ -94,6 +94,8 @@ class Server:
 @contextlib.contextmanager
 def serving(state: Path, *more: Any, database: str | None = None, **options: Any) -> Iterator[Server]:
     store = ["--state", state, *(["--database", database] if database else [])]
+    # With a database, a copy of the key file goes to the user's own state folder.
+    options["env"] = {**os.environ, "XDG_STATE_HOME": str(state / "home")}
     verifier = [] if "--verifier" in more else ["--verifier", "off"]
     with running(
         BINARY, "serve", HERE / "policy.gate", "--listen", "127.0.0.1:0", *verifier, *store, *more, **options
