@@ -43,7 +43,7 @@ def test_the_demo_ends_in_the_browser(demo, open_page, inspect):
     page = open_page()
     sign_in(page, url, token)
     expect(page.locator(".place mark")).to_have_text("NL91 ABNA 0417 1643 00")
-    expect(page.locator("#covers")).to_contain_text("will not ask again")
+    expect(page.locator("#covers")).to_contain_text("exactly this call, once")
     inspect(page, "demo")
     page.get_by_role("link", name="See the whole conversation").click()
     expect(page.locator(".steps")).not_to_contain_text("730418266")
