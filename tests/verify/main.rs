@@ -8,6 +8,7 @@ mod common;
 mod doors;
 mod gate;
 mod mock;
+mod prompts;
 mod real;
 mod scripted;
 mod services;

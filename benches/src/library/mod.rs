@@ -23,7 +23,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 pub const BENCHMARKS: &[Benchmark] = &[
     ("doors", "each feature through each door, at the usual size and ten times that", doors::run),
     ("commands", "each command, at the usual size and ten times that", commands::run),
-    ("verifier", "the embedded models, through each door", || {
+    ("verifier", "the embedded model, through each door", || {
         doors::run_verified().and_then(|()| commands::run_verified())
     }),
     #[cfg(feature = "peers")]
