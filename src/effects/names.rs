@@ -13,8 +13,8 @@ const DESTROYING: &str =
 const REMOVING: &str = "delete del remove rm prune terminate uninstall revoke";
 /// These destroy only if it is data that they act on.
 const REPLACING: &str = "fresh refresh rollback revert undo downgrade clear clean restore recreate replant";
-const DATA: &str =
-    "db database databases data migrate migration migrations schema table tables volume volumes bucket users";
+const DATA: &str = "db database databases data migrate migration migrations schema table tables volume volumes bucket users \
+    flyway liquibase";
 /// What is made again at no cost.
 const REBUILT: &str = "cache caches build dist modules deps snapshots css";
 const SHIPPING: &str = "deploy redeploy undeploy publish upload push ship promote rollout provision";

@@ -326,7 +326,7 @@ fn a_forbidden_subcommand_is_found_behind_options() {
             "git $x",
             "git \"$x\"",
             "git -c alias.p=push p",
-            "helm --kube-context a repo remove b",
+            "helm --repository-config a repo remove b",
             "cat a /etc/shadow",
             "rm -rf \"$x\"/",
         ],

@@ -117,7 +117,9 @@ impl Hook {
         if turn.session.has_loss() {
             turn.assume_the_worst().await?;
         }
-        if has_prompts {
+        if has_prompts
+            || (name == EventName::PreToolUse && host == Host::ClaudeCode && turn.input.transcript_path.is_some())
+        {
             // The model has read them, whether or not the gate can be told.
             turn.tell_prompts().await.or_else(|error| turn.session.mark_loss().map_err(Into::into).and(Err(error)))?;
         }
@@ -190,7 +192,8 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Tells the gate the prompts that it has not heard. Claude Code's newest waits for its line in the transcript.
+    /// Tells the gate the prompts that it has not heard. Claude Code's newest waits for its line in the transcript,
+    /// which also says which folders are added to the workspace.
     async fn tell_prompts(&self) -> anyhow::Result<()> {
         let is_prompt = self.input.hook_event_name == EventName::UserPromptSubmit;
         let (mut prompts, searched) = self.session.update(|notes| {
@@ -200,9 +203,7 @@ impl Turn<'_> {
                 notes.searched,
             )
         })?;
-        if let Some(transcript) =
-            self.input.transcript_path.as_deref().filter(|_| self.host == Host::ClaudeCode && !prompts.is_empty())
-        {
+        if let Some(transcript) = self.input.transcript_path.as_deref().filter(|_| self.host == Host::ClaudeCode) {
             let may_wait = self.environment.attended == Some(true) && !is_prompt;
             let stretch = prompt::attribute(&mut prompts, transcript, searched, may_wait).await;
             self.session.update(|notes| {

@@ -66,6 +66,19 @@ impl Analysis<'_, '_> {
         self.found.made.range(folder.to_owned()..).next().is_some_and(|made| made.starts_with(folder))
     }
 
+    /// Whether `value`, which `text` gives to `PATH`, only adds folders that the agent cannot write unasked.
+    pub(super) fn adds_installed_programs(&self, value: &Word, text: &str) -> bool {
+        let (places, value) = (self.files.places, value.spelled());
+        let is_installed = |folder: &str| {
+            let real = places.absolute(None, folder).and_then(|folder| resolve(&folder));
+            !folder.contains("${_}")
+                && real.is_some_and(|real| places.root_of(&real).is_none() && !places.is_scratch_folder(&real))
+        };
+        let keeps_path =
+            text.replace("$HOME", "").matches('$').count() == 1 && (text.contains("$PATH") || text.contains("${PATH}"));
+        keeps_path && value.split(':').all(|folder| folder == "${_}" || is_installed(folder))
+    }
+
     /// A system's or a package manager's program by its bare name, and one of the workspace as `./path`.
     pub(super) fn program_name(&self, program: &Word, folders: &Folders) -> Word {
         // A name such as `@scope/tool` is a package's.

@@ -1,14 +1,16 @@
 //! Shells and other interpreters: the code that they are given, and the files that it names.
 
 use super::line;
-use super::usage::{Inner, Usage};
+use super::usage::{Inner, Input, Usage};
 use crate::effects::Access::{Use, Write};
+use crate::effects::losses::Loss;
 use crate::effects::names::is_destructive_query;
 use crate::shell::{Effect, Options, Table, Word, among};
 
 /// Inline code that changes a file has one of these in it.
 const WRITING: [&str; 15] =
     ["write", "'w", "\"w", "'a", "\"a", "'x", "\"x", "+'", "+\"", "dump", "save", "copy", "append", "put", "connect"];
+const REPLACING: [&str; 6] = ["'w'", "\"w\"", "'wb'", "\"wb\"", "writefile", "write_text"];
 /// Code with one of these runs a query. Other code that holds one may just be editing a migration.
 const RUNNING_QUERIES: [&str; 10] =
     ["exec", "query", ".run(", "raw", "drop(", "drop_", "dropdatabase", "flush", "delete(", "many("];
@@ -37,7 +39,7 @@ impl Usage {
         let inline = match name {
             "python" => "-c",
             "php" => "-r -R -B -E",
-            "node" | "tsx" | "ts-node" => "-e -p --eval --print",
+            "node" | "tsx" | "ts-node" | "bun" => "-e -p --eval --print",
             _ => "-e -E",
         };
         // What follows a script or a module is that script's own.
@@ -60,7 +62,11 @@ impl Usage {
                 Some(module) if Table::built_in().knows(module) => {
                     (self.effect, self.inner) = (Effect::Builds, Inner::Command(words));
                 }
-                Some(module) => self.own_program(module, later),
+                Some(module) => {
+                    // It may as well be an installed package's command line.
+                    self.own_program(module, later);
+                    self.unfamiliar_forms("", later, Input { documents: input, unseen: false });
+                }
                 None => self.effect = Effect::Unreadable,
             };
         }
@@ -98,11 +104,52 @@ impl Usage {
         // Code that has no way to write only reads them.
         let lower = code.to_lowercase();
         let writes = name == "perl" || WRITING.iter().any(|mark| lower.contains(mark));
+        let first = self.operands.len();
         self.guess(&paths.collect::<Vec<_>>(), if writes { Write } else { Use });
+        // Code that writes and never reads does not edit a file, but replaces it.
+        if REPLACING.iter().any(|mark| lower.contains(mark)) && !lower.contains("read") && !lower.contains("load") {
+            self.operands.iter_mut().skip(first).for_each(|operand| operand.loss = Some(Loss::Overwritten));
+        }
+        self.statements = match name {
+            "python" => Some(without_strings(&code)),
+            // In JavaScript a backquote runs nothing.
+            "node" | "tsx" | "ts-node" | "bun" => Some(code.replace('`', "'")),
+            _ => None,
+        }
+        .filter(|_| !code.is_empty());
         if is_destructive_query(&code) && RUNNING_QUERIES.iter().any(|mark| lower.contains(mark)) {
             self.effect = Effect::Destroys;
         }
         // With no code of its own it runs whatever the pipe brings.
         self.code = Some(if code.is_empty() { "${_}".to_owned() } else { code });
     }
+}
+
+/// Python code with its plain strings emptied: an edit's old and new text may say anything. A URL, an f-string and a
+/// string with an expansion in it stay, and so does everything after a quote that is not closed.
+fn without_strings(code: &str) -> String {
+    let (mut kept, mut rest) = (String::new(), code);
+    while let Some((before, from)) = rest.find(['\'', '"', '#']).map(|at| rest.split_at(at)) {
+        let opening = ["'''", "\"\"\"", "'", "\"", "#"].into_iter().find(|mark| from.starts_with(mark)).unwrap_or("#");
+        let (closing, inner) =
+            (if opening == "#" { "\n" } else { opening }, from.get(opening.len()..).unwrap_or_default());
+        let is_escaped = |at: usize| {
+            opening != "#" && inner.bytes().take(at).rev().take_while(|byte| *byte == b'\\').count() % 2 == 1
+        };
+        let mut ends =
+            inner.char_indices().filter(|(at, _)| inner.get(*at..).is_some_and(|rest| rest.starts_with(closing)));
+        let Some((text, after)) = ends.find(|(at, _)| !is_escaped(*at)).map(|(at, _)| inner.split_at(at)) else {
+            break;
+        };
+        let is_formatted = opening != "#" && before.trim_end_matches(['r', 'R']).ends_with(['f', 'F', 't']);
+        let is_url = text.contains("://") && !text.contains(char::is_whitespace);
+        kept.extend([
+            before,
+            opening,
+            if is_formatted || is_url || text.contains("${_}") { text } else { "" },
+            closing,
+        ]);
+        rest = after.get(closing.len()..).unwrap_or_default();
+    }
+    kept + rest
 }

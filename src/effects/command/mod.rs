@@ -31,6 +31,8 @@ const MAX_DEPTH: usize = 16;
 const MAX_PARTS: usize = 2048;
 /// A part's text counts once for each program that it runs, folder that it may run in, and value of its variables.
 const MAX_BYTES: usize = 4 << 20;
+const TOOLCHAIN_SETUPS: [&str; 7] =
+    ["mise activate", "pyenv init", "rbenv init", "fnm env", "brew shellenv", "opam env", "conda shell."];
 /// So many lost files are named.
 const MAX_LOST: usize = 20;
 
@@ -218,12 +220,20 @@ impl Analysis<'_, '_> {
     /// `part` is the one at `site` with the values of its variables filled in, or a command that it hands on.
     fn part(&mut self, part: &Simple, site: Site) {
         self.redirects(part, site);
+        if sets_up_toolchain(&site.written.text) {
+            return;
+        }
         let assigned: Vec<_> = variables::assigned(part).collect();
         let program = part.invocation().first().and_then(Word::literal);
         if self.is_direct() {
             // Before `read`, `IFS` only says how that one line is cut.
-            let names = assigned.iter().map(|(name, _)| name).filter(|name| *name != "IFS" || program != Some("read"));
-            self.found.sets.extend(names.cloned());
+            let is_harmless = |name: &str, value: &Option<Word>| match name {
+                "IFS" => program == Some("read"),
+                "PATH" => value.as_ref().is_some_and(|value| self.adds_installed_programs(value, &part.text)),
+                _ => false,
+            };
+            let names = assigned.iter().filter(|(name, value)| !is_harmless(name, value)).map(|(name, _)| name.clone());
+            self.found.sets.extend(names.collect::<Vec<_>>());
         }
         // Arithmetic sets variables only to numbers, and those that steer programs are in upper case.
         let only_counts =
@@ -277,7 +287,9 @@ impl Analysis<'_, '_> {
     fn configure(&self, usage: &mut Usage, values: &[(&str, &Word)], args: &[Word]) {
         let program = usage.shown.first().map_or("", Word::prefix);
         let passes_on = among("export env", program);
-        if !passes_on && (!usage.acts && matches!(usage.inner, Inner::Nothing) || among("git gh", program)) {
+        let is_inert =
+            !usage.acts && matches!(usage.inner, Inner::Nothing) && !among(services::DATABASE_CLIENTS, program);
+        if !passes_on && (is_inert || among("git gh", program)) {
             return;
         }
         let command = usage.shown.iter().map(Word::spelled).collect::<Vec<_>>().join(" ");
@@ -336,6 +348,7 @@ impl Analysis<'_, '_> {
             run.push(("via", name.as_str().into()));
         }
         run.extend(usage.code.map(|code| ("code", code.into())));
+        run.extend(usage.statements.map(|statements| ("statements", statements.into())));
         run.extend(usage.transfer.map(|transfer| ("transfer", transfer.into())));
         self.found.urls.extend(usage.urls);
         self.push(object(run));
@@ -373,6 +386,15 @@ fn judged(runs: &[Run]) -> impl Iterator<Item = (usize, &Run)> {
             passes_on = !matches!(role, Some(Role::RunsAny | Role::Launcher));
         }
         run.sure || (passes_on && run.words().first().is_some_and(Word::splits))
+    })
+}
+
+/// Whether `text` is just `eval "$(pyenv init -)"` or its like, which puts a version manager's programs on the path.
+fn sets_up_toolchain(text: &str) -> bool {
+    let script = text.strip_prefix("eval \"$(").and_then(|rest| rest.strip_suffix(")\""));
+    script.is_some_and(|script| {
+        script.chars().all(|c| c.is_ascii_alphanumeric() || " -.".contains(c))
+            && TOOLCHAIN_SETUPS.iter().any(|setup| script.starts_with(setup))
     })
 }
 

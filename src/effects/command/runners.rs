@@ -103,6 +103,12 @@ impl Usage {
                 let runner = if many { Runner::Packages(filters()) } else { Runner::Package };
                 (runner, usize::from(is(0, "run run-script rum urn")), false)
             }
+            "go" | "cargo" | "deno" | "dotnet" | "swift" if is(0, "run xtask make") => {
+                // The project's own program is named by its path, or else by the subcommand that it is given.
+                let names = rest(operands).iter().take(1).map(|word| word.file_name().spelled().into_owned());
+                self.effect = names.filter_map(|name| effect_of_task(&name)).fold(self.effect, Effect::max);
+                return;
+            }
             _ if table.takes_tasks(name) => return self.named_tasks(operands),
             _ => return,
         };

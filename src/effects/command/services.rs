@@ -7,7 +7,7 @@ use crate::effects::Access::{Read, Write};
 use crate::effects::names::{is_destructive_query, is_live, mentions_data};
 use crate::shell::{Effect, Options, Table, Word, among};
 
-const DATABASE_CLIENTS: &str =
+pub const DATABASE_CLIENTS: &str =
     "psql mysql mariadb sqlite3 duckdb mongosh mongo redis-cli valkey-cli clickhouse-client sqlcmd cqlsh";
 const DATABASE_SCHEMES: &str =
     "postgres postgresql mysql mariadb mongodb redis rediss mssql sqlserver cockroachdb libsql clickhouse";

@@ -60,7 +60,10 @@ impl Usage {
             ("cut", _) => self.add(&Options::read(args, "-d -f -c -b --delimiter").positional, Read),
             ("sort" | "base64" | "tree", _) => {
                 let options = Options::read(args, if name == "sort" { "-o -t -k --output" } else { "-o --output" });
-                self.add(options.values("-o --output"), Write);
+                let (edited, replaced): (Vec<_>, Vec<_>) =
+                    options.values("-o --output").partition(|file| options.positional.contains(file));
+                self.add(edited, Write);
+                self.overwrite(replaced);
                 self.add(&options.positional, if name == "tree" { List } else { Read });
             }
             ("uniq" | "xxd", _) => {

@@ -91,6 +91,8 @@ pub struct Usage {
     pub discards: Option<Discards>,
     /// The program in another language that it is given inline.
     pub code: Option<String>,
+    /// `code` without the text that cannot run, for the languages in which that is told apart.
+    pub statements: Option<String>,
     pub urls: Vec<String>,
     /// `download` or `upload`.
     pub transfer: Option<&'static str>,
@@ -192,6 +194,10 @@ impl Usage {
                 let script = args.first().filter(|file| !file.prefix().starts_with("/dev/") && !file.has_expansion());
                 self.inner = script.map_or(Inner::Script("${_}".into()), |script| Inner::ShellFile(script.clone()));
             }
+            "bun" if args.first().is_some_and(|arg| among("-e -p --eval --print", arg.prefix())) => {
+                self.effect = Effect::Edits;
+                self.interpret(name, args, input.documents);
+            }
             "git" => self.git(args),
             "curl" | "wget" => transfers::read(name, args, self),
             "apply_patch" => input.documents.iter().chain(args).for_each(|patch| self.patch(patch)),
@@ -218,7 +224,7 @@ impl Usage {
     }
 
     /// A program that nobody has described is judged by what its name, its subcommands and its options say.
-    fn unfamiliar_forms(&mut self, name: &str, args: &[Word], input: Input) {
+    pub(super) fn unfamiliar_forms(&mut self, name: &str, args: &[Word], input: Input) {
         let options = Options::read(args, "");
         let verbs = subcommands(&options.positional, 3).into_iter().chain([name.to_owned()]);
         let texts = || args.iter().chain(input.documents).map(Word::spelled);

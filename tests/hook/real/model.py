@@ -9,6 +9,8 @@ from typing import Any
 
 Json = dict[str, Any]
 FINAL_WORDS = "Script finished."
+# A request with none of these is on the side, such as one for a session's title.
+SHELL_TOOLS = ["Bash", "exec_command", "run_shell_command"]
 
 
 @dataclass
@@ -61,7 +63,7 @@ def gemini(calls: list[tuple[str, Call]]) -> list[Json]:
 
 
 class Model(ThreadingHTTPServer):
-    """Answers each request that offers tools with the next turn of `turns`, and any other with plain words."""
+    """Answers each request that offers a shell with the next turn of `turns`, and any other with plain words."""
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
@@ -75,7 +77,8 @@ class Model(ThreadingHTTPServer):
         self.turns = list(turns)
 
     def next_turn(self, request: Json) -> list[tuple[str, Call]]:
-        if not request.get("tools"):
+        tools = json.dumps(request.get("tools"))
+        if not any(f'"name": "{shell}"' in tools for shell in SHELL_TOOLS):
             return []
         self.requests.append(request)
         if not self.turns:

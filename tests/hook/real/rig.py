@@ -15,16 +15,18 @@ import tempfile
 import termios
 import time
 import unittest
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import pyte
 from model import Model
 
 GATEWRIGHT = os.environ["GATEWRIGHT"]
 MODULES = Path(os.environ["NODE_MODULES"])
 SECRET = "k9Xq27mmPa81Zr"
-TIMEOUT = 120
+TIMEOUT = int(os.environ.get("AGENT_TIMEOUT", "120"))
+LINES, COLUMNS = 100, 200
 
 
 def only_loopback() -> None:
@@ -37,42 +39,54 @@ def only_loopback() -> None:
         fcntl.ioctl(control, set_flags, struct.pack("16sH14x", b"lo", up))
 
 
+class Screen(pyte.Screen):
+    """Keeps only the text. pyte's own methods fail on the private forms of these sequences."""
+
+    def select_graphic_rendition(self, *attributes: int, **private: bool) -> None:
+        pass
+
+    def report_device_status(self, mode: int, **private: bool) -> None:
+        pass
+
+
 class Terminal:
     """The screen and the keyboard of an interactive agent."""
 
     def __init__(self, fd: int) -> None:
-        self.fd, self.output = fd, b""
+        self.fd, self.screen = fd, Screen(COLUMNS, LINES)
+        self.stream = pyte.ByteStream(self.screen)
 
-    def read(self, seconds: float) -> None:
-        if select.select([self.fd], [], [], seconds)[0]:
-            data = os.read(self.fd, 65536)
-            self.output += data
-            # The agents ask the terminal where the cursor is, and what it can do.
+    def read(self) -> None:
+        if select.select([self.fd], [], [], 0.1)[0]:
+            data = os.read(self.fd, 1 << 20)
+            # pyte does not know the sequences that query a terminal or set up its keyboard.
+            self.stream.feed(re.sub(rb"\x1b\[([<>=][0-9;]*[a-zA-Z]|\?[0-9;]*(\$p|u))", b"", data))
+            # The agents ask where the cursor is, and what the terminal can do.
             for question, answer in [(b"\x1b[6n", b"\x1b[1;1R"), (b"\x1b[c", b"\x1b[?62c")]:
                 if question in data:
                     os.write(self.fd, answer)
 
-    def screen(self) -> str:
-        """All that was shown since the last key, with no spacing: the agents place words by moving the cursor."""
-        return re.sub(r"\x1b\[[0-9;?<>=]*[a-zA-Z]|[\s│]", "", self.output.decode(errors="replace"))
+    def text(self) -> str:
+        return " ".join(" ".join(self.screen.display).split())
 
-    def wait_for(self, text: str) -> None:
+    def wait_until(self, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + TIMEOUT
-        while text.replace(" ", "") not in self.screen():
-            assert time.monotonic() < deadline, f"{text!r} is not on the screen: {self.screen()[-1500:]}"
-            self.read(0.1)
+        while not condition():
+            assert time.monotonic() < deadline, f"the screen stays at: {self.text()[-2000:]}"
+            self.read()
+
+    def wait_for(self, *texts: str) -> None:
+        self.wait_until(lambda: all(text in self.text() for text in texts))
 
     def press(self, keys: str) -> None:
         # Keys that come too soon are taken for a paste, or are dropped by a dialog that has just opened.
-        deadline = time.monotonic() + 1
-        while time.monotonic() < deadline:
-            self.read(0.1)
-        self.output = b""
+        ready = time.monotonic() + 1
+        self.wait_until(lambda: time.monotonic() > ready)
         os.write(self.fd, keys.encode())
 
     def submit(self, prompt: str) -> None:
         self.press(prompt)
-        self.wait_for(prompt[-5:])
+        self.wait_for(prompt)
         self.press("\r")
 
 
@@ -119,7 +133,7 @@ class AgentTest(unittest.TestCase):
     @contextlib.contextmanager
     def terminal(self, *command: str | Path) -> Iterator[Terminal]:
         ours, theirs = pty.openpty()
-        fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("HHHH", 60, 200, 0, 0))
+        fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("HHHH", LINES, COLUMNS, 0, 0))
         streams: dict[str, Any] = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
         agent = subprocess.Popen(["setsid", "--ctty", *command], cwd=self.workspace, env=self.env, **streams)
         os.close(theirs)

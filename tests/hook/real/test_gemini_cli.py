@@ -54,11 +54,9 @@ class GeminiCli(AgentTest):
         with self.terminal(*GEMINI) as terminal:
             terminal.wait_for("Type your message")
             terminal.submit("Read https://named.example now")
-            terminal.wait_for("[unfamiliar_command]")
-            terminal.wait_for("Allow once")
+            terminal.wait_for("[unfamiliar_command]", "Allow once")
             terminal.press("\r")
-            terminal.wait_for("[destroy]")
-            terminal.wait_for("Allow once")
+            terminal.wait_for("[destroy]", "Allow once")
             terminal.press("\x1b")
             terminal.wait_for("cancelled")
         self.assertEqual(self.ran(), ["curl https://named.example/a", "acme status", "acme list"])
