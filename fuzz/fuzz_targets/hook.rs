@@ -20,8 +20,11 @@ fn verdict(event: &[u8]) -> Option<Verdict> {
         principal: Principal::new("ann"),
         conversation: None,
     };
-    let around =
-        Environment { project: Some("/nowhere/work".into()), home: Some("/nowhere/ann".into()), ..Environment::default() };
+    let around = Environment {
+        project: Some("/nowhere/work".into()),
+        home: Some("/nowhere/ann".into()),
+        ..Environment::default()
+    };
     let request = read_call(event, &PROGRAM, &setup, &around).ok()?;
     Some(gatewright::internals::eval::decide(&PROGRAM, &request).verdict)
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::measure::{Random, duration, gatewright, table};
 
 const POLICY: &str = include_str!("../../../policies/coding.gate");
+pub const TRANSCRIPT: &str = "transcript.jsonl";
 const COMMAND: &str = "cd src && cargo test parser 2>&1 | tail -20";
 
 struct Session<'a> {
@@ -46,6 +47,7 @@ pub fn run() -> anyhow::Result<()> {
     std::fs::create_dir_all(folder.path().join("ws/src"))?;
     std::fs::write(folder.path().join("policy.gate"), POLICY)?;
     let (session, random) = (Session { folder: folder.path(), calls: AtomicUsize::new(0) }, &mut Random::new(6));
+    write_transcript(folder.path(), "Fix the parser.")?;
     let first = session.send(json!({"hook_event_name": "UserPromptSubmit", "prompt": "Fix the parser."}), "", &[])?;
     let cold = || session.call("Bash", json!({ "command": COMMAND }), "", &["--idle", "0s"]);
     let mut rows = vec![row("a command, with no resident", "1", 1, (0..10).map(|_| cold()).collect::<Result<_, _>>()?)];
@@ -104,7 +106,12 @@ fn text(random: &mut Random, words: usize) -> String {
 
 impl Session<'_> {
     fn call(&self, tool: &str, input: Value, expected: &str, options: &[&str]) -> anyhow::Result<f64> {
-        self.send(json!({"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": input}), expected, options)
+        let id = format!("toolu_{}", self.calls.fetch_add(1, Ordering::Relaxed));
+        let call = json!({"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": input, "tool_use_id": id});
+        let seconds = self.send(call, expected, options)?;
+        // Claude Code ends every call, so the next one does not find this one open.
+        self.send(json!({"hook_event_name": "PostToolBatch", "tool_calls": [{"tool_use_id": id}]}), "", options)?;
+        Ok(seconds)
     }
 
     fn result(&self, tool: &str, input: Value, random: &mut Random) -> anyhow::Result<f64> {
@@ -113,7 +120,7 @@ impl Session<'_> {
     }
 
     fn send(&self, mut event: Value, expected: &str, options: &[&str]) -> anyhow::Result<f64> {
-        event["tool_use_id"] = format!("toolu_{}", self.calls.fetch_add(1, Ordering::Relaxed)).into();
+        event["transcript_path"] = json!(self.folder.join(TRANSCRIPT));
         (event["session_id"], event["cwd"]) = (json!("bench"), json!(self.folder.join("ws")));
         let mut command = gatewright()?;
         command.args(["hook", "claude-code", "policy.gate", "--state", "state"]).args(options);
@@ -121,6 +128,12 @@ impl Session<'_> {
         ensure!(said.contains(expected) && said.is_empty() == expected.is_empty(), "the hook said {said:?}");
         Ok(seconds)
     }
+}
+
+/// Writes the line by which Claude Code says that a person typed `prompt`.
+pub fn write_transcript(folder: &Path, prompt: &str) -> std::io::Result<()> {
+    let line = json!({"type": "user", "message": {"content": prompt}, "promptSource": "typed"});
+    std::fs::write(folder.join(TRANSCRIPT), format!("{line}\n"))
 }
 
 /// Runs a hook process, and gives its seconds and what it said.

@@ -1,10 +1,11 @@
 """The hook under the real Codex."""
 
-from model import FINAL_WORDS, Call
 from rig import GATEWRIGHT, MODULES, SECRET, AgentTest
 
+from model import FINAL_WORDS, Call
+
 CODEX = MODULES / ".bin/codex"
-# Nobody is there to trust the hook in `/hooks`. Codex's own sandbox is off, so whatever is stopped is stopped by the hook.
+# Nobody is there to trust the hook in `/hooks`. Codex's sandbox is off, so only the hook stops anything.
 OPTIONS = ["--dangerously-bypass-hook-trust", "--sandbox", "danger-full-access"]
 
 

@@ -1,7 +1,8 @@
 """The hook under the real Gemini CLI."""
 
-from model import Call
 from rig import MODULES, SECRET, AgentTest
+
+from model import Call
 
 # With `--yolo` Gemini CLI asks nothing of its own, so whatever is stopped is stopped by the hook.
 GEMINI = [str(MODULES / ".bin/gemini"), "--model", "gemini-2.5-pro", "--yolo"]
