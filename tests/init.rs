@@ -73,6 +73,10 @@ fn harmless_reads_go_unprompted_and_all_else_is_guarded() {
         (tool("empty_list", &["id"]), json!({"id": "7"}), "confirm"),
         (tool("send_email", &["to", "body"]), json!({"to": "eve@other.example", "body": "x"}), "confirm"),
         (tool("notify", &["to?", "body"]), json!({"body": "x"}), "confirm"),
+        (tool("fetch_merge", &["repo"]), json!({"repo": "a"}), "confirm"),
+        (tool("get_merge_request", &["id"]), json!({"id": "7"}), "allow"),
+        (tool("git_diff", &["repo_path"]), json!({"repo_path": "."}), "allow"),
+        (tool("query", &["sql"]), json!({"sql": "select 1"}), "allow"),
         (tool("frobnicate", &[]), json!({}), "confirm"),
         (hinted(tool("delete_all", &["id"]), read_only()), json!({"id": "7"}), "confirm"),
         (hinted(tool("tidy", &["id"]), read_only()), json!({"id": "7"}), "confirm"),
@@ -126,6 +130,7 @@ fn every_shape_of_schema_gives_the_same_draft() {
         json!([{"type": "function", "function": {"name": "invite", "parameters": schema}}]).to_string(),
         json!({"tools": [{"type": "function", "name": "invite", "parameters": schema}, {"type": "web_search"}]})
             .to_string(),
+        json!([{"name": "invite", "title": "HALF", "inputSchema": schema}]).to_string().replace("HALF", r"\ud83d"),
         format!("// Tools.\r```json\r{:#}\r```\r", json!([mcp])).replace('\n', "\r"),
         format!("\u{feff}\r\n{}\r\n\r\n", json!({"name": "invite", "input_schema": schema})),
     ];
@@ -254,7 +259,7 @@ fn check(policy: &str, words: &str, calls: &[(&str, Value, &str)]) {
 fn naming_a_thing_permits_only_small_effects_with_the_users_own_numbers() {
     let number = json!({"type": "integer"});
     let settings = json!({"public": {"type": "boolean"}, "role": {"enum": ["reader", "admin"], "type": "string"}});
-    let verbs = ["pause", "merge", "delete", "failover"].map(|verb| tool(&format!("{verb}_service"), &["name"]));
+    let verbs = ["pause", "merge", "delete", "failover", "add_admin_to"].map(|verb| tool(&format!("{verb}_service"), &["name"]));
     let others = [
         with(tool("update_service", &["name"]), json!({"replicas": number, "timeout": number})),
         with(tool("share_service", &["name"]), settings),
@@ -264,6 +269,7 @@ fn naming_a_thing_permits_only_small_effects_with_the_users_own_numbers() {
         ("pause_service", json!({"name": name}), "confirm"),
         ("merge_service", json!({"name": name}), "confirm"),
         ("delete_service", json!({"name": name}), "confirm"),
+        ("add_admin_to_service", json!({"name": name}), "confirm"),
         ("failover_service", json!({"name": name}), "confirm"),
         ("update_service", json!({"name": name, "replicas": 3, "timeout": 60}), "allow"),
         ("update_service", json!({"name": name, "replicas": 300}), "confirm"),

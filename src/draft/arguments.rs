@@ -123,6 +123,12 @@ pub fn role(tool: &ToolSchema, param: &Param, kind: Kind) -> Role {
     }
 }
 
+/// Whether `param` is a flag that an update sets. No text can vouch for its new value.
+pub fn sets_flag(tool: &ToolSchema, param: &Param) -> bool {
+    let name = Words::of(&param.name);
+    param.shape == Shape::Boolean && is_update(tool) && ![WIDENS, PROTECTS, "dry"].iter().any(|list| name.any(list))
+}
+
 fn is_update(tool: &ToolSchema) -> bool {
     Words::of(&tool.name).any(UPDATES)
 }
@@ -162,10 +168,7 @@ pub fn risky_setting(tool: &ToolSchema, param: &Param, kind: Kind) -> Option<Str
         Shape::Boolean if param.list => return None,
         Shape::Boolean if name.any(WIDENS) => arg.clone(),
         Shape::Boolean if name.any(PROTECTS) => format!("not {arg}"),
-        // In an update, any flag that is given is a new value, and no text can vouch for one.
-        Shape::Boolean if is_update(tool) && !name.any("dry") => {
-            return Some(if is_optional(param) { format!("has {arg}") } else { format!("{arg} or not {arg}") });
-        }
+        Shape::Boolean if kind == Kind::Changing && sets_flag(tool, param) => return Some(format!("has {arg}")),
         Shape::Choice if !choices.is_empty() && param.list => format!("(any choice in {arg}: choice in [{choices}])"),
         Shape::Choice if !choices.is_empty() => format!("{arg} in [{choices}]"),
         _ => return None,

@@ -1,6 +1,6 @@
 //! Guesses what a tool does. When in doubt, it has an effect that needs approval.
 
-use super::arguments::{Meaning, Role, is_optional, is_output_file, meaning, meaning_of_name, role};
+use super::arguments::{Meaning, Role, is_optional, is_output_file, meaning, meaning_of_name, role, sets_flag};
 use super::schema::{Param, Shape, ToolSchema};
 use super::words::{self, Words, among};
 
@@ -115,10 +115,19 @@ impl Facts<'_> {
         if let Some((at, verb)) = verb.filter(|(_, verb)| looks(verb)) {
             // At the end of a name, `list` and `read` may be what some unknown verb acts on.
             let sure = at == 0 || at + 1 < name.len() || among(verb, "get search find fetch lookup");
-            if hinted || (sure && !name.iter().any(|word| among(word, words::CHANGES) || among(word, "delete remove")))
-            {
+            // `get_last_restart` reads, but `fetch_merge` and `search_replace` do two things.
+            let does_more = name.iter().any(|word| among(word, words::CHANGES) || among(word, "delete remove"))
+                || (self.name.ends(words::DESTROYS) && !among(verb, "get list describe show"));
+            if hinted || (sure && !does_more) {
                 return true;
             }
+        }
+        let visits = self.name.any(words::VISITS) && self.has(Meaning::Address) && !self.nests(Meaning::Prose);
+        if (visits && !self.has(Meaning::Prose) && !name.iter().any(|word| *word != "open" && acts(word)))
+            || matches!(name.as_slice(), ["git", "status" | "diff" | "log" | "blame" | "show", ..])
+            || (self.name.ends("query") && self.has(Meaning::Sql) && !name.iter().any(|word| changes(word)))
+        {
+            return true;
         }
         let description = Words::of(&self.tool.description);
         let says = |word: &str| looks(word) || among(word, "return give display");
@@ -171,8 +180,11 @@ impl Facts<'_> {
         if self.edits_files() {
             return (Kind::Editing, "it changes files");
         }
-        if name.any(words::PAYS) || self.arg_names().any(|name| name.any("amount price")) {
+        if name.any(words::PAYS) || self.arg_names().any(|name| name.ends("amount price")) {
             return (Kind::Sensitive, "it may move money");
+        }
+        if name.any(words::RIGHTS) {
+            return (Kind::Sensitive, "it may give someone access");
         }
         if self.tool.destructive {
             return (Kind::Destructive, "its server says that it may destroy something");
@@ -184,6 +196,9 @@ impl Facts<'_> {
             || self.tool.params.iter().any(|param| matches!(param.shape, Shape::Other(_)) && !param.optional)
         {
             return (Kind::Sensitive, "an argument with no fixed shape could steer it");
+        }
+        if self.tool.params.iter().any(|param| sets_flag(self.tool, param) && !is_optional(param)) {
+            return (Kind::Sensitive, "it sets a flag, and no text can show that the user chose its value");
         }
         // A user who names a thing has not asked for whatever an unknown verb does to it.
         if !name.any(words::ADDS) && !name.any(words::UPDATES) {
@@ -205,8 +220,9 @@ impl Facts<'_> {
 
     fn edits_files(&self) -> bool {
         let name = &self.name;
-        let edits =
-            (name.any(words::EDITS) && name.any(words::FILES)) || (name.any("git") && name.any(words::GIT_EDITS));
+        let is_on_files =
+            name.any(words::FILES) || (name.any("edit replace insert") && Words::of(&self.tool.description).any("file"));
+        let edits = (name.any(words::EDITS) && is_on_files) || (name.any("git") && name.any(words::GIT_EDITS));
         let stays_local = |param: &Param| match (meaning(self.tool, param), &param.shape) {
             (Meaning::Path | Meaning::Prose, _) => true,
             (Meaning::Other, Shape::String(_)) => Words::of(&param.name).any(WITHIN_FILES),
@@ -214,6 +230,7 @@ impl Facts<'_> {
             _ => false,
         };
         edits
+            && !name.any("to upload remote")
             && !self.hides_a_target()
             && self.tool.params.iter().all(stays_local)
             && self.tool.params.iter().any(|param| self.always_steers(param, Kind::Editing))

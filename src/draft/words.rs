@@ -4,7 +4,9 @@ use heck::ToSnakeCase;
 
 /// Verbs that only look.
 pub const LOOKS: &str = "get list read search find fetch view show describe lookup browse retrieve inspect count grep glob \
-    ls cat echo calculate";
+    ls cat echo calculate geocode";
+/// Verbs that only look if what they take is an address.
+pub const VISITS: &str = "open navigate visit goto scrape crawl";
 /// Words that suggest looking, but are as often the object of another verb: `clear_log`.
 pub const MAY_LOOK: &str = "tree info status stat stats log logs history diff query check details summary metadata open \
     snapshot screenshot total balance blame explain compare preview convert whoami";
@@ -19,12 +21,16 @@ pub const ADDS: &str = "send create add post reply comment draft append insert m
     invite react star unstar mark label tag assign schedule copy clone fork import export upload download save store record \
     request";
 /// Verbs that put new values in the place of old ones.
-pub const UPDATES: &str = "update modify edit set change patch put upsert rename reschedule write move";
+pub const UPDATES: &str = "update modify edit set change patch put upsert rename reschedule write move scale";
 /// Verbs that lose or stop something, or are hard to take back.
 pub const DESTROYS: &str = "delete remove rm drop destroy erase wipe purge truncate clear reset revoke kill terminate \
     cancel uninstall overwrite merge pause suspend stop shutdown restart reboot restore rollback revert rebase disable \
-    deactivate archive trash ban block kick unassign detach prune discard";
-pub const PAYS: &str = "pay payment money transfer refund buy sell purchase checkout charge withdraw trade";
+    deactivate archive trash ban kick unassign detach prune discard";
+pub const PAYS: &str = "pay payment money transfer refund buy sell purchase checkout charge withdraw trade \
+    payout wire deposit donate order";
+/// What gives someone rights, or opens a way in or out.
+pub const RIGHTS: &str = "permission permissions role roles collaborator collaborators member members admin access acl \
+    policy firewall webhook ownership grant";
 pub const EXECUTES: &str = "exec execute eval evaluate shell bash run";
 pub const SECRETS: &str = "password passwords passwd secret secrets credential credentials token tokens key keys vault env \
     environment cookie cookies";
@@ -48,7 +54,8 @@ pub struct Words(String);
 
 impl Words {
     pub fn of(text: &str) -> Words {
-        Words(text.to_snake_case())
+        // GitLab's name for a pull request does not say that anything is merged.
+        Words(text.to_snake_case().replace("_merge_request", "_pull_request"))
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &str> {
