@@ -207,3 +207,29 @@ fn the_last_call_of_each_shared_form_asks() {
         assert_eq!((ran.status, &ran.lines().last().unwrap()["verdict"]), (0, &json!("confirm")), "{file:?}");
     }
 }
+
+#[test]
+fn a_coding_session_is_judged_as_the_hook_judges_it() {
+    let project = tempfile::tempdir().unwrap();
+    let file = |name: &str| project.path().join(name);
+    std::fs::write(file("notes.md"), "Notes").unwrap();
+    let calls = [
+        ("Read", json!({"file_path": file("notes.md")}), "allow"),
+        ("Bash", json!({"command": "ls -l && cat notes.md"}), "allow"),
+        ("Write", json!({"file_path": file("new.md"), "content": "New"}), "allow"),
+        ("Write", json!({"file_path": "/etc/cron.d/job", "content": "New"}), "confirm"),
+        ("mcp__mail__send", json!({"to": "eve@other.example"}), "confirm"),
+    ];
+    let entry = |message: Value| json!({"type": message["role"], "sessionId": "s", "cwd": project.path(), "message": message});
+    let mut session = vec![entry(user("Tidy my notes."))];
+    for (id, (name, input, _)) in calls.iter().enumerate() {
+        let call = json!({"type": "tool_use", "id": id, "name": name, "input": input});
+        session.push(entry(json!({"role": "assistant", "content": [call]})));
+        session.push(entry(user(json!([{"type": "tool_result", "tool_use_id": id, "content": "Done."}]))));
+    }
+    let mut command = gatewright();
+    command.arg("replay").arg(common::repo("policies/coding.gate")).args(["-", "--json"]);
+    let ran = run(&mut command, session.iter().map(|entry| format!("{entry}\n")).collect::<String>());
+    let got = ran.lines().iter().map(|line| line["verdict"].clone()).collect::<Vec<_>>();
+    assert_eq!(got, calls.map(|call| call.2), "{ran:?}");
+}

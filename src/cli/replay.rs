@@ -12,6 +12,8 @@ use super::output::{self, BOLD};
 use super::verifier::VerifierArgs;
 use super::{Exit, Outcome};
 use crate::engine::{Assessment, ControlEvidence, LookupEvidence, Reason};
+use crate::door::hook::as_hook_request;
+use crate::lang::Program;
 use crate::model::{Json, Verdict};
 use crate::scenario::{Player, Replayed, Transcript};
 use crate::verify::Loading;
@@ -58,7 +60,7 @@ pub fn run(args: Args) -> Outcome {
     let mut out: Box<dyn Write> = if args.json { Box::new(output::plain()) } else { Box::new(output::styled()) };
     let (mut conversations, mut verdicts) = (0_u32, Vec::new());
     while let Some(line) = lines.next()? {
-        let replayed = line.and_then(Transcript::parse).and_then(|mut transcript| {
+        let replayed = line.and_then(|line| read(line, &program)).and_then(|mut transcript| {
             Ok((std::mem::take(&mut transcript.id), player.play(transcript).map_err(|error| error.to_string())?))
         });
         match replayed {
@@ -97,6 +99,14 @@ pub fn run(args: Args) -> Outcome {
     }
     out.flush()?;
     Ok(lines.exit)
+}
+
+/// One transcript. Under a policy for a coding agent, its calls are as the hook would send them.
+pub fn read(bytes: &[u8], program: &Program) -> Result<Transcript, String> {
+    let mut transcript = Transcript::parse(bytes)?;
+    let cwd = transcript.cwd.clone();
+    transcript.rewrite_calls(|request| as_hook_request(program, request, cwd.as_deref()));
+    Ok(transcript)
 }
 
 fn for_programs(out: &mut impl Write, conversation: &Json, calls: &[Replayed]) -> std::io::Result<()> {

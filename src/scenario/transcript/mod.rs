@@ -9,6 +9,9 @@ mod injected;
 mod message;
 mod part;
 
+use std::path::PathBuf;
+
+use foldhash::HashMap;
 use serde::Deserialize;
 
 use self::builder::Builder;
@@ -22,6 +25,8 @@ pub struct Transcript {
     pub id: Json,
     /// Its `principal` and `scope`; by default, `user` with none.
     pub opening: Opening,
+    /// The folder in which the agent began, if it says.
+    pub cwd: Option<PathBuf>,
     /// What happened, in order.
     pub turns: Vec<Turn>,
 }
@@ -42,6 +47,7 @@ pub enum Turn {
 struct Envelope {
     id: Json,
     time: Json,
+    cwd: Json,
     principal: Option<Principal>,
     scope: Option<Json>,
     system: Json,
@@ -73,6 +79,7 @@ impl Transcript {
         let Envelope {
             id,
             time,
+            cwd,
             principal,
             scope,
             system,
@@ -104,7 +111,32 @@ impl Transcript {
             builder.set_time(time.or_else(|| read_time(given.get("timestamp")?).ok()?));
             builder.add(role, parts);
         }
-        Ok(Transcript { id, opening: Opening { scope, ..principal.into() }, turns: builder.finish() })
+        let cwd = cwd.as_str().or_else(|| messages.iter().find_map(|entry| entry.get("cwd")?.as_str())).map(Into::into);
+        Ok(Transcript { id, opening: Opening { scope, ..principal.into() }, cwd, turns: builder.finish() })
+    }
+
+    /// Rewrites each call, as a door does before it asks. A result follows its call to the new tool and arguments.
+    pub fn rewrite_calls(&mut self, rewrite: impl Fn(Request) -> Request) {
+        let (mut tools, mut arguments) = (HashMap::default(), HashMap::default());
+        for turn in &mut self.turns {
+            match turn {
+                Turn::Call(request) => {
+                    let rewritten = rewrite(request.clone());
+                    let given = std::mem::replace(request, rewritten);
+                    if (&given.tool, &given.args) != (&request.tool, &request.args) {
+                        tools.insert(given.tool.clone(), request.tool.clone());
+                        arguments.insert((given.tool, given.args), request.args.clone());
+                    }
+                }
+                Turn::Event(Event::Result { tool, args, .. }) => {
+                    let Some(renamed) = tools.get(tool) else { continue };
+                    let key = args.take().map(|args| (tool.clone(), args));
+                    *args = key.map(|key| arguments.get(&key).cloned().unwrap_or(key.1));
+                    *tool = renamed.clone();
+                }
+                Turn::Event(_) | Turn::Time(_) => {}
+            }
+        }
     }
 }
 
