@@ -21,7 +21,7 @@ writeFileSync(join(files, "a.txt"), "héllo");
 const bin = (name) => join(import.meta.dirname, "node_modules/.bin", `mcp-server-${name}`);
 const servers = { files: [bin("filesystem"), files], everything: [bin("everything")] };
 for (const [name, server] of Object.entries(servers)) {
-  execFileSync(gatewright, ["init", "--name", name, "-o", join(policies, `${name}.gate`), "--", ...server]);
+  execFileSync(gatewright, ["init", "--no-workspace", "--name", name, "-o", join(policies, `${name}.gate`), "--", ...server]);
 }
 const proxy = (server, ...more) => ["mcp", policies, "--state", state, "--verifier", "off", ...more, "--", ...servers[server]];
 const info = { name: "test", version: "1" };

@@ -40,10 +40,13 @@ async def filesystem(folder):
         read = await client.call_tool("read_text_file", {"path": str(files / "a.txt")})
         assert read.content[0].text == "héllo" and not person.asked, read
         await client.call_tool("write_file", {"path": str(files / "b.txt"), "content": "yes"})
-        assert (files / "b.txt").read_text() == "yes" and len(person.asked) == 1
+        assert (files / "b.txt").read_text() == "yes" and not person.asked
+        # A hidden file is not part of the workspace.
+        await client.call_tool("write_file", {"path": str(files / ".b"), "content": "yes"})
+        assert (files / ".b").read_text() == "yes" and len(person.asked) == 1
         person.approves = False
-        refused = await client.call_tool("write_file", {"path": str(files / "c.txt"), "content": "no"})
-        assert refused.is_error and not (files / "c.txt").exists()
+        refused = await client.call_tool("write_file", {"path": str(files / ".c"), "content": "no"})
+        assert refused.is_error and not (files / ".c").exists()
 
 
 async def everything(folder):
