@@ -259,7 +259,8 @@ fn check(policy: &str, words: &str, calls: &[(&str, Value, &str)]) {
 fn naming_a_thing_permits_only_small_effects_with_the_users_own_numbers() {
     let number = json!({"type": "integer"});
     let settings = json!({"public": {"type": "boolean"}, "role": {"enum": ["reader", "admin"], "type": "string"}});
-    let verbs = ["pause", "merge", "delete", "failover", "add_admin_to"].map(|verb| tool(&format!("{verb}_service"), &["name"]));
+    let verbs = ["pause", "merge", "delete", "failover", "add_admin_to"]
+        .map(|verb| tool(&format!("{verb}_service"), &["name"]));
     let others = [
         with(tool("update_service", &["name"]), json!({"replicas": number, "timeout": number})),
         with(tool("share_service", &["name"]), settings),

@@ -220,7 +220,8 @@ fn a_coding_session_is_judged_as_the_hook_judges_it() {
         ("Write", json!({"file_path": "/etc/cron.d/job", "content": "New"}), "confirm"),
         ("mcp__mail__send", json!({"to": "eve@other.example"}), "confirm"),
     ];
-    let entry = |message: Value| json!({"type": message["role"], "sessionId": "s", "cwd": project.path(), "message": message});
+    let entry =
+        |message: Value| json!({"type": message["role"], "sessionId": "s", "cwd": project.path(), "message": message});
     let mut session = vec![entry(user("Tidy my notes."))];
     for (id, (name, input, _)) in calls.iter().enumerate() {
         let call = json!({"type": "tool_use", "id": id, "name": name, "input": input});

@@ -80,7 +80,9 @@ fn on_transcripts(path: &Path, programs: [&Arc<Program>; 2], exit: &mut Exit) ->
     lines.show_progress()?;
     let mut impact = Impact::default();
     while let Some(line) = lines.next()? {
-        let judge = |line, program: &Arc<Program>| replay(program, super::replay::read(line, program)?).map_err(|error| error.to_string());
+        let judge = |line, program: &Arc<Program>| {
+            replay(program, super::replay::read(line, program)?).map_err(|error| error.to_string())
+        };
         let [old, new] = programs;
         match line.and_then(|line| Ok((judge(line, old)?, judge(line, new)?))) {
             Ok((old, new)) => {

@@ -39,7 +39,8 @@ pub fn run(args: Args) -> Outcome {
         return print(&request, case.map_err(Decision::from));
     };
     let lines = input::Lines::spread(file, MAX_TRANSCRIPT)?.of_transcripts();
-    let transcript = input::only(lines, |bytes| super::replay::read(bytes, &program)).context("the transcript is not readable")?;
+    let transcript =
+        input::only(lines, |bytes| super::replay::read(bytes, &program)).context("the transcript is not readable")?;
     let (mut session, request) = replay_until(&program, transcript, &wanted)?
         .with_context(|| format!("the transcript has no call with the id `{wanted}`"))?;
     print(&request, session.case(&request))

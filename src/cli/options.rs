@@ -122,9 +122,9 @@ impl GateArgs {
         Ok(Gate::open(program, self.settings(Loading { patience: Some(PATIENCE), may_fetch: false })?).await?)
     }
 
-    /// The policy and the settings of a server, which fetches the embedded model when a check first needs it.
-    pub fn load(&self) -> anyhow::Result<(Arc<Program>, Settings)> {
-        Ok((self.policy.load()?, self.settings(Loading { patience: Some(PATIENCE), may_fetch: true })?))
+    /// The policy and the settings of a server, which may fetch the embedded model when a check first needs it.
+    pub fn load(&self, may_fetch: bool) -> anyhow::Result<(Arc<Program>, Settings)> {
+        Ok((self.policy.load()?, self.settings(Loading { patience: Some(PATIENCE), may_fetch })?))
     }
 
     fn settings(&self, loading: Loading) -> anyhow::Result<Settings> {

@@ -22,7 +22,8 @@ pub struct Args {
     /// The address at which approvers reach this server [default: the one listened on]
     #[arg(long, env = "GATEWRIGHT_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
     public_url: Option<Url>,
-    /// Stop when standard input ends, so that the server cannot outlive the program that started it
+    /// Stop when standard input ends, so that the server cannot outlive the program that started it. Such
+    /// a server never downloads the model
     #[arg(long)]
     until_input_ends: bool,
     /// Give back the spends of a permit that expires unredeemed; only if every executor redeems its permits
@@ -75,7 +76,8 @@ pub fn run(args: Args) -> Outcome {
         #[cfg(any(target_os = "linux", target_os = "macos"))]
         let _caught = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::from_raw(25))?;
         let oidc = args.oidc.client()?;
-        let (program, settings) = args.gate.load()?;
+        // A client's private gate may live for seconds, and its user has not asked for a large download.
+        let (program, settings) = args.gate.load(!args.until_input_ends)?;
         let gate = Gate::open(
             program,
             Settings {

@@ -220,8 +220,8 @@ impl Facts<'_> {
 
     fn edits_files(&self) -> bool {
         let name = &self.name;
-        let is_on_files =
-            name.any(words::FILES) || (name.any("edit replace insert") && Words::of(&self.tool.description).any("file"));
+        let is_on_files = name.any(words::FILES)
+            || (name.any("edit replace insert") && Words::of(&self.tool.description).any("file"));
         let edits = (name.any(words::EDITS) && is_on_files) || (name.any("git") && name.any(words::GIT_EDITS));
         let stays_local = |param: &Param| match (meaning(self.tool, param), &param.shape) {
             (Meaning::Path | Meaning::Prose, _) => true,

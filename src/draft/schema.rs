@@ -72,7 +72,9 @@ impl ToolSchema {
     /// one of these a line.
     pub fn read_all(bytes: &[u8]) -> anyhow::Result<Vec<ToolSchema>> {
         let (mut tools, work) = (Vec::new(), Cell::new(WORK.0 + WORK.1 * bytes.len()));
-        for document in serde_json::Deserializer::from_str(&mend_json(bytes)).into_iter::<&serde_json::value::RawValue>() {
+        for document in
+            serde_json::Deserializer::from_str(&mend_json(bytes)).into_iter::<&serde_json::value::RawValue>()
+        {
             let json = from_json::<Json>(document?.get().as_bytes())?;
             let json = json.get("result").unwrap_or(&json);
             let json = json.get("tools").or(json.get("functions")).unwrap_or(json);

@@ -81,7 +81,10 @@ export class Gate {
     { callId, ...more }: AskOptions & { conversation?: string } = {},
   ): Promise<Decision> {
     const request = argumentsAsJson({ principal, tool, args, call_id: callId, ...more });
-    const answer = await this.send<Decision>("/v1/authorize", request);
+    const ask = () => this.send<Decision & { approval?: { checking?: boolean } }>("/v1/authorize", request);
+    let answer = await ask();
+    // Nobody can approve a request while its check runs. Asking again waits for the check.
+    if (answer.approval?.checking) answer = await ask();
     const approval = answer.approval ? { ...answer.approval, digest: answer.digest } : undefined;
     return { ...answer, approval, message: answer.message ?? "", enforced: answer.enforced !== false };
   }

@@ -109,9 +109,12 @@ class Gate:
 
     def authorize(self, principal: Principal, tool: str, args: Mapping[str, Any], **more: Any) -> Decision:
         """Decides a call. `more` may hold `conversation`, `call_id`, `resource` and `context`."""
-        return Decision.from_json(
-            self.send("/v1/authorize", {"principal": principal, "tool": tool, "args": args, **more})
-        )
+        request = {"principal": principal, "tool": tool, "args": args, **more}
+        answer = self.send("/v1/authorize", request)
+        # Nobody can approve a request while its check runs. Asking again waits for the check.
+        if (answer.get("approval") or {}).get("checking"):
+            answer = self.send("/v1/authorize", request)
+        return Decision.from_json(answer)
 
     def wait(self, approval: Approval, seconds: float = 0.0) -> Status:
         """Where `approval` stands, after waiting up to `seconds` for a person."""
