@@ -14,20 +14,13 @@ pub struct Edited {
 }
 
 impl Program {
-    /// The text of `span`.
-    pub(crate) fn text_of(&self, span: Span) -> &str {
-        self.files.get(span.file).and_then(|file| file.text.get(span.start..span.end)).unwrap_or_default()
-    }
-
     /// The policy in which `rule` does not match where `exemption` holds, if that compiles.
     pub(crate) fn exempting(&self, rule: &Rule, exemption: &str) -> Option<Edited> {
         let declared = self.declaration(rule)?;
         match &declared.when {
-            Some(when) => self.replace(
-                rule,
-                when.span,
-                &format!("({})\n    and not ({exemption})", self.text_of(when.span).trim()),
-            ),
+            Some(when) => {
+                self.replace(rule, when.span, &format!("({})\n    and not ({exemption})", self.text(when.span).trim()))
+            }
             None => self.append(rule, declared.targets.span, &format!("\n  when not ({exemption})")),
         }
     }
@@ -44,14 +37,14 @@ impl Program {
     }
 
     fn append(&self, rule: &Rule, after: Span, text: &str) -> Option<Edited> {
-        self.replace(rule, after, &format!("{}{text}", self.text_of(after).trim_end()))
+        self.replace(rule, after, &format!("{}{text}", self.text(after).trim_end()))
     }
 
     fn replace(&self, rule: &Rule, span: Span, text: &str) -> Option<Edited> {
-        let (mut files, old) = (self.files.clone(), self.text_of(span).trim_end());
+        let (mut files, old) = (self.files.clone(), self.text(span).trim_end());
         files.get_mut(span.file)?.text.replace_range(span.start..span.start + old.len(), text);
         let program = compile(files).ok()?;
         let edited = program.rules.iter().find(|edited| edited.name == rule.name)?;
-        Some(Edited { rule: program.text_of(edited.span).trim_end().to_owned(), program: program.into() })
+        Some(Edited { rule: program.text(edited.span).trim_end().to_owned(), program: program.into() })
     }
 }

@@ -25,7 +25,7 @@ pub fn candidates(program: &Program, rule: &Rule, asked: &[&PastRequest]) -> Vec
         let Ok(call) = Call::of(program, tool, &request.body.principal, args) else { continue };
         for (field, value) in tool.args.fields.iter().zip(call.args.iter()) {
             let term = format!("args.{}", spell_name(&field.name));
-            if let Some(number) = value.number().filter(|_| program.text_of(rule.span).contains(&term)) {
+            if let Some(number) = value.number().filter(|_| program.text(rule.span).contains(&term)) {
                 largest.entry(term).and_modify(|largest| *largest = number.max(*largest)).or_insert(number);
             } else if tool.controls.iter().any(|control| control.name == field.name) {
                 let (items, is_list) = if let Value::List(items) = value {
