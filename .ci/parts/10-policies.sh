@@ -2,7 +2,7 @@
 # Every shipped policy is formatted, free of warnings, and passes its tests. The documented pre-commit hook works.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-cargo build --locked --quiet
+[ -x target/debug/gatewright ] || cargo build --locked
 gatewright="${CARGO_TARGET_DIR:-target}/debug/gatewright"
 
 "$gatewright" fmt --check policies

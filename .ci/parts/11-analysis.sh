@@ -2,7 +2,7 @@
 # Every shipped policy's invariants are proved, and so is the design's example until it is weakened.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-cargo build --locked --quiet
+[ -x target/debug/gatewright ] || cargo build --locked
 for policy in policies/*.gate; do
   "${CARGO_TARGET_DIR:-target}/debug/gatewright" prove "$policy"
 done

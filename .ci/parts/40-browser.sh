@@ -14,5 +14,5 @@ fi
 target/browser/bin/pip install --quiet --disable-pip-version-check 'playwright~=1.66' 'pytest~=9.2'
 cp tests/browser/package.json target/browser/
 npm install --prefix target/browser --silent --no-audit --no-fund --no-package-lock
-cargo build --locked
+[ -x target/debug/gatewright ] || cargo build --locked
 target/browser/bin/pytest --quiet tests/browser "$@"

@@ -12,7 +12,7 @@ cp "$real/package.json" "$real/client.mjs" "$tools"
 npm install --prefix "$tools" --no-audit --no-fund --silent
 [ -x "$tools/venv/bin/python" ] || python3 -m venv "$tools/venv"
 "$tools/venv/bin/pip" install -q mcp==2.4.1
-cargo build --locked
+[ -x target/debug/gatewright ] || cargo build --locked
 
 "$tools/venv/bin/python" "$real/client.py" "$gatewright" "$tools/node_modules"
 node "$tools/client.mjs" "$gatewright"

@@ -93,6 +93,18 @@ pub fn compile(mut files: Vec<SourceFile>) -> Result<Program, Diagnostics> {
     }
 }
 
+impl Program {
+    /// Reads and compiles a `.gate` file, or a folder of them.
+    pub fn load(path: impl AsRef<Path>) -> Result<Program, Diagnostics> {
+        load(path.as_ref())
+    }
+
+    /// Hex SHA-256 of the policy's text, which every permit names.
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+}
+
 impl FromStr for Program {
     type Err = Diagnostics;
 

@@ -16,84 +16,96 @@ use super::store::Store;
 use crate::model::{Labels, Trust, Verdict};
 use crate::value::{Pattern, Record, Type};
 
-/// A policy that passed every check.
-#[derive(Debug)]
-pub struct Program {
-    /// Hex SHA-256 of the policy's text, the same whatever its line ends, BOM or folder.
-    pub hash: String,
-    /// The files that it was compiled from, sorted by path, with LF line ends and no BOM.
-    pub files: Vec<SourceFile>,
-    /// Where the lines of each file start.
-    pub lines: Vec<Lines>,
-    /// What is legal but probably not meant.
-    pub warnings: Vec<Diagnostic>,
-    /// The declared labels, sorted; a [`Labels`] bit is a position here.
-    pub labels: Vec<SmolStr>,
-    /// Named and inline patterns.
-    pub patterns: Vec<NamedPattern>,
-    /// The fields of `scope`. It always has the optional `tools: [text]`.
-    pub scope: Arc<Record>,
-    /// The attributes of the principal that rules can read.
-    pub attributes: Arc<Record>,
-    /// The lookups, sorted by name.
-    pub lookups: Vec<Lookup>,
-    /// The tables, sorted by name.
-    pub tables: Vec<Table>,
-    /// What counts as a fact in this domain, in the author's words.
-    pub facts: Vec<String>,
-    /// What the hook is told about programs: lines of their table, sorted.
-    pub programs: Vec<String>,
-    /// The tools, sorted by name.
-    pub tools: Vec<Tool>,
-    /// Each tool's position in `tools`.
-    pub tool_index: HashMap<SmolStr, usize>,
-    /// The stores, sorted by name.
-    pub stores: Vec<Store>,
-    /// The positions of the stores that the system prompt is in, ascending.
-    pub system_prompt_stores: Vec<usize>,
-    /// The rules, sorted by name.
-    pub rules: Vec<Rule>,
-    /// The interned atoms that every formula refers to.
-    pub atoms: Vec<Atom>,
-    /// The invariants, sorted by name.
-    pub invariants: Vec<Invariant>,
-    /// The `test` blocks, in file order.
-    pub tests: Vec<Test>,
+/// Declares [`Program`], which is opaque to all but the project's own tests.
+macro_rules! declare_program {
+    ($visibility:vis) => {
+        /// A policy that passed every check.
+        ///
+        /// Get one from its text with `parse`, or from its files with [`Program::load`].
+        #[derive(Debug)]
+        pub struct Program {
+            /// Hex SHA-256 of the policy's text, the same whatever its line ends, BOM or folder.
+            $visibility hash: String,
+            /// The files that it was compiled from, sorted by path, with LF line ends and no BOM.
+            $visibility files: Vec<SourceFile>,
+            /// Where the lines of each file start.
+            $visibility lines: Vec<Lines>,
+            /// What is legal but probably not meant.
+            $visibility warnings: Vec<Diagnostic>,
+            /// The declared labels, sorted; a `Labels` bit is a position here.
+            $visibility labels: Vec<SmolStr>,
+            /// Named and inline patterns.
+            $visibility patterns: Vec<NamedPattern>,
+            /// The fields of `scope`. It always has the optional `tools: [text]`.
+            $visibility scope: Arc<Record>,
+            /// The attributes of the principal that rules can read.
+            $visibility attributes: Arc<Record>,
+            /// The lookups, sorted by name.
+            $visibility lookups: Vec<Lookup>,
+            /// The tables, sorted by name.
+            $visibility tables: Vec<Table>,
+            /// What counts as a fact in this domain, in the author's words.
+            $visibility facts: Vec<String>,
+            /// What the hook is told about programs: lines of their table, sorted.
+            $visibility programs: Vec<String>,
+            /// The tools, sorted by name.
+            $visibility tools: Vec<Tool>,
+            /// Each tool's position in `tools`.
+            $visibility tool_index: HashMap<SmolStr, usize>,
+            /// The stores, sorted by name.
+            $visibility stores: Vec<Store>,
+            /// The positions of the stores that the system prompt is in, ascending.
+            $visibility system_prompt_stores: Vec<usize>,
+            /// The rules, sorted by name.
+            $visibility rules: Vec<Rule>,
+            /// The interned atoms that every formula refers to.
+            $visibility atoms: Vec<Atom>,
+            /// The invariants, sorted by name.
+            $visibility invariants: Vec<Invariant>,
+            /// The `test` blocks, in file order.
+            $visibility tests: Vec<Test>,
+        }
+
+        impl Program {
+            /// The file, and the line counted from 1, on which `span` starts.
+            $visibility fn locate(&self, span: Span) -> (&Path, usize) {
+                let file = self.files.get(span.file).zip(self.lines.get(span.file));
+                file.map_or((Path::new(""), 0), |(file, lines)| (&file.path, lines.line(span.start) + 1))
+            }
+
+            /// The text that `span` covers.
+            $visibility fn text(&self, span: Span) -> &str {
+                self.files.get(span.file).and_then(|file| file.text.get(span.start..span.end)).unwrap_or_default()
+            }
+
+            /// The tool declared under `name`.
+            $visibility fn tool(&self, name: &str) -> Option<&Tool> {
+                self.tools.get(*self.tool_index.get(name)?)
+            }
+
+            /// The set that holds only the label `name`, if it is declared.
+            $visibility fn label(&self, name: &str) -> Option<Labels> {
+                self.labels.iter().position(|label| label == name).map(Labels::only)
+            }
+
+            /// The declared ones among `names`.
+            $visibility fn labels_named(&self, names: &[SmolStr]) -> Labels {
+                names.iter().filter_map(|name| self.label(name)).fold(Labels::NONE, |all, one| all | one)
+            }
+
+            /// The names of `labels`.
+            $visibility fn label_names(&self, labels: Labels) -> Vec<SmolStr> {
+                let held = self.labels.iter().enumerate().filter(|(index, _)| labels.intersects(Labels::only(*index)));
+                held.map(|(_, name)| name.clone()).collect()
+            }
+        }
+    };
 }
 
-impl Program {
-    /// The file, and the line counted from 1, on which `span` starts.
-    pub fn locate(&self, span: Span) -> (&Path, usize) {
-        let file = self.files.get(span.file).zip(self.lines.get(span.file));
-        file.map_or((Path::new(""), 0), |(file, lines)| (&file.path, lines.line(span.start) + 1))
-    }
-
-    /// The text that `span` covers.
-    pub fn text(&self, span: Span) -> &str {
-        self.files.get(span.file).and_then(|file| file.text.get(span.start..span.end)).unwrap_or_default()
-    }
-
-    /// The tool declared under `name`.
-    pub fn tool(&self, name: &str) -> Option<&Tool> {
-        self.tools.get(*self.tool_index.get(name)?)
-    }
-
-    /// The set that holds only the label `name`, if it is declared.
-    pub fn label(&self, name: &str) -> Option<Labels> {
-        self.labels.iter().position(|label| label == name).map(Labels::only)
-    }
-
-    /// The declared ones among `names`.
-    pub fn labels_named(&self, names: &[SmolStr]) -> Labels {
-        names.iter().filter_map(|name| self.label(name)).fold(Labels::NONE, |all, one| all | one)
-    }
-
-    /// The names of `labels`.
-    pub fn label_names(&self, labels: Labels) -> Vec<SmolStr> {
-        let held = self.labels.iter().enumerate().filter(|(index, _)| labels.intersects(Labels::only(*index)));
-        held.map(|(_, name)| name.clone()).collect()
-    }
-}
+#[cfg(feature = "internals")]
+declare_program!(pub);
+#[cfg(not(feature = "internals"))]
+declare_program!(pub(crate));
 
 /// One file of a policy.
 #[derive(Clone, Debug)]

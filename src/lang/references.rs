@@ -53,6 +53,7 @@ pub fn follow_references<E>(
 
 impl Program {
     /// Its files, each named from the folder that holds them all. They compile to the same policy anywhere.
+    #[doc(hidden)]
     pub fn portable_files(&self) -> impl Iterator<Item = (String, &str)> {
         let paths: Vec<PathBuf> = self.files.iter().map(|file| tidy(&file.path)).collect();
         // A reference may lead up through folders that hold no file, and down again by their names.

@@ -20,6 +20,7 @@ pub struct Store {
 impl Program {
     /// Whether what the tool `writer` keeps can come back through the tool `reader`, or for `None` through the system
     /// prompt. It can if they share a store, and is assumed to if either is in no store or is not declared.
+    #[doc(hidden)]
     pub fn may_read_back(&self, writer: &str, reader: Option<&str>) -> bool {
         let stores = |name| self.tool(name).map_or(&[][..], |tool| &tool.stores);
         let (written, read) = (stores(writer), reader.map_or(&self.system_prompt_stores[..], stores));
