@@ -37,7 +37,8 @@ pub struct CallContext<'a> {
 }
 
 impl<'a> CallContext<'a> {
-    /// Checks the call, its `context` and its conversation's scopes. `now` is in milliseconds since 1970.
+    /// Checks the call, its `context` and its conversation's scopes. `now` is in milliseconds since 1970;
+    /// 0 is a clock that was never set, which leaves the rules' `now` unknown.
     pub fn new(
         program: &'a Program,
         request: &'a Request,
@@ -49,7 +50,7 @@ impl<'a> CallContext<'a> {
             Some(_) => Assumed::UNLIMITED.with(program, request.context.as_ref())?,
             None => Assumed::from_context(program, request.context.as_ref())?,
         };
-        context.now = Some(now);
+        context.now = (now != 0).then_some(now);
         let scopes = match history.map(|history| history.opening().scopes.as_slice()).unwrap_or_default() {
             [] => vec![read_scope(program, call.tool, None)?],
             scopes => {

@@ -92,7 +92,7 @@ impl Session {
         self.history.opening().id()
     }
 
-    /// Sets the time, in milliseconds since 1970. It starts at 0, and stands still until it is set again.
+    /// Sets the time, in milliseconds since 1970. It stands still until it is set again. Before that, `now` is unknown.
     pub fn set_time(&mut self, now: i64) {
         self.ledger.now = now;
     }
