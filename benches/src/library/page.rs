@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Instant;
 
 use anyhow::ensure;
-use gatewright::internals::door::http::{self, App};
 use gatewright::internals::auth::{Approver, Login};
+use gatewright::internals::door::http::{self, App};
 use gatewright::internals::gate::{Caller, Gate, Settings};
 use gatewright::internals::lang::Program;
 use gatewright::internals::model::{Principal, Request};
