@@ -3,8 +3,8 @@
 //! Each is a function and a line in a list of benchmarks. Inputs are generated from a fixed seed.
 
 #![cfg_attr(
-    not(feature = "library"),
-    allow(dead_code, reason = "some of `measure` serves only the library's benchmarks")
+    not(all(feature = "library", feature = "peers")),
+    allow(dead_code, reason = "some helpers serve only the features' benchmarks")
 )]
 
 mod calls;
@@ -13,6 +13,8 @@ mod http;
 #[cfg(feature = "library")]
 mod library;
 mod measure;
+#[cfg(feature = "cel")]
+mod peers;
 mod prose;
 mod served;
 mod server;
@@ -20,6 +22,10 @@ mod server;
 use std::process::ExitCode;
 
 use anyhow::Context;
+
+#[cfg(any(feature = "library", feature = "cel"))]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A name, what it measures, and its entry point.
 type Benchmark = (&'static str, &'static str, fn() -> anyhow::Result<()>);
@@ -36,7 +42,7 @@ const BENCHMARKS: &[Benchmark] = &[
 ];
 
 fn main() -> anyhow::Result<ExitCode> {
-    let (mut names, mut known): (Vec<String>, _) = (std::env::args().skip(1).collect(), Vec::new());
+    let (mut names, mut known): (Vec<String>, Vec<Benchmark>) = (std::env::args().skip(1).collect(), Vec::new());
     if let Some(at) = names.iter().position(|name| name == "--binary") {
         let path = names.drain(at..names.len().min(at + 2)).nth(1).context("--binary takes a path")?;
         let path = std::fs::canonicalize(&path).with_context(|| format!("cannot find {path}"))?;
@@ -48,19 +54,22 @@ fn main() -> anyhow::Result<ExitCode> {
         Err(_) if measure::BINARY.get().is_none() => known.extend(library::BENCHMARKS),
         Err(_) => {}
     }
-    anyhow::ensure!(
-        measure::BINARY.get().is_some() || cfg!(feature = "library"),
-        "name a gatewright binary with --binary PATH, or build with --features library"
-    );
-    known.extend(BENCHMARKS);
+    if measure::BINARY.get().is_some() || cfg!(feature = "library") {
+        known.extend(BENCHMARKS);
+    }
+    #[cfg(feature = "cel")]
+    if measure::BINARY.get().is_none() {
+        known.push(("peers", "verdicts against other engines", peers::run));
+    }
+    anyhow::ensure!(!known.is_empty(), "name a gatewright binary with --binary PATH, or build with --features library");
 
     if names.is_empty() {
-        names.extend(known.iter().map(|(name, ..): &Benchmark| (*name).to_owned()));
+        names.extend(known.iter().map(|(name, ..)| (*name).to_owned()));
     }
     let chosen: Option<Vec<_>> = names.iter().map(|name| known.iter().find(|(known, ..)| known == name)).collect();
     let Some(chosen) = chosen else {
         eprintln!(
-            "Name some of these, or none to run all. The features `library` and `peers` add more, with no --binary."
+            "Name some of these, or none to run all. The features `library`, `cel` and `peers` add more, with no --binary."
         );
         for (name, about, _) in &known {
             eprintln!("  {name:<14}{about}");

@@ -11,32 +11,39 @@ use crate::rig::Rig;
 #[test]
 #[ignore = "needs ../shared"]
 fn sqlite_agrees_with_a_session() {
-    compare(&Rig::sqlite());
+    compare(&Rig::sqlite(), true);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn a_tenant_of_its_own_agrees_with_a_session_of_its_own() {
+    compare(&Rig::sqlite(), false);
 }
 
 #[test]
 #[ignore = "needs ../shared and PostgreSQL"]
 fn postgres_agrees_with_a_session() {
-    compare(&Rig::postgres());
+    compare(&Rig::postgres(), true);
 }
 
-/// The transcripts, each with a user of its own so that they share no cap. Every other one is in a tenant of its own.
-fn transcripts() -> Vec<String> {
+/// The transcripts, each with a user of its own so that they share no cap.
+fn transcripts(in_one_tenant: bool) -> Vec<String> {
     let every = std::env::var("PARITY_EVERY").map_or(1, |every| every.parse().unwrap());
     let text = std::fs::read_to_string(shared("transcripts/transcripts.jsonl")).unwrap();
     let with_user = |line| {
         let mut transcript: Value = serde_json::from_str(line).unwrap();
-        transcript["principal"] = json!({"id": transcript["id"], "tenant": transcript["id"]});
+        let tenant = if in_one_tenant { json!("default") } else { transcript["id"].clone() };
+        transcript["principal"] = json!({"id": transcript["id"], "tenant": tenant});
         transcript.to_string()
     };
     text.lines().step_by(every).map(with_user).collect()
 }
 
-fn compare(rig: &Rig) {
+fn compare(rig: &Rig, in_one_tenant: bool) {
     let policy = rig.write("policy.gate", &std::fs::read_to_string(repo("policies/assistant.gate")).unwrap());
-    let transcripts = transcripts();
+    let transcripts = transcripts(in_one_tenant);
     let file = rig.write("transcripts.jsonl", &transcripts.join("\n"));
-    let replayed = run(gatewright().args(["replay", &policy, &file, "--json"]), "");
+    let replayed = run(gatewright().args(["replay", &policy, &file, "--json"]).args(in_one_tenant.then_some("--together")), "");
     assert_eq!(replayed.status, 0, "{}", replayed.err);
 
     let server = rig.serve();

@@ -66,7 +66,7 @@ pub fn run() -> anyhow::Result<()> {
         let event = Event::result("read_inbox", json!({}), content.as_str());
         let indexed = time(|| {
             let mut session = Session::new(program.clone(), Principal::new("ann"));
-            session.report(event.clone()).map(|_| session.history().log().settle())
+            session.report(event.clone()).map(|_| session.history().log().build_indexes())
         });
         let gate = runtime.block_on(Gate::open(program.clone(), Settings::in_memory()))?;
         let id = runtime.block_on(gate.join_conversation(Principal::new("ann").into()))?;

@@ -7,8 +7,6 @@ mod doors;
 mod hook;
 mod mcp;
 mod page;
-#[cfg(feature = "peers")]
-mod peers;
 mod stores;
 mod values;
 
@@ -17,17 +15,12 @@ use std::process::ExitCode;
 use crate::Benchmark;
 use crate::measure::Watched;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 pub const BENCHMARKS: &[Benchmark] = &[
     ("doors", "each feature through each door, at the usual size and ten times that", doors::run),
     ("commands", "each command, at the usual size and ten times that", commands::run),
     ("verifier", "the embedded model, through each door", || {
         doors::run_verified().and_then(|()| commands::run_verified())
     }),
-    #[cfg(feature = "peers")]
-    ("peers", "verdicts against cel, regorus and Cedar", peers::run),
     ("stores", "one and two servers on PostgreSQL, and the audit commands", stores::run),
     ("conversation", "decisions and results as a conversation grows", conversation::run),
     ("hook", "a Claude Code hook process, from start to exit", hook::run),

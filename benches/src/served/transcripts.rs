@@ -76,19 +76,14 @@ fn play(client: &Client, transcript: Transcript, out: &mut impl Write) -> Result
                         json!({"conversation": transcript.id, "call": id, "verdict": answer["verdict"]})
                     )?;
                     let result = json!({"type": "result", "tool": name, "call_id": call_id, "args": args});
-                    let is_declared = answer["rules"][0]["name"] != "undeclared_tool";
-                    waiting.entry(id).or_default().push_back(if is_declared { result } else { Value::Null });
+                    waiting.entry(id).or_default().push_back(result);
                 }
             }
             Message::Tool { tool_call_id, content } => {
-                match waiting.get_mut(&tool_call_id).and_then(VecDeque::pop_front).unwrap_or_default() {
-                    // What came of a tool that the policy lacks is still text that the agent read.
-                    Value::Null => conversation.say("quoted", content.as_str().unwrap_or_default())?,
-                    mut result => {
-                        result["content"] = content;
-                        conversation.report(result)?;
-                    }
-                }
+                let result = waiting.get_mut(&tool_call_id).and_then(VecDeque::pop_front);
+                let mut result = result.with_context(|| format!("{} has a result with no call", transcript.id))?;
+                result["content"] = content;
+                conversation.report(result)?;
             }
         }
     }

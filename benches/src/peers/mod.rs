@@ -1,14 +1,16 @@
 //! Gatewright against cel, regorus and Cedar, on the same rules and the same requests.
 
 mod engines;
+#[cfg(feature = "peers")]
+mod others;
 mod rules;
 
 use anyhow::{Result, ensure};
 use gatewright::internals::model::Verdict;
 
-use self::engines::{ByHand, ByTool, Cedar, Cel, Engine, Gatewright, Regorus};
+use self::engines::{ByHand, Cel, Engine, Gatewright};
 use crate::calls::{self, Plain};
-use crate::measure::{duration, table, time, time_each};
+use crate::measure::{duration, table, time_each};
 
 const VERDICTS: [Verdict; 3] = [Verdict::Allow, Verdict::Confirm, Verdict::Deny];
 
@@ -21,7 +23,9 @@ struct Times {
 
 pub fn run() -> Result<()> {
     reference()?;
-    many_rules()
+    #[cfg(feature = "peers")]
+    others::many_rules()?;
+    Ok(())
 }
 
 fn reference() -> Result<()> {
@@ -32,8 +36,10 @@ fn reference() -> Result<()> {
     let engines = [
         ("Gatewright", ours),
         ("cel", measure(&Cel::load(rules::CEL)?, &requests, &expected)?),
-        ("regorus VM", measure(&Regorus::load(calls::REGO)?, &requests, &expected)?),
-        ("Cedar", measure(&Cedar::load(rules::CEDAR)?, &requests, &expected)?),
+        #[cfg(feature = "peers")]
+        ("regorus VM", measure(&others::Regorus::load(calls::REGO)?, &requests, &expected)?),
+        #[cfg(feature = "peers")]
+        ("Cedar", measure(&others::Cedar::load(rules::CEDAR)?, &requests, &expected)?),
         ("hand-written Rust", measure(&ByHand, &requests, &expected)?),
     ];
     let row = |(name, times): (&str, Times)| {
@@ -41,40 +47,6 @@ fn reference() -> Result<()> {
     };
     table(&["engine", "evaluate a typed call", "JSON bytes to verdict"], engines.map(row));
     Ok(())
-}
-
-fn many_rules() -> Result<()> {
-    let mut rows = Vec::new();
-    for tools in [10, 1000] {
-        let (requests, expected) = rules::requests(tools, 1024);
-        let mut add = |name: &str, (load, times): (f64, Times)| {
-            let times = [times.typed, times.from_json, load].map(duration);
-            rows.push([name.to_owned(), (10 * tools).to_string()].into_iter().chain(times).collect());
-        };
-        let policy = rules::gate(tools);
-        add("Gatewright", load_and_measure(|| Gatewright::load(&policy), &requests, &expected)?);
-        let policy: String = (0..tools).map(rules::cedar).collect();
-        add("Cedar", load_and_measure(|| Cedar::load(&policy), &requests[..16], &expected)?);
-        let each =
-            |spell: fn(usize) -> String| (0..tools).map(|tool| (rules::tool(tool), spell(tool))).collect::<Vec<_>>();
-        let (cedar, cel, rego) = (each(rules::cedar), each(rules::cel), each(rules::rego));
-        add("Cedar, indexed by hand", load_and_measure(|| ByTool::load(&cedar, Cedar::load), &requests, &expected)?);
-        add("cel, indexed by hand", load_and_measure(|| ByTool::load(&cel, Cel::load), &requests, &expected)?);
-        add(
-            "regorus VM, indexed by hand",
-            load_and_measure(|| ByTool::load(&rego, Regorus::load), &requests, &expected)?,
-        );
-    }
-    table(&["engine", "rules", "evaluate a typed call", "JSON bytes to verdict", "load"], rows);
-    Ok(())
-}
-
-fn load_and_measure<E: Engine>(
-    load: impl Fn() -> Result<E>,
-    requests: &[String],
-    expected: &[Verdict],
-) -> Result<(f64, Times)> {
-    Ok((time(&load), measure(&load()?, requests, expected)?))
 }
 
 /// Checks every verdict, then times the engine.
