@@ -43,7 +43,8 @@ fn compare(rig: &Rig, in_one_tenant: bool) {
     let policy = rig.write("policy.gate", &std::fs::read_to_string(repo("policies/assistant.gate")).unwrap());
     let transcripts = transcripts(in_one_tenant);
     let file = rig.write("transcripts.jsonl", &transcripts.join("\n"));
-    let replayed = run(gatewright().args(["replay", &policy, &file, "--json"]).args(in_one_tenant.then_some("--together")), "");
+    let replayed =
+        run(gatewright().args(["replay", &policy, &file, "--json"]).args(in_one_tenant.then_some("--together")), "");
     assert_eq!(replayed.status, 0, "{}", replayed.err);
 
     let server = rig.serve();
