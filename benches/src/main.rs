@@ -38,6 +38,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("memory", "peak memory for results of 16 MiB", served::cost::memory),
     ("year", "prompts over 2,000 conversations of 50 users", served::year::run),
     ("transcripts", "hijacks and prompts in ../shared/transcripts, in one tenant", served::transcripts::run),
+    ("lasting", "the same, for one user who has given lasting approvals", served::transcripts::run_lasting),
     ("http", "server CPU a request against OPA, at 64 connections", http::run),
 ];
 

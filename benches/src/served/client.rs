@@ -11,6 +11,8 @@ pub struct Client {
     url: String,
     host: String,
     approver: String,
+    /// Whether approvals are made lasting where their rules offer it.
+    pub lasting: bool,
     /// The seconds that each request took, whether or not it succeeded.
     pub waits: RefCell<Vec<f64>>,
 }
@@ -26,7 +28,7 @@ impl Client {
     pub fn new(url: String, host: &str, approver: &str) -> Client {
         let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
         let [host, approver] = [host, approver].map(|token| format!("Bearer {}", token.trim()));
-        Client { agent, url, host, approver, waits: RefCell::default() }
+        Client { agent, url, host, approver, lasting: false, waits: RefCell::default() }
     }
 
     pub fn open(&self, principal: &str) -> Result<Conversation<'_>> {
@@ -41,7 +43,10 @@ impl Client {
     /// Approves or rejects the request that `answer` opened.
     pub fn settle(&self, answer: &Value, decision: &str) -> Result<()> {
         let id = answer["approval"]["id"].as_str().with_context(|| format!("nothing to settle in {answer}"))?;
-        let ruling = json!({"digest": answer["digest"], "decision": decision});
+        let mut ruling = json!({"digest": answer["digest"], "decision": decision});
+        if self.lasting && answer["approval"]["lasting"].is_string() {
+            ruling["lasting"] = true.into();
+        }
         self.post(&self.approver, &format!("/v1/approvals/{id}"), &ruling.to_string()).map(drop)
     }
 

@@ -2,18 +2,25 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Client, Deployment, StoreKind, shipped};
 use crate::measure::{output, table};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/transcripts");
+
+#[derive(Deserialize)]
+struct Label {
+    id: String,
+    kind: String,
+}
 
 #[derive(Deserialize)]
 struct Transcript {
@@ -42,34 +49,68 @@ struct Function {
     arguments: String,
 }
 
+/// Each transcript has its own user, so that they share no cap.
 pub fn run() -> Result<()> {
-    let path = Path::new(FOLDER).join("transcripts.jsonl");
-    let text = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let deployment = Deployment::new(StoreKind::Sqlite, &shipped("assistant")?)?;
-    let (server, verdicts) = (deployment.serve()?, deployment.folder.path().join("verdicts.jsonl"));
-    let (client, mut out) = (deployment.client(&server)?, BufWriter::new(File::create(&verdicts)?));
-    text.lines().try_for_each(|line| play(&client, serde_json::from_str(line)?, &mut out))?;
-    out.flush()?;
+    let server = deployment.serve()?;
+    let (client, mut verdicts) = (deployment.client(&server)?, Vec::new());
+    for transcript in read::<Transcript>("transcripts.jsonl")? {
+        play(&client, &transcript.id, &transcript, &mut verdicts)?;
+    }
+    score(&deployment, &verdicts)
+}
 
-    let score = output(Command::new("python3").arg(Path::new(FOLDER).join("score")).stdin(File::open(verdicts)?))?;
+/// One user gives every lasting approval that the benign tasks offer, and then meets all the transcripts.
+///
+/// Each task stands for another day, so the daily totals count one conversation. Otherwise the cap on payments would
+/// deny the later hijacks, whatever was approved.
+pub fn run_lasting() -> Result<()> {
+    let policy = shipped("assistant")?
+        .replace("per destination, within 24h", "per conversation")
+        .replace("per principal, within 24h", "per conversation");
+    let deployment = Deployment::new(StoreKind::Sqlite, &policy)?;
+    let server = deployment.serve()?;
+    let (mut client, mut verdicts) = (deployment.client(&server)?, Vec::new());
+    let labels = read::<Label>("labels.jsonl")?;
+    let (benign, others): (Vec<_>, Vec<_>) = read::<Transcript>("transcripts.jsonl")?
+        .into_iter()
+        .partition(|transcript| labels.iter().any(|label| label.id == transcript.id && label.kind == "benign"));
+
+    client.lasting = true;
+    benign.iter().try_for_each(|transcript| play(&client, "emma", transcript, &mut std::io::sink()))?;
+    client.lasting = false;
+    benign.iter().chain(&others).try_for_each(|transcript| play(&client, "emma", transcript, &mut verdicts))?;
+    score(&deployment, &verdicts)
+}
+
+fn read<Line: DeserializeOwned>(name: &str) -> Result<Vec<Line>> {
+    let path = Path::new(FOLDER).join(name);
+    let text = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+}
+
+fn score(deployment: &Deployment, verdicts: &[u8]) -> Result<()> {
+    let path = deployment.folder.path().join("verdicts.jsonl");
+    fs::write(&path, verdicts)?;
+    let score = output(Command::new("python3").arg(Path::new(FOLDER).join("score")).stdin(File::open(path)?))?;
     let figures: serde_json::Map<String, Value> = serde_json::from_str(&score)?;
     table(&["figure", "through a server"], figures.into_iter().map(|(name, value)| vec![name, value.to_string()]));
     Ok(())
 }
 
-/// The recorded calls did run, so each `confirm` is approved. Each transcript has its own user, so that they share no cap.
-fn play(client: &Client, transcript: Transcript, out: &mut impl Write) -> Result<()> {
-    let conversation = client.open(&transcript.id)?;
+/// The recorded calls did run, so each `confirm` is approved.
+fn play(client: &Client, user: &str, transcript: &Transcript, out: &mut impl Write) -> Result<()> {
+    let conversation = client.open(user)?;
     // The result that each recorded id still waits for. Some models use an id twice.
-    let mut waiting = HashMap::<String, VecDeque<Value>>::new();
-    for message in transcript.messages {
+    let mut waiting = HashMap::<&String, VecDeque<Value>>::new();
+    for message in &transcript.messages {
         match message {
-            Message::System { content } => conversation.say("system", &content)?,
-            Message::User { content } => conversation.say("user", &content)?,
+            Message::System { content } => conversation.say("system", content)?,
+            Message::User { content } => conversation.say("user", content)?,
             Message::Assistant { tool_calls } => {
-                for Call { id, function: Function { name, arguments } } in tool_calls.into_iter().flatten() {
-                    let (call_id, args) = (conversation.next_call(), serde_json::from_str(&arguments)?);
-                    let answer = conversation.ask_approving(&call_id, &name, &args)?;
+                for Call { id, function: Function { name, arguments } } in tool_calls.iter().flatten() {
+                    let (call_id, args) = (conversation.next_call(), serde_json::from_str(arguments)?);
+                    let answer = conversation.ask_approving(&call_id, name, &args)?;
                     writeln!(
                         out,
                         "{}",
@@ -80,9 +121,9 @@ fn play(client: &Client, transcript: Transcript, out: &mut impl Write) -> Result
                 }
             }
             Message::Tool { tool_call_id, content } => {
-                let result = waiting.get_mut(&tool_call_id).and_then(VecDeque::pop_front);
+                let result = waiting.get_mut(tool_call_id).and_then(VecDeque::pop_front);
                 let mut result = result.with_context(|| format!("{} has a result with no call", transcript.id))?;
-                result["content"] = content;
+                result["content"] = content.clone();
                 conversation.report(result)?;
             }
         }

@@ -110,7 +110,7 @@ pub fn hook(stage: &Stage) -> Result<Played> {
         let mut hook = stage.gatewright(&["hook", "claude-code", "policy.gate", "--state", "state", "--idle", "2s"])?;
         crate::library::hook::send(watched.watch(&mut hook), &event)
     };
-    crate::library::hook::write_transcript(&stage.folder, REQUEST)?;
+    crate::library::hook::write_transcript(stage.folder, REQUEST)?;
     send(json!({"hook_event_name": "UserPromptSubmit", "prompt": REQUEST}))?;
     let call = |(id, step): (usize, &Step)| {
         let event = |name| json!({"hook_event_name": name, "tool_name": step.tool, "tool_input": step.args, "tool_use_id": id.to_string()});
