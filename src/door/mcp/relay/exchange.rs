@@ -51,7 +51,7 @@ impl Exchange {
             // In a session, a client that hangs up has not cancelled. With none, that is how it does.
             let ending = tokio::select! {
                 biased;
-                () = self.sink.closed(), if matches!(relay.peer, Peer::Anyone) => Some(Ending::Cancelled),
+                () = self.sink.closed(), if matches!(relay.peer, Peer::Anyone) => Some(Ending::Cancelled(None)),
                 done = self.forward(request, headers, &mut progress) => {
                     if let Err(fault) = done {
                         relay.give_up(&self.key, Ending::Failed(fault));
@@ -73,12 +73,12 @@ impl Exchange {
         };
         let ending = tokio::select! {
             biased;
-            ending = ending => ending.unwrap_or(Ending::Cancelled),
+            ending = ending => ending.unwrap_or(Ending::Cancelled(None)),
             never = work => never,
         };
         let source = progress.source.clone();
         let (answer, _turn) = match ending {
-            Ending::Cancelled => {
+            Ending::Cancelled(_recording) => {
                 return relay.proxy.record_failure(source, &Fault::failed("the call was cancelled")).await;
             }
             Ending::Failed(fault) => (Err(fault), None),

@@ -104,7 +104,8 @@ enum Ending {
     /// The gate's own answer to a call.
     Stopped(String),
     Failed(Fault),
-    Cancelled,
+    /// The sender is dropped once the gate knows that no result will come.
+    Cancelled(Option<oneshot::Sender<()>>),
 }
 
 impl Relay {
@@ -139,7 +140,11 @@ impl Relay {
         if message.is(CANCELLED) {
             // With no session, the id could be anybody's.
             let id = message.get("requestId").filter(|_| !matches!(self.peer, Peer::Anyone));
-            if !id.is_some_and(|id| self.give_up(&id, Ending::Cancelled)) {
+            let (recording, recorded) = oneshot::channel();
+            let was_sent = id.is_some_and(|id| self.give_up(&id, Ending::Cancelled(Some(recording))));
+            // The client's next call would otherwise be judged with this one's result still outstanding.
+            let _ = recorded.await;
+            if !was_sent {
                 return Ok(());
             }
         } else if message.method.is_none() && self.proxy.take_response(&message).await {
