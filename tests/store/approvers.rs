@@ -31,7 +31,9 @@ fn an_approver_signs_in_on_one_server_and_works_on_another(rig: Rig) {
         let args = json!({"to": STRANGER, "amount": 1});
         let asked =
             two.ok("/v1/authorize", json!({"principal": principal, "conversation": chat, "tool": "pay", "args": args}));
-        assert!(posts.recv_timeout(Duration::from_secs(60)).unwrap().contains(id(&asked)));
+        // The notice that the previous tenant's request was settled may come first.
+        let mut received = std::iter::from_fn(|| posts.recv_timeout(Duration::from_secs(60)).ok());
+        assert!(received.find(|post| post.contains("approval.requested")).unwrap().contains(id(&asked)));
 
         assert_eq!(rig.run_with(&["approvers", "add", "bo", "--tenant", tenant], PASSWORD).status, 0);
         let login =
