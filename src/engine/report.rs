@@ -4,7 +4,7 @@ use super::writes::trust_of;
 use super::{Effects, EventBody, EventContent, FindingsBody, GateError, History, Write, require_shallow};
 use crate::eval::Assumed;
 use crate::model::{Event, Finding, Json, Labels, RESERVED, Trust};
-use crate::provenance::{Field, KeySet, Recall, SYSTEM_PROMPT, SavedIndex};
+use crate::provenance::{Field, KeySet, Recall, SavedIndex};
 
 /// The most memory that one conversation's text and index may take.
 const MAX_BYTES: usize = 1 << 30;
@@ -40,8 +40,7 @@ impl Report {
             Event::Handoff { claims } => history.inherited(claims.iter().map(|claim| claim.source.event)),
             // Hosts put memories in the system prompt.
             Event::System { text } => {
-                let shares = |writer: &str| program.may_read_back(writer, None);
-                let mut recall = Recall::new(saved, SYSTEM_PROMPT, &principal.id, now, &shares);
+                let mut recall = Recall::new(saved, program, None, &principal.id, now);
                 recall.note_held();
                 recall.field(&Field { path: "$", text, trust: Trust::Trusted, labels: Labels::NONE, saved: false });
                 let (recalled, held) = recall.finish();
@@ -52,8 +51,13 @@ impl Report {
             Event::Result { tool, args, call_id, content: result } => {
                 require_shallow(args.iter().chain([&*result]))?;
                 let permitted = history.answers_permit(tool, call_id.as_ref(), args)?;
-                let shares = |writer: &str| program.may_read_back(writer, Some(tool));
-                let mut recall = Recall::new(saved, tool, &principal.id, now, &shares);
+                let was_sent = |address: &str| history.log().was_sent(address);
+                let mut recall = Recall::new(saved, program, Some(tool), &principal.id, now);
+                // Only a permit has put its call's arguments into the log by now.
+                let has_no_args = args.as_ref().is_some_and(|args| args.as_object() == Some(&[]));
+                if (permitted || has_no_args) && !program.labels.is_empty() {
+                    recall.note_addresses(&was_sent);
+                }
                 if cannot_echo(history, args.as_ref()) {
                     recall.note_held();
                 }

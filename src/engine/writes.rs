@@ -7,7 +7,7 @@ use super::history::{control_keys, for_each_spelling};
 use crate::eval::{Assumed, Call};
 use crate::lang::{Program, Saves};
 use crate::model::{Json, Labels, Principal, Request, Trust};
-use crate::provenance::{About, Deposits, KeySet, SetKind, Writer, spelling_key};
+use crate::provenance::{About, Deposits, KeySet, SetKind, Writer, recipients, spelling_key};
 use crate::value::{Type, Value};
 
 /// One call that reached its tool.
@@ -91,7 +91,23 @@ impl Write<'_> {
             expires: lifetime.map(|seconds| now.saturating_add_unsigned(seconds.saturating_mul(1000))),
             ..About::of_kind(SetKind::Parts)
         };
-        deposits.into_sets(&about, |labels| self.program.label_names(labels))
+        let mut sets = deposits.into_sets(&about, |labels| self.program.label_names(labels));
+        // A policy that says what the tool keeps may mean the address itself, as for an address book.
+        if declared.is_none() && sets.iter().any(|set| !set.about.labels.is_empty()) {
+            sets.extend(self.recipients());
+        }
+        sets
+    }
+
+    /// The mail addresses that the call sends something to, if the policy names its tool's store.
+    fn recipients(&self) -> Option<KeySet> {
+        let tool = self.program.tool(self.tool).filter(|tool| !tool.stores.is_empty())?;
+        let call = Call::of(self.program, tool, self.principal, self.args).ok()?;
+        let addresses = call.destinations().iter().filter(|value| matches!(value, Value::Email(_)));
+        // One that is made up around a secret is a copy of that secret.
+        let was_read = |address: &&Value| self.history.is_some_and(|history| history.log().has_read(address));
+        let addresses: Vec<_> = addresses.filter(was_read).map(Value::to_string).collect();
+        (!addresses.is_empty()).then(|| recipients(self.tool, &addresses))
     }
 }
 

@@ -22,9 +22,16 @@ impl Program {
     /// prompt. It can if they share a store, and is assumed to if either is in no store or is not declared.
     #[doc(hidden)]
     pub fn may_read_back(&self, writer: &str, reader: Option<&str>) -> bool {
-        let stores = |name| self.tool(name).map_or(&[][..], |tool| &tool.stores);
-        let (written, read) = (stores(writer), reader.map_or(&self.system_prompt_stores[..], stores));
-        written.is_empty() || read.is_empty() || written.iter().any(|store| read.binary_search(store).is_ok())
+        self.stores_of(Some(writer)).is_empty() || self.stores_of(reader).is_empty() || self.share_store(writer, reader)
+    }
+
+    /// Whether a `store` declaration names both.
+    pub(crate) fn share_store(&self, one: &str, other: Option<&str>) -> bool {
+        self.stores_of(Some(one)).iter().any(|store| self.stores_of(other).binary_search(store).is_ok())
+    }
+
+    fn stores_of(&self, tool: Option<&str>) -> &[usize] {
+        tool.map_or(&self.system_prompt_stores, |name| self.tool(name).map_or(&[], |tool| &tool.stores))
     }
 }
 

@@ -59,6 +59,9 @@ pub fn squash(text: &str) -> String {
 
 /// Adds what [`squash`] gives to `all`.
 pub fn squash_into(text: &str, all: &mut String) {
+    if text.bytes().fold(true, |plain, byte| plain & (byte.is_ascii_lowercase() | byte.is_ascii_digit())) {
+        return all.push_str(text);
+    }
     squash_while(text, |c| {
         all.push(c);
         true

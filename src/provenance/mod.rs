@@ -27,6 +27,6 @@ pub use fields::{Clause, Field, ODD_FIELD, Reading};
 #[cfg(feature = "internals")]
 pub use parts::parts;
 pub use saved::{
-    About, Deposits, KeySet, Recall, Recalled, SYSTEM_PROMPT, SavedIndex, SetKind, Writer, loose_key, spelling_key,
+    About, Deposits, KeySet, Recall, Recalled, SavedIndex, SetKind, Writer, loose_key, recipients, spelling_key,
 };
 pub use structure::{parse_structure, spellings};

@@ -55,6 +55,20 @@ impl Conversation {
         self.infer(&Needle::new(value, 32), &[], true).trust
     }
 
+    /// Whether the whole of `value` stands in something that was read before the agent first gave it to a tool.
+    pub fn has_read(&self, value: &Value) -> bool {
+        let needle = Needle::new(value, MAX_NEAR_MISSES);
+        let sent = needle.first_loosely(&self.passed, usize::MAX).unwrap_or(usize::MAX);
+        let stands_in = |corpus| needle.find(corpus, VouchInResults, &|piece| piece.source < sent, &mut |_| true);
+        !self.gaps && [&self.user, &self.trusted, &self.untrusted].into_iter().any(|corpus| stands_in(corpus).is_some())
+    }
+
+    /// Whether the agent may have given `text` to a tool, in any spacing, punctuation or case.
+    pub fn was_sent(&self, text: &str) -> bool {
+        let value = Value::Text(text.into());
+        self.gaps || Needle::new(&value, MAX_NEAR_MISSES).first_loosely(&self.passed, usize::MAX).is_some()
+    }
+
     fn infer(&self, needle: &Needle, nouns: &[String], findings: bool) -> Origin<'_> {
         let value = needle.value;
         let found = |trust, place| Origin { trust, sighting: self.sighting(place) };

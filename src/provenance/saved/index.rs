@@ -11,9 +11,9 @@ use smol_str::SmolStr;
 use super::{About, KeySet, SetKind};
 use crate::model::Trust;
 
-/// Each shard has its own lock, held for one lookup or one slice of a set, so a large write holds up no reader.
+/// Each shard has its own lock, held for at most [`KEYS_A_LOCK`] keys, so a large write holds up no reader.
 const SHARDS: usize = 16;
-const KEYS_A_LOCK: usize = 1024;
+pub(super) const KEYS_A_LOCK: usize = 1024;
 
 /// A [`KeySet`] without its keys.
 #[derive(Debug)]
@@ -48,7 +48,7 @@ impl SavedIndex {
         match set.about.kind {
             SetKind::Revoked => return self.revoked.write().extend(&set.keys),
             SetKind::Parts | SetKind::Text(_) => drop(self.writers.write().insert(set.about.tool.clone())),
-            SetKind::Held | SetKind::Cleared => {}
+            SetKind::Held | SetKind::Addresses | SetKind::Cleared => {}
         }
         let new = Arc::new(Set { entry: set.about.entry.unwrap_or(seq), about: set.about.clone() });
         let slices = set.keys.chunk_by(|a, b| shard_of(*a) == shard_of(*b)).flat_map(|keys| keys.chunks(KEYS_A_LOCK));
@@ -76,6 +76,12 @@ impl SavedIndex {
     /// All that is known about `key`.
     pub fn get(&self, key: i64) -> SmallVec<[Hit; 1]> {
         self.shards.get(shard_of(key)).and_then(|shard| shard.read().get(&key).cloned()).unwrap_or_default()
+    }
+
+    /// Keeps those of `probes` whose key is known. It takes each lock once for many keys, so their cache misses overlap.
+    pub fn retain_known<T>(&self, probes: &mut Vec<(i64, T)>) {
+        let shards = self.shards.each_ref().map(RwLock::read);
+        probes.retain(|(key, _)| shards.get(shard_of(*key)).is_some_and(|shard| shard.contains_key(key)));
     }
 
     /// Whether any tool that `wanted` accepts has written something.

@@ -3,6 +3,7 @@
 //! A write leaves hashes of its parts, never the text, in [`KeySet`]s. A later result from a tool that could have read
 //! the write back is cut into the same parts, and those that the [`SavedIndex`] knows are [`Recalled`].
 
+mod addresses;
 mod deposit;
 mod index;
 mod keys;
@@ -11,6 +12,7 @@ mod recall;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+pub use addresses::recipients;
 pub use deposit::{Deposits, Writer};
 pub use index::SavedIndex;
 pub use keys::{is_short_number, loose_key, spelling_key};
@@ -19,7 +21,7 @@ pub use recall::Recall;
 use crate::model::{EventId, Trust};
 
 /// The `tool` of what the system prompt held.
-pub const SYSTEM_PROMPT: &str = "system prompt";
+const SYSTEM_PROMPT: &str = "system prompt";
 
 /// Hashes about which one thing is known.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +69,8 @@ pub enum SetKind {
     Text(usize),
     /// Values that a trusted result held, so that no later write can have planted them there.
     Held,
+    /// Mail addresses that the tool sent something to, or returned with only these labels though no call had named them.
+    Addresses,
     /// Values that an operator has cleared of all earlier writes.
     Cleared,
     /// Not hashes, but places in the record whose writes and results no longer vouch for anything.

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use smol_str::SmolStr;
 
-use super::index::{Hit, SavedIndex, Set};
+use super::addresses::{NewAddresses, labels_brought};
+use super::index::{Hit, KEYS_A_LOCK, SavedIndex, Set};
 use super::keys::{Runs, exact_key, loose_key, normal_keys, spelling_key};
-use super::{About, KeySet, Recalled, SetKind};
+use super::{About, KeySet, Recalled, SYSTEM_PROMPT, SetKind};
+use crate::lang::Program;
 use crate::model::Trust;
 use crate::provenance::Field;
 use crate::provenance::codes::is_code;
@@ -20,12 +22,13 @@ const MAX_HELD: usize = 4096;
 /// The search through one result.
 pub struct Recall<'a> {
     index: &'a SavedIndex,
-    /// The tool that returned it.
+    program: &'a Program,
+    /// The tool that returned it; `None` for the system prompt.
+    tool: Option<&'a str>,
+    /// The name that its sets are kept under.
     reader: &'a str,
     principal: &'a str,
     now: i64,
-    /// Whether the reader could return what this tool wrote.
-    shares: &'a dyn Fn(&str) -> bool,
     has_writes: bool,
     found: Vec<Recalled>,
     /// The pieces of each text that have come back.
@@ -33,6 +36,7 @@ pub struct Recall<'a> {
     /// `None` if the result may repeat what the agent just sent, and so shows nothing about what the tool held.
     held: Option<HashSet<i64>>,
     held_tried: usize,
+    addresses: Option<NewAddresses<'a>>,
 }
 
 /// One part of a field.
@@ -44,17 +48,23 @@ struct Probe<'p> {
 }
 
 impl<'a> Recall<'a> {
-    /// A search through what `reader` returned to an agent of `principal`, at the time `now`.
+    /// A search through what `tool` returned, or else the system prompt, to an agent of `principal` at the time `now`.
     pub fn new(
         index: &'a SavedIndex,
-        reader: &'a str,
+        program: &'a Program,
+        tool: Option<&'a str>,
         principal: &'a str,
         now: i64,
-        shares: &'a dyn Fn(&str) -> bool,
     ) -> Recall<'a> {
-        let has_writes = index.has_writer(|tool| tool.is_none_or(shares));
-        let (found, texts) = Default::default();
-        Recall { index, reader, principal, now, shares, has_writes, found, texts, held: None, held_tried: 0 }
+        let has_writes = index.has_writer(|writer| writer.is_none_or(|writer| program.may_read_back(writer, tool)));
+        let reader = tool.unwrap_or(SYSTEM_PROMPT);
+        let (found, texts, held, held_tried, addresses) = Default::default();
+        Recall { index, program, tool, reader, principal, now, has_writes, found, texts, held, held_tried, addresses }
+    }
+
+    /// Also notes the mail addresses that the tool has in its own right: not those that the agent sent to a tool.
+    pub fn note_addresses(&mut self, was_sent: &'a dyn Fn(&str) -> bool) {
+        self.addresses = Some(NewAddresses::new(was_sent));
     }
 
     /// Also notes the trusted values that no write can have put there.
@@ -68,6 +78,9 @@ impl<'a> Recall<'a> {
         if self.has_writes {
             self.search(field, text);
         }
+        if let Some(addresses) = &mut self.addresses {
+            addresses.add(field, self.found.get(before..).unwrap_or_default(), (self.index, self.program, self.reader));
+        }
         let is_key = field.path.ends_with('~');
         if field.trust >= Trust::Trusted && !is_key && self.held.is_some() && self.held_tried < MAX_HELD {
             self.hold(text, before);
@@ -75,7 +88,7 @@ impl<'a> Recall<'a> {
     }
 
     /// What came back, and what the tool is now known to hold.
-    pub fn finish(mut self) -> (Vec<Recalled>, Option<KeySet>) {
+    pub fn finish(mut self) -> (Vec<Recalled>, Vec<KeySet>) {
         let whole = self.texts.into_values().filter(|(set, pieces)| SetKind::Text(pieces.len()) >= set.about.kind);
         let mut pieces: Vec<_> = whole.flat_map(|(_, pieces)| pieces.into_values()).collect();
         pieces.sort_by(|a, b| (a.entry, &a.text, &a.labels).cmp(&(b.entry, &b.text, &b.labels)));
@@ -83,7 +96,9 @@ impl<'a> Recall<'a> {
         let mut keys: Vec<_> = self.held.into_iter().flatten().collect();
         keys.sort_unstable();
         let about = About { tool: Some(self.reader.into()), ..About::of_kind(SetKind::Held) };
-        (self.found, (!keys.is_empty()).then_some(KeySet { about, keys }))
+        let mut sets = self.addresses.map(|new| new.into_sets(self.program, self.reader)).unwrap_or_default();
+        sets.extend((!keys.is_empty()).then_some(KeySet { about, keys }));
+        (self.found, sets)
     }
 
     fn search(&mut self, field: &Field, text: &str) {
@@ -95,7 +110,7 @@ impl<'a> Recall<'a> {
             let exact = field.saved.then(|| exact_key(&(probe.text)()));
             let (hits, exact_hits) = (index.get(probe.key), exact.map(|key| index.get(key)).unwrap_or_default());
             if !(hits.is_empty() && exact_hits.is_empty()) && seen.insert((probe.key, exact)) {
-                self.take(field, &probe, &hits, &exact_hits, *field_held);
+                self.take(field, &probe, &hits, &exact_hits, &|| *field_held);
             }
         };
         parts(text, &mut |part| {
@@ -111,24 +126,34 @@ impl<'a> Recall<'a> {
         });
         let runs = Runs::of(text);
         let pairs = runs.number_pairs().map(|(_, pair)| pair).take_while(|_| vouches);
-        for run in runs.every(1).chain(pairs) {
-            probe(Probe { key: runs.key(run), text: &|| runs.spell(run).into(), is_word: false });
+        let mut keyed = runs.every(1).chain(pairs).map(|run| (runs.key(run), run)).peekable();
+        while keyed.peek().is_some() {
+            let mut batch: Vec<_> = keyed.by_ref().take(KEYS_A_LOCK).collect();
+            // What comes back trusted has another key.
+            if !field.saved {
+                index.retain_known(&mut batch);
+            }
+            for (key, run) in batch {
+                probe(Probe { key, text: &|| runs.spell(run).into(), is_word: false });
+            }
         }
     }
 
-    fn take(&mut self, field: &Field, probe: &Probe, hits: &[Hit], exact: &[Hit], field_held: i64) {
-        let is_shared = |hit: &&Hit| hit.set.about.tool.as_deref().is_none_or(self.shares);
+    fn take(&mut self, field: &Field, probe: &Probe, hits: &[Hit], exact: &[Hit], field_held: &dyn Fn() -> i64) {
+        let (program, tool) = (self.program, self.tool);
+        let is_shared = |hit: &&Hit| hit.set.about.tool.as_deref().is_none_or(|own| program.may_read_back(own, tool));
         if !hits.iter().chain(exact).any(|hit| is_shared(&hit)) {
             return;
         }
         let text = (probe.text)();
         let spelling = spelling_key(&text);
         let held = if field.trust >= Trust::Trusted {
-            field_held.min(held_since(self.index, self.reader, spelling))
+            field_held().min(held_since(self.index, self.reader, spelling))
         } else {
             i64::MAX
         };
-        let cleared = self.index.get(spelling).into_iter().filter(|hit| hit.set.about.kind == SetKind::Cleared);
+        let known = self.index.get(spelling);
+        let cleared = known.iter().filter(|hit| hit.set.about.kind == SetKind::Cleared);
         let cleared = cleared.map(|hit| hit.set.entry).max().unwrap_or(0);
         // A tool that reads saved values back may keep one past its time, and it then still brings its labels.
         let counts = |hit: &&Hit| {
@@ -138,9 +163,10 @@ impl<'a> Recall<'a> {
             let (text, field, author) = (text.clone(), Some(field.path.into()), set.about.author.clone());
             Recalled { text, field, trust, labels, taints, author, entry: set.entry, expires: set.about.expires }
         };
-        let sets = hits.iter().filter(is_shared).filter(counts).map(|hit| &hit.set);
-        let (sets, texts): (Vec<_>, Vec<_>) = sets.partition(|set| set.about.kind == SetKind::Parts);
-        for set in texts.into_iter().filter(|_| field.saved || !probe.is_word) {
+        let writes = hits.iter().filter(is_shared).filter(counts);
+        let (writes, texts): (Vec<_>, Vec<_>) = writes.partition(|hit| hit.set.about.kind == SetKind::Parts);
+        let sets: Vec<_> = writes.iter().map(|hit| &hit.set).collect();
+        for Hit { set, .. } in texts.into_iter().filter(|_| field.saved || !probe.is_word) {
             let (_, pieces) = self.texts.entry(Arc::as_ptr(set)).or_insert_with(|| (set.clone(), HashMap::default()));
             pieces.insert(probe.key, recalled(set, None, set.about.labels.clone(), false));
         }
@@ -153,7 +179,11 @@ impl<'a> Recall<'a> {
             None => restoring.map(|set| (set, self.restored(set))).max_by_key(|(_, trust)| *trust),
         };
         let Some(set) = lowest.map(|(set, _)| set).or(sets.first().copied()) else { return };
-        let mut labels = sets.iter().flat_map(|set| set.about.labels.iter().cloned()).collect::<Vec<_>>();
+        let is_own = |own: &str| own == self.reader || program.share_store(own, tool);
+        let had = known.iter().filter(|hit| hit.set.about.kind == SetKind::Addresses);
+        let had = had.filter(|hit| !self.index.is_revoked(hit.first));
+        let had: Vec<_> = had.filter(|hit| hit.set.about.tool.as_deref().is_some_and(is_own)).collect();
+        let mut labels: Vec<_> = writes.iter().flat_map(|write| labels_brought(write, &had)).cloned().collect();
         labels.sort_unstable();
         labels.dedup();
         // A field that vouches for nothing has no trust to lose.
