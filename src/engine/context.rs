@@ -70,6 +70,11 @@ impl<'a> CallContext<'a> {
         })
     }
 
+    /// Has remembered approvals count, unless the call with this `digest` has a request that waits or was rejected.
+    pub(super) fn use_memories_unless_held(&mut self, digest: &str) {
+        self.memories = self.history.is_none_or(|history| !history.is_held(&self.call, digest));
+    }
+
     /// The decision: findings can only tighten, so it is the stricter of those with and without them.
     pub fn decision(&self) -> Decision<'a> {
         let mut decision = self.decide(View::AsRecorded);

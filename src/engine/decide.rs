@@ -212,7 +212,7 @@ fn show_outcome(record: &mut ApprovalRecord, proposal: &Proposal, effects: &mut 
 
 /// What `case` comes to under the circumstances that `body` records, which came from people or from failed checks.
 pub fn reconsider<'a>(case: &mut CallContext<'a>, body: &DecisionBody) -> Decision<'a> {
-    case.memories = case.history.is_none_or(|history| !history.is_held(&case.call, &body.digest));
+    case.use_memories_unless_held(&body.digest);
     let mut decision = case.decision();
     let recorded = |name: &str| body.rules.iter().any(|rule| rule == name);
     let circumstances = [(REJECTED, Verdict::Deny), (UNVERIFIED, Verdict::Confirm), (AWAITING, Verdict::Confirm)];

@@ -165,7 +165,7 @@ impl Proposal {
         };
         (case.windows, case.lasting, case.memo) =
             (windows(&plan)?, self.lasting.clone(), std::mem::take(&mut self.memo));
-        case.memories = history.is_none_or(|history| !history.is_held(&case.call, &self.digest));
+        case.use_memories_unless_held(&self.digest);
         let mut decision = case.decision();
         let mut pending =
             options.checker.and_then(|checker| pending_checks(checker, &case, &mut decision, &self.progress));

@@ -91,7 +91,7 @@ impl Gate {
             let args = String::from_utf8(args).map_err(crate::store::StoreError::new)?.into();
             let mut proposal = Proposal::new(request, gate.now());
             proposal.traceparent = traceparent;
-            Ok::<_, GateError>(AuthorizeStep { gate, program: policy, proposal, is_host, is_large, args })
+            Ok::<_, GateError>(Box::new(AuthorizeStep { gate, program: policy, proposal, is_host, is_large, args }))
         });
         let mut step = step.await??;
         let mut running: Option<Running> = None;
@@ -102,7 +102,7 @@ impl Gate {
                     running.into_iter().for_each(|running| self.conclude_later(running));
                     return Ok(*answer);
                 }
-                Answered::After(pending, step) => (pending, *step),
+                Answered::After(pending, step) => (pending, step),
             };
             (step.proposal.progress, running) = match running {
                 // The call no longer needs a person, so it waits after all.
@@ -212,10 +212,10 @@ impl Step for AuthorizeStep {
         Ok(Committed::Decided { decided, seq, time, key })
     }
 
-    fn finish(self, committed: Committed, history: Option<&mut History>) -> Answered {
+    fn finish(self: Box<Self>, committed: Committed, history: Option<&mut History>) -> Answered {
         let (decided, seq, time, key) = match committed {
             Committed::Decided { decided, seq, time, key } => (decided, seq, time, key),
-            Committed::NeedsChecks(pending) => return Answered::After(pending, self.into()),
+            Committed::NeedsChecks(pending) => return Answered::After(pending, self),
         };
         let Decided { assessment, approval, repeats, body, content, .. } = *decided;
         let (issued, policy) =

@@ -67,7 +67,7 @@ impl Gate {
                 proposal.progress = progress;
                 let (gate, content) = (gate.clone(), "{}".to_owned().into());
                 let step = ConcludeStep { gate: gate.clone(), program: program.clone(), proposal, content };
-                gate.run(gate.authenticate(Caller::Local).await?, &program, conversation.as_ref(), step).await
+                gate.run(gate.authenticate(Caller::Local).await?, &program, conversation.as_ref(), step.into()).await
             };
             match concluded.await {
                 Ok(()) => gate.approvals_changed().send_replace(()),
@@ -113,7 +113,7 @@ impl Step for ConcludeStep {
         Ok(Some((seq, tx.now, ended)))
     }
 
-    fn finish(self, ended: Self::Committed, history: Option<&mut History>) {
+    fn finish(self: Box<Self>, ended: Self::Committed, history: Option<&mut History>) {
         if let Some(((seq, time, body), history)) = ended.zip(history) {
             history.apply(seq, time, &history.opening().id().clone(), &Entry::Approval(body));
         }

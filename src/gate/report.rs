@@ -87,7 +87,7 @@ impl Gate {
         let (tenant, saved) = (reads_back.then_some(tenant), SavedValues::none());
         let mut step = ReportStep { content, tenant, saved, now, bytes, json: Content::default(), report: None };
         step.reread(self, &auth.cache).await?;
-        let receipt = self.run(auth, &program, Some(&id), step).await??;
+        let receipt = self.run(auth, &program, Some(&id), step.into()).await??;
         Ok(Receipt { cleaned, unverified, ..receipt })
     }
 
@@ -118,7 +118,7 @@ impl Gate {
         tool: Option<SmolStr>,
     ) -> Result<(), GateError> {
         let json = serde_json::to_string(&findings)?.into();
-        self.run(auth, &self.program(), Some(id), FindingsStep { findings, tool, json }).await
+        self.run(auth, &self.program(), Some(id), FindingsStep { findings, tool, json }.into()).await
     }
 }
 
@@ -167,7 +167,7 @@ impl Step for ReportStep {
         Ok((append(tx, history, Kind::Event, serde_json::to_string(body)?, self.json.clone()), tx.now))
     }
 
-    fn finish(self, (event, time): (i64, i64), history: Option<&mut History>) -> Self::Output {
+    fn finish(self: Box<Self>, (event, time): (i64, i64), history: Option<&mut History>) -> Self::Output {
         let (history, Report { body, fault, .. }) = (require(history)?, require(self.report)?);
         drop(self.json);
         history.apply(event, time, &history.opening().id().clone(), &Entry::Event(self.content));
@@ -205,7 +205,7 @@ impl Step for FindingsStep {
         Ok((append(tx, history, Kind::Findings, body, self.json.clone()), tx.now))
     }
 
-    fn finish(self, (seq, time): (i64, i64), history: Option<&mut History>) {
+    fn finish(self: Box<Self>, (seq, time): (i64, i64), history: Option<&mut History>) {
         if let Some(history) = history {
             history.apply(seq, time, &history.opening().id().clone(), &Entry::Findings(self.findings));
         }

@@ -36,7 +36,7 @@ pub(super) trait Step: Sized + Send + 'static {
     /// Adds its entry. It refuses before it writes, and may run again if its transaction is undone.
     fn commit(&mut self, tx: &mut Tx, history: Option<&History>, cache: &Cache) -> Result<Self::Committed, GateError>;
     /// Applies the entry, which is now on disk, to its conversation.
-    fn finish(self, committed: Self::Committed, history: Option<&mut History>) -> Self::Output;
+    fn finish(self: Box<Self>, committed: Self::Committed, history: Option<&mut History>) -> Self::Output;
 }
 
 /// How preparing ends.
@@ -48,7 +48,8 @@ pub(super) enum Prepared<S: Step> {
 }
 
 struct Job<S> {
-    step: S,
+    /// Boxed, because a job is moved a dozen times on its way to the store's thread and back.
+    step: Box<S>,
     auth: Auth,
     lease: Option<Lease>,
 }
@@ -60,7 +61,7 @@ impl Gate {
         mut auth: Auth,
         program: &Arc<Program>,
         conversation: Option<&SmolStr>,
-        mut step: S,
+        mut step: Box<S>,
     ) -> Result<S::Output, GateError> {
         let (large, mut restarts) = (step.is_large(), 0);
         let (mut job, committed) = loop {
