@@ -38,7 +38,16 @@ impl Phone {
     /// A national number is refused, since where it leads depends on who dials it.
     pub(super) fn parse(text: &str) -> Result<Phone, Cause> {
         let text = text.trim();
-        let number = without_separators(&text.strip_prefix("tel:").unwrap_or(text).replacen("(0)", "", 1));
+        let text = text.strip_prefix("tel:").unwrap_or(text);
+        // Only directly after the country code does `(0)` mean a digit that is not dialled from abroad.
+        let is_trunk_prefix = |(head, _): &(&str, &str)| {
+            let head = without_separators(head);
+            head.strip_prefix('+').is_some_and(|code| code.len() == code_length(code) && !KEEP_ZERO.contains(&code))
+        };
+        let number = match text.split_once("(0)").filter(is_trunk_prefix) {
+            Some((head, rest)) => without_separators(&[head, rest].concat()),
+            None => without_separators(text),
+        };
         let digits = number.strip_prefix('+').ok_or("expected a phone number with `+` and its country code")?;
         if !(7..=15).contains(&digits.len())
             || digits.starts_with('0')
@@ -46,19 +55,22 @@ impl Phone {
         {
             return Err("a phone number has a country code and 7 to 15 digits in all, with no extension");
         }
-        let first_two: u8 = digits.get(..2).and_then(|two| two.parse().ok()).unwrap_or_default();
-        let length = match first_two {
-            10..=19 | 70..=79 => 1,
-            _ if TWO_DIGITS.iter().any(|codes| codes.contains(&first_two)) => 2,
-            _ => 3,
-        };
         // Many providers drop such a zero, so `+44 09…` would reach what a pattern forbids as `+449*`.
-        match digits.split_at_checked(length) {
+        match digits.split_at_checked(code_length(digits)) {
             Some((country, rest)) if rest.starts_with('0') && !KEEP_ZERO.contains(&country) => {
                 Err("leave out the 0 after the country code")
             }
             _ => Ok(Phone(number.into())),
         }
+    }
+}
+
+/// How many of `digits` are the country code.
+fn code_length(digits: &str) -> usize {
+    match digits.get(..2).and_then(|two| two.parse().ok()) {
+        _ if digits.starts_with(['1', '7']) => 1,
+        Some(two) if TWO_DIGITS.iter().any(|codes| codes.contains(&two)) => 2,
+        _ => 3,
     }
 }
 

@@ -43,7 +43,7 @@ pub(super) fn read_time(json: &Json) -> Result<Timestamp, Cause> {
 pub(super) fn read_duration(json: &Json) -> Result<SignedDuration, Cause> {
     let span = json.as_str().and_then(|text| text.trim().parse::<Span>().ok());
     let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-    duration.ok_or("expected a duration in weeks or less, such as 90m, 2d or PT1H30M")
+    duration.ok_or("expected a duration in weeks or less, such as 90m, 2d, 08:30 or PT1H30M")
 }
 
 pub(super) fn days(date: Date) -> i64 {

@@ -17,6 +17,8 @@ fn each_spelling_reads_as_one_value() {
         (Type::Duration, "2d", "48h"),
         (Type::Phone, "+1 (202) 555-0100", "+12025550100"),
         (Type::Phone, "tel:+44 (0)20 7946.0000", "+442079460000"),
+        (Type::Phone, "+39 (0)6 5550100", "+39065550100"),
+        (Type::Phone, "+1 202 555 01(0)0", "+12025550100"),
         (Type::Phone, "+39 06 5550100", "+39065550100"),
     ];
     assert_rows(rows.map(|(ty, text, expected)| {

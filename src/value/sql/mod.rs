@@ -1,5 +1,6 @@
 //! SQL for PostgreSQL, MySQL and SQLite: what kinds of statement it holds, and the tables and functions that they use.
 
+mod dot_calls;
 mod quoting;
 mod usage;
 

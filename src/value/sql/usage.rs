@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 
 use smol_str::SmolStr;
 use sqlparser::ast::{
-    Expr, FromTable, Ident, ObjectName, OnConflict, OnConflictAction, OnInsert, Query, Select, SetExpr,
+    Expr, FromTable, Ident, InTarget, ObjectName, OnConflict, OnConflictAction, OnInsert, Query, Select, SetExpr,
     SqliteOnConflict, Statement, TableFactor, TableObject, Visit, Visitor, visit_relations,
 };
 
 use super::Usage;
+use super::dot_calls::DotCalls;
 use crate::value::Cause;
 
 /// Stands for the tables and functions of a statement that can reach ones which it does not name.
@@ -19,10 +20,16 @@ const TOO_DEEP: Cause = "SQL may nest or chain at most 200 operators";
 
 pub(super) fn of(statements: &[Statement]) -> Result<Usage, Cause> {
     let mut walk = Walk::default();
-    match statements.iter().try_for_each(|statement| statement.visit(&mut walk)) {
-        ControlFlow::Break(cause) => Err(cause),
-        ControlFlow::Continue(()) => Ok(walk.usage),
+    if let ControlFlow::Break(cause) = statements.iter().try_for_each(|statement| statement.visit(&mut walk)) {
+        return Err(cause);
     }
+    let Walk { mut usage, dot_calls, .. } = walk;
+    usage.functions.extend(dot_calls.functions());
+    // `prove` relies on a mere query writing nothing. The parser may offer a table in a place that is not known here.
+    if !usage.writes.is_empty() && usage.kinds.iter().all(|kind| kind == "select") {
+        usage.kinds.insert("other".into());
+    }
+    Ok(usage)
 }
 
 #[derive(Default)]
@@ -32,6 +39,9 @@ struct Walk {
     scopes: Vec<Vec<CommonTable>>,
     /// The name of the table that was last met in a `FROM` or a join. The visitor offers it again as a relation.
     last_source: Option<*const ObjectName>,
+    /// The tables of each `x IN table`. The visitor offers them as relations, after `x`.
+    searched: Vec<*const ObjectName>,
+    dot_calls: DotCalls,
     depth: usize,
 }
 
@@ -51,6 +61,15 @@ impl Walk {
     fn is_common_table(&self, name: &ObjectName) -> bool {
         let [only] = name.0.as_slice() else { return false };
         self.scopes.iter().flatten().any(|table| table.visible && only.as_ident() == Some(&table.name))
+    }
+
+    /// A table or a function that rows come from.
+    fn source(&mut self, name: &ObjectName, is_function: bool) {
+        if is_function {
+            self.usage.functions.insert(spell(name));
+        } else if !self.is_common_table(name) {
+            self.usage.reads.insert(spell(name));
+        }
     }
 
     /// `TABLE name` and the depth of a chain of unions, for which the visitor has no hook.
@@ -192,15 +211,17 @@ impl Visitor for Walk {
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Cause> {
         match factor {
-            TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } => {
-                self.usage.functions.insert(spell(name));
+            TableFactor::Table { name, alias, args: Some(_), .. } | TableFactor::Function { name, alias, .. } => {
+                self.source(name, true);
+                self.dot_calls.add_source(Some(name), alias.as_ref());
                 self.last_source = Some(name);
             }
             TableFactor::Table { name, .. } => {
-                if !self.is_common_table(name) {
-                    self.usage.reads.insert(spell(name));
-                }
+                self.source(name, false);
                 self.last_source = Some(name);
+            }
+            TableFactor::UNNEST { alias, .. } | TableFactor::TableFunction { alias, .. } => {
+                self.dot_calls.add_source(None, alias.as_ref());
             }
             _ => {}
         }
@@ -209,15 +230,20 @@ impl Visitor for Walk {
 
     /// A relation that is no source of rows is what a statement changes.
     fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<Cause> {
-        if self.last_source != Some(name) {
+        if self.last_source != Some(name) && !self.searched.contains(&std::ptr::from_ref(name)) {
             self.usage.writes.insert(spell(name));
         }
         ControlFlow::Continue(())
     }
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Cause> {
-        if let Expr::Function(function) = expr {
-            self.usage.functions.insert(spell(&function.name));
+        match expr {
+            Expr::Function(function) => drop(self.usage.functions.insert(spell(&function.name))),
+            Expr::In { target: InTarget::Table { name, args }, .. } => {
+                self.source(name, args.is_some());
+                self.searched.push(name);
+            }
+            _ => self.dot_calls.add(expr),
         }
         self.depth += 1;
         if self.depth > MAX_DEPTH { ControlFlow::Break(TOO_DEEP) } else { ControlFlow::Continue(()) }
