@@ -7,6 +7,7 @@ use super::program::{SourceFile, Span};
 use super::references::Links;
 use super::report::{Report, one_of, quote};
 use super::syntax::ast::Name;
+use crate::model::text::is_digits;
 use crate::model::{Json, from_json};
 use crate::value::{Field, Type};
 
@@ -105,6 +106,12 @@ fn csv_rows(file: usize, text: &str, columns: &[Field]) -> Result<Vec<Row>, Diag
             let error = invalid(&record, "this row has more cells than the first".to_owned());
             return Err(error.hint("put a cell in double quotes if it holds the delimiter"));
         }
+        // The reader takes a quote that is never closed for the start of a cell that holds all later rows.
+        let written = text.get(span(&record).start..).unwrap_or_default();
+        if record.iter().any(|cell| cell.contains('\n') && !is_quoted_in(written, cell)) {
+            let error = invalid(&record, "a quote in this row is not closed".to_owned());
+            return Err(error.hint("put the cell in double quotes, and write a quote inside it twice"));
+        }
         let mut cells = Vec::new();
         for (column, position) in &positions {
             let Some(cell) = record.get(*position).filter(|cell| !cell.is_empty()) else { continue };
@@ -117,6 +124,19 @@ fn csv_rows(file: usize, text: &str, columns: &[Field]) -> Result<Vec<Row>, Diag
     records.map(row).collect()
 }
 
+/// Whether `written` holds `cell` as CSV writes one with a line break, up to its closing quote.
+fn is_quoted_in(written: &str, cell: &str) -> bool {
+    written.split_once(&cell.replace('"', "\"\"")).is_some_and(|(_, rest)| rest.trim_start().starts_with('"'))
+}
+
+/// Whether a spreadsheet has rounded a long number to the likes of `1.23457E+15`.
+fn is_rounded(cell: &str) -> bool {
+    cell.split_once("E+").is_some_and(|(number, exponent)| {
+        is_digits(exponent)
+            && number.split_once(['.', ',']).is_some_and(|(one, rest)| one.len() == 1 && is_digits(rest))
+    })
+}
+
 /// `Vendor ID` is the column `vendor_id`.
 fn heading(title: &str) -> String {
     title.split([' ', '_', '-']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_").to_lowercase()
@@ -126,6 +146,9 @@ fn heading(title: &str) -> String {
 fn cell_of(cell: &str, ty: &Type, delimiter: u8) -> Result<SmolStr, (&'static str, &'static str)> {
     if cell.contains('\n') && cell.lines().skip(1).any(|line| line.as_bytes().contains(&delimiter)) {
         return Err(("this cell runs on over what looks like other rows", "is a closing quote missing?"));
+    }
+    if is_rounded(cell) {
+        return Err(("a spreadsheet has rounded this number", "format the column as text, and enter it again"));
     }
     if !ty.is_number() || delimiter == b',' {
         return Ok(cell.into());

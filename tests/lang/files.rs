@@ -30,6 +30,7 @@ fn a_spreadsheet_reads_alike_however_it_was_saved() {
         "\u{feff}Name, IBAN ,Credit Limit,Other\r\n\r\n\"A*, B\", de 12 ,12.50,x\r\n,,,\r\n",
         "Name;IBAN;Credit-Limit\nA*, B;DE12;12,5\nA*, B;DE12;12,5\n",
         "sep=;\nName;IBAN;Credit limit\nA*, B;DE12;12.5\n",
+        "name,iban,credit_limit,address\r\n\"A*, B\",DE12,12.5,\"1 \"\"Old\"\" Road\r\nTown, 123\"\r\n",
         "name\tiban\tcredit_limit\nA*, B\tDE12\t12.5\n",
     ] {
         passes(compile(&[("p/a.gate", VENDORS), ("p/data/v.csv", csv)]).unwrap());
@@ -44,6 +45,11 @@ fn a_bad_row_is_an_error_on_its_line() {
         let csv = format!("name;iban;credit_limit\nA;DE12;1\n\n{row}\n");
         let found = compile(&[("a.gate", VENDORS), ("data/v.csv", &csv)]).unwrap_err();
         assert_eq!(marked(&found), [row.lines().next().unwrap()], "{found}");
+    }
+    for row in ["A;1,23457E+15;2;", "A;DE13;2;\"5 inch\nB;DE14;2;x", "A;DE13;2;\"5 inch\nB;DE14;2;\"x\""] {
+        let csv = format!("name;iban;credit_limit;unused\n{row}\n");
+        let found = compile(&[("a.gate", VENDORS), ("data/v.csv", &csv)]).unwrap_err();
+        assert_eq!(marked(&found).first().map(|marked| &**marked), row.lines().next(), "{found}");
     }
     let found =
         compile(&[("a.gate", "pattern p: email from \"a.json\""), ("a.json", r#"["a@b.example", "*@b.example"]"#)]);
