@@ -73,6 +73,13 @@ impl Lookups {
                 };
                 select(result, steps, &mut found);
             }
+            // The tool was asked for one key, and now has nothing for it.
+            if found.is_empty()
+                && lookup.is_provided_by(tool)
+                && let Some(key) = key_in_call(program, lookup, tool, args)
+            {
+                self.indexes.entry(position).or_default().remove(&key.key());
+            }
             for &json in &found {
                 let key = match &lookup.key {
                     Key::Argument(_) => key_in_call(program, lookup, tool, args),

@@ -172,7 +172,8 @@ impl<'a> Walk<'a> {
             matches!(tree, Json::Array(_) | Json::Object(_)) && (parsed.is_some() || tree.duplicate_key().is_none());
         let error = tree.as_object().is_some_and(|fields| {
             fields.iter().any(|(key, value)| {
-                key.eq_ignore_ascii_case("error") && (fields.len() == 1 || value.as_str().is_some())
+                key.eq_ignore_ascii_case("error")
+                    && (fields.len() == 1 || value.as_str().is_some_and(|message| !message.trim().is_empty()))
             })
         });
         if by_field && (error || !readable) {

@@ -60,6 +60,19 @@ fn errors_and_untrusted_fields_never_count() {
 }
 
 #[test]
+fn an_empty_error_is_no_error_and_an_empty_answer_ends_the_record() {
+    for nothing in ["null", "[]", r#""None""#, r#"{ content: [{ type: "text", text: "null" }] }"#] {
+        holds(&format!(
+            r#"result get(id: "1") = {{ id: "1", amount: 50, error: "" }}
+               result get(id: "2") = {nothing}
+               call refund(id: "1", amount: 1) => allow
+               result get(id: "1") = {nothing}
+               call refund(id: "1", amount: 1) => deny unseen"#
+        ));
+    }
+}
+
+#[test]
 fn a_record_is_unknown_while_a_result_could_replace_it() {
     holds(
         r#"result list() = { orders: [{ id: "1", amount: 50 }, { id: "2", amount: 50 }] }

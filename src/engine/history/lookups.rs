@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::History;
 use crate::eval::{Found, Returned};
 use crate::model::{EventId, Json, Trust};
-use crate::provenance::{Reading, Recalled};
+use crate::provenance::{Content, Reading, Recalled};
 use crate::value::Value;
 
 impl History {
@@ -36,8 +36,22 @@ impl History {
             |one: &&Recalled| one.trust.is_some_and(|trust| trust < Trust::Trusted) && (one.taints || one.is_code());
         let planted: HashSet<&str> = recalled.iter().filter(is_low).map(|one| one.text.as_str()).collect();
         let is_planted = &|text: &str| text.split_whitespace().chain([text.trim()]).any(|part| planted.contains(part));
-        reading.trees(content, &mut |result, is_trusted| {
+        let mut add = |result: &Json, is_trusted: &dyn Fn(&Json) -> bool| {
             self.lookups.add(&self.program, Returned { tool, args, event, result, is_trusted, is_planted });
-        });
+        };
+        if is_nothing(content) {
+            add(&Json::Null, &|_| false);
+        }
+        reading.trees(content, &mut add);
     }
+}
+
+/// Whether a result that is no error says that there is no such record, in JSON or as Python prints it.
+fn is_nothing(content: &Json) -> bool {
+    let Content { parts, extras, opaque } = Content::of(content);
+    let is_null = |part: &&Json| {
+        let part = part.get("result").unwrap_or(part);
+        *part == Json::Null || part.as_str().is_some_and(|text| matches!(text.trim(), "" | "null" | "None"))
+    };
+    extras.is_empty() && !opaque && parts.iter().all(is_null)
 }
