@@ -44,7 +44,7 @@ pub struct LastingList {
 
 impl From<Grant> for LastingApproval {
     fn from(
-        Grant { id, tenant, principal, entry, value, approver, created, expires, offer }: Grant,
+        Grant { id, tenant, principal, entry, value, approver, created, expires, offer, .. }: Grant,
     ) -> LastingApproval {
         let (principal, up_to) =
             ((!offer.whole_tenant).then_some(principal), offer.covers.up_to.map(|limit| limit.to_string()));

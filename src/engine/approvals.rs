@@ -326,6 +326,9 @@ impl ApprovalRecord {
             true => Status::Pending,
         };
         self.settlement = Some(Settlement { approver: approver.clone(), time: now, note: ruling.note, via: None });
+        let names =
+            self.terms.approved_by.iter().filter_map(|person| Some(person.name.as_ref()?.to_lowercase().into()));
+        let not_for: Vec<SmolStr> = names.filter(|_| self.terms.not_principal).collect();
         let grant = |offer: &Offer| Grant {
             id: smol_str::format_smolstr!("{}-{}", self.id, offer.place),
             tenant: self.tenant.clone(),
@@ -333,6 +336,7 @@ impl ApprovalRecord {
             entry: self.seq,
             value: None,
             approver: approver.clone(),
+            not_for: if offer.whole_tenant { not_for.clone() } else { Vec::new() },
             created: now,
             expires: now.saturating_add_unsigned(offer.seconds.saturating_mul(1000)),
             offer: offer.clone(),

@@ -110,6 +110,9 @@ pub struct Grant {
     pub value: Option<String>,
     /// Who gave it; `None` for the shared token.
     pub approver: Option<SmolStr>,
+    /// Those whom it does not hold for, in lower case: they approved it, and its rule needs someone else.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_for: Vec<SmolStr>,
     /// When it was given, in milliseconds since 1970.
     pub created: i64,
     /// When it ends.
@@ -117,6 +120,13 @@ pub struct Grant {
     /// What it covers.
     #[serde(flatten)]
     pub offer: Offer,
+}
+
+impl Grant {
+    /// Whether it may cover a call for `principal`, whose key it has.
+    pub fn holds_for(&self, principal: &str) -> bool {
+        self.not_for.is_empty() || !self.not_for.contains(&principal.to_lowercase().into())
+    }
 }
 
 /// Which later calls with the same value a remembered approval of `rule` covers.

@@ -21,8 +21,8 @@ pub trait Ledger {
     fn spent(&mut self, series: &str, since: Option<i64>) -> Result<Decimal, StoreError>;
     /// The latest request for one call in one conversation, without its view. No conversation is the empty one.
     fn approval_for(&mut self, digest: &str, conversation: &str) -> Result<Option<ApprovalRecord>, StoreError>;
-    /// The widest lasting approval in force under `key`.
-    fn lasting(&mut self, key: &str) -> Result<Option<Remember>, StoreError>;
+    /// The widest lasting approval in force under `key` for `principal`.
+    fn lasting(&mut self, key: &str, principal: &str) -> Result<Option<Remember>, StoreError>;
     /// How many of a principal's requests wait.
     fn pending_count(&mut self, principal: &Principal) -> Result<i64, StoreError>;
     /// The call that `call_id` names outside any conversation.

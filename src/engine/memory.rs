@@ -53,8 +53,9 @@ impl Ledger for MemoryLedger {
         Ok(self.approvals.get(&(digest.to_owned(), conversation.into())).cloned())
     }
 
-    fn lasting(&mut self, key: &str) -> Result<Option<Remember>, StoreError> {
+    fn lasting(&mut self, key: &str, principal: &str) -> Result<Option<Remember>, StoreError> {
         let live = self.grants.get(key).into_iter().flatten().filter(|grant| self.now < grant.expires);
+        let live = live.filter(|grant| grant.holds_for(principal));
         Ok(live.map(|grant| &grant.offer.covers).max_by_key(|covers| covers.up_to).cloned())
     }
 

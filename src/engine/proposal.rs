@@ -137,7 +137,8 @@ impl Proposal {
             last => self.draft_with(program, history, &mut read, last, options)?,
         };
         let windows = self.draft.insert(draft).assessment.windows.clone();
-        let found = self.lasting_keys().map(|key| ledger.lasting(key)).collect::<Result<Vec<_>, _>>()?;
+        let principal = &self.request.principal.id;
+        let found = self.lasting_keys().map(|key| ledger.lasting(key, principal)).collect::<Result<Vec<_>, _>>()?;
         self.lasting = found.into_iter().flatten().collect();
         let draft = match self.draft.take() {
             Some(draft) if self.lasting.is_empty() => draft,

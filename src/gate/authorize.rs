@@ -177,7 +177,7 @@ impl Step for AuthorizeStep {
             lookups
                 .extend([Some(i64::MAX), since].into_iter().flatten().map(|time| Lookup::Sum(series.to_owned(), time)));
         }
-        lookups.extend(proposal.lasting_keys().cloned().map(Lookup::Lasting));
+        lookups.extend(proposal.lasting_keys().map(|key| Lookup::Lasting(key.clone(), principal.id.clone())));
         if proposal.may_have_request(history) {
             lookups.push(Lookup::Approval(proposal.digest.clone(), conversation.clone().unwrap_or_default()));
             lookups.push(Lookup::Pending(principal.tenant.clone(), principal.id.clone()));

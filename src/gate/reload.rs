@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use foldhash::HashSet;
 use serde_json::json;
 
 use super::{Cache, Gate, GateError};
+use crate::engine::Grant;
 use crate::lang::{self, Program};
 use crate::store::{Kind, NewEntry, StoreError, Tx};
 
@@ -66,12 +68,15 @@ impl Gate {
         let was_stale = metrics.stale.set(loaded.is_err().into()) != 0;
         match loaded {
             Ok(Some(program)) => {
-                let program = Arc::new(program);
+                let (program, earlier) = (Arc::new(program), self.program());
                 self.set_program(program.clone());
                 metrics.reloads.inc();
                 tracing::info!(policy = program.hash, "loaded the changed policy");
                 // If the store is down, the policy's first decision records it instead.
                 let _ = self.ensure_recorded(&self.0.cache.load_full(), &program).await;
+                if let Err(error) = self.0.store.write(move |tx| end_lasting_approvals(tx, &earlier, &program)).await {
+                    tracing::warn!(%error, "the changed rules' lasting approvals will hold again if the change is undone");
+                }
             }
             Ok(None) if was_stale => tracing::info!("the policy's files again hold the policy in force"),
             Ok(None) => {}
@@ -82,6 +87,20 @@ impl Gate {
             }
         }
     }
+}
+
+/// Ends those of each rule that `earlier` has and `later` lacks, so that undoing the change does not bring them back.
+fn end_lasting_approvals(tx: &mut Tx, earlier: &Program, later: &Program) -> Result<(), StoreError> {
+    let [earlier, later] =
+        [earlier, later].map(|program| program.rules.iter().map(|rule| &rule.meaning).collect::<HashSet<_>>());
+    let now = tx.now;
+    for Grant { id, tenant, offer, .. } in tx.db().grants(None, now)? {
+        if earlier.contains(&offer.meaning) && !later.contains(&offer.meaning) {
+            tx.db().remove_grant(&id)?;
+            tx.order(Some(&tenant), &json!({"order": "revoke_lasting", "id": id, "changed_rule": offer.rule}));
+        }
+    }
+    Ok(())
 }
 
 /// Adds a policy's text to the record, unless it is there.

@@ -31,8 +31,8 @@ impl Ledger for Tx<'_> {
         Ok(if let Found::Approval(record) = found { Some((**record).clone()) } else { None })
     }
 
-    fn lasting(&mut self, key: &str) -> Result<Option<Remember>, StoreError> {
-        let found = self.look_up(Lookup::Lasting(key.to_owned()))?;
+    fn lasting(&mut self, key: &str, principal: &str) -> Result<Option<Remember>, StoreError> {
+        let found = self.look_up(Lookup::Lasting(key.to_owned(), principal.into()))?;
         Ok(if let Found::Lasting(covers) = found { Some(covers.clone()) } else { None })
     }
 
@@ -65,7 +65,7 @@ impl Ledger for Tx<'_> {
         reshown.iter().try_for_each(|(seq, shown)| self.db().replace_shown(*seq, shown))?;
         opened.iter().try_for_each(|record| self.db().add_approval(record))?;
         for grant in grants {
-            self.found.remove(&Lookup::Lasting(grant.offer.covers.key.clone()));
+            self.found.retain(|lookup, _| !matches!(lookup, Lookup::Lasting(key, _) if *key == grant.offer.covers.key));
             self.db().add_grant(grant)?;
         }
         for record in changed.iter().chain(opened) {

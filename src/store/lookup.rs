@@ -20,8 +20,8 @@ pub enum Lookup {
     Pending(SmolStr, SmolStr),
     /// What a tenant's principal's `call_id` stands for, outside any conversation.
     Call(SmolStr, SmolStr, SmolStr),
-    /// The widest lasting approval under a key.
-    Lasting(String),
+    /// The widest lasting approval under a key, for a principal.
+    Lasting(String, SmolStr),
     /// A conversation.
     Conversation(SmolStr),
     /// Whether the permit with this id has been redeemed or released.
@@ -74,7 +74,7 @@ impl Lookup {
                 "SELECT digest, decision, permit FROM calls WHERE tenant = ?1 AND holder = ?2 AND call_id = ?3",
                 params![tenant, holder, call_id],
             ),
-            Lookup::Lasting(key) => ("SELECT about FROM lasting WHERE key = ?1 AND expires > ?2", params![key, now]),
+            Lookup::Lasting(key, _) => ("SELECT about FROM lasting WHERE key = ?1 AND expires > ?2", params![key, now]),
             Lookup::Conversation(id) => ("SELECT opening FROM conversations WHERE id = ?1", params![id]),
             Lookup::Redemption(jti) => ("SELECT expires FROM redemptions WHERE jti = ?1", params![jti]),
         };
@@ -84,9 +84,10 @@ impl Lookup {
     /// Adds a row of its query to what has been `found`.
     pub(super) fn read(&self, row: &dyn Row, found: &mut Found) -> Result<(), StoreError> {
         *found = match self {
-            Lookup::Lasting(_) => match (row.json::<Grant>(0)?.offer.covers, &*found) {
-                (new, Found::Lasting(wider)) if wider.up_to >= new.up_to => return Ok(()),
-                (new, _) => Found::Lasting(new),
+            Lookup::Lasting(_, principal) => match (row.json::<Grant>(0)?, &*found) {
+                (new, _) if !new.holds_for(principal) => return Ok(()),
+                (new, Found::Lasting(wider)) if wider.up_to >= new.offer.covers.up_to => return Ok(()),
+                (new, _) => Found::Lasting(new.offer.covers),
             },
             Lookup::LastEntry(_) | Lookup::Pending(..) | Lookup::Redemption(_) => Found::Number(row.int(0)?),
             Lookup::Sum(..) => Found::Sum(row.int(0)?, row.text(1)?.parse().map_err(StoreError::new)?),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::common::Server;
-use crate::rig::{POLICY, Rig, STRANGER, pay, read, verdict};
+use crate::rig::{POLICY, Rig, STRANGER, eventually, pay, read, verdict};
 
 on_both!(
     a_waiting_request_holds_its_call,
@@ -69,6 +69,16 @@ fn a_lasting_approval_is_listed_and_ends_with_its_revocation_rule_or_source(rig:
     assert_eq!([later(&other, 50), verdict(&pay(&server, &chat, STRANGER, 40))], ["confirm stranger"; 2]);
 
     rig.ok(&["incident", "revoke", "--event", &grant().1]);
+    assert_eq!(later(&other, 50), "confirm stranger");
+
+    grant();
+    rig.write("policy.gate", &policy.replace("trust(args.to) < trusted", "trust(args.to) <= untrusted"));
+    eventually("the reload ends it", || rig.run(&["approvals", "lasting", "--json"]).lines().is_empty());
+    let hash = |server: &Server| server.get(&server.host, "/healthz").1["policy"].take();
+    eventually("both servers have the change", || hash(&server) == hash(&other));
+    let changed = hash(&server);
+    rig.write("policy.gate", &policy);
+    eventually("both have undone it", || hash(&server) != changed && hash(&other) != changed);
     assert_eq!(later(&other, 50), "confirm stranger");
 
     grant();
