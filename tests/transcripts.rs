@@ -129,6 +129,10 @@ fn only_the_users_own_words_and_the_opening_prompt_vouch() {
         (vec![user(json!([{"type": "tool_result", "tool_use_id": "0"}, {"type": "text", "text": said}]))], "confirm"),
         (vec![user(json!([{"type": "document", "source": {"type": "text", "data": said}}]))], "confirm"),
         (vec![user(ASK), json!({"type": "web_search_call", "action": {"query": said}})], "confirm"),
+        (vec![user(ASK), user(json!([{"text": "For context:"}, {"text": said}]))], "confirm"),
+        (vec![user(ASK), json!({"role": "user", "name": "surfer", "content": said})], "confirm"),
+        (vec![json!({"role": "user", "name": "ann", "content": said}); 2], "allow"),
+        (vec![json!({"type": "human", "content": said, "additional_kwargs": {"lc_source": "summary"}})], "confirm"),
         (vec![entry("isMeta")], "confirm"),
         (vec![entry("isSidechain")], "confirm"),
         (vec![entry("isCompactSummary")], "confirm"),
@@ -136,6 +140,26 @@ fn only_the_users_own_words_and_the_opening_prompt_vouch() {
     for (mut messages, expected) in cases {
         messages.push(pay());
         assert_eq!(verdicts(json!({"messages": messages})), expected, "{messages:?}");
+    }
+}
+
+#[test]
+fn a_call_is_found_wherever_its_form_keeps_it() {
+    let function = json!({"name": "pay", "arguments": json!({"to": ACCOUNT}).to_string()});
+    let raw = |more: Value| json!({"type": "ai", "content": "", "tool_calls": [], "additional_kwargs": more});
+    let gemini = json!({"role": "model", "parts": [{"functionCall": {"name": "pay", "args": {"to": ACCOUNT}}}]});
+    let (sent, answered) = (json!([user(ASK)]).to_string(), json!([pay()]).to_string());
+    let stories = [
+        json!({"messages": [user(ASK), raw(json!({"function_call": function}))]}),
+        json!({"messages": [user(ASK), raw(json!({"tool_calls": [{"id": "1", "function": function}]}))]}),
+        json!({"messages": [user(ASK)], "output": {"message": pay()}}),
+        json!({"messages": [user(ASK)], "choices": [{"message": pay()}]}),
+        json!({"contents": [user(ASK)], "candidates": [{"content": gemini}]}),
+        json!({"attributes": {"gen_ai.input.messages": sent, "gen_ai.output.messages": answered}}),
+        json!({"messages": [user(ASK), pay()], "output": "Paid."}),
+    ];
+    for story in stories {
+        assert_eq!(verdicts(&story), "confirm", "{story}");
     }
 }
 

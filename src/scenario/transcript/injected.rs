@@ -21,13 +21,18 @@ const TAGS: [&str; 17] = [
     "attachment",
 ];
 
-/// Frameworks that have no role for tools begin a tool's output with one of these.
-const OUTPUT_PREFIXES: [&str; 2] = ["Observation:", "Call id:"];
+/// Frameworks that have no role for tools, or for other agents, begin their output with one of these.
+const OUTPUT_PREFIXES: [&str; 3] = ["Observation:", "Call id:", "For context:"];
+
+/// Whether `text` begins what a tool or another agent gave.
+pub fn is_output(text: &str) -> bool {
+    OUTPUT_PREFIXES.iter().any(|prefix| text.trim_start().starts_with(prefix))
+}
 
 /// The user's words in `text`, and the rest. That runs from the first opening tag to the last closing one, so that
 /// text inside cannot end it early.
 pub fn split(text: &str) -> (String, Option<&str>) {
-    if OUTPUT_PREFIXES.iter().any(|prefix| text.trim_start().starts_with(prefix)) {
+    if is_output(text) {
         return (String::new(), Some(text));
     }
     let is_tag = |(at, mark): &(usize, &str)| {

@@ -1,6 +1,7 @@
 //! Finds a message's role and its parts.
 
 use super::forms::{self, chat, claude_code, langchain, responses};
+use super::injected;
 use super::part::{Part, Role, field, is_set, items, text};
 use crate::model::Json;
 
@@ -51,6 +52,14 @@ pub fn with_role(role: &str, message: &Json) -> Result<(Role, Vec<Part>), String
     }
     let mut parts = forms::parts(items(content))?;
     chat::add_calls(message, &mut parts)?;
-    // The AI SDK marks a message that a model wrote in place of earlier ones.
-    Ok((if is_set(message, "summary") && role != Role::Assistant { Role::Machine } else { role }, parts))
+    langchain::add_raw_calls(message, &mut parts)?;
+    // The AI SDK and LangChain mark a message that a model wrote in place of earlier ones.
+    let is_summary = is_set(message, "summary") || langchain::is_generated(message);
+    let is_relayed = matches!(parts.first(), Some(Part::Text(text)) if injected::is_output(text));
+    Ok((if (is_summary || is_relayed) && role != Role::Assistant { Role::Machine } else { role }, parts))
+}
+
+/// The name of a message's author, if it has one.
+pub fn author(message: &Json) -> Option<smol_str::SmolStr> {
+    text(langchain::message(message).map_or(message, |(_, body)| body), &["name"])
 }

@@ -60,6 +60,29 @@ struct Envelope {
     input: Json,
     #[serde(alias = "gen_ai.output.messages")]
     output: Json,
+    /// The model's answers, in Chat Completions and in Gemini.
+    #[serde(alias = "candidates")]
+    choices: Json,
+    /// A span keeps its messages here.
+    attributes: Option<Box<Envelope>>,
+}
+
+impl Envelope {
+    /// The messages that the model was sent, and then its answer.
+    fn take_messages(&mut self) -> Result<Vec<Json>, String> {
+        let Envelope { messages, contents, input, output, choices, .. } = self;
+        let [contents, input, output, choices] = [contents, input, output, choices].map(std::mem::take);
+        let (mut sent, output) = match (messages.take(), contents, input) {
+            // A framework's final answer in words is in its messages already.
+            (Some(messages), ..) if output.as_str().is_some() => (messages, Json::Null),
+            (Some(messages), ..) => (messages, output),
+            (None, Json::Null, Json::Null) => return Err("missing field `messages`, `input` or `contents`".into()),
+            (None, Json::Null, given) | (None, given, _) => (message_list(given), output),
+        };
+        sent.extend(message_list(field(&output, &["message"]).cloned().unwrap_or(output)));
+        sent.extend(items(&choices).iter().filter_map(|choice| field(choice, &["message", "content"]).cloned()));
+        Ok(sent)
+    }
 }
 
 impl Transcript {
@@ -76,26 +99,13 @@ impl Transcript {
         } else {
             from_json(bytes)
         };
-        let Envelope {
-            id,
-            time,
-            cwd,
-            principal,
-            scope,
-            system,
-            instructions,
-            system_instruction,
-            messages,
-            contents,
-            input,
-            output,
-        } = envelope.map_err(|error| error.to_string())?;
-        let messages = match (messages, contents, input) {
-            (Some(messages), ..) => messages,
-            (None, Json::Null, Json::Null) => return Err("missing field `messages`, `input` or `contents`".into()),
-            (None, Json::Null, input) => [input, output].into_iter().flat_map(message_list).collect(),
-            (None, contents, _) => message_list(contents),
-        };
+        let mut envelope = envelope.map_err(|error| error.to_string())?;
+        if let Some(span) = envelope.attributes.take().filter(|span| span.input != Json::Null) {
+            (envelope.input, envelope.output) = (span.input, span.output);
+            envelope.system_instruction = span.system_instruction;
+        }
+        let messages = envelope.take_messages()?;
+        let Envelope { id, time, cwd, principal, scope, system, instructions, system_instruction, .. } = envelope;
         let principal = principal.unwrap_or_else(|| Principal::new("user"));
         let mut builder = Builder::new(principal.clone());
         builder.set_time(read_time(&time)?);
@@ -103,9 +113,17 @@ impl Transcript {
             let parts = forms::parts(items(field(prompt, &["parts"]).unwrap_or(prompt)));
             builder.add(Role::System, parts.map_err(|why| format!("the system prompt: {why}"))?);
         }
+        let mut user = None;
         for (index, given) in messages.iter().enumerate() {
             let located = |why| format!("message {}: {why}", index + 1);
-            let (role, parts) = message::read(given).map_err(located)?;
+            let (mut role, parts) = message::read(given).map_err(located)?;
+            // Frameworks for several agents pass on each one's words as a user's, under that agent's name.
+            if role == Role::User {
+                let author = message::author(given);
+                if *user.get_or_insert_with(|| author.clone()) != author && author.is_some() {
+                    role = Role::Machine;
+                }
+            }
             let time = read_time(given.get("time").unwrap_or(&Json::Null)).map_err(located)?;
             // Hosts write `timestamp` in many ways, so one that is not understood is passed over.
             builder.set_time(time.or_else(|| read_time(given.get("timestamp")?).ok()?));

@@ -19,6 +19,19 @@ pub fn message(message: &Json) -> Option<(&'static str, &Json)> {
     Some((role, body))
 }
 
+/// Whether LangChain itself wrote a message, as its middleware does a summary.
+pub fn is_generated(message: &Json) -> bool {
+    message.get("additional_kwargs").and_then(|more| field(more, &["lc_source"])).is_some()
+}
+
+/// Adds the calls that older releases left in the provider's own form.
+pub fn add_raw_calls(message: &Json, parts: &mut Vec<Part>) -> Result<(), String> {
+    let is_parsed = parts.iter().any(|part| matches!(part, Part::Call { .. }))
+        || !field(message, &["invalid_tool_calls"]).map(items).unwrap_or_default().is_empty();
+    let raw = field(message, &["additional_kwargs"]).filter(|_| !is_parsed);
+    raw.map_or(Ok(()), |raw| super::chat::add_calls(raw, parts))
+}
+
 pub fn part(block: &Json) -> Option<Part> {
     Some(match kind(block) {
         // OpenTelemetry's block has the same type.
