@@ -12,6 +12,9 @@ use crate::door::mcp::config::{ClientConfig, HEADERS, ServerEntry};
 use crate::model::visible;
 use crate::permit::sha256_hex;
 
+const KEPT: &str = "\n  That policy was there already. If the server's tools or folders have changed, unwrap it, delete \
+                    that file and wrap it again.";
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -42,14 +45,14 @@ pub fn wrap(args: Args) -> Outcome {
     let policy = std::path::absolute(args.policy.unwrap_or_else(default))?;
     let program = std::env::current_exe()?;
     let text = |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8"));
-    let exit = args.target.change(&config, |server| {
+    let (exit, changed) = args.target.change(&config, |server| {
         if server.is_wrapped() || server.is_disabled() {
             return Ok(if server.is_wrapped() { "already wrapped" } else { "disabled, so left as it is" }.into());
         }
-        let name = policy_name(&server.name);
+        let name = policy_name(server);
         let (file, prefix) = (policy.join(format!("{name}.gate")), format!("{name}."));
         let is_new = !file.exists();
-        let summary = if is_new { draft(&program, server, &name, &file, config.path())? } else { String::new() };
+        let summary = if is_new { draft(&program, server, &name, &file, config.path())? } else { KEPT.to_owned() };
         // One file that does not fit would stop every server that shares the folder.
         if let Err(fault) = crate::lang::load(&policy) {
             is_new.then(|| std::fs::remove_file(&file)).transpose()?;
@@ -59,20 +62,27 @@ pub fn wrap(args: Args) -> Outcome {
         server.wrap(&text(&program)?, options.map(str::to_owned).into())?;
         Ok(format!("wrapped, under {}{summary}", file.display()))
     })?;
-    anstream::println!("Restart the client. To undo this: gatewright unwrap {}", args.target.config.display());
+    if changed {
+        anstream::println!("Restart the client. To undo this: gatewright unwrap {}", args.target.config.display());
+    }
     Ok(exit)
 }
 
 pub fn unwrap(target: Target) -> Outcome {
-    target.change(&ClientConfig::read(&target.config)?, |server| {
+    let (exit, _) = target.change(&ClientConfig::read(&target.config)?, |server| {
         let done = server.is_wrapped().then(|| server.unwrap()).transpose()?;
         Ok(if done.is_some() { "unwrapped" } else { "not wrapped" }.into())
-    })
+    })?;
+    Ok(exit)
 }
 
 impl Target {
-    /// Edits each chosen server, and saves the file. One that fails stays as it was, and loses no other.
-    fn change(&self, config: &ClientConfig, edit: impl Fn(&ServerEntry) -> anyhow::Result<String>) -> Outcome {
+    /// Edits each chosen server, saves the file, and says whether it changed. One that fails stays as it was.
+    fn change(
+        &self,
+        config: &ClientConfig,
+        edit: impl Fn(&ServerEntry) -> anyhow::Result<String>,
+    ) -> anyhow::Result<(Exit, bool)> {
         let (servers, mut exit) = (config.servers()?, Exit::Done);
         for name in &self.only {
             ensure!(servers.iter().any(|server| server.name == *name), "there is no server called `{name}`");
@@ -84,17 +94,17 @@ impl Target {
             });
             anstream::println!("{}: {}", visible(&server.name), visible(&outcome));
         }
-        config.save()?;
-        Ok(exit)
+        Ok((exit, config.save()?))
     }
 }
 
 /// A name that can begin a rule's and be a file's. Two servers never get the same one.
-fn policy_name(server: &str) -> String {
-    let plain = server.to_snake_case().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+fn policy_name(ServerEntry { name, project, .. }: &ServerEntry) -> String {
+    let plain = name.to_snake_case().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let hash = short_hash(&project.as_ref().map_or_else(|| name.clone(), |project| format!("{project}\0{name}")));
     match plain {
-        _ if !plain.starts_with(|c: char| c.is_ascii_alphabetic()) => format!("server_{}", short_hash(server)),
-        _ if plain != server => format!("{plain}_{}", short_hash(server)),
+        _ if !plain.starts_with(|c: char| c.is_ascii_alphabetic()) => format!("server_{hash}"),
+        _ if plain != *name || project.is_some() => format!("{plain}_{hash}"),
         _ => plain,
     }
 }
@@ -109,11 +119,17 @@ fn draft(program: &Path, server: &ServerEntry, name: &str, file: &Path, config: 
     let folder = config.parent().unwrap_or(config);
     let is_editors = [".vscode", ".cursor", ".gemini", ".zed", ".roo"].iter().any(|name| folder.ends_with(name));
     let project = folder.parent().filter(|_| is_editors).unwrap_or(folder);
+    let project = server.project.as_deref().map(Path::new).filter(|own| own.is_dir()).unwrap_or(project);
     let expand = |text: &str| expand(text, project);
     let mut init = Command::new(program);
     init.args(["init", "--name", name, "--prefix", &format!("{name}."), "--output"]).arg(file);
     init.args(server.upstream()?.iter().map(|arg| expand(arg)).collect::<anyhow::Result<Vec<_>>>()?);
     init.current_dir(project.join(expand(server.text("cwd").unwrap_or_default())?)).env_remove(HEADERS);
+    if let Some(file) = server.text("envFile").map(expand).transpose()? {
+        let variables = dotenvy::from_path_iter(project.join(&file)).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        // The parser's own message would quote the line, which may hold a key.
+        init.envs(variables.ok().with_context(|| format!("cannot read its `envFile`, {file}"))?);
+    }
     let headers = Some((HEADERS.to_owned(), server.header_lines())).filter(|(_, lines)| !lines.is_empty());
     for (variable, value) in server.pairs("env").into_iter().chain(headers) {
         init.env(variable, expand(&value)?);

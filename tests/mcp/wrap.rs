@@ -65,6 +65,20 @@ fn servers_with_the_same_tools_are_wrapped_and_work() {
 }
 
 #[test]
+fn each_projects_server_gets_its_own_draft_and_its_env_file() {
+    let project = json!({"mcpServers": {"a": {"command": "sh", "args": ["server.sh"], "envFile": ".env"}}});
+    let folder = folder_with_config(&json!({"projects": {"/no/one": project, "/no/two": project}}).to_string());
+    let ran = command("wrap", folder.path());
+    assert!(ran.out.contains("cannot read its `envFile`") && !ran.out.contains("Restart"), "{ran:?}");
+    std::fs::write(folder.path().join(".env"), "# The key.\nKEY=\"open\"\n").unwrap();
+    let ran = command("wrap", folder.path());
+    let drafts: Vec<_> = ran.out.lines().filter(|line| line.starts_with("a: wrapped, under")).collect();
+    assert!(matches!(drafts[..], [one, other] if one != other), "{ran:?}");
+    command("unwrap", folder.path());
+    assert!(command("wrap", folder.path()).out.contains("That policy was there already"));
+}
+
+#[test]
 fn comments_and_line_ends_are_kept() {
     let given = "\u{feff}{\r\n  // Mine.\r\n  \"servers\": {\"a\": {\"command\": \"sh\", \"args\": [\"server.sh\"], \"env\": {\"KEY\": \"open\"}},},\r\n}\r\n";
     let folder = folder_with_config(given);

@@ -29,6 +29,8 @@ pub struct ClientConfig {
 pub struct ServerEntry {
     /// Its key.
     pub name: String,
+    /// The folder of the one project that it serves, where a file lists several.
+    pub project: Option<String>,
     object: CstObject,
     fields: Map<String, Value>,
 }
@@ -53,13 +55,16 @@ impl ClientConfig {
     pub fn servers(&self) -> anyhow::Result<Vec<ServerEntry>> {
         let top = self.root.object_value().context("the configuration is not a JSON object")?;
         let projects = top.object_value("projects").map(|projects| projects.properties()).unwrap_or_default();
-        let holders = [top.object_value("mcp"), Some(top)].into_iter().flatten();
-        let holders = holders.chain(projects.iter().filter_map(|project| project.object_value())).collect::<Vec<_>>();
-        let lists = holders.iter().flat_map(|holder| LISTS.iter().filter_map(|key| holder.object_value(key)));
-        let entries = lists.flat_map(|list| list.properties()).filter_map(|server| {
+        let holders = [top.object_value("mcp"), Some(top)].into_iter().flatten().map(|holder| (holder, None));
+        let projects = projects.iter().filter_map(|project| Some((project.object_value()?, project.decoded_name())));
+        let servers = holders.chain(projects).flat_map(|(holder, project)| {
+            let lists = LISTS.iter().filter_map(move |key| holder.object_value(key));
+            lists.flat_map(|list| list.properties()).map(move |server| (server, project.clone()))
+        });
+        let entries = servers.filter_map(|(server, project)| {
             let object = server.object_value()?;
             let Value::Object(fields) = object.to_serde_value()? else { return None };
-            Some(ServerEntry { name: server.decoded_name()?, object, fields })
+            Some(ServerEntry { name: server.decoded_name()?, project, object, fields })
         });
         let entries = entries.collect::<Vec<_>>();
         for entry in &entries {
@@ -69,8 +74,8 @@ impl ClientConfig {
         Ok(entries)
     }
 
-    /// Writes the file, whole or not at all, if anything has changed.
-    pub fn save(&self) -> anyhow::Result<()> {
+    /// Writes the file, whole or not at all, if anything has changed. Says whether it has.
+    pub fn save(&self) -> anyhow::Result<bool> {
         let mark = if self.before.starts_with('\u{feff}') { "\u{feff}" } else { "" };
         let text = format!("{mark}{}", self.root);
         let save = || {
@@ -82,9 +87,9 @@ impl ClientConfig {
             Ok(file.persist(&self.path).map(drop)?)
         };
         if text == self.before {
-            Ok(())
+            Ok(false)
         } else {
-            save().with_context(|| format!("cannot write {}", self.path.display()))
+            save().map(|()| true).with_context(|| format!("cannot write {}", self.path.display()))
         }
     }
 }
