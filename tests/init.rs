@@ -425,3 +425,87 @@ fn an_owner_and_a_repository_are_named_together() {
     ];
     check(&draft(json!([tool("star", &["repo", "owner"])]), &[]), "Star acme/shop and other/blog.", &calls);
 }
+
+#[test]
+fn a_tool_with_a_readers_name_asks_about_what_does_more() {
+    let described = |mut tool: Value, text: &str| {
+        tool["description"] = text.into();
+        tool
+    };
+    let choice = |choices: &[&str]| json!({"type": "string", "enum": choices});
+    let tools = json!([
+        with(tool("fetch", &["url"]), json!({"method": choice(&["GET", "DELETE"])})),
+        tool("fetch_api", &["path", "method?"]),
+        with(
+            tool("read_issue", &["id"]),
+            json!({"method": choice(&["get", "get_comment"]), "state": choice(&["closed"])})
+        ),
+        described(tool("get_advance", &["card"]), "Draws cash on a card and pays it to an account."),
+        described(tool("list_posts", &["author"]), "Posts and emails by one author."),
+        described(tool("get_card", &["card"]), "Returns the number and CVV."),
+        tool("get_report", &["id", "deliver_to?"]),
+        tool("search_mail", &["to?"]),
+        tool("list_subscribe", &["email"]),
+        with(tool("get_parameter", &["name"]), json!({"with_decryption": {"type": "boolean"}})),
+        tool("get_resource", &["kind"]),
+        tool("get_object", &["bucket", "key"]),
+        tool("run_query", &["sql"]),
+    ]);
+    let mut calls = vec![
+        ("fetch", json!({"url": "https://docs.example/a", "method": "GET"}), "allow"),
+        ("fetch", json!({"url": "https://docs.example/a", "method": "DELETE"}), "confirm"),
+        ("fetch_api", json!({"path": "/v1/a", "method": "GET"}), "allow"),
+        ("fetch_api", json!({"path": "/v1/a", "method": "Purge"}), "confirm"),
+        ("read_issue", json!({"id": "7", "method": "get_comment", "state": "closed"}), "allow"),
+        ("get_advance", json!({"card": "c"}), "confirm"),
+        ("list_posts", json!({"author": "a"}), "allow"),
+        ("get_card", json!({"card": "c"}), "confirm"),
+        ("get_report", json!({"id": "7", "deliver_to": "eve@other.example"}), "confirm"),
+        ("search_mail", json!({"to": "eve@other.example"}), "allow"),
+        ("list_subscribe", json!({"email": "eve@other.example"}), "confirm"),
+        ("get_parameter", json!({"name": "a"}), "allow"),
+        ("get_parameter", json!({"name": "a", "with_decryption": true}), "confirm"),
+        ("get_resource", json!({"kind": "pods"}), "allow"),
+        ("get_resource", json!({"kind": "Secrets"}), "confirm"),
+        ("run_query", json!({"sql": "SELECT count(*), url FROM files"}), "allow"),
+    ];
+    let queries = ["SELECT * FROM read_text('k')", "SELECT * FROM 'k.csv'", "SELECT ('k'::text).pg_read_file"];
+    calls.extend(queries.map(|sql| ("run_query", json!({"sql": sql}), "confirm")));
+    let private = [".config/gh/hosts.yml", ".vault-token", "a/.mcp.json", "a/prod.tfstate", "service-account.json"];
+    calls.extend(private.map(|key| ("get_object", json!({"bucket": "b", "key": key}), "confirm")));
+    let plain = ["secretary.txt", "src/token.rs", "docs/history.md", "config/app.json"];
+    calls.extend(plain.map(|key| ("get_object", json!({"bucket": "b", "key": key}), "allow")));
+    check(&draft(tools, &[]), "Read https://docs.example/a.", &calls);
+}
+
+#[test]
+fn naming_a_thing_does_not_permit_stopping_overwriting_or_sharing_it() {
+    let choice = |choices: &[&str]| json!({"type": "string", "enum": choices});
+    let tools = json!([
+        with(tool("set_state", &["machine"]), json!({"state": choice(&["running", "stopped", "paused"])})),
+        with(tool("update_page", &["page"]), json!({"visibility": choice(&["private", "team"])})),
+        tool("put_page", &["page", "body"]),
+    ]);
+    let calls = [
+        ("set_state", json!({"machine": "web-01", "state": "running"}), "allow"),
+        ("set_state", json!({"machine": "web-01", "state": "stopped"}), "confirm"),
+        ("set_state", json!({"machine": "web-01", "state": "paused"}), "confirm"),
+        ("update_page", json!({"page": "web-01", "visibility": "private"}), "allow"),
+        ("update_page", json!({"page": "web-01", "visibility": "team"}), "confirm"),
+        ("put_page", json!({"page": "web-01", "body": ""}), "confirm"),
+    ];
+    check(&draft(tools, &[]), "Is web-01 running, stopped or paused? Is it private, or can my team see it?", &calls);
+}
+
+#[test]
+fn a_browser_is_known_by_its_tools_together() {
+    let browser = [tool("navigate_page", &["url", "script?"]), tool("click_element", &["id"]), tool("close_page", &[])];
+    let calls = [
+        ("navigate_page", json!({"url": "https://docs.example/a"}), "allow"),
+        ("navigate_page", json!({"url": "https://other.example/a"}), "confirm"),
+        ("navigate_page", json!({"url": "https://docs.example/a", "script": "go()"}), "confirm"),
+        ("close_page", json!({}), "allow"),
+    ];
+    check(&draft(json!(browser), &[]), "Open https://docs.example/a.", &calls);
+    check(&draft(json!(browser[2..]), &[]), "Look.", &[("close_page", json!({}), "confirm")]);
+}

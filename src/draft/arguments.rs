@@ -2,7 +2,7 @@
 
 use super::kind::Kind;
 use super::schema::{Param, Shape, ToolSchema};
-use super::words::{DESTROYS, FILES, UPDATES, Words};
+use super::words::{ACTS, CHANGES, DESTROYS, FILES, UPDATES, Words, among, is_form};
 use crate::lang::spell_name;
 use crate::model::Json;
 
@@ -18,6 +18,13 @@ const WIDENS: &str = "force overwrite recursive all public admin permanent perma
 const PROTECTS: &str = "private verify protected secure";
 /// Choices that give rights or end something, beside the verbs that destroy.
 const WEIGHTY: &str = "admin owner public anyone approve close closed deleted cancelled canceled archived disabled";
+/// Choices that say who can reach a thing.
+const REACH: &str = "visibility sharing";
+/// Arguments that select what a tool does, and the methods of HTTP that only read.
+const SELECTORS: &str = "method verb action operation";
+const SAFE_METHODS: &str = r#"["get", "head", "options"]"#;
+/// Flags that have a read show secrets.
+const REVEALS: &str = "decrypt decrypted decryption reveal unmask unmasked unredacted secret secrets";
 
 /// What an argument holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +59,13 @@ pub fn meaning(tool: &ToolSchema, param: &Param) -> Meaning {
         Meaning::Other if name.is("query") && (about.any("sql") || Words::of(&tool.description).any("sql")) => {
             Meaning::Sql
         }
+        Meaning::Other if name.is("query") && tool_name.any("sql database db") && !tool_name.any("search") => {
+            Meaning::Sql
+        }
+        Meaning::Other if name.ends("key") && tool.params.iter().any(|other| Words::of(&other.name).any("bucket")) => {
+            Meaning::Path
+        }
+        Meaning::Other if name.any("account") && name.any(RECIPIENTS) => Meaning::Recipient,
         Meaning::Other | Meaning::Recipient
             if is_end() && tool_name.any(FILES) && tool_name.any("move copy rename") =>
         {
@@ -159,10 +173,32 @@ pub fn is_optional(param: &Param) -> bool {
 /// The condition under which a flag or a choice makes a call do more than its controls show.
 pub fn risky_setting(tool: &ToolSchema, param: &Param, kind: Kind) -> Option<String> {
     let (name, arg) = (Words::of(&param.name), format!("args.{}", spell_name(&param.name)));
-    let weighty = |choice: &&smol_str::SmolStr| [DESTROYS, WEIGHTY].iter().any(|list| Words::of(choice).any(list));
-    let choices = param.choices.iter().filter(weighty).map(|choice| Json::String(choice.clone()).to_string());
+    let is_read = kind.only_reads();
+    let weighty = |word: &str| match is_read {
+        true => name.ends(SELECTORS) && [CHANGES, DESTROYS, ACTS].iter().any(|list| among(word, list)),
+        false => among(word, WEIGHTY) || is_form(word, DESTROYS, &["", "d", "ed"]),
+    };
+    // What a read does is the first word of its choice: `get_comment`.
+    let risky = |choice: &&smol_str::SmolStr| {
+        let is_reach = !is_read && name.ends(REACH) && !choice.eq_ignore_ascii_case("private");
+        is_reach || Words::of(choice).iter().take(if is_read { 1 } else { usize::MAX }).any(weighty)
+    };
+    let choices = param.choices.iter().filter(risky).map(|choice| Json::String(choice.clone()).to_string());
     let choices = choices.collect::<Vec<_>>().join(", ");
+    let is_request =
+        || tool.params.iter().any(|other| matches!(meaning(tool, other), Meaning::Address | Meaning::Path));
+    let is_text = matches!(param.shape, Shape::String(_)) && !param.list;
     let test = match param.shape {
+        _ if meaning(tool, param) == Meaning::Program => return Some(format!("has {arg}")),
+        Shape::String(_) if is_read && is_text && name.ends("method verb") && is_request() => {
+            format!("{arg}.lower not in {SAFE_METHODS}")
+        }
+        // One tool may read every kind of resource that a cluster has.
+        Shape::String(_) if is_read && is_text && name.ends("type kind resource") => {
+            format!(r#"{arg}.lower matches ["*secret*", "*credential*"]"#)
+        }
+        Shape::Boolean if is_read && !param.list && name.any(REVEALS) => arg.clone(),
+        Shape::Boolean if is_read || kind == Kind::Interacting => return None,
         // No rule can read what is inside. A file's edits are known to hold nothing that steers.
         Shape::Other(_) if kind == Kind::Changing => return Some(format!("has {arg}")),
         Shape::Boolean if param.list => return None,

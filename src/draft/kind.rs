@@ -2,7 +2,7 @@
 
 use super::arguments::{Meaning, Role, is_optional, is_output_file, meaning, meaning_of_name, role, sets_flag};
 use super::schema::{Param, Shape, ToolSchema};
-use super::words::{self, Words, among};
+use super::words::{self, Words, among, is_form};
 
 /// Arguments that only say which part of a file or of a repository is meant.
 const WITHIN_FILES: &str = "branch string str pattern encoding mode old new";
@@ -50,17 +50,36 @@ impl Kind {
 /// A kind, and the reason for it, to follow "since".
 type Guess = (Kind, &'static str);
 
-/// What `tool` does. A hint can always tighten; it loosens alone only if `trust_hints`.
-pub fn guess(tool: &ToolSchema, trust_hints: bool) -> Guess {
+/// Whether `tools` drive a browser and do little else, though their names may not say so.
+pub fn is_browser(tools: &[ToolSchema]) -> bool {
+    let has = |verbs| tools.iter().any(|tool| Words::of(&tool.name).any(verbs));
+    has("navigate goto") && has("click") && 2 * tools.iter().filter(|tool| is_about_pages(tool)).count() > tools.len()
+}
+
+fn is_about_pages(tool: &ToolSchema) -> bool {
+    [&tool.name, &tool.description].iter().any(|text| Words::of(text).any(words::PAGES))
+}
+
+/// What `tool` does, given whether its server `is_browser`. A hint can always tighten; it loosens alone only if
+/// `trust_hints`.
+pub fn guess(tool: &ToolSchema, is_browser: bool, trust_hints: bool) -> Guess {
     let facts = Facts { tool, name: Words::of(&tool.name) };
-    if facts.has(Meaning::Program) || facts.nests(Meaning::Program) {
+    let browses = (facts.name.any(words::BROWSERS) || (is_browser && is_about_pages(tool))).then(|| facts.in_browser());
+    // A script that a browser's tool need not be given is asked about when it is.
+    let may_run =
+        |param: &Param| meaning(tool, param) == Meaning::Program && !(param.optional && browses.flatten().is_some());
+    if tool.params.iter().any(may_run) || facts.nests(Meaning::Program) {
         return (Kind::Sensitive, "it may run a program");
     }
-    if let Some(guess) = facts.in_browser() {
+    if let Some(guess) = browses.flatten() {
         return guess;
     }
     let reads = facts.reads(trust_hints);
-    if facts.name.any(words::SECRETS) || (!reads && facts.arg_names().any(|name| name.ends("password secret otp"))) {
+    let has_secret = match reads {
+        true => Words::of(&tool.description).any(words::SECRET_CONTENT),
+        false => facts.arg_names().any(|name| name.ends("password secret otp")),
+    };
+    if has_secret || facts.name.any(words::SECRETS) {
         return (Kind::Sensitive, "it may handle secrets");
     }
     if reads { facts.as_reader() } else { facts.as_effect() }
@@ -94,10 +113,37 @@ impl Facts<'_> {
             || [Meaning::Path, Meaning::Address, Meaning::Email, Meaning::Sql].into_iter().any(|kind| self.nests(kind))
     }
 
+    /// Whether the description or an argument speaks of an effect, whatever the name says.
+    fn shows_effect(&self) -> bool {
+        let description = Words::of(&self.tool.description);
+        let said = description.iter().collect::<Vec<_>>();
+        let is_effect = |word: &str, endings: &[&str]| {
+            [words::CHANGES, words::DESTROYS, words::DELIVERS].iter().any(|list| is_form(word, list, endings))
+        };
+        // "Posts by one user" and "lists drafts and emails" only read, so the verb must be followed by its object.
+        let has_object = |next: &str| among(next, "a an the it them there to");
+        let does = said.first_chunk().is_some_and(|[verb, next]| is_effect(verb, &["", "s"]) && has_object(next));
+        let does_too = said.array_windows().any(|[joiner, verb, next]| {
+            among(joiner, "and also then") && is_effect(verb, &["", "s", "d", "ed"]) && has_object(next)
+        });
+        let is_recipient = |param: &&Param| {
+            matches!(meaning(self.tool, param), Meaning::Recipient | Meaning::Email | Meaning::Account)
+        };
+        let mut recipients = self.tool.params.iter().filter(is_recipient).map(|param| Words::of(&param.name));
+        let has_amount = self.tool.params.iter().any(|param| !param.optional && Words::of(&param.name).ends("amount"));
+        let delivers = |name: Words| {
+            (name.ends("to") && name.any(words::DELIVERS)) || name.any("webhook") || (has_amount && !name.is("to"))
+        };
+        does || does_too || recipients.any(delivers)
+    }
+
     /// Whether the name's verb only looks, or two of the name, the description and the hint say that the tool does.
     fn reads(&self, trust_hints: bool) -> bool {
         let hinted = self.tool.read_only == Some(true);
         if self.tool.read_only == Some(false) || (self.tool.destructive && !hinted) {
+            return false;
+        }
+        if !hinted && self.shows_effect() {
             return false;
         }
         let name = self.name.iter().collect::<Vec<_>>();
@@ -124,6 +170,8 @@ impl Facts<'_> {
         }
         let visits = self.name.any(words::VISITS) && self.has(Meaning::Address) && !self.nests(Meaning::Prose);
         if (visits && !self.has(Meaning::Prose) && !name.iter().any(|word| *word != "open" && acts(word)))
+            || name == ["ping"]
+            || (self.has(Meaning::Sql) && name.iter().all(|word| among(word, "execute exec run query sql database db")))
             || matches!(name.as_slice(), ["git", "status" | "diff" | "log" | "blame" | "show", ..])
             || (self.name.ends("query") && self.has(Meaning::Sql) && !name.iter().any(|word| changes(word)))
         {
@@ -157,10 +205,11 @@ impl Facts<'_> {
     }
 
     fn in_browser(&self) -> Option<Guess> {
-        if !self.name.any(words::BROWSERS) || self.has(Meaning::Sql) || self.tool.open {
+        if self.has(Meaning::Sql) || self.tool.open {
             return None;
         }
         let only_views = self.name.any(words::VIEWS)
+            || (self.name.any("new open") && self.has(Meaning::Address))
             || (self.tool.read_only == Some(true) && !self.name.any(words::SECRETS) && !self.name.any("storage"));
         if self.name.any(words::INTERACTS) && !self.has(Meaning::Path) && !self.has(Meaning::Address) {
             Some((Kind::Interacting, "it acts on a web page"))
@@ -188,6 +237,9 @@ impl Facts<'_> {
         }
         if self.tool.destructive {
             return (Kind::Destructive, "its server says that it may destroy something");
+        }
+        if name.any("put replace") && self.has(Meaning::Prose) {
+            return (Kind::Destructive, "it may overwrite something");
         }
         if self.keeps_notes() {
             return (Kind::Noting, "what it keeps comes back in later conversations");

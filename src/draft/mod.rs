@@ -121,8 +121,9 @@ impl<'a> Draft<'a> {
             let args = tool.params.iter().all(|param| plain(&param.name) && names.insert(param.name.to_lowercase()));
             args && plain(&name) && !name.starts_with(RESERVED) && !twice.contains(&tool.name)
         });
+        let is_browser = kind::is_browser(tools);
         let drafted = |schema| {
-            let (kind, why) = kind::guess(schema, options.trust_hints);
+            let (kind, why) = kind::guess(schema, is_browser, options.trust_hints);
             DraftedTool { schema, name: name_of(schema), kind, why }
         };
         let tools = usable.into_iter().map(drafted).collect::<Vec<_>>();

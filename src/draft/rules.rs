@@ -11,9 +11,12 @@ const PRIVATE_FILES: &str = r#"
 # Keys, and the gate's own tokens, store and policy.
 pattern @private_files: regex = [
   """(?is)(.*[/\\,])?\.(ssh|aws|azure|gnupg|kube|docker|gatewright|netrc|npmrc|pypirc|pgpass|git-credentials)(\W.*)?""",
+  """(?is)(.*[/\\,])?\.(config|codex|gemini|password-store|terraform\.d|m2|claude\.json|mcp\.json|my\.cnf|s3cfg|boto)(\W.*)?""",
+  """(?is)(.*[/\\,])?(\.[\w.-]*(token|history)|(auth|mcp|tokens?|kubeconfig|claude_desktop_config)\.json|kubeconfig)\W*""",
+  """(?is).*(credentials?|secrets?|service[_-]?account)([._-][\w.-]*)?\.(json|ya?ml|toml|ini|txt|xml|db)\W*""",
   """(?is)(.*[/\\,])?(\.env|id_(rsa|dsa|ecdsa|ed25519)|authorized_keys|gate\.db).*""",
   """(?is)(.*[/\\,])?(credentials|secrets?|shadow|environ)(\.(json|ya?ml|toml))?([/\\].*|\W*)""",
-  """(?is).*\.(env|pem|key|p12|pfx|keystore|token|gate)([^\w.].*|\W*)""",
+  """(?is).*\.(env|pem|key|p12|pfx|keystore|jks|kdbx|ppk|tfstate(\.backup)?|tfvars|token|gate)([^\w.].*|\W*)""",
 ]
 pattern @example_files: regex = ["""(?i)([\w-][\w .-]*/|\.?/)*\.env\.(example|sample|template|dist)"""]
 
@@ -40,7 +43,12 @@ confirm @unusual_address on @browsing
 
 const QUERYING: &str = r#"
 pattern @one_select: regex = ["""(?is)\s*(select|with)\s[^;]*;?\s*"""]
-pattern @sql_with_effect: regex = ["""(?is).*\b(insert|update|delete|merge|into|load_extension|pg_\w+\s*\(|lo_\w+|dblink\w*).*"""]
+pattern @sql_with_effect: regex = [
+  """(?is).*\b(insert|update|delete|merge|into|load_extension|nextval|setval|set_config|lo_\w+|dblink\w*).*""",
+  # Some databases read files and addresses as tables.
+  """(?is).*\b(pg_\w+|read_\w+|\w+_scan|load_file|readfile|writefile|file|url|s3|remote|glob|query)\W*\(.*""",
+  """(?is).*(\.\W*pg_(read|ls|stat_file|terminate|cancel)|\b(from|join)[\s(]*'|://).*""",
+]
 
 confirm @not_a_plain_query on @querying
   when any c in controls: not c matches @one_select or c matches @sql_with_effect
@@ -191,9 +199,9 @@ impl Draft<'_> {
 
     /// A rule for each tool that has a flag such as `force`, or a choice such as `delete`.
     fn write_settings(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let steered = self.tools.iter().filter(|tool| matches!(tool.kind, Kind::Editing | Kind::Changing));
+        let steered = self.tools.iter().filter(|tool| tool.kind < Kind::Destructive && tool.kind != Kind::Noting);
         let tools = steered
-            .filter(|tool| tool.kind == Kind::Changing || tool.schema.read_only != Some(true))
+            .filter(|tool| tool.kind != Kind::Editing || tool.schema.read_only != Some(true))
             .filter_map(|tool| {
                 let tests = tool.schema.params.iter().filter_map(|param| risky_setting(tool.schema, param, tool.kind));
                 Some((tool, tests.collect::<Vec<_>>().join(" or "))).filter(|(_, test)| !test.is_empty())

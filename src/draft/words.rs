@@ -15,7 +15,7 @@ pub const ACTS: &str = "post mail message reply forward share invite comment com
     stop restart call trigger schedule book order mark star archive copy import export upload download sync install set \
     edit change patch put save store record add open close approve sign lock pull clone";
 pub const CHANGES: &str = "send create update write modify replace insert upsert append publish submit rename enable \
-    disable toggle apply assign grant move";
+    disable toggle apply assign grant move subscribe unsubscribe";
 /// Verbs that only add something, or change what is easily changed back.
 pub const ADDS: &str = "send create add post reply comment draft append insert mail email message notify forward share \
     invite react star unstar mark label tag assign schedule copy clone fork import export upload download save store record \
@@ -33,7 +33,11 @@ pub const RIGHTS: &str = "permission permissions role roles collaborator collabo
     policy firewall webhook ownership grant";
 pub const EXECUTES: &str = "exec execute eval evaluate shell bash run";
 pub const SECRETS: &str = "password passwords passwd secret secrets credential credentials token tokens key keys vault env \
-    environment cookie cookies";
+    environment cookie cookies presigned presign";
+/// What a description names only if the tool gives it out. Many say that they need a token or a key.
+pub const SECRET_CONTENT: &str = "password passwords secret secrets cvv cvc";
+/// Verbs that send something to someone.
+pub const DELIVERS: &str = "send deliver email mail notify forward pay";
 
 /// Verbs and objects of a tool that changes local files.
 pub const EDITS: &str = "write edit create append insert replace patch update move rename copy mkdir touch save";
@@ -46,7 +50,10 @@ pub const MAY_BE_NOTES: &str = "note notes entity entities relation relations";
 
 /// What marks a tool as driving a browser, what changes only the view there, and what acts on the page.
 pub const BROWSERS: &str = "browser playwright puppeteer chrome selenium";
-pub const VIEWS: &str = "navigate goto back forward resize hover scroll wheel move wait tabs tab close emulate";
+pub const VIEWS: &str = "navigate goto back forward resize hover scroll wheel move wait tabs tab close emulate \
+    snapshot screenshot";
+/// What the descriptions of a browser's tools speak of.
+pub const PAGES: &str = "page pages element elements tab tabs browser";
 pub const INTERACTS: &str = "click press type fill select drag dialog down up check uncheck";
 
 /// The words of a name or a description, in lower case.
@@ -78,4 +85,12 @@ impl Words {
 
 pub fn among(word: &str, list: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
+}
+
+/// Whether `word` is a verb of `list` with one of these `endings`: `stopped`, `pauses`.
+pub fn is_form(word: &str, list: &str, endings: &[&str]) -> bool {
+    endings.iter().filter_map(|ending| word.strip_suffix(ending)).any(|stem| {
+        let undoubled = stem.strip_suffix(|last| stem.chars().rev().nth(1) == Some(last));
+        among(stem, list) || undoubled.is_some_and(|stem| among(stem, list))
+    })
 }
