@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" preserve="true" />
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Connection } from "./connection.js";
