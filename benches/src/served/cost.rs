@@ -76,8 +76,11 @@ pub fn text() -> Result<()> {
         let small = measure("a write", write, 10_000, WRITTEN_BYTES)?;
         let large = measure("a write", write, 200_000, WRITTEN_BYTES)?;
         std::thread::sleep(Duration::from_secs(1));
+        // PostgreSQL gives pruned space back to the system, so growth counts from before the pruning.
+        let unpruned = deployment.bytes()?;
         output(&mut deployment.command(&["audit", "prune", "--older-than", "1s"])?)?;
-        let pruned = measure("after pruning, a write", write, 10_000, WRITTEN_BYTES)?;
+        measure("after pruning, a write", write, 10_000, WRITTEN_BYTES)?;
+        let pruned = format!("{:.1}×", (deployment.bytes()? - unpruned) / WRITTEN_BYTES as f64);
         let result = measure("a result", read, 100_000, READ_BYTES)?;
         measure("a result", read, 4_000_000, READ_BYTES)?;
         sizes.push(vec![store.name(), small, large, pruned, result]);
