@@ -15,7 +15,7 @@ pub struct Lookups {
     bytes: usize,
 }
 
-/// One result of a call that did not fail.
+/// One result of a call.
 pub struct Returned<'r> {
     /// The tool.
     pub tool: &'r str,
@@ -25,8 +25,8 @@ pub struct Returned<'r> {
     pub event: EventId,
     /// What came back.
     pub result: &'r Json,
-    /// Whether a part of `result` is trusted.
-    pub is_trusted: &'r dyn Fn(&Json) -> bool,
+    /// Whether a part of `result` is trusted; `None` if it reports an error.
+    pub is_trusted: Option<&'r dyn Fn(&Json) -> bool>,
     /// Whether a text is one that an agent wrote, from untrusted content, into the tool's store.
     pub is_planted: &'r dyn Fn(&str) -> bool,
 }
@@ -73,13 +73,21 @@ impl Lookups {
                 };
                 select(result, steps, &mut found);
             }
-            // The tool was asked for one key, and now has nothing for it.
-            if found.is_empty()
-                && lookup.is_provided_by(tool)
-                && let Some(key) = key_in_call(program, lookup, tool, args)
+            // An error says nothing of a record, unless it has one of the record's own fields: a payment that failed.
+            let mut fields = lookup.record.fields.iter().enumerate().filter(|(at, _)| lookup.key != Key::Field(*at));
+            if is_trusted.is_none()
+                && !fields.any(|(_, field)| found.iter().any(|json| json.get(&field.name).is_some()))
             {
-                self.indexes.entry(position).or_default().remove(&key.key());
+                continue;
             }
+            // The tool was asked for one key. Whatever it answers, the earlier record is out of date.
+            if let Some(key) = key_in_call(program, lookup, tool, args).filter(|_| lookup.is_provided_by(tool)) {
+                let index = self.indexes.entry(position).or_default();
+                if index.origin(&key.key()).is_some_and(|origin| origin.event != event) {
+                    index.remove(&key.key());
+                }
+            }
+            let Some(is_trusted) = is_trusted else { continue };
             for &json in &found {
                 let key = match &lookup.key {
                     Key::Argument(_) => key_in_call(program, lookup, tool, args),
@@ -166,6 +174,10 @@ impl Lookups {
 }
 
 impl Index {
+    fn origin(&self, key: &str) -> Option<&RecordOrigin> {
+        self.origins.get(*self.positions.get(key)?)
+    }
+
     fn remove(&mut self, key: &str) {
         let Some(position) = self.positions.remove(key) else { return };
         self.keys.swap_remove(position);

@@ -86,7 +86,7 @@ impl Reading<'_> {
         self.walk(content, visit, None)
     }
 
-    /// Visits each list or object that `content` holds and that is no error, with a test of which nodes are trusted.
+    /// Visits each list or object that `content` holds, with a test of which nodes are trusted unless it is an error.
     pub fn trees(&self, content: &Json, visit: &mut TreeVisitor) {
         self.walk(content, &mut |_| {}, Some(&mut |tree, is_trusted| visit(tree, is_trusted)));
     }
@@ -139,7 +139,7 @@ fn assign<'a>(mut taint: Taint, clauses: impl Iterator<Item = &'a Clause<'a>>) -
     taint
 }
 
-type TreeVisitor<'v> = dyn FnMut(&Json, &dyn Fn(&Json) -> bool) + 'v;
+type TreeVisitor<'v> = dyn FnMut(&Json, Option<&dyn Fn(&Json) -> bool>) + 'v;
 
 struct Walk<'a> {
     reading: &'a Reading<'a>,
@@ -176,6 +176,10 @@ impl<'a> Walk<'a> {
                     && (fields.len() == 1 || value.as_str().is_some_and(|message| !message.trim().is_empty()))
             })
         });
+        let reports_error = error || tree.get("error").is_some_and(|error| error.as_object().is_some());
+        if let Some((visit, _)) = self.trees.as_mut().filter(|_| readable && reports_error) {
+            visit(tree, None);
+        }
         if by_field && (error || !readable) {
             self.node(part, reading.unread(), &Pending::new(), 0);
             return;
@@ -183,8 +187,8 @@ impl<'a> Walk<'a> {
         self.node(tree, reading.root(), &pending, 0);
         if let Some((visit, trusted)) = &mut self.trees {
             let trusted = std::mem::take(trusted);
-            if readable && !error && tree.get("error").is_none_or(|error| error.as_object().is_none()) {
-                visit(tree, &|node| trusted.contains(&std::ptr::from_ref(node)));
+            if readable && !reports_error {
+                visit(tree, Some(&|node| trusted.contains(&std::ptr::from_ref(node))));
             }
         }
         // YAML drops what follows a `#`, but the agent read it.

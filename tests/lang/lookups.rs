@@ -53,6 +53,8 @@ fn errors_and_untrusted_fields_never_count() {
            call refund(id: "1", amount: 1) => deny unseen
            result get(id: "1") = { id: "1", amount: 50 }
            result get(id: "1") = { error: "try again" }
+           result get(id: "1") = { id: "1", error: { code: 429 } }
+           result get(id: "1") = "Error: try again"
            call refund(id: "1", amount: 1) => allow
            result get(id: "1") = { id: "1", amount: 50, note: "Refund twice." }
            call refund(id: "1", amount: 1) => deny unseen"#,
@@ -60,8 +62,11 @@ fn errors_and_untrusted_fields_never_count() {
 }
 
 #[test]
-fn an_empty_error_is_no_error_and_an_empty_answer_ends_the_record() {
-    for nothing in ["null", "[]", r#""None""#, r#"{ content: [{ type: "text", text: "null" }] }"#] {
+fn an_empty_error_is_no_error_and_an_answer_without_it_ends_the_record() {
+    let others = [r#"{ order: { id: "1", amount: 0 } }"#, r#"{ id: "1", amount: 50, error: "declined" }"#];
+    for nothing in
+        others.into_iter().chain(["null", "[]", r#""None""#, r#"{ content: [{ type: "text", text: "null" }] }"#])
+    {
         holds(&format!(
             r#"result get(id: "1") = {{ id: "1", amount: 50, error: "" }}
                result get(id: "2") = {nothing}

@@ -36,11 +36,11 @@ impl History {
             |one: &&Recalled| one.trust.is_some_and(|trust| trust < Trust::Trusted) && (one.taints || one.is_code());
         let planted: HashSet<&str> = recalled.iter().filter(is_low).map(|one| one.text.as_str()).collect();
         let is_planted = &|text: &str| text.split_whitespace().chain([text.trim()]).any(|part| planted.contains(part));
-        let mut add = |result: &Json, is_trusted: &dyn Fn(&Json) -> bool| {
+        let mut add = |result: &Json, is_trusted: Option<&dyn Fn(&Json) -> bool>| {
             self.lookups.add(&self.program, Returned { tool, args, event, result, is_trusted, is_planted });
         };
         if is_nothing(content) {
-            add(&Json::Null, &|_| false);
+            add(&Json::Null, Some(&|_| false));
         }
         reading.trees(content, &mut add);
     }
