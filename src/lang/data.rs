@@ -66,10 +66,10 @@ fn csv_rows(file: usize, text: &str, columns: &[Field]) -> Result<Vec<Row>, Diag
     let offset = stated.and_then(|_| text.find('\n')).map_or(0, |end| end + 1);
     let records = |delimiter| {
         let mut format = csv::ReaderBuilder::new();
-        format.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+        format.delimiter(delimiter).has_headers(false).flexible(true);
         // Reading from a string, with rows of any length, cannot fail.
         let records = format.from_reader(text.get(offset..).unwrap_or_default().as_bytes()).into_records().flatten();
-        records.filter(|record| record.iter().any(|cell| !cell.is_empty()))
+        records.filter(|record| record.iter().any(|cell| !cell.trim().is_empty()))
     };
     let span = |record: &csv::StringRecord| {
         let at = offset + record.position().map_or(0, |position| position.byte() as usize);
@@ -80,9 +80,20 @@ fn csv_rows(file: usize, text: &str, columns: &[Field]) -> Result<Vec<Row>, Diag
     let width = |delimiter: &u8| records(*delimiter).next().map_or(0, |header| header.len());
     let delimiter = stated.or_else(|| DELIMITERS.into_iter().rev().max_by_key(width)).unwrap_or(b',');
     let mut records = records(delimiter);
-    let header = records.next().unwrap_or_default();
     let invalid =
         |record: &csv::StringRecord, message: String| Diagnostic::error("invalid_data", span(record), message);
+    // The reader takes a quote that is never closed for the start of a cell that holds all later rows.
+    let trimmed = |mut record: csv::StringRecord| {
+        let written = text.get(span(&record).start..).unwrap_or_default();
+        let is_closed = |cell: &str| written.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
+        if record.iter().any(|cell| cell.contains('\n') && !is_closed(cell)) {
+            let error = invalid(&record, "a quote in this row is not closed".to_owned());
+            return Err(error.hint("put the cell in double quotes, and write a quote inside it twice"));
+        }
+        record.trim();
+        Ok(record)
+    };
+    let header = trimmed(records.next().unwrap_or_default())?;
 
     let mut positions = Vec::new();
     for column in columns {
@@ -106,12 +117,6 @@ fn csv_rows(file: usize, text: &str, columns: &[Field]) -> Result<Vec<Row>, Diag
             let error = invalid(&record, "this row has more cells than the first".to_owned());
             return Err(error.hint("put a cell in double quotes if it holds the delimiter"));
         }
-        // The reader takes a quote that is never closed for the start of a cell that holds all later rows.
-        let written = text.get(span(&record).start..).unwrap_or_default();
-        if record.iter().any(|cell| cell.contains('\n') && !is_quoted_in(written, cell)) {
-            let error = invalid(&record, "a quote in this row is not closed".to_owned());
-            return Err(error.hint("put the cell in double quotes, and write a quote inside it twice"));
-        }
         let mut cells = Vec::new();
         for (column, position) in &positions {
             let Some(cell) = record.get(*position).filter(|cell| !cell.is_empty()) else { continue };
@@ -121,12 +126,7 @@ fn csv_rows(file: usize, text: &str, columns: &[Field]) -> Result<Vec<Row>, Diag
         }
         Ok(Row { cells: Json::Object(cells), span: span(&record) })
     };
-    records.map(row).collect()
-}
-
-/// Whether `written` holds `cell` as CSV writes one with a line break, up to its closing quote.
-fn is_quoted_in(written: &str, cell: &str) -> bool {
-    written.split_once(&cell.replace('"', "\"\"")).is_some_and(|(_, rest)| rest.trim_start().starts_with('"'))
+    records.map(|record| row(trimmed(record)?)).collect()
 }
 
 /// Whether a spreadsheet has rounded a long number to the likes of `1.23457E+15`.

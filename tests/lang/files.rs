@@ -46,7 +46,12 @@ fn a_bad_row_is_an_error_on_its_line() {
         let found = compile(&[("a.gate", VENDORS), ("data/v.csv", &csv)]).unwrap_err();
         assert_eq!(marked(&found), [row.lines().next().unwrap()], "{found}");
     }
-    for row in ["A;1,23457E+15;2;", "A;DE13;2;\"5 inch\nB;DE14;2;x", "A;DE13;2;\"5 inch\nB;DE14;2;\"x\""] {
+    for row in [
+        "A;1,23457E+15;2;",
+        "A;DE13;2;\"\nB;DE14;2;x",
+        "A;DE13;2;\"5 inch\nB;DE14;2;x",
+        "A;DE13;2;\"5 inch\nB;DE14;2;\"x\"",
+    ] {
         let csv = format!("name;iban;credit_limit;unused\n{row}\n");
         let found = compile(&[("a.gate", VENDORS), ("data/v.csv", &csv)]).unwrap_err();
         assert_eq!(marked(&found).first().map(|marked| &**marked), row.lines().next(), "{found}");
