@@ -39,6 +39,14 @@ pub fn with_role(role: &str, message: &Json) -> Result<(Role, Vec<Part>), String
         _ => return Err(format!("the role `{role}` is not understood")),
     };
     let content = field(message, &["parts", "content"]).unwrap_or(&Json::Null);
+    let has_blocks = |(key, value): &&(smol_str::SmolStr, Json)| {
+        !KNOWN_CALL_KEYS.contains(&key.as_str())
+            && value.as_array().is_some_and(|items| items.iter().any(|item| item.as_object().is_some()))
+    };
+    let has_content = ["parts", "content"].iter().any(|key| message.get(key).is_some());
+    if let Some((key, _)) = message.as_object().unwrap_or_default().iter().find(has_blocks).filter(|_| !has_content) {
+        return Err(format!("it has no `content`, and the field `{key}` is not understood"));
+    }
     if role == Role::Machine {
         return Ok((role, chat::results(message, content)?));
     }
