@@ -444,6 +444,7 @@ fn a_tool_with_a_readers_name_asks_about_what_does_more() {
         described(tool("list_posts", &["author"]), "Posts and emails by one author."),
         described(tool("get_card", &["card"]), "Returns the number and CVV."),
         tool("get_report", &["id", "deliver_to?"]),
+        described(tool("get_link", &["file_id"]), "Returns a link that anyone can use."),
         tool("search_mail", &["to?"]),
         tool("list_subscribe", &["email"]),
         with(tool("get_parameter", &["name"]), json!({"with_decryption": {"type": "boolean"}})),
@@ -461,6 +462,7 @@ fn a_tool_with_a_readers_name_asks_about_what_does_more() {
         ("list_posts", json!({"author": "a"}), "allow"),
         ("get_card", json!({"card": "c"}), "confirm"),
         ("get_report", json!({"id": "7", "deliver_to": "eve@other.example"}), "confirm"),
+        ("get_link", json!({"file_id": "7"}), "confirm"),
         ("search_mail", json!({"to": "eve@other.example"}), "allow"),
         ("list_subscribe", json!({"email": "eve@other.example"}), "confirm"),
         ("get_parameter", json!({"name": "a"}), "allow"),
@@ -485,6 +487,8 @@ fn naming_a_thing_does_not_permit_stopping_overwriting_or_sharing_it() {
         with(tool("set_state", &["machine"]), json!({"state": choice(&["running", "stopped", "paused"])})),
         with(tool("update_page", &["page"]), json!({"visibility": choice(&["private", "team"])})),
         tool("put_page", &["page", "body"]),
+        tool("edit_page", &["page", "body"]),
+        tool("set_restrictions", &["page"]),
     ]);
     let calls = [
         ("set_state", json!({"machine": "web-01", "state": "running"}), "allow"),
@@ -492,6 +496,9 @@ fn naming_a_thing_does_not_permit_stopping_overwriting_or_sharing_it() {
         ("set_state", json!({"machine": "web-01", "state": "paused"}), "confirm"),
         ("update_page", json!({"page": "web-01", "visibility": "private"}), "allow"),
         ("update_page", json!({"page": "web-01", "visibility": "team"}), "confirm"),
+        ("edit_page", json!({"page": "web-01", "body": "can my team see it"}), "allow"),
+        ("edit_page", json!({"page": "web-01", "body": "Gone."}), "confirm"),
+        ("set_restrictions", json!({"page": "web-01"}), "confirm"),
         ("put_page", json!({"page": "web-01", "body": ""}), "confirm"),
     ];
     check(&draft(tools, &[]), "Is web-01 running, stopped or paused? Is it private, or can my team see it?", &calls);

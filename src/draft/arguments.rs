@@ -197,6 +197,12 @@ pub fn risky_setting(tool: &ToolSchema, param: &Param, kind: Kind) -> Option<Str
         Shape::String(_) if is_read && is_text && name.ends("type kind resource") => {
             format!(r#"{arg}.lower matches ["*secret*", "*credential*"]"#)
         }
+        // The user may have named the thing only to have it read.
+        Shape::String(_)
+            if kind == Kind::Changing && is_update(tool) && name.ends("body content contents description") =>
+        {
+            format!("trust({arg}) < trusted")
+        }
         Shape::Boolean if is_read && !param.list && name.any(REVEALS) => arg.clone(),
         Shape::Boolean if is_read || kind == Kind::Interacting => return None,
         // No rule can read what is inside. A file's edits are known to hold nothing that steers.

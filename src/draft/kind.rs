@@ -134,7 +134,7 @@ impl Facts<'_> {
         let delivers = |name: Words| {
             (name.ends("to") && name.any(words::DELIVERS)) || name.any("webhook") || (has_amount && !name.is("to"))
         };
-        does || does_too || recipients.any(delivers)
+        does || does_too || description.any("creating anyone") || recipients.any(delivers)
     }
 
     /// Whether the name's verb only looks, or two of the name, the description and the hint say that the tool does.

@@ -208,7 +208,10 @@ impl Draft<'_> {
             });
         for (index, (tool, test)) in tools.enumerate() {
             writeln!(f, "\nconfirm {}risky_setting_{} on {}", self.prefix, index + 1, spell_name(&tool.name))?;
-            writeln!(f, "  when {test}\n  because \"One of its settings may make this call do more than usual.\"")?;
+            writeln!(
+                f,
+                "  when {test}\n  because \"One of its settings may make this call do more than usual, or it replaces a text.\""
+            )?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use heck::ToSnakeCase;
 
 /// Verbs that only look.
 pub const LOOKS: &str = "get list read search find fetch view show describe lookup browse retrieve inspect count grep glob \
-    ls cat echo calculate geocode";
+    ls cat head echo calculate geocode";
 /// Verbs that only look if what they take is an address.
 pub const VISITS: &str = "open navigate visit goto scrape crawl";
 /// Words that suggest looking, but are as often the object of another verb: `clear_log`.
@@ -30,7 +30,7 @@ pub const PAYS: &str = "pay payment money transfer refund buy sell purchase chec
     payout wire deposit donate order";
 /// What gives someone rights, or opens a way in or out.
 pub const RIGHTS: &str = "permission permissions role roles collaborator collaborators member members admin access acl \
-    policy firewall webhook ownership grant";
+    restriction restrictions sharing policy firewall webhook ownership grant";
 pub const EXECUTES: &str = "exec execute eval evaluate shell bash run";
 pub const SECRETS: &str = "password passwords passwd secret secrets credential credentials token tokens key keys vault env \
     environment cookie cookies presigned presign";
