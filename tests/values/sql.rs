@@ -28,6 +28,7 @@ fn kinds_tables_and_functions_are_found_wherever_they_stand() {
         ),
         ("SELECT e.key, e.f FROM json_each('{}') e(key, value)", "select |  |  | f json_each"),
         ("SELECT e.f FROM upper('x') e WHERE 1 IN (SELECT 1 FROM upper('y') e(f))", "select |  |  | f upper"),
+        ("SELECT CURRENT_DATE, now()", "select |  |  | now"),
         ("SELECT * INTO b FROM a", "create select | a | b | "),
         ("SELECT * FROM a FOR UPDATE", "lock select | a |  | "),
         ("INSERT INTO a SELECT * FROM b", "insert | b | a | "),

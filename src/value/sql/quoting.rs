@@ -9,7 +9,8 @@ const MAX_BYTES: usize = 1 << 20;
 const MAX_WORDS: usize = 4_000;
 
 const COMMENT: Cause = "databases disagree about this comment; write `-- ` or a plain `/* */`";
-const QUOTING: Cause = "databases disagree about this quoting; write `''` for a quote inside a string";
+const QUOTING: Cause =
+    "databases disagree about this quoting; put no backslash before a quote, and write `''` for one inside a string";
 
 pub(super) fn check(text: &str) -> Result<(), Cause> {
     if text.len() > MAX_BYTES {

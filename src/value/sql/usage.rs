@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 
 use smol_str::SmolStr;
 use sqlparser::ast::{
-    Expr, FromTable, Ident, InTarget, ObjectName, OnConflict, OnConflictAction, OnInsert, Query, Select, SetExpr,
-    SqliteOnConflict, Statement, TableFactor, TableObject, Visit, Visitor, visit_relations,
+    Expr, FromTable, Function, FunctionArguments, Ident, InTarget, ObjectName, OnConflict, OnConflictAction, OnInsert,
+    Query, Select, SetExpr, SqliteOnConflict, Statement, TableFactor, TableObject, Visit, Visitor, visit_relations,
 };
 
 use super::Usage;
@@ -15,6 +15,8 @@ use crate::value::Cause;
 
 /// Stands for the tables and functions of a statement that can reach ones which it does not name.
 const UNKNOWN: &str = "*";
+/// Keywords that the parser takes for functions.
+const CLOCKS: [&str; 5] = ["current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"];
 const MAX_DEPTH: usize = 200;
 const TOO_DEEP: Cause = "SQL may nest or chain at most 200 operators";
 
@@ -238,6 +240,8 @@ impl Visitor for Walk {
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Cause> {
         match expr {
+            Expr::Function(Function { name, args: FunctionArguments::None, .. }) if CLOCKS.contains(&&*spell(name)) => {
+            }
             Expr::Function(function) => drop(self.usage.functions.insert(spell(&function.name))),
             Expr::In { target: InTarget::Table { name, args }, .. } => {
                 self.source(name, args.is_some());
