@@ -130,7 +130,21 @@ impl<'v> Needle<'v> {
                     |text: &str, at, read: &mut usize| link_at(text, at, (self.value, spelled), purpose, read);
                 search.word(slice(plain, corpus.rarest(plain, false)?), "", &compare)
             }
-            _ => {
+            // Listed, so that a new type is not compared as plain text unless someone has said so.
+            Value::Text(_)
+            | Value::Email(_)
+            | Value::Path(_)
+            | Value::Command(_)
+            | Value::Phone(_)
+            | Value::Sql(_)
+            | Value::Date(_)
+            | Value::Time(_)
+            | Value::Duration(_)
+            | Value::Bool(_)
+            | Value::Json(_)
+            | Value::List(_)
+            | Value::Record(_)
+            | Value::Absent => {
                 let word = corpus.rarest(spelled, true)?;
                 let compare = |text: &str, at: usize, _: &mut usize| {
                     let start = at.checked_sub(word.start)?;

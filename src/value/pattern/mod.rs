@@ -172,7 +172,11 @@ impl Pattern {
             (Parsed::Path(paths), Value::Path(path)) => paths.matches(path, quantity),
             (Parsed::Account(items), Value::Account(account)) => account::matches(items, account, quantity).into(),
             (Parsed::Command(items), Value::Command(command)) => command::matches(items, command, quantity),
-            _ => Truth::False,
+            // Listed, so that a new kind of pattern does not silently match nothing.
+            (Parsed::Text(_) | Parsed::Regex(_) | Parsed::Email(_) | Parsed::Host(_) | Parsed::Url(_), _) => {
+                Truth::False
+            }
+            (Parsed::Path(_) | Parsed::Account(_) | Parsed::Phone(_) | Parsed::Command(_), _) => Truth::False,
         }
     }
 
