@@ -1,4 +1,5 @@
 import asyncio
+import http.server
 import os
 import subprocess
 import sys
@@ -146,3 +147,29 @@ def test_a_private_gate_ends_with_a_program_that_is_killed(tmp_path):
         for _ in range(600):
             gate.send("/healthz")
             time.sleep(0.1)
+
+
+def test_only_https_goes_through_a_proxy_and_no_redirect_is_followed(world, monkeypatch):
+    seen = []
+
+    class Mock(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append((self.command, self.headers["Proxy-Authorization"], self.headers["Authorization"]))
+            self.send_response(307)
+            self.send_header("Location", world.url + self.path)
+            self.end_headers()
+
+        do_CONNECT = do_GET
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Mock) as mock:
+        threading.Thread(target=mock.serve_forever, daemon=True).start()
+        address = f"127.0.0.1:{mock.server_port}"
+        for name in ("http_proxy", "https_proxy"):
+            monkeypatch.setenv(name, f"http://ann:p%40ss@{address}")
+        monkeypatch.setenv("no_proxy", "")
+        assert Gate(world.url, world.token).jwks()["keys"]
+        for url in (world.url.replace("http:", "https:"), f"http://{address}"):
+            with pytest.raises(GateError):
+                Gate(url, "token").jwks()
+        mock.shutdown()
+    assert seen == [("CONNECT", "Basic YW5uOnBAc3M=", None), ("GET", None, "Bearer token")]

@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar, cast
 from urllib.parse import quote
 
-import httpx
+import urllib3
 
+from ._http import connections
 from ._json import plain
 from ._permit import verify_permit
 from ._private import PrivateServer, StrPath
@@ -70,9 +71,7 @@ class Gate:
         token = token.strip()
         if not (token and token.isascii() and token.isprintable()):
             raise ValueError(f"{source} must hold the token alone, on one line of ASCII or UTF-8")
-        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        # Over plain HTTP, a proxy from the environment would see the token.
-        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout, trust_env=url.startswith("https:"))
+        self._token, self._http = token, connections(url)
         self._timeout = timeout
         self._jwks: Mapping[str, Any] = {"keys": []}
         self._next_call_ids: Recent[tuple[str, str], str] = Recent()
@@ -86,7 +85,7 @@ class Gate:
         self.close()
 
     def close(self) -> None:
-        self._http.close()
+        self._http.clear()
         if self._private:
             self._private.stop()
 
@@ -168,18 +167,19 @@ class Gate:
 
     def send(self, path: str, body: object = None, *, held: float = 0.0, token: str | None = None) -> dict[str, Any]:
         """Posts `body` to `path`, or gets it if there is none."""
-        content = None if body is None else json.dumps(plain(body))
-        headers = {"Authorization": f"Bearer {token}"} if token else None
+        content = None if body is None else json.dumps(plain(body)).encode()
+        headers = {"Authorization": f"Bearer {token or self._token}", "Content-Type": "application/json"}
+        method, url = "POST" if content else "GET", self.url.rstrip("/") + path
         try:
-            response = self._http.request(
-                "POST" if content else "GET", path, content=content, headers=headers, timeout=self._timeout + held
+            response = self._http.urlopen(
+                method, url, redirect=False, body=content, headers=headers, timeout=self._timeout + held
             )
             answer = response.json()
-            if response.is_success:
+            if 200 <= response.status < 300:
                 return dict(answer)
-            raise GateError(answer["error"]["message"], response.status_code)
-        except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
-            raise GateError(f"no answer from the gate at {self._http.base_url}: {error!r}") from error
+            raise GateError(answer["error"]["message"], response.status)
+        except (urllib3.exceptions.HTTPError, ValueError, LookupError, TypeError) as error:
+            raise GateError(f"no answer from the gate at {self.url}: {error!r}") from error
 
 
 class Conversation:
