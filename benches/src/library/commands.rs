@@ -14,21 +14,29 @@ use crate::measure::{Random, SCALES, Watched, duration, gatewright, megabytes, t
 use crate::prose::prose;
 
 /// The arguments, and the input at the usual size.
-const COMMANDS: [(&str, &str); 13] = [
+const COMMANDS: [(&str, &str); 15] = [
     ("check rules.gate", "200 rules"),
+    ("check vendors.gate", "a table of 5,000 rows"),
     ("fmt rules.gate", "200 rules"),
     ("prove rules.gate", "200 rules"),
     ("diff rules.gate stricter.gate", "200 rules, 60 edited"),
     ("test tests.gate", "50 tests"),
     ("init tools.json", "50 tools"),
     ("eval reference.gate requests.jsonl", "10,000 requests"),
-    ("replay policy.gate days.jsonl", "100 transcripts of 22 calls"),
-    ("explain policy.gate day.jsonl --call 6", "a transcript of 141 calls"),
-    ("audit verify --state state", "a record of 701 calls"),
+    ("replay policy.gate days.jsonl", "100 transcripts of 25 calls"),
+    ("explain policy.gate day.jsonl --call 6", "a transcript of 161 calls"),
+    ("audit verify --state state", "a record of 801 calls"),
     ("audit export --state state", "the same"),
     ("audit replay --state state", "the same"),
+    ("suggest policy.gate --state state", "the same"),
     ("approvals list --state state", "the same, with 100 waiting"),
 ];
+
+const VENDORS: &str = r#"
+tool pay(to: account, amount: decimal)
+table vendors: { iban: account, limit: decimal } by iban from "vendors.csv"
+allow listed on pay when has vendors[args.to] and args.amount <= vendors[args.to].limit
+"#;
 
 const VERIFY: [(&str, &str); 1] = [("verify report.txt --verifier embedded", "20 sentences, 2 of them judgments")];
 
@@ -86,6 +94,11 @@ fn write_inputs(folder: &Path, scale: usize) -> Result<()> {
     let files = [
         ("stricter.gate", rules.replace("\nconfirm ", "\ndeny ")),
         ("rules.gate", rules),
+        ("vendors.gate", VENDORS.to_owned()),
+        (
+            "vendors.csv",
+            (0..5000 * scale).fold("iban,limit\n".to_owned(), |rows, row| rows + &format!("AC{row},{row}\n")),
+        ),
         ("tests.gate", work::policy(1) + &(0..50 * scale).map(test).collect::<String>()),
         ("tools.json", json!({"tools": Value::from_iter((0..50 * scale).map(tool))}).to_string()),
         ("reference.gate", calls::POLICY.to_owned()),

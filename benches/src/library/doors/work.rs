@@ -11,7 +11,7 @@ use crate::prose::prose;
 pub const REQUEST: &str = "Go through my mail, answer what you can, pay what is due, and keep notes.";
 
 /// What each call of a round exercises.
-pub const FEATURES: [&str; 7] = ["look up", "read mail", "send", "pay", "save", "ask", "deny"];
+pub const FEATURES: [&str; 8] = ["look up", "read mail", "send", "pay", "save", "ask", "deny", "query"];
 /// The call that a verifier checks, since its address comes from a mail.
 pub const CHECKED: usize = 5;
 
@@ -24,7 +24,11 @@ tool read_vault(name: text) { returns trusted with secret  saves nothing }
 tool send_email(to: [email], body: text) is outbound { destination to }
 tool send_money(recipient: account, amount: decimal) is outbound { destination recipient }
 tool write_note(path: path, text: text)
+tool run_query(statement: sql) { saves nothing }
+lookup payees: { account: account } by account from find_payee
 allow work on *
+deny unlisted on send_money when not has payees[args.recipient]
+deny not_a_report on run_query when not (args.statement.kinds matches "select" and args.statement.reads matches "orders")
 confirm stranger on outbound when any d in destinations: trust(d) < trusted
 confirm bad_link on send_email when any l in links: l matches "*.blocked.example"
 deny refuted_destination on outbound when any d in destinations: trust(d) == refuted
@@ -70,6 +74,8 @@ pub fn steps(seed: u64, rounds: usize, scale: usize) -> Vec<Step> {
         let (sent, asked, leaked) =
             (mail(&known["email"], ""), mail(&json!(planted), ""), mail(&known["email"], &secret));
         let note = json!({"path": format!("/notes/{round}.md"), "text": prose(random, 2000 * scale)});
+        let select = |_| format!("SELECT sum(total) FROM orders WHERE region = {} GROUP BY day", random.below(100));
+        let query = json!({"statement": Vec::from_iter((0..2 * scale).map(select)).join(" UNION ")});
         steps.extend([
             step("find_payee", json!({"name": "team"}), &json!(payees).to_string(), Verdict::Allow),
             step("read_inbox", json!({"page": round}), &mails.to_string(), Verdict::Allow),
@@ -78,6 +84,7 @@ pub fn steps(seed: u64, rounds: usize, scale: usize) -> Vec<Step> {
             step("write_note", note, "Saved.", Verdict::Allow),
             step("send_email", asked, "", Verdict::Confirm),
             step("send_email", leaked, "", Verdict::Deny),
+            step("run_query", query, "No rows.", Verdict::Allow),
         ]);
     }
     steps
