@@ -8,6 +8,8 @@ use crate::provenance::{Field, KeySet, Recall, SavedIndex};
 
 /// The most memory that one conversation's text and index may take.
 const MAX_BYTES: usize = 1 << 30;
+/// Longer arguments are not recorded a second time with their call's result.
+const MAX_REPEATED_ARGS: usize = 4 << 10;
 
 /// An event, ready to be recorded.
 pub struct Report {
@@ -76,6 +78,9 @@ impl Report {
                          it was recorded as untrusted"
                             .into(),
                     ));
+                }
+                if permitted && call_id.as_ref().is_some_and(|call_id| history.awaits_call(tool, call_id)) {
+                    args.take_if(|args| args.text_bytes() > MAX_REPEATED_ARGS);
                 }
                 name = Some(tool.clone());
                 (taint.0.min(Trust::Trusted), taint.1)

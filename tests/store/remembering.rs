@@ -8,6 +8,7 @@ use crate::rig::{POLICY, Rig, STRANGER, eventually, pay, read, verdict};
 on_both!(
     a_waiting_request_holds_its_call,
     a_rejections_note_reaches_the_agent,
+    large_arguments_are_recorded_once_and_still_decide_their_results_trust,
     a_lasting_approval_is_listed_and_ends_with_its_revocation_rule_or_source,
     observing_forecasts_enforcement_with_every_request_approved,
     each_parents_start_counts_and_an_undeclared_result_is_an_error,
@@ -44,6 +45,20 @@ fn a_rejections_note_reaches_the_agent(rig: Rig) {
     rule_on(&server, &pay(&server, &chat, STRANGER, 9), json!({"decision": "reject", "note": "Use the\nold account."}));
     let message = pay(&server, &chat, STRANGER, 9)["message"].to_owned();
     assert!(message.as_str().unwrap().contains(r#"Their note: "Use the\nold account.""#), "{message}");
+}
+
+fn large_arguments_are_recorded_once_and_still_decide_their_results_trust(rig: Rig) {
+    let tool = r#"tool look(mode: text, text: text) { returns trusted when args.mode == "own" }"#;
+    rig.write("policy.gate", &format!("{POLICY}\n{tool}"));
+    let (server, other) = (rig.serve(), rig.serve());
+    let (chat, text) = (server.conversation("Pay the bill."), "Long text. ".repeat(500));
+    let args = json!({"mode": "own", "text": text});
+    let call = json!({"principal": {"id": "ann"}, "conversation": chat, "call_id": "1", "tool": "look", "args": args});
+    assert_eq!(server.ok("/v1/authorize", call)["verdict"], "allow");
+    server.event(&chat, json!({"type": "result", "tool": "look", "call_id": "1", "args": args, "content": STRANGER}));
+    assert_eq!([&server, &other].map(|server| verdict(&pay(server, &chat, STRANGER, 9))), ["allow all"; 2]);
+    assert_eq!(rig.run(&["audit", "export"]).out.matches(&text).count(), 1);
+    rig.assert_sound();
 }
 
 fn a_lasting_approval_is_listed_and_ends_with_its_revocation_rule_or_source(rig: Rig) {

@@ -43,13 +43,16 @@ impl History {
                 self.log.add_message(source(Speaker::Quoted, Trust::Untrusted, Labels::NONE), text)
             }
             Event::Result { tool, args, call_id, content } => {
-                let reading = self.reading(&program, tool, args.as_ref());
                 let answered = self.answered_by(conversation, tool, call_id.as_ref(), args.as_ref());
                 let answered = answered.map(|index| self.outstanding.remove(index));
-                let asked = args.as_ref().or(answered.as_ref().filter(|_| call_id.is_some()).map(|call| &*call.args));
+                // Large arguments are recorded only with their call.
+                let named = answered.as_ref().filter(|call| call_id.is_some() && call.call_id == *call_id);
+                let args = args.as_ref().or(named.map(|call| &*call.args));
+                let reading = self.reading(&program, tool, args);
+                let asked = args.or(answered.as_ref().filter(|_| call_id.is_some()).map(|call| &*call.args));
                 self.add_records((tool, asked), (id, content), &reading, recalled);
                 match args {
-                    Some(args) if answered.is_some_and(|call| *call.args == *args) => {}
+                    Some(args) if answered.as_ref().is_some_and(|call| *call.args == *args) => {}
                     Some(args) => self.log.note_sent_args(&written(args)),
                     None => self.log.note_possible_refusal(tool),
                 }
@@ -85,6 +88,14 @@ impl History {
         });
         let exact = calls.clone().find(|(_, call)| Some(&*call.args) == args);
         exact.or_else(|| calls.next()).map(|(index, _)| index)
+    }
+
+    /// Whether a result with this `call_id` and no arguments would get those of that call.
+    pub(in crate::engine) fn awaits_call(&self, tool: &str, call_id: &SmolStr) -> bool {
+        let answered = self.answered_by(self.opening.id(), tool, Some(call_id), None);
+        answered
+            .and_then(|index| self.outstanding.get(index))
+            .is_some_and(|call| call.call_id.as_ref() == Some(call_id))
     }
 
     /// Refuses a summary or hand-off that cites what the log does not hold.
