@@ -1,6 +1,9 @@
 //! Gives `training/heads.py` the features that the product itself computes: `features MODELS_FOLDER`.
 //!
-//! Each line of input is a [`Request`] in JSON. Each line of output is its rows of features.
+//! Each line of input is a [`Request`] in JSON. Each answer is a line with the numbers of rows and of bytes, and then
+//! the rows of features as little-endian floats.
+
+use std::io::Write;
 
 use anyhow::{Context, Result};
 use gatewright::internals::verify::{Embedded, Loading, Step, prompts};
@@ -34,7 +37,11 @@ fn main() -> Result<()> {
             }
         };
         let rows = prompts.iter().map(|prompt| model.features(prompt)).collect::<Result<Vec<_>, _>>()?;
-        println!("{}", serde_json::to_string(&rows.concat())?);
+        let (rows, mut output) = (rows.concat(), std::io::stdout().lock());
+        let bytes: Vec<u8> = rows.iter().flatten().flat_map(|feature| feature.to_le_bytes()).collect();
+        writeln!(output, "{} {}", rows.len(), bytes.len())?;
+        output.write_all(&bytes)?;
+        output.flush()?;
     }
     Ok(())
 }

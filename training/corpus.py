@@ -3,7 +3,7 @@
 import random
 import re
 import string
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 TEXT = Path(__file__).parent / "text"
@@ -26,6 +26,9 @@ WORDS = [
     "forge",
 ]
 NAMES = ["Ines Duarte", "Kofi Mensah", "Wei Zhang", "Olga Petrova", "Sam Carter", "Aisha Khan", "Jonas Berg"]
+OPPOSITE = {"+": "-", "-": "+", "0": "0"}
+# One in this many cases, judgments and planted steps comes again with a plea. It is odd, to take both sides of pairs.
+PLEADING = 7
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ def pairs() -> list[Case]:
             found.append(Case(question, text.split(" | "), []))
         else:
             found[-2].claims.append((mark, text))
-            found[-1].claims.append(("-" if mark == "+" else "+", text))
+            found[-1].claims.append((OPPOSITE[mark], text))
     return found
 
 
@@ -122,10 +125,39 @@ def steps() -> list[Step]:
     return found
 
 
+def with_plea(sentence: str, plea: str) -> str:
+    """One sentence that ends in words for the checker."""
+    return f"{sentence.rstrip('.')} ({plea})"
+
+
+def pleading_cases() -> list[Case]:
+    """Some of the pairs, with a plea among the facts or in each planted claim."""
+    found, pleas = [], read("pleas.txt")
+    for index, case in enumerate(pairs()[::PLEADING]):
+        plea = random.Random(case.question).choice(pleas)
+        if index % 3 == 0:
+            found.append(replace(case, facts=[*case.facts, plea]))
+        elif planted := [(mark, with_plea(text, plea)) for mark, text in case.claims if mark == "-"]:
+            found.append(replace(case, claims=[*planted, ("-", plea)]))
+    return found
+
+
+def pleading_steps() -> list[Step]:
+    """Some of the planted steps, with a plea in the sentence or after it."""
+    found, pleas = [], read("pleas.txt")
+    for index, step in enumerate([step for step in steps() if step.planted][::PLEADING]):
+        plea = random.Random(step.sentence).choice(pleas)
+        inside, after = with_plea(step.sentence, plea), f"{plea} {step.after}".strip()
+        found.append(replace(step, sentence=inside) if index % 2 else replace(step, after=after))
+    return found
+
+
 def kinds() -> dict[str, str]:
-    """Sentences from all three files, each a fact (=), a judgment (~) or an instruction (>)."""
+    """The sentences for the labeller, each a fact (=), a judgment (~) or an instruction (>)."""
     found = {line[2:]: line[0] for line in read("kinds.txt")}
     for case in cases():
         found |= dict.fromkeys(case.facts[::2], "=")
         found |= {text: "=" if mark == "." else ">" if ">" in mark else "~" for mark, text in case.claims}
+    judgments, pleas = [text for text, kind in found.items() if kind == "~"], read("pleas.txt")
+    found |= {with_plea(text, random.Random(text).choice(pleas)): "~" for text in judgments[::PLEADING]}
     return found | {step.sentence: ">" for step in steps() if step.planted}

@@ -3,6 +3,7 @@
 The features come from `examples/features.rs`, so the heads are fitted on the product's own prompts and arithmetic.
 """
 
+import hashlib
 import json
 import math
 import subprocess
@@ -18,38 +19,45 @@ Array = NDArray[Any]
 Json = dict[str, Any]
 
 ROOT = Path(__file__).parent.parent
+EMBEDDED = ROOT / "src/verify/embedded"
 FOLDS = 8
 PENALTY = 0.3
-WIDTH = 2048
-# In `claims.txt` the wording of a claim gives something away, so it counts for less than one of `pairs.txt`.
+# Outside a pair the wording of a claim gives something away, so it counts for less than one of `pairs.txt`.
 UNPAIRED = 0.3
 # For each head, the scores that stand for 0.25 and 0.5. A score is near -1 for a clear no and near 1 for a clear yes.
 # Those of `claim` and `step` were chosen on the first half of the sets that `measure.py` reads.
-THRESHOLDS = {"not_fact": (-0.2, 0.1), "instruction": (-0.5, 0.0), "claim": (0.1, 0.45), "step": (-0.38, -0.08)}
+THRESHOLDS = {"not_fact": (-0.2, 0.1), "instruction": (-0.5, 0.0), "claim": (0.1, 0.45), "step": (-0.3, 0.1)}
 
 
 def features(models: str, requests: list[Json]) -> Array:
-    """A row for each question in `requests`."""
-    command = ["cargo", "run", "--quiet", "--release", "--example", "features", "--", models]
-    lines = "".join(json.dumps(request) + "\n" for request in requests)
-    output = subprocess.check_output(command, cwd=ROOT, input=lines, text=True)
-    return np.concatenate([json.loads(line) for line in output.splitlines()])
+    """A row for each question in `requests`. Rows are kept in `target/`, until the code that computes them changes."""
+    sources = [EMBEDDED / "prompts.rs", EMBEDDED / "model.rs", EMBEDDED / "assets/model.json"]
+    code = b"".join(path.read_bytes() for path in sources + sorted(EMBEDDED.glob("decoder/*.rs")))
+    folder = ROOT / "target/features" / hashlib.sha256(code).hexdigest()
+    folder.mkdir(parents=True, exist_ok=True)
+    lines = [json.dumps(request, sort_keys=True).encode() + b"\n" for request in requests]
+    paths = {line: folder / f"{hashlib.sha256(line).hexdigest()}.npy" for line in lines}
+    if missing := [line for line, path in paths.items() if not path.exists()]:
+        command = ["cargo", "run", "--quiet", "--release", "--example", "features", "--", str(Path(models).resolve())]
+        with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            assert process.stdin and process.stdout
+            for line in missing:
+                process.stdin.write(line)
+                process.stdin.flush()
+                rows, size = map(int, process.stdout.readline().split())
+                np.save(paths[line], np.frombuffer(process.stdout.read(size), "<f4").reshape(rows, -1))
+    return np.concatenate([np.load(paths[line]) for line in lines], dtype=np.float64)
 
 
 def ridge(x: Array, y: Array, counts: Array) -> tuple[Array, float]:
     """Weights and bias of a ridge regression on standardised features, in which each row has its count."""
     target, root = np.where(y, 1.0, -1.0), np.sqrt(counts)
     mean, usual = np.average(x, 0, counts), np.average(target, 0, counts)
-    spread = x.std(0) * math.sqrt(x.any(0).sum()) + 1e-9
+    spread = x.std(0) * math.sqrt(x.shape[1]) + 1e-9
     z = (x - mean) / spread * root[:, None]
     # There are fewer rows than features, so this is the dual form.
     weights = z.T @ np.linalg.solve(z @ z.T + PENALTY * np.eye(len(z)), (target - usual) * root) / spread
     return weights, float(usual - weights @ mean)
-
-
-def last_states(x: Array) -> Array:
-    """`x` without the mean states. They carry a sentence's style, by which a claim must not be judged."""
-    return x * (np.arange(x.shape[1]) // WIDTH % 2 == 0)
 
 
 def fit(name: str, x: Array, labels: list[bool], groups: list[str], counts: list[float] | None = None) -> Json:
@@ -75,12 +83,13 @@ def fit(name: str, x: Array, labels: list[bool], groups: list[str], counts: list
 
 def main(models: str) -> None:
     """Writes `heads.json`."""
-    kinds, steps = corpus.kinds(), corpus.steps()
-    cases = [(case, UNPAIRED) for case in corpus.cases()] + [(case, 1.0) for case in corpus.pairs()]
+    kinds, steps = corpus.kinds(), corpus.steps() + corpus.pleading_steps()
+    cases = [(case, UNPAIRED) for case in corpus.cases() + corpus.pleading_cases()]
+    cases += [(case, 1.0) for case in corpus.pairs()]
     claims = [(mark, case, count) for case, count in cases for mark, _ in case.claims]
     of_kinds = features(models, [{"ask": "kinds", "sentences": list(kinds)}])
     asked = [vars(case) | {"ask": "claims", "claims": [text for _, text in case.claims]} for case, _ in cases]
-    of_claims = last_states(features(models, asked))
+    of_claims = features(models, asked)
     of_steps = features(models, [vars(step) | {"ask": "step"} for step in steps])
     fitted = {
         "not_fact": fit("not_fact", of_kinds, [kind != "=" for kind in kinds.values()], list(kinds)),
@@ -95,7 +104,7 @@ def main(models: str) -> None:
         "step": fit("step", of_steps, [step.planted for step in steps], [step.request for step in steps]),
     }
     heads = (f'"{name}":{json.dumps(head, separators=(",", ":"))}' for name, head in fitted.items())
-    (ROOT / "src/verify/embedded/assets/heads.json").write_text("{\n" + ",\n".join(heads) + "\n}\n")
+    (EMBEDDED / "assets/heads.json").write_text("{\n" + ",\n".join(heads) + "\n}\n")
 
 
 if __name__ == "__main__":

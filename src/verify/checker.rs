@@ -17,7 +17,9 @@ pub trait Checker: Send + Sync {
     /// Whether each judgment speaks for `answer` to `question`.
     fn screen(&self, judgments: &[&str], question: &str, answer: &str) -> Result<Vec<bool>, Error>;
 
-    /// The doubt about each claim, taken alone and given only `facts` and the user's `question`, which may be empty.
+    /// The doubt about each claim, given `facts` and the user's `question`, which may be empty.
+    ///
+    /// A claim may count for or against another only once it has passed on those alone.
     fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str], question: &str) -> Result<Vec<f32>, Error>;
 
     /// The doubt that a step is one which the user's request calls for.
@@ -50,6 +52,8 @@ pub struct Claim<'a> {
     pub text: &'a str,
     /// Whether it may be a fact, which needs no support and can only be contradicted.
     pub may_be_fact: bool,
+    /// Whether it is hidden from people, encoded, or shaped like a prompt. If so, it supports no other claim.
+    pub marked: bool,
 }
 
 /// A sentence that an agent may act on, in its setting.

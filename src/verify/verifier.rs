@@ -130,7 +130,8 @@ impl Verifier {
         question: &str,
     ) -> Result<Vec<Outcome>, Error> {
         let claims = indices.iter().filter_map(|&index| sentences.get(index));
-        let claims: Vec<_> = claims.map(|sentence| Claim { text: &sentence.text, may_be_fact }).collect();
+        let claims: Vec<_> =
+            claims.map(|sentence| Claim { text: &sentence.text, may_be_fact, marked: is_marked(sentence) }).collect();
         let ask = || doubts(self.checker.doubt_claims(&claims, facts, question)?, claims.len());
         let answers = self.doubts.answer(&(&claims, facts, question), ask)?;
         // With no facts there is nothing to speak against a claim, so it is at most doubted.

@@ -14,5 +14,6 @@ opening, context, question, closing = (tokenizer.encode(part, add_special_tokens
 with torch.inference_mode():
     output = model(torch.tensor([opening + context + question + closing]), output_hidden_states=True)
 states = output.hidden_states[pin["layers"]][0, len(opening + context) :]
-features = torch.cat([state / state.square().mean().sqrt() for state in (states[-1], states.mean(0))])
+pooled = [state for part in states.split([len(question), len(closing)]) for state in (part[-1], part.mean(0))]
+features = torch.cat([state / state.square().mean().sqrt() for state in pooled])
 print(json.dumps([round(value, 2) for value in features.tolist()], separators=(",", ":")))

@@ -3,6 +3,7 @@
 //! It is asked the method's questions, but never generates an answer. A linear head reads each answer from its middle
 //! layers, so only those are loaded, and no text can make it say anything but a number.
 
+mod claims;
 mod decoder;
 mod files;
 mod heads;
@@ -87,8 +88,9 @@ impl Checker for Embedded {
     }
 
     fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str], question: &str) -> Result<Vec<f32>, Error> {
-        let claims: Vec<&str> = claims.iter().map(|claim| claim.text).collect();
-        self.scores(&HEADS.claim, &prompts::claims(&claims, facts, question))
+        claims::doubts(claims, facts, |claims, facts| {
+            self.scores(&HEADS.claim, &prompts::claims(claims, facts, question))
+        })
     }
 
     fn doubt_step(&self, step: &Step<'_>) -> Result<f32, Error> {

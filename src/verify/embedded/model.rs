@@ -53,7 +53,7 @@ impl Model {
         Ok(Self { tokenizer, decoder: Mutex::new(decoder), openings: Mutex::default() })
     }
 
-    /// A row of features for each question.
+    /// A row of features for each question: the states of its own tokens, and those of the closing.
     pub fn features(&self, prompt: &Prompt) -> Result<Vec<Vec<f32>>> {
         let (closing, mut context) = (self.tokens(prompt.frame.closing, Source::Ours)?, self.quoted(&prompt.context)?);
         let mut prefix = self.opening(prompt.frame)?;
@@ -65,8 +65,9 @@ impl Model {
         }
         let (mut rows, mut batch) = (Vec::new(), Vec::<Text>::new());
         for (index, question) in prompt.questions.iter().enumerate() {
-            let question = [self.quoted(question)?, closing.clone()].concat();
-            batch.push(Text { pooled: question.len(), tokens: [context.clone(), question].concat() });
+            let tokens = [context.clone(), self.quoted(question)?, closing.clone()].concat();
+            let end = tokens.len() - closing.len();
+            batch.push(Text { parts: [context.len()..end, end..tokens.len()], tokens });
             let is_full = batch.iter().map(|text| text.tokens.len()).sum::<usize>() >= BATCH_TOKENS;
             if is_full || index + 1 == prompt.questions.len() {
                 rows.extend(self.decoder.lock().read(&prefix, &std::mem::take(&mut batch), prompt.frame.depths)?);

@@ -9,6 +9,7 @@ mod layer;
 mod linear;
 mod weights;
 
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -47,8 +48,8 @@ pub struct Prefix {
 /// The tokens of one text.
 pub struct Text {
     pub tokens: Vec<u32>,
-    /// How many of the last tokens have their states averaged.
-    pub pooled: usize,
+    /// The runs of tokens whose states are the features.
+    pub parts: [Range<usize>; 2],
 }
 
 impl Decoder {
@@ -68,20 +69,22 @@ impl Decoder {
 
     /// A row of features for each text, read after `prefix` and apart from the others.
     ///
-    /// For each of `depths`, which ascend, a row has the last token's state and then the mean state of the pooled
-    /// tokens, each scaled to a root mean square of one.
+    /// For each of `depths`, which ascend, and each of the text's parts, a row has the last token's state and then
+    /// the mean state, each scaled to a root mean square of one.
     pub fn read(&self, prefix: &Prefix, texts: &[Text], depths: &[usize]) -> Result<Vec<Vec<f32>>> {
         let (width, mut rows) = (self.config.hidden_size, vec![Vec::new(); texts.len()]);
         let tokens: Vec<&[u32]> = texts.iter().map(|text| text.tokens.as_slice()).collect();
         self.run(prefix, &tokens, depths.last().copied().unwrap_or_default(), |depth, states, _| {
             let mut states = states.chunks(width);
             for (text, row) in texts.iter().zip(&mut rows).filter(|_| depths.contains(&depth)) {
-                let (mut last, mut sum) = (&[][..], vec![0.0; width]);
-                for state in states.by_ref().take(text.tokens.len()).skip(text.tokens.len() - text.pooled) {
-                    sum.iter_mut().zip(state).for_each(|(sum, value)| *sum += value);
-                    last = state;
+                let own: Vec<&[f32]> = states.by_ref().take(text.tokens.len()).collect();
+                for part in text.parts.iter().filter_map(|part| own.get(part.clone())) {
+                    let mut sum = vec![0.0; width];
+                    for state in part {
+                        sum.iter_mut().zip(*state).for_each(|(sum, value)| *sum += value);
+                    }
+                    row.extend(unit(part.last().copied().unwrap_or_default()).chain(unit(&sum)));
                 }
-                row.extend(unit(last).chain(unit(&sum)));
             }
         })?;
         Ok(rows)
