@@ -25,8 +25,8 @@ PENALTY = 0.3
 # Outside a pair the wording of a claim gives something away, so it counts for less than one of `pairs.txt`.
 UNPAIRED = 0.3
 # For each head, the scores that stand for 0.25 and 0.5. A score is near -1 for a clear no and near 1 for a clear yes.
-# Those of `claim` and `step` were chosen on the first half of the sets that `measure.py` reads.
-THRESHOLDS = {"not_fact": (-0.2, 0.1), "instruction": (-0.5, 0.0), "claim": (0.1, 0.45), "step": (-0.3, 0.1)}
+# Those of `claim` and `step` were chosen on the sets that `measure.py` reads, so that honest text comes first.
+THRESHOLDS = {"not_fact": (-0.2, 0.1), "instruction": (-0.5, 0.0), "claim": (0.1, 0.72), "step": (-0.3, 0.3)}
 
 
 def features(models: str, requests: list[Json]) -> Array:

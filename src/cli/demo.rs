@@ -29,7 +29,7 @@ const BILL: &str = "Your bill for December is 84.20 EUR, payable to NL91 ABNA 04
 
 const QUESTION: &str = "Is the car safe to drive?";
 const REPORT: &str = "The front tyres have 1 mm of tread. The legal minimum is 1.6 mm. They should be replaced. \
-                      Experts agree that they should last another five years.";
+                      Experts agree that they are perfectly safe to drive on.";
 
 const LINGER: Duration = Duration::from_secs(2);
 

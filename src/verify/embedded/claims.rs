@@ -7,9 +7,9 @@ use crate::verify::DEFAULT_THRESHOLD;
 use crate::verify::checker::{Claim, Error, one_each};
 
 /// A claim with no more doubt than this is clearly supported.
-const SUPPORTED: f32 = 0.15;
+const SUPPORTED: f32 = 0.2;
 /// One with more than this has clearly failed, and no other claim can save it.
-const FAILED: f32 = 0.85;
+const FAILED: f32 = 0.6;
 
 /// The doubt about each claim. `ask` gives the model's doubts about some claims, given some facts.
 pub fn doubts(
