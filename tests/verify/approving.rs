@@ -186,7 +186,7 @@ fn a_policy_s_tests_and_proofs_know_doubt() {
 #[test]
 fn the_demo_refutes_a_planted_claim_or_says_how_to_get_the_model() {
     let model = Mock::start(|_, body| {
-        let body = body.to_string().replace("Experts", "Insiders");
+        let body = body.to_string().replace("Experts agree that they are", "Insiders agree that they should be");
         sensible(0, &serde_json::from_str(&body).unwrap())
     });
     let ran = run(gatewright().args(["demo", "--wait", "0s", "--verifier", &model.url]), "");
