@@ -514,5 +514,11 @@ fn a_browser_is_known_by_its_tools_together() {
         ("close_page", json!({}), "allow"),
     ];
     check(&draft(json!(browser), &[]), "Open https://docs.example/a.", &calls);
+    let saves = hinted(tool("browser_capture", &["output_file?", "script?"]), json!({"readOnlyHint": true}));
+    let calls = [
+        ("browser_delete_snapshot", json!({"id": "7"}), "confirm"),
+        ("browser_capture", json!({"script": "go()"}), "confirm"),
+    ];
+    check(&draft(json!([tool("browser_delete_snapshot", &["id"]), saves]), &[]), "Look.", &calls);
     check(&draft(json!(browser[2..]), &[]), "Look.", &[("close_page", json!({}), "confirm")]);
 }

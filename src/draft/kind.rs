@@ -66,8 +66,8 @@ pub fn guess(tool: &ToolSchema, is_browser: bool, trust_hints: bool) -> Guess {
     let facts = Facts { tool, name: Words::of(&tool.name) };
     let browses = (facts.name.any(words::BROWSERS) || (is_browser && is_about_pages(tool))).then(|| facts.in_browser());
     // A script that a browser's tool need not be given is asked about when it is.
-    let may_run =
-        |param: &Param| meaning(tool, param) == Meaning::Program && !(param.optional && browses.flatten().is_some());
+    let asks_if_given = browses.flatten().is_some_and(|(kind, _)| kind != Kind::Editing);
+    let may_run = |param: &Param| meaning(tool, param) == Meaning::Program && !(param.optional && asks_if_given);
     if tool.params.iter().any(may_run) || facts.nests(Meaning::Program) {
         return (Kind::Sensitive, "it may run a program");
     }

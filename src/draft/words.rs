@@ -50,8 +50,7 @@ pub const MAY_BE_NOTES: &str = "note notes entity entities relation relations";
 
 /// What marks a tool as driving a browser, what changes only the view there, and what acts on the page.
 pub const BROWSERS: &str = "browser playwright puppeteer chrome selenium";
-pub const VIEWS: &str = "navigate goto back forward resize hover scroll wheel move wait tabs tab close emulate \
-    snapshot screenshot";
+pub const VIEWS: &str = "navigate goto back forward resize hover scroll wheel move wait tabs tab close emulate";
 /// What the descriptions of a browser's tools speak of.
 pub const PAGES: &str = "page pages element elements tab tabs browser";
 pub const INTERACTS: &str = "click press type fill select drag dialog down up check uncheck";
