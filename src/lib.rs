@@ -66,8 +66,8 @@ mod verify;
 
 use std::sync::Arc;
 
-pub use engine::{Assessment, ControlEvidence, GateError, Reason, Session};
-pub use eval::{Decision, decide};
+pub use engine::{Assessment, ControlEvidence, GateError, Reason, Session, decide_alone as decide};
+pub use eval::Decision;
 pub use lang::{Diagnostics, Program};
 pub use model::{Context, Event, Json, Opening, Principal, Request, Trust, Verdict};
 #[cfg(feature = "permit")]

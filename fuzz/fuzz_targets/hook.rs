@@ -26,7 +26,7 @@ fn verdict(event: &[u8]) -> Option<Verdict> {
         ..Environment::default()
     };
     let request = read_call(event, &PROGRAM, &setup, &around).ok()?;
-    Some(gatewright::internals::eval::decide(&PROGRAM, &request).verdict)
+    Some(gatewright::decide(&PROGRAM, &request).verdict)
 }
 
 fn call(tool: &str, input: serde_json::Value) -> Option<Verdict> {

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use gatewright::internals::eval::decide;
+use gatewright::decide;
 use gatewright::internals::lang::Program;
 use gatewright::internals::model::{Request, Verdict, from_json};
 

@@ -9,6 +9,7 @@ mod credentials;
 mod erase;
 mod export;
 mod influence;
+mod ledger;
 mod orders;
 mod passkeys;
 mod past;

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use serde::Serialize;
 use smol_str::SmolStr;
 
+use super::ledger::{RecordLedger, ScratchSums};
 use super::past::Past;
 use super::{Record, each_entry};
-use crate::engine::{CallContext, DecisionBody, DecisionContent, Effects, FROZEN, Ledger, Reason, reconsider};
-use crate::eval::{Decision, Refusal};
+use crate::engine::{
+    self, AWAITING, DecisionBody, DecisionContent, Effects, FROZEN, Ledger, Options, Progress, Proposal, UNVERIFIED,
+};
+use crate::eval::Refusal;
 use crate::gate::GateError;
-use crate::lang::{Program, Window};
-use crate::model::{Request, Verdict, from_json};
-use crate::store::{Db, EntryRow, Kind, Location, StoreError, Tx};
+use crate::lang::Program;
+use crate::model::{Verdict, from_json};
+use crate::store::{Db, EntryRow, Kind};
 
 /// A verdict, and the rules that matched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -68,7 +71,7 @@ impl Record {
         each: &mut dyn FnMut(Change) -> anyhow::Result<()>,
     ) -> anyhow::Result<Replayed> {
         let measures = policy.iter().flat_map(|policy| &policy.tools).any(|tool| !tool.measures.is_empty());
-        let mut replayer = Replayer { past: Past::new(), policy, sums: measures.then(Sums::new).transpose()? };
+        let mut replayer = Replayer { past: Past::new(), policy, sums: measures.then(ScratchSums::new).transpose()? };
         let (head, mut replayed) = (self.db.head()?.seq, Replayed::default());
         each_entry(self.db.as_mut(), 0, head, |db, entry| {
             if entry.kind != Kind::Decision {
@@ -99,74 +102,47 @@ impl Record {
 struct Replayer {
     past: Past,
     policy: Option<Arc<Program>>,
-    sums: Option<Sums>,
-}
-
-/// Running sums for the windows that only the new policy has. They are in a scratch file, since they grow with the log.
-struct Sums {
-    db: Box<dyn Db>,
-    _folder: tempfile::TempDir,
-}
-
-impl Sums {
-    fn new() -> Result<Sums, StoreError> {
-        let folder = tempfile::tempdir().map_err(StoreError::new)?;
-        let mut db = Location::File(folder.path().join("sums.db")).connect()?;
-        db.migrate()?;
-        db.begin()?;
-        Ok(Sums { db, _folder: folder })
-    }
+    sums: Option<ScratchSums>,
 }
 
 impl Replayer {
     /// `None` if what the decision rested on has been pruned.
     fn decide(&mut self, db: &mut dyn Db, entry: &EntryRow, body: &DecisionBody) -> Result<Option<Outcome>, GateError> {
         let Some(content) = &entry.content else { return Ok(None) };
-        if body.rules.iter().any(|rule| rule == FROZEN) {
-            return Ok(Some(Outcome { verdict: Verdict::Deny, rules: vec![FROZEN.into()] }));
-        }
-        let DecisionContent { args, resource, windows, lasting, now, .. } = from_json(content.as_bytes())?;
-        let args = Arc::unwrap_or_clone(args);
-        let (principal, tool, context) = (body.principal.clone(), body.tool.clone(), body.context.clone());
-        let (call_id, conversation) = (body.call_id.clone(), entry.conversation.clone());
-        let request = Request { principal, tool, args, resource, call_id, conversation, context };
+        let mut content: DecisionContent = from_json(content.as_bytes())?;
+        let request = body.request(entry.conversation.clone(), &mut content);
+        let mut proposal = Proposal::new(request, content.now.unwrap_or(entry.time));
         let own = self.past.program(db, &body.policy)?;
         let program = self.policy.as_ref().unwrap_or(&own);
         let then =
             entry.conversation.as_ref().map(|id| self.past.conversation(db, program, id, entry.seq)).transpose()?;
-        let gaps = then.as_ref().is_some_and(|then| then.gaps);
-        let refused = |refusal: Refusal| Ok((!gaps).then(|| outcome(&refusal.into())));
-        let mut case =
-            match CallContext::new(program, &request, then.map(|then| &then.history), now.unwrap_or(entry.time)) {
-                Ok(case) => case,
-                Err(refusal) => return refused(refusal),
-            };
+        let (history, gaps) = then.map_or((None, false), |then| (Some(&then.history), then.gaps));
+        let repeats = body.repeats.map(|seq| db.permit(seq)).transpose()?;
+        let is_pruned = gaps || repeats.as_ref().is_some_and(|permit| permit.grounds.is_none());
 
-        let plan = match case.sum_plan(entry.time) {
-            Ok(plan) => plan,
-            Err(refusal) => return refused(refusal),
-        };
-        let mut sums = self.sums.as_mut().map(|sums| Tx::scratch(sums.db.as_mut(), entry.time));
-        case.windows = sums
-            .as_mut()
-            .map_or_else(|| Ok(plan.alone()), |sums| plan.read(|series, since| sums.spent(series, since)))?;
-        case.lasting = lasting;
-        let recorded = own.tool(&body.tool).map(|tool| tool.windows.as_slice()).unwrap_or_default();
-        for (index, (sum, window)) in case.windows.iter_mut().zip(&case.call.tool.windows).enumerate() {
-            let same =
-                |old: &Window| (&old.measures, old.per, old.within) == (&window.measures, window.per, window.within);
-            let place = if program.hash == own.hash { Some(index) } else { recorded.iter().position(same) };
-            if let Some(read) = place.and_then(|place| windows.get(place)) {
-                *sum = read.parse().map_err(StoreError::new)?;
+        // What operators and checks did at the time shows in the built-in reasons that were recorded.
+        if body.has_reason(UNVERIFIED) {
+            proposal.progress = Progress::RecordedFailure;
+        }
+        let frozen = body.has_reason(FROZEN).then(|| Refusal::deny(FROZEN, "An operator had frozen this call."));
+        let attended = body.has_reason(AWAITING);
+        let options = Options { observe: body.observed, attended, frozen: frozen.as_ref(), ..Options::default() };
+        let scratch = self.sums.as_mut().map(|sums| sums.at(entry.time));
+        let mut ledger = RecordLedger { entry, body, content: &content, own: &own, program, repeats, scratch };
+        let outcome = match engine::decide(program, history, &mut proposal, &mut ledger, options) {
+            Ok(engine::Outcome::Decided(decided)) => {
+                let rules = decided.assessment.rules.into_iter().map(|rule| rule.name).collect();
+                Outcome { verdict: decided.assessment.verdict, rules }
             }
+            // A server would have answered with an error, and no permit.
+            Ok(engine::Outcome::NeedsChecks(_)) | Err(GateError::Conflict(_)) => {
+                Outcome { verdict: Verdict::Deny, rules: vec!["invalid_request".into()] }
+            }
+            Err(error) => return Err(error),
+        };
+        if body.is_permit() {
+            ledger.apply(&entry.tenant, &Effects { spends: proposal.spends().to_vec(), ..Effects::default() })?;
         }
-        if let Some(sums) = sums.as_mut().filter(|_| body.is_permit()) {
-            sums.apply(&entry.tenant, &Effects { spends: case.spends(), ..Effects::default() })?;
-        }
-        Ok((!gaps).then(|| outcome(&reconsider(&mut case, body))))
+        Ok((!is_pruned || frozen.is_some()).then_some(outcome))
     }
-}
-
-fn outcome(decision: &Decision) -> Outcome {
-    Outcome { verdict: decision.verdict, rules: Reason::all(decision).into_iter().map(|reason| reason.name).collect() }
 }

@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::input::Lines;
 use super::options::PolicyArg;
 use super::{Outcome, output};
-use crate::engine::Reason;
-use crate::eval::{Decision, Refusal, decide_at};
+use crate::engine::{Reason, decide_alone_at};
+use crate::eval::{Decision, Refusal};
 use crate::model::{MAX_MESSAGE_BYTES, Request, Verdict, from_json};
 use crate::permit::digest;
 
@@ -40,7 +40,7 @@ pub fn run(args: Args) -> Outcome {
                 Ok(request) => {
                     let Request { principal, tool, args, .. } = &request;
                     (
-                        decide_at(&program, &request, Some(jiff::Timestamp::now().as_millisecond())),
+                        decide_alone_at(&program, &request, jiff::Timestamp::now().as_millisecond()),
                         Some(digest(&principal.tenant, &principal.id, tool, args)),
                     )
                 }

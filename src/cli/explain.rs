@@ -32,11 +32,7 @@ pub fn run(args: Args) -> Outcome {
     let Some(wanted) = args.call else {
         let request: Request = input::one(file, MAX_MESSAGE_BYTES, from_json).context("the request is not readable")?;
         let now = jiff::Timestamp::now().as_millisecond();
-        let case = CallContext::new(&program, &request, None, now).and_then(|mut case| {
-            case.windows = case.sum_plan(now)?.alone();
-            Ok(case)
-        });
-        return print(&request, case.map_err(Decision::from));
+        return print(&request, CallContext::new(&program, &request, None, now).map_err(Decision::from));
     };
     let lines = input::Lines::spread(file, MAX_TRANSCRIPT)?.of_transcripts();
     let transcript =

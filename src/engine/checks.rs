@@ -81,16 +81,22 @@ pub enum Progress {
     Deferred,
     /// They ran, and this is why not all of them gave a finding.
     Ran(Option<String>),
+    /// The record says that one could not run.
+    RecordedFailure,
 }
 
 /// The checks to run before `decision` can stand. Those that cannot run make it at least `confirm` instead.
 pub(super) fn pending_checks(
-    checker: &dyn ContentChecker,
+    checker: Option<&dyn ContentChecker>,
     case: &CallContext,
     decision: &mut Decision,
     progress: &Progress,
 ) -> Option<Pending> {
-    let (identity, history) = (checker.identity()?, case.history?);
+    if matches!(progress, Progress::RecordedFailure) {
+        decision.add(unverified("the record says so").into());
+    }
+    let (checker, history) = (checker?, case.history?);
+    let identity = checker.identity()?;
     let values = deciding_values(case, decision.verdict);
     if values.is_empty() {
         return None;
@@ -116,9 +122,13 @@ pub(super) fn pending_checks(
         let Progress::Ran(failure) = progress else { return Some(Pending { request, suspects, may_defer: false }) };
         cannot = Some(failure.clone().unwrap_or_else(|| "the conversation moved on meanwhile".to_owned()));
     }
-    let reason = format!("A check that could stop this call did not run: {}.", cannot?).into();
-    decision.add(Refusal { name: UNVERIFIED, effect: Verdict::Confirm, reason }.into());
+    decision.add(unverified(&cannot?).into());
     None
+}
+
+fn unverified(cause: &str) -> Refusal {
+    let reason = format!("A check that could stop this call did not run: {cause}.").into();
+    Refusal { name: UNVERIFIED, effect: Verdict::Confirm, reason }
 }
 
 /// The untrusted values whose refutation would make the verdict stricter.

@@ -1,9 +1,10 @@
 //! One call, with everything that bears on it.
 
 use rust_decimal::Decimal;
+use smallvec::{SmallVec, smallvec};
 
 use super::evidence::Memo;
-use super::{Assessment, ControlEvidence, Excerpt, Facts, History, LookupEvidence, Reason, Remember, View};
+use super::{Assessment, ControlEvidence, Excerpt, Facts, History, LookupEvidence, Reason, Remember, SumPlan, View};
 use crate::eval::{Assumed, Call, Covered, Decision, Evaluator, Evidence, Matched, Refusal, read_scope};
 use crate::lang::{Program, Rule};
 use crate::model::{Labels, Request, Trust, Verdict};
@@ -17,34 +18,39 @@ const OUTSTANDING: &str = "outstanding_result";
 const MAX_LOOKUP_EVIDENCE: usize = 32;
 
 /// A well-typed call, ready to be judged.
-pub struct CallContext<'a> {
+pub struct CallContext<'p, 'a> {
     /// The call.
-    pub call: Call<'a>,
+    pub call: Call<'p>,
     /// The request that it was read from.
     pub request: &'a Request,
     /// Its conversation.
     pub history: Option<&'a History>,
+    /// The sums that its rules read.
+    pub plan: SumPlan,
     /// The sum over each of the tool's windows, this call included. A rule that reads a missing one asks a person.
     pub windows: Vec<Decimal>,
     /// The lasting approvals that may bear on it.
     pub lasting: Vec<Remember>,
     context: Assumed,
     /// The fields of each scope that the call must pass under.
-    scopes: Vec<Vec<Value>>,
+    scopes: SmallVec<[Vec<Value>; 1]>,
     /// Whether remembered approvals count. They do not for a call whose own request waits or was rejected.
     pub(super) memories: bool,
     pub(super) memo: Memo,
 }
 
-impl<'a> CallContext<'a> {
-    /// Checks the call, its `context` and its conversation's scopes. `now` is in milliseconds since 1970;
-    /// 0 is a clock that was never set, which leaves the rules' `now` unknown.
+impl<'p, 'a> CallContext<'p, 'a> {
+    /// Checks the call, its `context` and its conversation's scopes. Each window holds this call alone, until the caller
+    /// has read the `plan`.
+    ///
+    /// `now` is in milliseconds since 1970; 0 is a clock that was never set, which leaves the rules' `now` unknown.
+    #[inline]
     pub fn new(
-        program: &'a Program,
+        program: &'p Program,
         request: &'a Request,
         history: Option<&'a History>,
         now: i64,
-    ) -> Result<CallContext<'a>, Refusal> {
+    ) -> Result<Self, Refusal> {
         let call = Call::read(program, request)?;
         let mut context = match history {
             Some(_) => Assumed::UNLIMITED.with(program, request.context.as_ref())?,
@@ -52,22 +58,28 @@ impl<'a> CallContext<'a> {
         };
         context.now = (now != 0).then_some(now);
         let scopes = match history.map(|history| history.opening().scopes.as_slice()).unwrap_or_default() {
-            [] => vec![read_scope(program, call.tool, None)?],
+            [] => smallvec![read_scope(program, call.tool, None)?],
             scopes => {
                 scopes.iter().map(|scope| read_scope(program, call.tool, Some(scope))).collect::<Result<_, _>>()?
             }
         };
-        Ok(CallContext {
+        let mut case = CallContext {
             call,
             request,
             history,
+            plan: SumPlan::default(),
             windows: Vec::new(),
             lasting: Vec::new(),
             context,
             scopes,
             memories: true,
             memo: Memo::default(),
-        })
+        };
+        if !case.call.tool.windows.is_empty() {
+            case.plan = case.sum_plan(now)?;
+            case.windows = case.plan.alone();
+        }
+        Ok(case)
     }
 
     /// Has remembered approvals count, unless the call with this `digest` has a request that waits or was rejected.
@@ -76,10 +88,10 @@ impl<'a> CallContext<'a> {
     }
 
     /// The decision: findings can only tighten, so it is the stricter of those with and without them.
-    pub fn decision(&self) -> Decision<'a> {
+    pub fn decision(&self) -> Decision<'p> {
         let mut decision = self.decide(View::AsRecorded);
         let is_ungranted = |matched: &Matched| matched.name() == "no_allow";
-        if decision.matched.iter().any(is_ungranted) && self.history.is_some_and(History::has_outstanding) {
+        if self.history.is_some_and(History::has_outstanding) && decision.matched.iter().any(is_ungranted) {
             self.ask_instead(&mut decision);
         }
         if self.history.is_some_and(|history| history.log().has_findings() || !history.screened().is_empty()) {
@@ -93,7 +105,7 @@ impl<'a> CallContext<'a> {
     }
 
     /// Turns a denial into a question if only an outstanding result keeps an `allow` rule from surely matching.
-    fn ask_instead(&self, decision: &mut Decision<'a>) {
+    fn ask_instead(&self, decision: &mut Decision<'p>) {
         let is_ungranted = |matched: &Matched| matched.name() == "no_allow";
         if self.decide(View::NothingOutstanding).matched.iter().any(is_ungranted) {
             return;
@@ -105,7 +117,7 @@ impl<'a> CallContext<'a> {
     }
 
     /// The decision under one view of the findings.
-    pub fn decide(&self, view: View) -> Decision<'a> {
+    pub fn decide(&self, view: View) -> Decision<'p> {
         let facts = self.facts(view);
         let mut decisions = self.scopes.iter().map(|scope| Evaluator::new(&self.call, scope, &facts).decide());
         let first = decisions.next().unwrap_or_else(|| Refusal::deny("invalid_scope", "There is no scope.").into());
@@ -118,7 +130,7 @@ impl<'a> CallContext<'a> {
     }
 
     /// Runs `visit` once under each scope that the call must pass under.
-    pub(super) fn under_each_scope<T>(&self, visit: impl Fn(&Evaluator<'_, 'a, Facts>) -> T) -> Vec<T> {
+    pub(super) fn under_each_scope<T>(&self, visit: impl Fn(&Evaluator<'_, 'p, Facts>) -> T) -> Vec<T> {
         let facts = self.facts(View::AsRecorded);
         self.scopes.iter().map(|scope| visit(&Evaluator::new(&self.call, scope, &facts))).collect()
     }
@@ -159,7 +171,7 @@ impl<'a> CallContext<'a> {
     }
 
     /// The rules and values that an approval of this call would have remembered.
-    pub fn to_remember(&self) -> Vec<(&'a Rule, Covered)> {
+    pub fn to_remember(&self) -> Vec<(&'p Rule, Covered)> {
         let rules = self.call.tool.rules.iter().filter(|compiled| compiled.remembers);
         let rules = rules.filter_map(|compiled| Some((self.call.program.rules.get(compiled.rule)?, &compiled.when)));
         let lasts = |rule: &Rule| rule.remember.as_ref().is_some_and(|remember| remember.lasting.is_some());

@@ -1,12 +1,8 @@
 //! Deciding a call: what the rules say, then what its earlier permit or people have said.
 
-use std::sync::Arc;
-
-use smol_str::{SmolStr, ToSmolStr};
-
 use super::{
-    ApprovalBody, ApprovalRecord, Assessment, CallContext, CallRecord, ContentChecker, DecisionBody, DecisionContent,
-    Effects, Entry, GateError, History, Ledger, Pending, Permit, Proposal, Status, UNVERIFIED,
+    ApprovalBody, ApprovalRecord, Assessment, CallContext, ContentChecker, Effects, GateError, History, Ledger,
+    Pending, Permit, Proposal, Status,
 };
 use crate::eval::{Decision, Refusal};
 use crate::lang::Program;
@@ -14,8 +10,10 @@ use crate::model::{Json, Request, Verdict};
 
 /// The built-in reason for a call that an operator has stopped.
 pub const FROZEN: &str = "frozen";
-const REJECTED: &str = "rejected";
-const AWAITING: &str = "awaiting_approval";
+/// The one for a call that a person has rejected.
+pub const REJECTED: &str = "rejected";
+/// The one for a call that no rule asks about any more, and whose request still waits.
+pub const AWAITING: &str = "awaiting_approval";
 /// The most requests that may wait for one principal.
 const MAX_PENDING: i64 = 1000;
 
@@ -35,34 +33,26 @@ pub struct Options<'a> {
 }
 
 /// How [`decide`] ends.
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once, and is nearly always the large one")]
 pub enum Outcome {
     /// With a verdict.
-    Decided(Box<Decided>),
+    Decided(Decided),
     /// With nothing decided: run these, record their findings, and ask again.
     NeedsChecks(Pending),
 }
 
-/// A verdict, and all that recording it changes.
+/// A verdict. [`Decided::record`] gives its entry and effects.
 pub struct Decided {
     /// The verdict and its grounds.
     pub assessment: Assessment,
     /// The request that it opens, waits for or uses.
-    pub approval: Option<ApprovalRecord>,
-    /// The earlier permit that it gives again.
-    pub repeats: Option<Permit>,
-    /// Its entry's body.
-    pub body: DecisionBody,
-    /// Its entry's content, but for the arguments, which [`Decided::entry`] moves in.
-    pub content: DecisionContent,
-    /// What it changes in the ledger.
-    pub effects: Effects,
-}
-
-impl Decided {
-    /// The entry, for a call with these arguments.
-    pub fn entry(body: DecisionBody, content: DecisionContent, args: Json) -> Entry {
-        Entry::Decision(body.into(), Some(DecisionContent { args: args.into(), ..content }))
-    }
+    pub(super) approval: Option<ApprovalRecord>,
+    /// The permit that its `call_id` had already.
+    pub(super) earlier: Option<Permit>,
+    /// Whether the call runs whatever the verdict.
+    pub(super) observed: bool,
+    /// What it does to requests.
+    pub(super) effects: Effects,
 }
 
 /// Checks that a request's principal is its conversation's, and gives it that one's roles and attributes unless it
@@ -96,7 +86,7 @@ pub fn decide(
 ) -> Result<Outcome, GateError> {
     let earlier = earlier_permit(history, proposal, ledger, options)?;
     let options = Options { observe: options.observe && options.frozen.is_none(), ..options };
-    let (mut effects, mut approval, mut remember) = (Effects::default(), None, Vec::new());
+    let (mut effects, mut approval) = (Effects::default(), None);
     let mut assessment = match options.frozen {
         Some(refusal) => Decision::from(refusal.clone()).into(),
         None => {
@@ -112,64 +102,26 @@ pub fn decide(
         _ if assessment.verdict == Verdict::Deny => {}
         // The permit is out already. Only a denial holds it back.
         Some(permit) => assessment.verdict = permit.verdict,
-        None if options.observe && assessment.verdict == Verdict::Confirm => {
-            remember = proposal.asked().map(|(terms, _)| terms.remember.clone()).unwrap_or_default();
-        }
+        None if options.observe && assessment.verdict == Verdict::Confirm => {}
         None => approval = consult_people(history, proposal, ledger, options, &mut assessment, &mut effects)?,
     }
-    let runs = earlier.is_none() && (assessment.verdict == Verdict::Allow || options.observe);
-    if runs {
-        let approved =
-            assessment.verdict == Verdict::Confirm || (assessment.verdict == Verdict::Allow && approval.is_some());
-        effects.saved = proposal.saved(program, history, approved);
-    }
-    if let Some(draft) = proposal.draft.as_ref().filter(|_| runs && assessment.verdict != Verdict::Deny) {
-        effects.spends.clone_from(&draft.spends);
-    }
+    Ok(Outcome::Decided(Decided { assessment, approval, earlier, observed: options.observe, effects }))
+}
 
-    let (seq, request) = (ledger.next_seq(), &proposal.request);
-    let repeats = earlier.clone().filter(|_| assessment.verdict != Verdict::Deny);
-    let body = DecisionBody {
-        principal: request.principal.clone(),
-        tool: request.tool.clone(),
-        call_id: request.call_id.clone(),
-        digest: proposal.digest.clone(),
-        verdict: assessment.verdict,
-        rules: assessment.rules.iter().map(|rule| rule.name.clone()).collect(),
-        policy: program.hash.clone(),
-        // A token's id ends with its decision's place in the record, which saves an index on every decision.
-        jti: match &repeats {
-            Some(permit) => permit.jti.clone(),
-            None => ledger.new_id()? + "." + itoa::Buffer::new().format(seq),
-        },
-        context: request.context.clone(),
-        labels: program.label_names(assessment.labels),
-        approval: approval.as_ref().map(|approval| approval.id.clone()),
-        repeats: repeats.as_ref().map(|permit| permit.seq),
-        observed: options.observe,
-        remember,
-        remembered: assessment.remembered.clone(),
-        shadow: assessment.shadow.iter().map(|rule| rule.name.clone()).collect(),
-        traceparent: proposal.traceparent.clone(),
-        version: Some(SmolStr::new_static(env!("CARGO_PKG_VERSION"))),
-    };
-    let content = DecisionContent {
-        args: Arc::default(),
-        resource: request.resource.clone(),
-        evidence: assessment.evidence.clone(),
-        lookups: assessment.lookups.clone(),
-        now: assessment.now,
-        windows: assessment.windows.iter().map(ToSmolStr::to_smolstr).collect(),
-        spends: effects.spends.clone(),
-        lasting: proposal.lasting.clone(),
-    };
-    if let Some(call_id) = request.call_id.as_ref().filter(|_| history.is_none()) {
-        let permit =
-            earlier.or_else(|| body.is_permit().then(|| Permit::new(seq, ledger.now(), &body, Some(&content))));
-        let record = CallRecord { digest: proposal.digest.clone(), decision: seq, permit };
-        effects.call = Some((request.principal.clone(), call_id.clone(), record));
+/// Decides a request with no state: `context` stands for the conversation, a window holds this call alone, and
+/// `now` is unknown.
+#[inline]
+pub fn decide_alone<'p>(program: &'p Program, request: &Request) -> Decision<'p> {
+    decide_alone_at(program, request, 0)
+}
+
+/// As [`decide_alone`], at a time in milliseconds since 1970.
+pub fn decide_alone_at<'p>(program: &'p Program, request: &Request, now: i64) -> Decision<'p> {
+    // With no permit and no request to look for, all that `decide` does is to run the rules on the call's context.
+    match &CallContext::new(program, request, None, now) {
+        Ok(case) => case.decision(),
+        Err(refusal) => refusal.clone().into(),
     }
-    Ok(Outcome::Decided(Decided { assessment, approval, repeats, body, content, effects }.into()))
 }
 
 /// Brings the outcome of a call's checks to the request that opened before they ended.
@@ -208,24 +160,6 @@ fn show_outcome(record: &mut ApprovalRecord, proposal: &Proposal, effects: &mut 
         effects.reshown = shown.clone().map(|shown| (record.seq, shown));
     }
     effects.changed.push(record.clone());
-}
-
-/// What `case` comes to under the circumstances that `body` records, which came from people or from failed checks.
-pub fn reconsider<'a>(case: &mut CallContext<'a>, body: &DecisionBody) -> Decision<'a> {
-    case.use_memories_unless_held(&body.digest);
-    let mut decision = case.decision();
-    let recorded = |name: &str| body.rules.iter().any(|rule| rule == name);
-    let circumstances = [(REJECTED, Verdict::Deny), (UNVERIFIED, Verdict::Confirm), (AWAITING, Verdict::Confirm)];
-    for (name, effect) in circumstances.into_iter().filter(|(name, _)| recorded(name)) {
-        decision.add(Refusal { name, effect, reason: "".into() }.into());
-    }
-    // An approval, or a permit already given, answers the reasons that were there at the time.
-    let answered = body.repeats.is_some() || (body.verdict == Verdict::Allow && body.approval.is_some());
-    let mut asking = decision.matched.iter().filter(|matched| matched.effect() == Verdict::Confirm);
-    if answered && decision.verdict != Verdict::Deny && asking.all(|matched| recorded(matched.name())) {
-        decision.verdict = body.verdict;
-    }
-    decision
 }
 
 /// The permit that the call's `call_id` already has.
@@ -276,7 +210,7 @@ fn consult_people(
         if awaits_check(&record, now) {
             show_outcome(&mut record, proposal, effects);
         }
-        let covered = proposal.asked().is_none_or(|(terms, _)| terms.grounds.is_subset(&record.terms.grounds));
+        let covered = proposal.asked().is_none_or(|(terms, _)| ledger.covers(&record.terms, terms));
         match (record.status_at(now), covered) {
             (Status::Rejected, _) => {
                 let note = record.settlement.as_ref().and_then(|settlement| settlement.note.as_deref());

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{ControlEvidence, Lineage, LookupEvidence, Remember, Spend, Status};
-use crate::model::{Context, Event, EventId, Finding, Json, Principal, Trust, Verdict};
+use crate::model::{Context, Event, EventId, Finding, Json, Principal, Request, Trust, Verdict};
 use crate::provenance::Recalled;
 
 /// Something that happened in a conversation.
@@ -120,6 +120,11 @@ pub struct DecisionBody {
 }
 
 impl DecisionBody {
+    /// Whether the rule or built-in reason called `name` matched.
+    pub fn has_reason(&self, name: &str) -> bool {
+        self.rules.iter().any(|rule| rule == name)
+    }
+
     /// Whether this decision let a call run that no earlier one had.
     pub fn ran(&self) -> bool {
         self.repeats.is_none() && (self.verdict == Verdict::Allow || self.observed)
@@ -128,6 +133,14 @@ impl DecisionBody {
     /// Whether it would have done so under enforcement, with every request approved.
     pub fn is_permit(&self) -> bool {
         self.ran() && self.verdict != Verdict::Deny
+    }
+
+    /// The request that it answered in `conversation`, with the arguments and `resource` taken out of its `content`.
+    pub fn request(&self, conversation: Option<SmolStr>, content: &mut DecisionContent) -> Request {
+        let (args, resource) = (Arc::unwrap_or_clone(std::mem::take(&mut content.args)), content.resource.take());
+        let DecisionBody { principal, tool, call_id, context, .. } = self;
+        let (principal, tool, call_id, context) = (principal.clone(), tool.clone(), call_id.clone(), context.clone());
+        Request { principal, tool, args, resource, call_id, conversation, context }
     }
 }
 

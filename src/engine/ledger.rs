@@ -5,11 +5,11 @@ use std::sync::Arc;
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
-use super::{ApprovalRecord, CallRecord, Grant, Remember, Spend, StoreError};
+use super::{ApprovalRecord, CallRecord, Grant, Remember, Spend, StoreError, SumPlan, Terms};
 use crate::model::Principal;
 use crate::provenance::KeySet;
 
-/// The shared state, as of one moment: in memory, or in a store's transaction.
+/// The shared state, as of one moment: in memory, in a store's transaction, or in the record.
 pub trait Ledger {
     /// The place in the record that the next entry takes.
     fn next_seq(&self) -> i64;
@@ -17,10 +17,14 @@ pub trait Ledger {
     fn now(&self) -> i64;
     /// An id that nothing else has.
     fn new_id(&mut self) -> Result<String, StoreError>;
-    /// What `series` has grown by after the time `since`, or ever.
-    fn spent(&mut self, series: &str, since: Option<i64>) -> Result<Decimal, StoreError>;
+    /// The value of each of a call's windows, that call included.
+    fn sums(&mut self, plan: &SumPlan) -> Result<Vec<Decimal>, StoreError>;
     /// The latest request for one call in one conversation, without its view. No conversation is the empty one.
     fn approval_for(&mut self, digest: &str, conversation: &str) -> Result<Option<ApprovalRecord>, StoreError>;
+    /// Whether the person who was asked under the `shown` terms has seen every reason to ask that there is `now`.
+    fn covers(&self, shown: &Terms, now: &Terms) -> bool {
+        now.grounds.is_subset(&shown.grounds)
+    }
     /// The widest lasting approval in force under `key` for `principal`.
     fn lasting(&mut self, key: &str, principal: &str) -> Result<Option<Remember>, StoreError>;
     /// How many of a principal's requests wait.

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
-use super::{ApprovalRecord, CallRecord, Effects, Grant, Ledger, Remember, Spend, StoreError};
+use super::{ApprovalRecord, CallRecord, Effects, Grant, Ledger, Remember, Spend, StoreError, SumPlan};
 use crate::model::Principal;
 use crate::provenance::SavedIndex;
 
@@ -42,11 +42,13 @@ impl Ledger for MemoryLedger {
         Ok(self.next_seq().to_string())
     }
 
-    fn spent(&mut self, series: &str, since: Option<i64>) -> Result<Decimal, StoreError> {
-        let sums = self.sums.get(series).map_or(&[][..], Vec::as_slice);
-        let before = since.map_or(0, |since| sums.partition_point(|(time, _)| *time <= since));
-        let sum_of = |count: usize| count.checked_sub(1).and_then(|last| sums.get(last)).map(|(_, sum)| *sum);
-        Ok(Spend::between(sum_of(before).unwrap_or_default(), sum_of(sums.len()).unwrap_or_default()))
+    fn sums(&mut self, plan: &SumPlan) -> Result<Vec<Decimal>, StoreError> {
+        plan.read(|series, since| {
+            let sums = self.sums.get(series).map_or(&[][..], Vec::as_slice);
+            let before = since.map_or(0, |since| sums.partition_point(|(time, _)| *time <= since));
+            let sum_of = |count: usize| count.checked_sub(1).and_then(|last| sums.get(last)).map(|(_, sum)| *sum);
+            Ok(Spend::between(sum_of(before).unwrap_or_default(), sum_of(sums.len()).unwrap_or_default()))
+        })
     }
 
     fn approval_for(&mut self, digest: &str, conversation: &str) -> Result<Option<ApprovalRecord>, StoreError> {

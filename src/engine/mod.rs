@@ -2,7 +2,7 @@
 //!
 //! State is in two places. A [`History`] is one conversation's entries, folded. A [`Ledger`] is what conversations
 //! share: running sums, requests for approval and saved values. [`decide`] and [`Report::prepare`] read both and change
-//! neither: they give an [`Entry`] and its [`Effects`], which [`History::apply`] and [`Ledger::apply`] then take in.
+//! neither: they lead to an [`Entry`] and its [`Effects`], which [`History::apply`] and [`Ledger::apply`] then take in.
 
 mod approvals;
 mod assessment;
@@ -19,6 +19,7 @@ mod lineage;
 mod lookalike;
 mod memory;
 mod proposal;
+mod recording;
 mod report;
 mod session;
 mod view;
@@ -29,7 +30,9 @@ pub use approvals::{ApprovalRecord, CHECKING, Ruling, Settlement, Status, Terms,
 pub use assessment::{Assessment, ControlEvidence, Excerpt, LookupEvidence, Reason};
 pub use checks::{ContentChecker, Inspection, Pending, Progress, Suspect, UNVERIFIED, user_request};
 pub use context::CallContext;
-pub use decide::{Decided, FROZEN, Options, Outcome, conclude_check, decide, join, reconsider};
+pub use decide::{
+    AWAITING, Decided, FROZEN, Options, Outcome, REJECTED, conclude_check, decide, decide_alone, decide_alone_at, join,
+};
 pub use entry::{
     ApprovalBody, DecisionBody, DecisionContent, Entry, EventBody, EventContent, FindingsBody, ReleaseBody,
     RevocationBody,
@@ -42,6 +45,7 @@ pub use ledger::{Effects, Ledger};
 pub use lineage::Lineage;
 pub use lookalike::Lookalike;
 pub use proposal::Proposal;
+pub use recording::Recording;
 pub use report::Report;
 pub use session::Session;
 pub use view::{ApprovalView, Argument, ControlView, MemoryView, SECRET, SourceView, Warning, head, in_other_item};

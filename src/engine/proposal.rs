@@ -47,7 +47,7 @@ pub struct Proposal {
 pub(super) struct Draft {
     plan: SumPlan,
     pub assessment: Assessment,
-    pub spends: Vec<Spend>,
+    spends: Vec<Spend>,
     /// For a `confirm`: what its request would cover, and show.
     request: Option<(Terms, Option<Arc<str>>)>,
     pub pending: Option<Pending>,
@@ -95,8 +95,13 @@ impl Proposal {
 
     /// The sums that deciding it reads, each with the time after which it does, and those that a permit adds to.
     pub fn series(&self) -> impl Iterator<Item = (&str, Option<i64>)> {
-        let spends = self.draft.iter().flat_map(|draft| &draft.spends).map(|spend| (spend.series.as_str(), None));
+        let spends = self.spends().iter().map(|spend| (spend.series.as_str(), None));
         self.draft.iter().flat_map(|draft| draft.plan.series()).chain(spends)
+    }
+
+    /// What a permit for it adds to the running sums, once its rules have run.
+    pub fn spends(&self) -> &[Spend] {
+        self.draft.as_ref().map_or(&[], |draft| &draft.spends)
     }
 
     /// Whether the rules ask about it, or it may have a request from earlier.
@@ -128,7 +133,7 @@ impl Proposal {
         let first = earlier.filter(|permit| permit.policy == program.hash).and_then(|permit| permit.grounds.as_ref());
         let mut read = |plan: &SumPlan| match first {
             Some((_, windows)) => Ok(windows.iter().filter_map(|sum| sum.parse().ok()).collect()),
-            None => plan.read(|series, since| ledger.spent(series, since)),
+            None => ledger.sums(plan),
         };
         // A draft that rests on lasting approvals is from a transaction that was undone.
         let last = self.draft.take().filter(|_| std::mem::take(&mut self.lasting).is_empty());
@@ -156,20 +161,19 @@ impl Proposal {
         last: Option<Draft>,
         options: Options,
     ) -> Result<Draft, E> {
-        let case = CallContext::new(program, &self.request, history, self.now);
-        let (mut case, plan) = match case.and_then(|case| case.sum_plan(self.now).map(|plan| (case, plan))) {
-            Ok(planned) => planned,
+        let mut case = match CallContext::new(program, &self.request, history, self.now) {
+            Ok(case) => case,
             Err(refusal) => {
                 let (plan, assessment) = (SumPlan::default(), Decision::from(refusal).into());
                 return Ok(Draft { plan, assessment, spends: Vec::new(), request: None, pending: None });
             }
         };
+        let plan = std::mem::take(&mut case.plan);
         (case.windows, case.lasting, case.memo) =
             (windows(&plan)?, self.lasting.clone(), std::mem::take(&mut self.memo));
         case.use_memories_unless_held(&self.digest);
         let mut decision = case.decision();
-        let mut pending =
-            options.checker.and_then(|checker| pending_checks(checker, &case, &mut decision, &self.progress));
+        let mut pending = pending_checks(options.checker, &case, &mut decision, &self.progress);
         if let Some(pending) = &mut pending {
             // A call that has a request waits for its checks: an approval must never be used without them.
             let asked = history.and_then(|history| history.asked(&self.digest));

@@ -9,8 +9,8 @@ use smol_str::{SmolStr, format_smolstr};
 
 use super::memory::MemoryLedger;
 use super::{
-    Assessment, CallContext, ContentChecker, Decided, Effects, Entry, EventContent, GateError, History, Ledger,
-    Lineage, Options, Outcome, Proposal, Report, Ruling, Status, decide, join, require_shallow, user_request,
+    Assessment, CallContext, ContentChecker, Effects, Entry, EventContent, GateError, History, Ledger, Lineage,
+    Options, Outcome, Proposal, Recording, Report, Ruling, Status, decide, join, require_shallow, user_request,
 };
 use crate::eval::{Decision, Refusal};
 use crate::lang::{Person, Program};
@@ -136,10 +136,9 @@ impl Session {
 
     /// The call with all that bears on it, or its denial if no rule can be applied.
     #[doc(hidden)]
-    pub fn case<'a>(&'a mut self, request: &'a Request) -> Result<CallContext<'a>, Decision<'a>> {
+    pub fn case<'a>(&'a mut self, request: &'a Request) -> Result<CallContext<'a, 'a>, Decision<'a>> {
         let mut case = CallContext::new(self.history.program(), request, Some(&self.history), self.ledger.now)?;
-        let plan = case.sum_plan(self.ledger.now)?;
-        case.windows = plan.read(|series, since| self.ledger.spent(series, since)).unwrap_or_default();
+        case.windows = self.ledger.sums(&case.plan).unwrap_or_default();
         Ok(case)
     }
 
@@ -220,11 +219,12 @@ impl Session {
         loop {
             match decide(&program, Some(&self.history), &mut proposal, &mut self.ledger, options)? {
                 Outcome::Decided(decided) => {
-                    let Decided { assessment, mut body, content, mut effects, .. } = *decided;
+                    let Recording { assessment, mut body, content, mut effects, .. } =
+                        *decided.record(&program, Some(&self.history), &mut proposal, &mut self.ledger)?;
                     if body.verdict == Verdict::Deny {
                         (body.observed, effects.saved) = Default::default();
                     }
-                    self.append(Decided::entry(body, content, proposal.request.args), &effects);
+                    self.append(Recording::entry(body, content, proposal.request.args), &effects);
                     return Ok(assessment);
                 }
                 Outcome::NeedsChecks(pending) => {

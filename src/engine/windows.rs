@@ -83,9 +83,9 @@ impl SumPlan {
     }
 }
 
-impl CallContext<'_> {
+impl CallContext<'_, '_> {
     /// The sums that the tool's rules read at the time `now`.
-    pub fn sum_plan(&self, now: i64) -> Result<SumPlan, Refusal> {
+    pub(super) fn sum_plan(&self, now: i64) -> Result<SumPlan, Refusal> {
         let plan = self.call.tool.windows.iter().map(|window| {
             let series = |holder: String| window.measures.iter().map(|measure| self.series(measure, &holder)).collect();
             Ok(WindowPlan {

@@ -8,7 +8,7 @@ use super::cache::{Auth, Cache};
 use super::checks::Running;
 use super::step::{LARGE, Prepared, Step, keep_refusal, offload};
 use super::{Answer, ApprovalRef, Caller, Gate, GateError, Identity, millis};
-use crate::engine::{Decided, History, Ledger, Options, Outcome, Pending, Proposal, decide, join, require_shallow};
+use crate::engine::{History, Ledger, Options, Outcome, Pending, Proposal, Recording, decide, join, require_shallow};
 use crate::lang::Program;
 use crate::model::{Request, Verdict};
 use crate::permit::{Claims, REFUSAL_AUDIENCE, SigningKey};
@@ -28,7 +28,7 @@ struct AuthorizeStep {
 }
 
 enum Committed {
-    Decided { decided: Box<Decided>, seq: i64, time: i64, key: Arc<SigningKey> },
+    Decided { decided: Box<Recording>, seq: i64, time: i64, key: Arc<SigningKey> },
     NeedsChecks(Pending),
 }
 
@@ -195,10 +195,10 @@ impl Step for AuthorizeStep {
             (cache.signing_key()?, cache.frozen(&self.proposal.request.principal, &self.proposal.request.tool));
         let options = Options { frozen: frozen.as_ref(), ..self.gate.options() };
         let decided = match decide(&self.program, history, &mut self.proposal, tx, options)? {
-            Outcome::Decided(decided) => decided,
+            Outcome::Decided(decided) => decided.record(&self.program, history, &mut self.proposal, tx)?,
             Outcome::NeedsChecks(pending) => return Ok(Committed::NeedsChecks(pending)),
         };
-        let Decided { body, content, effects, .. } = &*decided;
+        let Recording { body, content, effects, .. } = &*decided;
         let (tenant, conversation) = (body.principal.tenant.clone(), self.proposal.request.conversation.clone());
         // The engine leaves the arguments null.
         let rest = serde_json::to_string(content)?.split_off(ARGS.len() + "null".len());
@@ -217,7 +217,7 @@ impl Step for AuthorizeStep {
             Committed::Decided { decided, seq, time, key } => (decided, seq, time, key),
             Committed::NeedsChecks(pending) => return Answered::After(pending, self),
         };
-        let Decided { assessment, approval, repeats, body, content, .. } = *decided;
+        let Recording { assessment, approval, repeats, body, content, .. } = *decided;
         let (issued, policy) =
             repeats.map_or_else(|| (time, body.policy.clone()), |permit| (permit.time, permit.policy));
         let claims = Claims {
@@ -235,7 +235,7 @@ impl Step for AuthorizeStep {
                 seq,
                 time,
                 &history.opening().id().clone(),
-                &Decided::entry(body, content, self.proposal.request.args),
+                &Recording::entry(body, content, self.proposal.request.args),
             );
             if self.is_large {
                 history.log().build_indexes();

@@ -11,7 +11,7 @@ use crate::engine::SECRET;
 use crate::engine::{CallContext, DecisionBody, DecisionContent, EventBody, EventContent, History};
 use crate::gate::GateError;
 use crate::lang::Program;
-use crate::model::{Event, Json, Request, from_json};
+use crate::model::{Event, Json, from_json};
 use crate::scenario::{Part, explain};
 use crate::store::EntryRow;
 
@@ -91,10 +91,9 @@ impl Review {
         body: &DecisionBody,
     ) -> Result<Grounds, GateError> {
         let Some(content) = &entry.content else { return Ok(Grounds::Pruned) };
-        let DecisionContent { args, resource, windows, lasting, now, .. } = from_json(content.as_bytes())?;
-        let mut request = Request::new(body.principal.clone(), body.tool.clone(), Arc::unwrap_or_clone(args));
-        (request.resource, request.context) = (resource, body.context.clone());
-        request.conversation.clone_from(&entry.conversation);
+        let mut content: DecisionContent = from_json(content.as_bytes())?;
+        let request = body.request(entry.conversation.clone(), &mut content);
+        let DecisionContent { windows, lasting, now, .. } = content;
         let mut history = None;
         if let Some(id) = &entry.conversation {
             let opening = (*self.opening(id)?).clone();

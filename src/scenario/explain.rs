@@ -20,7 +20,7 @@ pub struct Part {
 }
 
 /// Each of the tool's rules, with the parts of its condition from the top down.
-pub fn explain<'a>(case: &CallContext<'a>) -> Vec<(&'a Rule, Vec<Part>)> {
+pub fn explain<'a>(case: &CallContext<'a, '_>) -> Vec<(&'a Rule, Vec<Part>)> {
     let rules = case
         .call
         .tool
@@ -40,7 +40,7 @@ pub fn explain<'a>(case: &CallContext<'a>) -> Vec<(&'a Rule, Vec<Part>)> {
 }
 
 struct Walk<'a, E> {
-    case: &'a CallContext<'a>,
+    case: &'a CallContext<'a, 'a>,
     evaluator: &'a Evaluator<'a, 'a, E>,
     parts: Vec<Part>,
     speller: Speller<'a>,

@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 use super::Tx;
 use super::db::{StoreError, params};
 use super::lookup::{Found, Lookup};
-use crate::engine::{ApprovalRecord, CallRecord, Effects, Entry, Ledger, Permit, Remember, Spend, Status};
+use crate::engine::{ApprovalRecord, CallRecord, Effects, Ledger, Remember, Spend, Status, SumPlan};
 use crate::model::Principal;
 use crate::permit::random_id;
 
@@ -22,8 +22,8 @@ impl Ledger for Tx<'_> {
         random_id().map_err(StoreError::new)
     }
 
-    fn spent(&mut self, series: &str, since: Option<i64>) -> Result<Decimal, StoreError> {
-        self.sum_since(series, since)
+    fn sums(&mut self, plan: &SumPlan) -> Result<Vec<Decimal>, StoreError> {
+        plan.read(|series, since| self.sum_since(series, since))
     }
 
     fn approval_for(&mut self, digest: &str, conversation: &str) -> Result<Option<ApprovalRecord>, StoreError> {
@@ -45,15 +45,8 @@ impl Ledger for Tx<'_> {
         let Found::Call { digest, decision, permit } = self.look_up(Lookup::call(principal, call_id))?.clone() else {
             return Ok(None);
         };
-        let read = |seq| {
-            let row =
-                self.log()?.entry(seq)?.ok_or_else(|| StoreError::new(format!("the record lacks entry {seq}")))?;
-            match row.decode()? {
-                Some(Entry::Decision(body, content)) => Ok(Permit::new(seq, row.time, &body, content.as_ref())),
-                _ => Err(StoreError::new(format!("entry {seq} of the record is not a decision"))),
-            }
-        };
-        Ok(Some(CallRecord { digest, decision, permit: permit.map(read).transpose()? }))
+        let permit = permit.map(|seq| self.log()?.permit(seq)).transpose()?;
+        Ok(Some(CallRecord { digest, decision, permit }))
     }
 
     fn apply(&mut self, tenant: &str, effects: &Effects) -> Result<(), StoreError> {

@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use super::Content;
 use super::db::{Db, Row, StoreError, params};
-use crate::engine::{ApprovalBody, Entry, Lineage};
+use crate::engine::{ApprovalBody, Entry, Lineage, Permit};
 use crate::model::from_json;
 
 /// What an entry records.
@@ -208,7 +208,16 @@ impl dyn Db + '_ {
         self.join_pieces(entry.as_mut_slice()).map(|()| entry)
     }
 
-    /// The same, without its content, which may be large.
+    /// The permit that the decision at `seq` gave.
+    pub fn permit(&mut self, seq: i64) -> Result<Permit, StoreError> {
+        let row = self.entry(seq)?.ok_or_else(|| StoreError::new(format!("the record lacks entry {seq}")))?;
+        match row.decode()? {
+            Some(Entry::Decision(body, content)) => Ok(Permit::new(seq, row.time, &body, content.as_ref())),
+            _ => Err(StoreError::new(format!("entry {seq} of the record is not a decision"))),
+        }
+    }
+
+    /// The entry at `seq` without its content, which may be large.
     pub fn bare_entry(&mut self, seq: i64) -> Result<Option<EntryRow>, StoreError> {
         self.one(&format!("SELECT {WITHOUT_CONTENT} FROM log WHERE seq = ?1"), params![seq], EntryRow::from_row)
     }

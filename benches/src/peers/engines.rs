@@ -1,7 +1,7 @@
 //! Each engine behind one interface, used in the quickest way that its API offers.
 
 use anyhow::{Result, anyhow, bail};
-use gatewright::internals::eval::{self, Assumed, Call, Evaluator, Refusal};
+use gatewright::internals::eval::{Assumed, Call, Evaluator, Refusal};
 use gatewright::internals::lang::Program;
 use gatewright::internals::model::{Request, Verdict, from_json};
 
@@ -53,7 +53,7 @@ impl Engine for Gatewright {
     }
 
     fn decide(&self, json: &str) -> Result<Verdict> {
-        Ok(eval::decide(&self.0, &from_json(json.as_bytes())?).verdict)
+        Ok(gatewright::decide(&self.0, &from_json(json.as_bytes())?).verdict)
     }
 }
 
