@@ -6,6 +6,7 @@ mod event;
 mod event_reader;
 mod json;
 pub mod segment;
+pub mod spans;
 mod storable;
 mod strict;
 pub(crate) mod text;

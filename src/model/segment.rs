@@ -5,12 +5,13 @@
 //! change of script does, because many languages write a Latin address directly against their own words.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use icu_properties::props::{
     BinaryProperty, Dash, DefaultIgnorableCodePoint, EnumeratedProperty, GeneralCategory, LineBreak, QuotationMark,
     Script, TerminalPunctuation, WordBreak,
 };
+
+use super::spans::{Span, is_letter_or_digit, spans, within};
 
 /// What a character does at the edge of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,43 +170,48 @@ pub fn has_digit(text: &str) -> bool {
 /// Whether a decimal digit can start with this byte. The first digits after ASCII are the Arabic ones.
 #[inline]
 pub fn may_start_digit(byte: u8) -> bool {
-    byte.is_ascii_digit() || byte >= 0xD9
+    within(byte, b'0', b'9') | (byte >= 0xD9)
 }
 
 /// The byte range of each word: a run of letters and digits of one [`Writing`], or one character of a script without
 /// spaces. Combining marks stay with their letter.
+#[inline]
 pub fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let bytes = text.as_bytes();
-    let char_at = move |at: usize| text.get(at..)?.chars().next();
-    let mut at = 0;
+    let (mut stretches, mut rest) = (word_stretches(text), 0..0);
     std::iter::from_fn(move || {
-        let (start, group) = loop {
-            let (start, byte) = (at, *bytes.get(at)?);
-            if byte.is_ascii() {
-                at += 1;
-                if byte.is_ascii_alphanumeric() {
-                    break (start, Writing::Cased);
-                }
-            } else {
-                let c = char_at(at)?;
-                at += c.len_utf8();
-                if let Some(group) = writing(c) {
-                    break (start, group);
-                }
-            }
-        };
         loop {
-            if group == Writing::Cased {
-                at += bytes.get(at..)?.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+            if !rest.is_empty()
+                && let Some(word) = next_word(slice(text, 0..rest.end), rest.start)
+            {
+                rest.start = word.end;
+                return Some(word);
             }
-            let wide = bytes.get(at).filter(|byte| !byte.is_ascii()).and_then(|_| char_at(at));
-            match wide.map(|c| (c, class(c))) {
-                Some((c, Class::Mark)) => at += c.len_utf8(),
-                Some((c, Class::Word(next))) if next == group && group.has_spaces() => at += c.len_utf8(),
-                _ => return Some(start..at),
+            match stretches.next()? {
+                Span { range, is_marked: false } => {
+                    rest = 0..0;
+                    return Some(range);
+                }
+                Span { range, is_marked: true } => rest = range,
             }
         }
     })
+}
+
+/// The stretches between ASCII spaces and punctuation. One that is not marked is all ASCII, and so one word.
+#[inline]
+pub fn word_stretches(text: &str) -> impl Iterator<Item = Span> {
+    spans(text.as_bytes(), |byte| is_letter_or_digit(byte) | (byte >= 0x80), |byte| byte >= 0x80)
+}
+
+/// The first of the [`words`] of `text` from the byte `from` on. It reads no further than that word.
+pub fn next_word(text: &str, from: usize) -> Option<Range<usize>> {
+    let mut chars = text.get(from..)?.char_indices();
+    let (start, group) = chars.find_map(|(at, c)| Some((from + at, writing(c)?)))?;
+    let goes_on = |c| match class(c) {
+        Class::Word(next) => next == group && group.has_spaces(),
+        other => other == Class::Mark,
+    };
+    Some(start..chars.find(|(_, c)| !goes_on(*c)).map_or(text.len(), |(at, _)| from + at))
 }
 
 /// The byte range of the digits of each word that is a number, alone or with a currency against it: `250`, `EUR250`.
@@ -222,8 +228,26 @@ pub fn digit_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
 /// Whether `c` cannot be inside an address, an identifier or a number as people write them in prose.
 #[inline]
 pub fn ends_token(c: char) -> bool {
-    matches!(c, '\'' | '`' | '*' | '^' | '‘' | '’')
+    if c.is_ascii() {
+        return ends_chunk(c as u8);
+    }
+    matches!(c, '‘' | '’')
         || matches!(class(c), Class::Space | Class::Open | Class::Close | Class::Stop | Class::Symbol)
+}
+
+/// Whether `byte` is white space, a control character, a bracket or one of ``"'`*^,;|``.
+#[inline(always)]
+fn ends_chunk(byte: u8) -> bool {
+    (byte <= b' ')
+        | (byte == b'"')
+        | within(byte, b'\'', b'*')
+        | (byte == b',')
+        | within(byte, b';', b'<')
+        | (byte == b'>')
+        | (byte == b'[')
+        | within(byte, b']', b'^')
+        | (byte == b'`')
+        | within(byte, b'{', b'}')
 }
 
 /// `token` without the punctuation of the sentence around it.
@@ -267,31 +291,24 @@ pub fn script_runs(text: &str) -> impl Iterator<Item = &str> {
 ///
 /// Stores hold hashes of these, so where they end must never change.
 pub fn lexemes(text: &str) -> impl Iterator<Item = &str> {
-    let lexemes = chunks(text).flat_map(|chunk| {
-        let mut rest = Some(chunk);
-        std::iter::from_fn(move || {
-            let chunk = rest.take()?;
-            let separates = |c: char| !c.is_ascii() && !is_alphanumeric(c);
-            let Some((lexeme, more)) = (!chunk.is_ascii()).then(|| chunk.split_once(separates)).flatten() else {
-                return Some(chunk);
-            };
-            rest = Some(more);
-            Some(lexeme)
-        })
-    });
-    lexemes.map(trim_token).filter(|lexeme| has_alphanumeric(lexeme))
+    chunks(text).flat_map(lexemes_of_chunk)
+}
+
+/// The [`lexemes`] of one of the [`chunks`].
+pub fn lexemes_of_chunk(chunk: &str) -> impl Iterator<Item = &str> {
+    let separates = |c: char| !c.is_ascii() && !is_alphanumeric(c);
+    chunk.split(separates).map(trim_token).filter(|lexeme| has_alphanumeric(lexeme))
 }
 
 /// The stretches of `text` between the ASCII characters that end a token. Tokens and lexemes both lie inside these.
 pub fn chunks(text: &str) -> impl Iterator<Item = &str> {
-    static ENDS: LazyLock<[bool; 256]> =
-        LazyLock::new(|| std::array::from_fn(|byte| byte < 0x80 && ends_token(char::from(byte as u8))));
-    let (ends, mut start) = (&*ENDS, 0);
-    let chunks = text.as_bytes().split(move |byte| ends.get(usize::from(*byte)) == Some(&true));
-    chunks.filter_map(move |chunk| {
-        start += chunk.len() + 1;
-        text.get(start - chunk.len() - 1..start - 1).filter(|chunk| !chunk.is_empty())
-    })
+    marked_chunks(text, |_| false).map(|(chunk, _)| chunk)
+}
+
+/// Each of the [`chunks`], and whether any of its bytes passes `is_mark`.
+#[inline]
+pub fn marked_chunks(text: &str, is_mark: impl Fn(u8) -> bool) -> impl Iterator<Item = (&str, bool)> {
+    spans(text.as_bytes(), |byte| !ends_chunk(byte), is_mark).map(|span| (slice(text, span.range), span.is_marked))
 }
 
 /// The same as `char::is_alphanumeric`, whose tables are slow, with a short cut for the commonest letters.

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::model::segment::{has_digit, may_start_digit, slice, words};
+use crate::model::segment::{has_digit, marked_chunks, may_start_digit, slice, words};
+use crate::model::spans::{is_letter, spans};
 
 /// A key or an identifier has at least this many bytes.
 pub const MIN_CODE_BYTES: usize = 6;
@@ -20,7 +21,15 @@ pub fn is_code(token: &str) -> bool {
         && !is_date(token)
 }
 
-/// Whether any part of `text` could be a code. This is quicker to tell.
+/// The chunks of `text` that could hold a code, or be spelled as one once they are normalised. The others are plain
+/// words, and most text is.
+pub fn chunks_with_codes(text: &str) -> impl Iterator<Item = &str> {
+    let is_unusual = |byte: u8| ((byte < 0x80) & !is_letter(byte)) | may_start_digit(byte);
+    let chunks = marked_chunks(text, is_unusual);
+    chunks.filter(|(chunk, is_unusual)| *is_unusual | (chunk.len() >= MIN_MIXED_CASE_BYTES)).map(|(chunk, _)| chunk)
+}
+
+/// Whether any part of `text`, as it is spelled, could be a code. This is quicker to tell.
 #[inline]
 pub fn may_hold_code(text: &str) -> bool {
     text.len() >= MIN_CODE_BYTES
@@ -32,13 +41,17 @@ pub fn may_hold_code(text: &str) -> bool {
 pub fn grouped_codes(text: &str, visit: &mut dyn FnMut(&str)) {
     // A group, a gap and another group reach no further than this from a digit, so the rest is not segmented.
     const REACH: usize = 20;
-    let mut digits = text.bytes().enumerate().filter(|(_, byte)| may_start_digit(*byte)).map(|(at, _)| at).peekable();
-    while let Some(first) = digits.next() {
-        let (mut last, mut has_gap) = (first, false);
-        while let Some(next) = digits.next_if(|next| *next <= last + 2 * REACH) {
-            (last, has_gap) = (next, has_gap || next > last + 1);
+    // No punctuation stands between two groups.
+    let may_part_groups =
+        |gap: &[u8]| !gap.iter().any(u8::is_ascii_punctuation) && !gap.iter().all(u8::is_ascii_alphanumeric);
+    let mut digits = spans(text.as_bytes(), may_start_digit, |_| false).map(|span| span.range).peekable();
+    while let Some(Range { start, mut end }) = digits.next() {
+        let mut has_gap = false;
+        while let Some(next) = digits.next_if(|next| next.start < end + 2 * REACH) {
+            has_gap = has_gap || text.as_bytes().get(end..next.start).is_some_and(may_part_groups);
+            end = next.end;
         }
-        let near = text.floor_char_boundary(first.saturating_sub(REACH))..text.ceil_char_boundary(last + REACH);
+        let near = text.floor_char_boundary(start.saturating_sub(REACH))..text.ceil_char_boundary(end - 1 + REACH);
         if has_gap && has_digit(slice(text, near.clone())) {
             visit_groups(slice(text, near), visit);
         }

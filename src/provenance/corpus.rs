@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::fold::{digits_of, hash_word};
+use super::fold::{digits_of, hash_word, hash_word_in};
 use super::pieces::{Piece, Pieces};
 use super::postings::{List, Postings};
 use super::prefix_index::{Prefix, PrefixIndex};
-use crate::model::segment::{Class, class, digit_runs, slice, words};
+use crate::model::segment::{Class, class, digit_runs, next_word, slice, words};
 
 /// A longer word is indexed by its first so many characters.
 pub const MAX_KEY_CHARS: usize = 48;
@@ -133,13 +133,16 @@ impl Corpus {
         mut visitor: impl FnMut(Piece<'c>, usize) -> ControlFlow<T>,
     ) -> Option<T> {
         let key = |digits: &str| if digits.is_ascii() { word_key(digits) } else { word_key(&digits_of(digits)) };
-        let index = self.updated(&self.numbers, digit_runs, key);
+        let index = self.updated(&self.numbers, digit_runs, |text, digits| key(slice(text, digits)));
         let mut places = index.follow(index.list(key(digits))?.first).filter_map(|(_, offset)| self.pieces.at(offset));
         places.find_map(|(piece, at)| visitor(piece, at).break_value())
     }
 
     fn word_index(&self) -> Ref<'_, Postings> {
-        self.updated(&self.words, words, word_key)
+        self.updated(&self.words, words, |text, word| match word.len() <= MAX_KEY_CHARS {
+            true => hash_word_in(text, word) as u32,
+            false => word_key(slice(text, word)),
+        })
     }
 
     /// `index`, once it has the `terms` of every piece.
@@ -147,13 +150,13 @@ impl Corpus {
         &'c self,
         index: &'c RefCell<Postings>,
         terms: impl Fn(&'c str) -> Terms,
-        key: impl Fn(&str) -> u32,
+        key: impl Fn(&str, Range<usize>) -> u32,
     ) -> Ref<'c, Postings> {
         if index.borrow().pieces < self.pieces.len() {
             let index = &mut *index.borrow_mut();
             for piece in self.pieces.range(index.pieces..self.pieces.len()) {
                 for term in terms(piece.text) {
-                    index.add(key(slice(piece.text, term.clone())), piece.start + term.start as u32);
+                    index.add(key(piece.text, term.clone()), piece.start + term.start as u32);
                 }
             }
             index.pieces = self.pieces.len();
@@ -200,8 +203,7 @@ impl Corpus {
 
 /// What follows the word that starts at `at`.
 fn after_word(text: &str, at: usize) -> &str {
-    let rest = slice(text, at..text.len());
-    slice(rest, words(rest).next().map_or(0, |word| word.end)..rest.len())
+    slice(text, next_word(text, at).map_or(at, |word| word.end)..text.len())
 }
 
 #[inline]

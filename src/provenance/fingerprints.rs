@@ -8,15 +8,14 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
-use super::codes::{MIN_CODE_BYTES, grouped_codes, is_code, is_date, may_hold_code};
+use super::codes::{MIN_CODE_BYTES, chunks_with_codes, grouped_codes, is_code, is_date, may_hold_code};
 use super::fields::PATH_CUT;
-use super::fold::{hash_word, normalise, squash};
+use super::fold::{hash_word, hash_word_in, normalise, squash};
 use super::repr::unescape;
 use super::structure::may_be_structure;
 use crate::model::Labels;
 use crate::model::segment::{
-    Writing, chunks, ends_token, has_digit, is_cased, is_other_script, script_runs, slice, tokens, trim_token, words,
-    writing,
+    Writing, ends_token, has_digit, is_cased, is_other_script, script_runs, slice, tokens, trim_token, words, writing,
 };
 
 /// A word counts this much towards a run. One letter of a script such as Thai, where words are not marked, counts 1.
@@ -49,11 +48,34 @@ const PASSWORD_WORDS: [&str; 17] = [
 /// What else the name of a field with a credential may hold.
 const CREDENTIAL_WORDS: [&str; 8] = ["pass", "pwd", "secret", "key", "token", "code", "value", "answer"];
 
-/// The hashes of the words that stock phrases are made of.
-static COMMON_WORDS: LazyLock<HashSet<u64>> = LazyLock::new(|| {
+/// The words that stock phrases are made of.
+static COMMON_WORDS: LazyLock<CommonWords> = LazyLock::new(|| {
     let lines = include_str!("common_words.txt").lines().filter(|line| !line.starts_with('#'));
-    lines.flat_map(weighted_words).map(|word| word.hash).collect()
+    let hashes: HashSet<u64> = lines.flat_map(weighted_words).map(|word| word.hash).collect();
+    let mut filter = [false; FILTER_SLOTS];
+    for hash in &hashes {
+        filter.get_mut(*hash as usize % FILTER_SLOTS).into_iter().for_each(|slot| *slot = true);
+    }
+    CommonWords { hashes, filter }
 });
+const FILTER_SLOTS: usize = 4096;
+
+struct CommonWords {
+    hashes: HashSet<u64>,
+    /// By a hash's last bits, whether it may be among them. Whether a word is common cannot be predicted, and this
+    /// takes no branch.
+    filter: [bool; FILTER_SLOTS],
+}
+
+impl CommonWords {
+    fn may_have(&self, word: &Word) -> bool {
+        self.filter.get(word.hash as usize % FILTER_SLOTS).copied().unwrap_or(true)
+    }
+
+    fn has(&self, word: &Word) -> bool {
+        self.hashes.contains(&word.hash)
+    }
+}
 
 /// What labelled content would look like if it were copied.
 #[derive(Debug, Default)]
@@ -152,7 +174,8 @@ impl Fingerprints {
 
 impl Hashes {
     fn add(&mut self, text: &str, role: Role) {
-        let codes = chunks(text).filter(|chunk| may_hold_code(chunk)).flat_map(|chunk| chunk.split(ends_token));
+        let codes =
+            chunks_with_codes(text).filter(|chunk| may_hold_code(chunk)).flat_map(|chunk| chunk.split(ends_token));
         for chunk in codes.map(trim_token) {
             if chunk.is_ascii() {
                 self.add_codes_of(chunk);
@@ -214,14 +237,16 @@ impl Hashes {
         const BATCH: usize = 256;
         let (mut words, mut runs) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
         let common = &*COMMON_WORDS;
-        let keeps_all = role == Role::Named && weighted_words(text).all(|word| common.contains(&word.hash));
-        let (mut start, mut weight, mut common_in_a_row) = (0, 0, 0);
+        let keeps_all = role == Role::Named && weighted_words(text).all(|word| common.has(&word));
+        // How many of the latest words in a row may be common.
+        let mut maybe_common = 0;
+        let (mut start, mut weight) = (0, 0);
         for word in weighted_words(text) {
             words.push(word);
             weight += word.weight;
-            common_in_a_row = if common.contains(&word.hash) { common_in_a_row + 1 } else { 0 };
+            maybe_common = (maybe_common + 1) * usize::from(common.may_have(&word));
             while let Some(run @ [first, ..]) = words.get(start..).filter(|_| weight >= RUN_WEIGHT) {
-                if common_in_a_row < run.len() || keeps_all {
+                if maybe_common < run.len() || keeps_all || !run.iter().all(|word| common.has(word)) {
                     runs.push(run.iter().fold(0, chain));
                 }
                 (start, weight) = (start + 1, weight - first.weight);
@@ -311,10 +336,13 @@ struct Word {
     bytes: usize,
 }
 
+#[inline]
 fn weighted_words(text: &str) -> impl Iterator<Item = Word> {
-    words(text).map(|span| slice(text, span)).map(|word| {
-        let is_letter = word.starts_with(|c| writing(c) == Some(Writing::Unspaced));
-        Word { hash: hash_word(word), weight: if is_letter { 1 } else { WORD_WEIGHT }, bytes: word.len() }
+    words(text).map(|word| {
+        // No script without spaces lies below U+0800, where characters take three bytes.
+        let is_letter = text.as_bytes().get(word.start).is_some_and(|first| *first >= 0xE0)
+            && slice(text, word.clone()).starts_with(|c| writing(c) == Some(Writing::Unspaced));
+        Word { weight: if is_letter { 1 } else { WORD_WEIGHT }, bytes: word.len(), hash: hash_word_in(text, word) }
     })
 }
 

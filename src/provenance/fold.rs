@@ -2,18 +2,31 @@
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hasher};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use smallvec::SmallVec;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
-use crate::model::segment::{Class, ascii_digit, class};
+use crate::model::segment::{Class, ascii_digit, class, slice, word_stretches};
 
 /// Seeded per process, so that planted text cannot aim for collisions.
 static SEED: LazyLock<foldhash::fast::RandomState> = LazyLock::new(Default::default);
 
+/// The top bit of each of sixteen bytes, which is clear in ASCII.
+const TOP_BITS: u128 = u128::from_le_bytes([0x80; 16]);
+
+/// For each length, the bits of that many bytes.
+const FIRST_BYTES: [u128; 17] = {
+    let (mut masks, mut rest) = ([0; 17], 0);
+    let mut slots: &mut [u128] = &mut masks;
+    while let [slot, later @ ..] = slots {
+        (*slot, rest, slots) = (rest, rest << 8 | 0xFF, later);
+    }
+    masks
+};
+
 /// The hash of a word, which has only letters, digits and marks, whatever its case.
-#[inline]
 pub fn hash_word(word: &str) -> u64 {
     if word.is_ascii() {
         return hash_ignoring_ascii_case(word.as_bytes());
@@ -26,25 +39,28 @@ pub fn hash_word(word: &str) -> u64 {
     hash_ignoring_ascii_case(&squashed)
 }
 
+/// The [`hash_word`] of a `word` of `text`. Reading past the word's end saves the branches on its length.
 #[inline]
+pub fn hash_word_in(text: &str, word: Range<usize>) -> u64 {
+    let bytes = text.as_bytes().get(word.start..).and_then(<[u8]>::first_chunk);
+    match bytes.zip(FIRST_BYTES.get(word.len())).map(|(bytes, mask)| u128::from_le_bytes(*bytes) & mask) {
+        Some(packed) if packed & TOP_BITS == 0 => hash_packed([packed]),
+        _ => hash_word(slice(text, word)),
+    }
+}
+
 fn hash_ignoring_ascii_case(bytes: &[u8]) -> u64 {
-    // Sets the bit that makes an ASCII letter lower case. Digits have it already.
-    let lower = |packed: u64| packed | (!packed & 0x8080_8080_8080_8080) >> 2;
+    hash_packed(bytes.chunks(16).map(|chunk| chunk.iter().rfold(0, |packed, byte| packed << 8 | u128::from(*byte))))
+}
+
+/// Hashes bytes that are packed sixteen to a number, the last padded with zeros.
+#[inline]
+fn hash_packed(all: impl IntoIterator<Item = u128>) -> u64 {
     let mut hasher = SEED.build_hasher();
-    let (whole, rest) = bytes.as_chunks();
-    whole.iter().for_each(|chunk| hasher.write_u64(lower(u64::from_le_bytes(*chunk))));
-    // Two loads that may overlap cover the rest without a loop.
-    let packed = match (rest.first_chunk(), rest.last_chunk(), rest) {
-        (Some(first), Some(last), _) => {
-            u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last))
-        }
-        (.., [first, .., last] | [first @ last]) => {
-            u64::from(*first) << 16 | u64::from(*rest.get(1).unwrap_or(first)) << 8 | u64::from(*last)
-        }
-        _ => 0,
-    };
-    hasher.write_u64(lower(packed));
-    hasher.write_usize(bytes.len());
+    for packed in all {
+        // Sets the bit that makes an ASCII letter lower case. Digits have it already.
+        hasher.write_u128(packed | (!packed & TOP_BITS) >> 2);
+    }
     hasher.finish()
 }
 
@@ -59,13 +75,18 @@ pub fn squash(text: &str) -> String {
 
 /// Adds what [`squash`] gives to `all`.
 pub fn squash_into(text: &str, all: &mut String) {
-    if text.bytes().fold(true, |plain, byte| plain & (byte.is_ascii_lowercase() | byte.is_ascii_digit())) {
-        return all.push_str(text);
+    let start = all.len();
+    for stretch in word_stretches(text) {
+        if stretch.is_marked {
+            squash_while(slice(text, stretch.range), |c| {
+                all.push(c);
+                true
+            });
+        } else {
+            all.push_str(slice(text, stretch.range));
+        }
     }
-    squash_while(text, |c| {
-        all.push(c);
-        true
-    });
+    all.get_mut(start..).into_iter().for_each(str::make_ascii_lowercase);
 }
 
 /// Hands `take` the bytes that [`squash`] gives, for as long as it wants more.

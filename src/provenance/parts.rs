@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::codes::{grouped_codes, is_date};
-use crate::model::segment::{chunks, has_alphanumeric, is_cased, lexemes, slice, tokens, trim_token, writing};
+use super::codes::{chunks_with_codes, grouped_codes, is_date};
+use crate::model::segment::{chunks, has_alphanumeric, is_cased, lexemes_of_chunk, slice, tokens, trim_token, writing};
 use crate::value::{Accessor, Type, Value};
 
 /// How many characters of a script without spaces are tried as the name, or the top-level domain, of an address.
@@ -17,20 +17,29 @@ const MAX_NORMALISED_BYTES: usize = 4096;
 ///
 /// Stores hold hashes of these parts. A later release may add to them, but must leave none out.
 pub fn parts(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
+    visit_parts(text, chunks(text), visit);
+}
+
+/// The same, but it may leave out the plain words: the parts that are neither a code nor all of `text`.
+pub fn parts_but_words(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
+    visit_parts(text, chunks_with_codes(text), visit);
+}
+
+fn visit_parts<'t>(text: &'t str, chunks: impl Iterator<Item = &'t str>, visit: &mut dyn FnMut(&str) -> bool) {
     if !has_alphanumeric(text) || !visit(text) {
         return;
     }
     grouped_codes(text, &mut |code| {
         visit(code);
     });
-    for chunk in chunks(text).map(trim_token) {
+    for chunk in chunks.map(trim_token) {
         if chunk.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             if !chunk.is_empty() && chunk.len() < text.len() {
                 visit(chunk);
             }
             continue;
         }
-        lexemes(chunk).for_each(|lexeme| visit_token(lexeme, text, visit));
+        lexemes_of_chunk(chunk).for_each(|lexeme| visit_token(lexeme, text, visit));
         if !chunk.chars().all(|c| c.is_ascii() || is_cased(c)) {
             tokens(chunk).for_each(|token| visit_token(token, text, visit));
             chunk.match_indices('@').for_each(|(at, _)| visit_unspaced_addresses(chunk, at, visit));

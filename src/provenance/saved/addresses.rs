@@ -14,7 +14,7 @@ use super::keys::spelling_key;
 use super::{About, KeySet, Recalled, SetKind};
 use crate::lang::Program;
 use crate::model::Labels;
-use crate::model::segment::{chunks, lexemes};
+use crate::model::segment::{lexemes_of_chunk, marked_chunks};
 use crate::provenance::Field;
 use crate::value::Type;
 
@@ -37,7 +37,8 @@ impl<'a> NewAddresses<'a> {
     /// Notes the addresses in a `field` of `reader`'s result, unless it has brought back a labelled write.
     pub fn add(&mut self, field: &Field, recalled: &[Recalled], known: (&SavedIndex, &Program, &str)) {
         let (index, program, reader) = known;
-        if self.tried.len() >= MAX_ADDRESSES || recalled.iter().any(|part| !part.labels.is_empty()) {
+        let is_done = self.tried.len() >= MAX_ADDRESSES || !field.text.contains('@');
+        if is_done || recalled.iter().any(|part| !part.labels.is_empty()) {
             return;
         }
         let is_own = |hit: &Hit| {
@@ -45,18 +46,16 @@ impl<'a> NewAddresses<'a> {
             (about.kind, about.tool.as_deref()) == (SetKind::Addresses, Some(reader))
                 && program.labels_named(&about.labels) == field.labels
         };
-        for line in field.text.lines().filter(|line| line.contains('@')) {
-            let candidates = chunks(line).filter(|chunk| chunk.contains('@')).flat_map(lexemes);
-            for address in candidates.filter(|lexeme| lexeme.contains('@')) {
-                let key = spelling_key(address);
-                if self.tried.len() < MAX_ADDRESSES
-                    && self.tried.insert((key, field.labels))
-                    && !index.get(key).iter().any(is_own)
-                    && Type::Email.parse(address).is_ok()
-                    && !(self.was_sent)(address)
-                {
-                    self.found.entry(field.labels).or_default().push(key);
-                }
+        let chunks = marked_chunks(field.text, |byte| byte == b'@').filter(|(_, has_at)| *has_at);
+        for address in chunks.flat_map(|(chunk, _)| lexemes_of_chunk(chunk)).filter(|lexeme| lexeme.contains('@')) {
+            let key = spelling_key(address);
+            if self.tried.len() < MAX_ADDRESSES
+                && self.tried.insert((key, field.labels))
+                && !index.get(key).iter().any(is_own)
+                && Type::Email.parse(address).is_ok()
+                && !(self.was_sent)(address)
+            {
+                self.found.entry(field.labels).or_default().push(key);
             }
         }
     }

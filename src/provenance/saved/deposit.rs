@@ -1,10 +1,12 @@
 //! What to keep about a write.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::keys::{RUN, Runs, exact_key, is_short_number, loose_key, normal_keys};
+use super::keys::{exact_key, is_short_number, loose_key, normal_keys};
+use super::runs::{RUN, Run, Runs};
 use super::{About, KeySet, SetKind};
 use crate::model::{Labels, Trust};
 use crate::provenance::codes::is_code;
@@ -83,23 +85,24 @@ impl Deposits {
         }
         // The reader tries every run, so the writer need keep only enough of them to cover the text.
         let runs = Runs::of(text);
+        let keys_of = |some: &mut dyn Iterator<Item = Run>| runs.loose_keys(&some.collect::<Vec<_>>());
+        let covering = LazyCell::new(|| keys_of(&mut runs.every(RUN)));
         if taints {
             let planted = Taint { trust: Trust::Untrusted, labels: Labels::NONE, taints };
-            runs.every(RUN).for_each(|run| self.keep(runs.key(run), planted));
-            for (_, pair) in runs.number_pairs().filter(|(number, _)| is_low(trust_of(number))) {
-                self.keep(runs.key(pair), Taint { taints: false, ..planted });
-            }
+            covering.iter().for_each(|key| self.keep(*key, planted));
+            let mut pairs = runs.number_pairs().filter(|(number, _)| is_low(trust_of(number))).map(|(_, pair)| pair);
+            keys_of(&mut pairs).into_iter().for_each(|key| self.keep(key, Taint { taints: false, ..planted }));
         }
         // These overlap, so that a short secret is whole in one of them.
-        for run in runs.every(RUN / 2).filter(|_| !whole_labels.is_empty()) {
-            let labels = (writer.carried)(&runs.spell(run));
-            if !labels.is_empty() {
-                self.keep(runs.key(run), Taint { trust: Trust::Trusted, labels, taints: false });
-            }
+        let overlapping = runs.every(RUN / 2).take_while(|_| !whole_labels.is_empty());
+        let labelled = overlapping.map(|run| (run, (writer.carried)(runs.spell(run))));
+        let (labelled, labels): (Vec<_>, Vec<_>) = labelled.filter(|(_, labels)| !labels.is_empty()).unzip();
+        for (key, labels) in runs.loose_keys(&labelled).into_iter().zip(labels) {
+            self.keep(key, Taint { trust: Trust::Trusted, labels, taints: false });
         }
         if !writer.in_view.is_empty() {
-            let keys = runs.every(RUN).map(|run| runs.key(run)).collect::<Vec<_>>();
-            self.texts.push((writer.in_view, if keys.is_empty() { vec![loose_key(text)] } else { keys }));
+            let keys = if covering.is_empty() { vec![loose_key(text)] } else { covering.clone() };
+            self.texts.push((writer.in_view, keys));
         }
     }
 

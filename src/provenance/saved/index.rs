@@ -33,10 +33,12 @@ pub struct Hit {
     pub first: i64,
 }
 
+type Shard = HashMap<i64, SmallVec<[Hit; 1]>>;
+
 /// What is known about each hash.
 #[derive(Debug, Default)]
 pub struct SavedIndex {
-    shards: [RwLock<HashMap<i64, SmallVec<[Hit; 1]>>>; SHARDS],
+    shards: [RwLock<Shard>; SHARDS],
     writers: RwLock<HashSet<Option<SmolStr>>>,
     revoked: RwLock<HashSet<i64>>,
     keys: AtomicUsize,
@@ -78,10 +80,17 @@ impl SavedIndex {
         self.shards.get(shard_of(key)).and_then(|shard| shard.read().get(&key).cloned()).unwrap_or_default()
     }
 
-    /// Keeps those of `probes` whose key is known. It takes each lock once for many keys, so their cache misses overlap.
-    pub fn retain_known<T>(&self, probes: &mut Vec<(i64, T)>) {
+    /// The places in `keys` of those that are known. It takes each lock once for them all, so their cache misses overlap.
+    pub fn known(&self, keys: &[i64]) -> Vec<usize> {
+        let has = |shard: &Shard, key: &i64| shard.contains_key(key);
+        let places = keys.iter().enumerate();
+        if keys.len() < SHARDS {
+            let is_known = |key| self.shards.get(shard_of(key)).is_some_and(|shard| has(&shard.read(), &key));
+            return places.filter(|(_, key)| is_known(**key)).map(|(place, _)| place).collect();
+        }
         let shards = self.shards.each_ref().map(RwLock::read);
-        probes.retain(|(key, _)| shards.get(shard_of(*key)).is_some_and(|shard| shard.contains_key(key)));
+        let is_known = |key| shards.get(shard_of(key)).is_some_and(|shard| has(shard, &key));
+        places.filter(|(_, key)| is_known(**key)).map(|(place, _)| place).collect()
     }
 
     /// Whether any tool that `wanted` accepts has written something.

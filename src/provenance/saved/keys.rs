@@ -1,21 +1,30 @@
 //! The hashes of a text's parts. They are stored: changing one would make the gate forget what agents wrote.
 
+use sha2::block_api::compress256;
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
-use crate::model::segment::lexemes;
-use crate::provenance::fold::{squash, squash_into};
+use crate::provenance::fold::squash;
 use crate::provenance::parts::normal_forms;
 
-/// This many words in a row are the saved text, not chance.
-pub const RUN: usize = 6;
 /// A part is the same with and without a scheme of up to this many bytes.
-const MAX_SCHEME: usize = 5;
+pub const MAX_SCHEME: usize = 5;
+
+/// What a key is a hash of. The byte is hashed before the text.
+#[derive(Clone, Copy)]
+pub enum Form {
+    /// See [`loose_key`].
+    Loose = b'~' as isize,
+    /// See [`exact_key`].
+    Exact = b'=' as isize,
+    /// See [`spelling_key`].
+    Spelling = b'+' as isize,
+}
 
 /// A part in any spacing, punctuation or case. It can only lower trust, so near misses may share it.
 pub fn loose_key(part: &str) -> i64 {
     let part = part.split_once("://").filter(|(scheme, _)| scheme.len() <= MAX_SCHEME).map_or(part, |(_, rest)| rest);
-    key("~", &squash(part))
+    key(Form::Loose, &squash(part))
 }
 
 /// The [`loose_key`] of each of the [`normal_forms`] of `part`, where that differs from its own.
@@ -25,19 +34,58 @@ pub fn normal_keys(part: &str) -> SmallVec<[i64; 2]> {
 
 /// A part exactly as it is spelled, for what comes back trusted.
 pub fn exact_key(part: &str) -> i64 {
-    key("=", part)
+    key(Form::Exact, part)
 }
 
 /// A part in any spacing or case. It keeps punctuation, so `an.n@…` gains nothing from what is known of `ann@…`.
 pub fn spelling_key(part: &str) -> i64 {
     let mut spelling = part.to_lowercase();
     spelling.retain(|c| !c.is_whitespace());
-    key("+", &spelling)
+    key(Form::Spelling, &spelling)
 }
 
-fn key(kind: &str, text: &str) -> i64 {
-    let hash = Sha256::new().chain_update(kind).chain_update(text).finalize();
+fn key(form: Form, text: &str) -> i64 {
+    let hash = Sha256::new().chain_update([form as u8]).chain_update(text).finalize();
     hash.first_chunk().copied().map_or(0, i64::from_be_bytes)
+}
+
+/// The key of each of `texts`, which are in that `form` already.
+///
+/// One hash at a time leaves the processor waiting, for its padding to be stored and for each round. Here several
+/// messages are padded first, so that their hashes overlap.
+pub fn keys<'t>(form: Form, texts: impl Iterator<Item = &'t str>) -> Vec<i64> {
+    /// FIPS 180-4, section 5.3.3.
+    const START: [u32; 8] =
+        [0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19];
+    const AT_ONCE: usize = 16;
+    let mut texts = texts.peekable();
+    let mut all = Vec::with_capacity(texts.size_hint().0);
+    while texts.peek().is_some() {
+        let mut batch = [("", None, [0; 128]); AT_ONCE];
+        let mut count = 0;
+        for ((own, length, message), text) in batch.iter_mut().zip(&mut texts) {
+            (*own, *length, count) = (text, pad(form, text, message), count + 1);
+        }
+        all.extend(batch.iter().take(count).map(|(text, length, message)| {
+            let Some(message) = length.and_then(|length| message.get(..length)) else { return key(form, text) };
+            let mut state = START;
+            compress256(&mut state, message.as_chunks().0);
+            let [high, low, ..] = state;
+            (u64::from(high) << 32 | u64::from(low)).cast_signed()
+        }));
+    }
+    all
+}
+
+/// Writes what [`key`] hashes into zeros, padded as section 5.1.1 says. Gives its length, if it fits.
+#[inline]
+fn pad(form: Form, text: &str, message: &mut [u8; 128]) -> Option<usize> {
+    let (bytes, length) = (1 + text.len(), (1 + text.len() + 9).next_multiple_of(64));
+    let (content, bits) = message.get_mut(..length)?.split_last_chunk_mut()?;
+    let [first, rest @ .., last] = content.get_mut(..=bytes)? else { return None };
+    rest.copy_from_slice(text.as_bytes());
+    (*first, *last, *bits) = (form as u8, 0x80, (8 * bytes as u64).to_be_bytes());
+    Some(length)
 }
 
 /// Whether `text` is a number too short to be told from another use of the same digits.
@@ -45,62 +93,14 @@ pub fn is_short_number(text: &str) -> bool {
     !text.chars().any(char::is_alphabetic) && text.chars().filter(|c| c.is_numeric()).count() < 5
 }
 
-/// The words of one text, for hashing runs of them. Runs overlap, so each word is squashed once for all.
-pub struct Runs<'t> {
-    words: Vec<&'t str>,
-    squashed: String,
-    /// Where each word starts in `squashed`, and where the last ends.
-    starts: Vec<usize>,
-    has_scheme: bool,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// Some words in a row.
-#[derive(Clone, Copy)]
-pub struct Run {
-    start: usize,
-    length: usize,
-}
-
-impl<'t> Runs<'t> {
-    pub fn of(text: &'t str) -> Runs<'t> {
-        let (words, mut squashed, mut starts) = (lexemes(text).collect::<Vec<_>>(), String::new(), Vec::new());
-        if words.len() > 1 {
-            squashed.reserve(text.len());
-            starts.push(0);
-            for word in &words {
-                squash_into(word, &mut squashed);
-                starts.push(squashed.len());
-            }
-        }
-        Runs { words, squashed, starts, has_scheme: text.contains("://") }
-    }
-
-    /// Runs of [`RUN`] words that cover the text, one starting every `step` words.
-    pub fn every(&self, step: usize) -> impl Iterator<Item = Run> + use<> {
-        let last = self.words.len().checked_sub(RUN);
-        let starts = (0..last.unwrap_or(0)).step_by(step).chain(last);
-        starts.map(|start| Run { start, length: RUN })
-    }
-
-    /// Each short number, with the word before it and with the word after it.
-    pub fn number_pairs(&self) -> impl Iterator<Item = (&'t str, Run)> {
-        self.words.windows(2).enumerate().filter_map(|(start, pair)| {
-            Some((*pair.iter().find(|word| is_short_number(word))?, Run { start, length: 2 }))
-        })
-    }
-
-    pub fn spell(&self, run: Run) -> String {
-        self.words.get(run.start..run.start + run.length).unwrap_or_default().join(" ")
-    }
-
-    /// The [`loose_key`] of the run.
-    pub fn key(&self, run: Run) -> i64 {
-        // Only the first few words can hold the end of a scheme.
-        let mut first = self.words.iter().skip(run.start).take(MAX_SCHEME / 2 + 1);
-        let span = self.starts.get(run.start).zip(self.starts.get(run.start + run.length));
-        match span.and_then(|(start, end)| self.squashed.get(*start..*end)) {
-            Some(squashed) if !(self.has_scheme && first.any(|word| word.contains(':'))) => key("~", squashed),
-            _ => loose_key(&self.spell(run)),
-        }
+    #[test]
+    fn keys_in_a_batch_are_those_of_sha_256() {
+        let texts: Vec<String> = (0..300).map(|length| ('a'..='z').cycle().take(length).collect()).collect();
+        let alone: Vec<_> = texts.iter().map(|text| exact_key(text)).collect();
+        assert_eq!(keys(Form::Exact, texts.iter().map(String::as_str)), alone);
     }
 }

@@ -8,6 +8,7 @@ mod deposit;
 mod index;
 mod keys;
 mod recall;
+mod runs;
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;

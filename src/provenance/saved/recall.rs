@@ -8,13 +8,14 @@ use smol_str::SmolStr;
 
 use super::addresses::{NewAddresses, labels_brought};
 use super::index::{Hit, KEYS_A_LOCK, SavedIndex, Set};
-use super::keys::{Runs, exact_key, loose_key, normal_keys, spelling_key};
+use super::keys::{exact_key, loose_key, normal_keys, spelling_key};
+use super::runs::{RUN, Run, Runs};
 use super::{About, KeySet, Recalled, SYSTEM_PROMPT, SetKind};
 use crate::lang::Program;
 use crate::model::Trust;
 use crate::provenance::Field;
 use crate::provenance::codes::is_code;
-use crate::provenance::parts::parts;
+use crate::provenance::parts::{parts, parts_but_words};
 
 /// The most values of one result that are looked at to be noted as held. The others can then be lowered by a write.
 const MAX_HELD: usize = 4096;
@@ -42,7 +43,9 @@ pub struct Recall<'a> {
 /// One part of a field.
 struct Probe<'p> {
     key: i64,
-    text: &'p dyn Fn() -> SmolStr,
+    /// Its exact key, if the field is one where saved values come back with their trust.
+    exact: Option<i64>,
+    text: &'p str,
     /// Whether it is one plain word among others.
     is_word: bool,
 }
@@ -107,35 +110,43 @@ impl<'a> Recall<'a> {
         let field_held = LazyCell::new(|| held_since(index, reader, spelling_key(text)));
         let mut seen = HashSet::default();
         let mut probe = |probe: Probe| {
-            let exact = field.saved.then(|| exact_key(&(probe.text)()));
-            let (hits, exact_hits) = (index.get(probe.key), exact.map(|key| index.get(key)).unwrap_or_default());
-            if !(hits.is_empty() && exact_hits.is_empty()) && seen.insert((probe.key, exact)) {
+            let (hits, exact_hits) = (index.get(probe.key), probe.exact.map(|key| index.get(key)).unwrap_or_default());
+            if !(hits.is_empty() && exact_hits.is_empty()) && seen.insert((probe.key, probe.exact)) {
                 self.take(field, &probe, &hits, &exact_hits, &|| *field_held);
             }
         };
-        parts(text, &mut |part| {
+        let wanted = if vouches { parts } else { parts_but_words };
+        wanted(text, &mut |part| {
             let is_word = part != text && !is_code(part);
             if vouches || !is_word {
                 let normal = if vouches { normal_keys(part) } else { Default::default() };
-                normal
-                    .into_iter()
-                    .chain([loose_key(part)])
-                    .for_each(|key| probe(Probe { key, text: &|| part.into(), is_word }));
+                let exact = field.saved.then(|| exact_key(part));
+                for key in normal.into_iter().chain([loose_key(part)]) {
+                    probe(Probe { key, exact, text: part, is_word });
+                }
             }
             true
         });
+        // Each word takes a byte, and so does what separates it from the next.
+        if text.len() < if vouches { 3 } else { 2 * RUN - 1 } {
+            return;
+        }
         let runs = Runs::of(text);
-        let pairs = runs.number_pairs().map(|(_, pair)| pair).take_while(|_| vouches);
-        let mut keyed = runs.every(1).chain(pairs).map(|run| (runs.key(run), run)).peekable();
-        while keyed.peek().is_some() {
-            let mut batch: Vec<_> = keyed.by_ref().take(KEYS_A_LOCK).collect();
-            // What comes back trusted has another key.
-            if !field.saved {
-                index.retain_known(&mut batch);
+        let mut probe_each = |some: &[Run]| {
+            let (loose, exact) =
+                (runs.loose_keys(some), field.saved.then(|| runs.exact_keys(some)).unwrap_or_default());
+            let mut known = [index.known(&loose), index.known(&exact)].concat();
+            known.sort_unstable();
+            for (place, (key, run)) in known.into_iter().filter_map(|at| Some((at, loose.get(at).zip(some.get(at))?))) {
+                probe(Probe { key: *key, exact: exact.get(place).copied(), text: runs.spell(*run), is_word: false });
             }
-            for (key, run) in batch {
-                probe(Probe { key, text: &|| runs.spell(run).into(), is_word: false });
-            }
+        };
+        let mut every = runs.every(1).peekable();
+        while every.peek().is_some() {
+            probe_each(&every.by_ref().take(KEYS_A_LOCK).collect::<Vec<_>>());
+        }
+        if vouches {
+            runs.number_pairs().map(|(_, pair)| pair).collect::<Vec<_>>().chunks(KEYS_A_LOCK).for_each(probe_each);
         }
     }
 
@@ -145,7 +156,7 @@ impl<'a> Recall<'a> {
         if !hits.iter().chain(exact).any(|hit| is_shared(&hit)) {
             return;
         }
-        let text = (probe.text)();
+        let text = SmolStr::new(probe.text);
         let spelling = spelling_key(&text);
         let held = if field.trust >= Trust::Trusted {
             field_held().min(held_since(self.index, self.reader, spelling))
@@ -204,7 +215,7 @@ impl<'a> Recall<'a> {
         if recalled.contains(text) {
             return;
         }
-        parts(text, &mut |part| {
+        parts_but_words(text, &mut |part| {
             let wanted = if part == text { recalled.is_empty() } else { is_code(part) && !recalled.contains(part) };
             if wanted && self.held_tried < MAX_HELD {
                 self.held_tried += 1;
