@@ -9,6 +9,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 use super::ApiError;
+use super::purge::PromptPurge;
 use crate::gate::GateError;
 use crate::model::MAX_MESSAGE_BYTES;
 
@@ -17,11 +18,16 @@ pub const BODY_TIME: Duration = Duration::from_secs(30);
 /// A body of no more bytes needs no room, so that large ones never hold up ordinary calls.
 pub const SMALL: usize = 64 << 10;
 
-/// The bytes of the large bodies that this process works on at once. Parsed, a body can take fifty times its size.
-static ROOM: Semaphore = Semaphore::const_new(4 * MAX_MESSAGE_BYTES);
+/// The bytes of the large bodies that this process works on at once.
+static BYTES: Semaphore = Semaphore::const_new(4 * MAX_MESSAGE_BYTES);
+/// The keys and values in them. Each takes about fifty bytes once it is parsed and indexed, however short it is.
+static VALUES: Semaphore = Semaphore::const_new(MAX_MESSAGE_BYTES);
 
-/// A body's share of the room. Keep it for as long as what was read from the body.
-pub type Room = Option<SemaphorePermit<'static>>;
+/// With more values than this, a body's lists and indexes double in size several times as they are built.
+const MANY_VALUES: usize = 1 << 19;
+
+/// A large body's share of [`BYTES`] and [`VALUES`]. Keep it for as long as what was read from the body.
+pub type Room = Option<([SemaphorePermit<'static>; 2], Option<PromptPurge>)>;
 
 /// Why there is no body.
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +49,12 @@ impl From<Unreceived> for ApiError {
 
 /// The whole of `body`, which has at most `limit` bytes.
 pub async fn receive(mut body: Body, limit: usize) -> Result<(Vec<u8>, Room), Unreceived> {
-    let (deadline, mut bytes, mut room) = (Instant::now() + BODY_TIME, Vec::new(), None);
+    let (deadline, mut bytes, mut room, mut values) = (Instant::now() + BODY_TIME, Vec::new(), None, 0);
+    let wait_for = async |room: &'static Semaphore, needed: usize| {
+        let turn = timeout_at(deadline, room.acquire_many(needed as u32)).await;
+        let crowded = || GateError::TooMany("too many large bodies are under way; try again".into());
+        turn.ok().and_then(Result::ok).ok_or_else(crowded)
+    };
     loop {
         let coming = body.size_hint();
         let size = coming.lower().saturating_add(bytes.len() as u64);
@@ -51,15 +62,21 @@ pub async fn receive(mut body: Body, limit: usize) -> Result<(Vec<u8>, Room), Un
             return Err(GateError::TooLarge(format!("the body is too large: the limit is {limit} bytes")).into());
         }
         if size > SMALL as u64 && room.is_none() {
-            let needed = if coming.exact().is_some() { size as u32 } else { limit as u32 };
-            let crowded = || GateError::TooMany("too many large bodies are under way; try again".into());
-            let turn = timeout_at(deadline, ROOM.acquire_many(needed)).await;
-            room = Some(turn.ok().and_then(Result::ok).ok_or_else(crowded)?);
+            room = Some(wait_for(&BYTES, if coming.exact().is_some() { size as usize } else { limit }).await?);
             bytes.reserve(coming.lower() as usize);
         }
-        let frame = timeout_at(deadline, body.frame()).await.map_err(|_| Unreceived::Slow)?;
-        let Some(frame) = frame else { return Ok((bytes, room)) };
+        let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| Unreceived::Slow)? else { break };
         let frame = frame.map_err(|_| GateError::Invalid("the body was cut short".into()))?;
-        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        let data = frame.data_ref().map_or(&[][..], |data| data);
+        values += room.as_ref().map_or(0, |_| most_values(data));
+        bytes.extend_from_slice(data);
     }
+    let Some(room) = room else { return Ok((bytes, None)) };
+    let room = [room, wait_for(&VALUES, values).await?];
+    Ok((bytes, Some((room, (values > MANY_VALUES).then(PromptPurge::begin)))))
+}
+
+/// No fewer than the keys and values that start in `json`, with those of JSON inside its strings.
+fn most_values(json: &[u8]) -> usize {
+    b",:[{".iter().map(|mark| memchr::memchr_iter(*mark, json).count()).sum()
 }

@@ -8,6 +8,7 @@ mod extract;
 pub mod id_token;
 mod oidc;
 mod page;
+mod purge;
 mod server;
 mod verify;
 mod webhook;
