@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut session = Session::new(PROGRAM.clone(), Principal::new("ann"));
     session.report(Event::result("web", gatewright::internals::model::Json::Null, content)).unwrap();
     for name in ["a", "b", "c", "d", "e", "f"].into_iter().filter(|_| !value.is_empty()) {
-        let args = gatewright::internals::model::Json::Object(vec![(name.into(), value.into())]);
+        let args = gatewright::internals::model::Json::Object([(name.into(), value.into())].into());
         assert_ne!(session.authorize(&Request::new(Principal::new("ann"), "act", args)).verdict, Verdict::Allow);
     }
 });

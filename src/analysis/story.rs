@@ -80,8 +80,8 @@ fn returned_records(program: &Program, world: &World) -> impl Iterator<Item = Te
             set(&mut args, declared, declared.position(name)?, key.to_json());
         }
         let content = at.iter().rev().fold(record, |inner, step| match step {
-            Step::Key(name) => Json::Object(vec![(name.clone(), inner)]),
-            Step::Index(_) | Step::Each => Json::Array(vec![inner]),
+            Step::Key(name) => Json::Object([(name.clone(), inner)].into()),
+            Step::Index(_) | Step::Each => Json::Array([inner].into()),
             Step::Below => inner,
         });
         Some(TestStep::Result { tool: tool.clone(), args, content })
@@ -168,8 +168,8 @@ fn earlier_permits(reader: &Reader, world: &World) -> Vec<TestStep> {
 /// Puts `amount` in a field, so that one permit adds it.
 fn set(object: &mut Json, record: &Record, position: usize, amount: Json) -> u64 {
     if let (Json::Object(members), Some(field)) = (object, record.fields.get(position)) {
-        members.retain(|(name, _)| *name != field.name);
-        members.push((field.name.clone(), amount));
+        let others = std::mem::take(members).into_iter().filter(|(name, _)| *name != field.name);
+        *members = others.chain([(field.name.clone(), amount)]).collect();
     }
     1
 }

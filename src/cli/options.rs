@@ -171,7 +171,7 @@ impl LinkArgs {
     }
 
     pub fn principal(&self) -> Principal {
-        let attributes = (!self.attributes.is_empty()).then(|| Box::new(Json::Object(self.attributes.clone())));
+        let attributes = (!self.attributes.is_empty()).then(|| Box::new(Json::Object(self.attributes.clone().into())));
         Principal { id: self.principal.clone(), tenant: self.tenant.clone(), roles: self.roles.clone(), attributes }
     }
 }

@@ -51,6 +51,26 @@ impl<'p, 'a> CallContext<'p, 'a> {
         history: Option<&'a History>,
         now: i64,
     ) -> Result<Self, Refusal> {
+        // It is completed in its place. Moving it would cost a twentieth of a stateless verdict.
+        let mut built = CallContext::without_sums(program, request, history, now);
+        if let Ok(case) = &mut built
+            && !case.call.tool.windows.is_empty()
+        {
+            match case.sum_plan(now) {
+                Ok(plan) => (case.windows, case.plan) = (plan.alone(), plan),
+                Err(refusal) => built = Err(refusal),
+            }
+        }
+        built
+    }
+
+    #[inline(always)]
+    fn without_sums(
+        program: &'p Program,
+        request: &'a Request,
+        history: Option<&'a History>,
+        now: i64,
+    ) -> Result<Self, Refusal> {
         let call = Call::read(program, request)?;
         let mut context = match history {
             Some(_) => Assumed::UNLIMITED.with(program, request.context.as_ref())?,
@@ -63,7 +83,7 @@ impl<'p, 'a> CallContext<'p, 'a> {
                 scopes.iter().map(|scope| read_scope(program, call.tool, Some(scope))).collect::<Result<_, _>>()?
             }
         };
-        let mut case = CallContext {
+        Ok(CallContext {
             call,
             request,
             history,
@@ -74,12 +94,7 @@ impl<'p, 'a> CallContext<'p, 'a> {
             scopes,
             memories: true,
             memo: Memo::default(),
-        };
-        if !case.call.tool.windows.is_empty() {
-            case.plan = case.sum_plan(now)?;
-            case.windows = case.plan.alone();
-        }
-        Ok(case)
+        })
     }
 
     /// Has remembered approvals count, unless the call with this `digest` has a request that waits or was rejected.
@@ -89,12 +104,13 @@ impl<'p, 'a> CallContext<'p, 'a> {
 
     /// The decision: findings can only tighten, so it is the stricter of those with and without them.
     pub fn decision(&self) -> Decision<'p> {
+        let Some(history) = self.history else { return self.decide(View::AsRecorded) };
         let mut decision = self.decide(View::AsRecorded);
         let is_ungranted = |matched: &Matched| matched.name() == "no_allow";
-        if self.history.is_some_and(History::has_outstanding) && decision.matched.iter().any(is_ungranted) {
+        if history.has_outstanding() && decision.matched.iter().any(is_ungranted) {
             self.ask_instead(&mut decision);
         }
-        if self.history.is_some_and(|history| history.log().has_findings() || !history.screened().is_empty()) {
+        if history.log().has_findings() || !history.screened().is_empty() {
             let mut without = self.decide(View::WithoutFindings);
             if decision.matched.iter().any(|matched| matched.name() == OUTSTANDING) {
                 self.ask_instead(&mut without);
@@ -119,9 +135,12 @@ impl<'p, 'a> CallContext<'p, 'a> {
     /// The decision under one view of the findings.
     pub fn decide(&self, view: View) -> Decision<'p> {
         let facts = self.facts(view);
-        let mut decisions = self.scopes.iter().map(|scope| Evaluator::new(&self.call, scope, &facts).decide());
-        let first = decisions.next().unwrap_or_else(|| Refusal::deny("invalid_scope", "There is no scope.").into());
-        if self.call.tool.reads_scope { decisions.fold(first, Decision::and) } else { first }
+        let under = |scope: &Vec<Value>| Evaluator::new(&self.call, scope, &facts).decide();
+        match self.scopes.as_slice() {
+            [] => Refusal::deny("invalid_scope", "There is no scope.").into(),
+            [first, more @ ..] if more.is_empty() || !self.call.tool.reads_scope => under(first),
+            [first, more @ ..] => more.iter().map(under).fold(under(first), Decision::and),
+        }
     }
 
     /// Runs `visit` with the evaluator that decides this call, under the conversation's own scope.

@@ -89,7 +89,7 @@ fn narrowed(program: &Program, scope: &Json, inherited: &[Json]) -> Result<Json,
     fields.extend(
         inherited.last().and_then(Json::as_object).unwrap_or_default().iter().filter(|(name, _)| !given(name)).cloned(),
     );
-    let own = Json::Object(fields);
+    let own = Json::Object(fields.into());
     program.scope.read(&own).map_err(|error| GateError::Invalid(format!("in `scope`: {error}")))?;
     let tools = |scope: &'_ Json| scope.get("tools").and_then(Json::as_array).map(<[Json]>::to_vec);
     let asked = tools(scope).unwrap_or_default();

@@ -113,6 +113,9 @@ impl Write<'_> {
 
 /// The highest trust that `text` has as any type that it could be.
 pub(super) fn trust_of(history: &History, text: &str) -> Trust {
+    if history.log().is_unknown_word(text) {
+        return Trust::Untrusted;
+    }
     let kinds: &[Type] = match text.len() {
         2048.. => &[],
         _ if text.contains('@') => &[Type::Email],

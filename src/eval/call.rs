@@ -25,88 +25,109 @@ pub struct Call<'p> {
     pub(super) roles: Value,
     /// One value for each declared attribute of the principal, if any is read.
     pub(super) attributes: Vec<Value>,
+    controls: Controls,
+}
+
+/// The values of a call's controls.
+#[derive(Clone, Debug, Default)]
+struct Controls {
     /// Destinations first.
-    controls: SmallVec<[Value; 1]>,
-    /// For each of `controls`, its position in [`Tool::controls`].
+    values: SmallVec<[Value; 1]>,
+    /// For each, its position in [`Tool::controls`].
     owners: SmallVec<[usize; 2]>,
     destinations: usize,
 }
 
 impl<'p> Call<'p> {
     /// Checks `request` against the policy's declarations.
+    #[inline]
     pub fn read(program: &'p Program, request: &Request) -> Result<Call<'p>, Refusal> {
         let tool = program
             .tool(&request.tool)
             .ok_or_else(|| Refusal::deny("undeclared_tool", "The policy does not declare this tool."))?;
-        let mut call = Call::of(program, tool, &request.principal, &request.args)?;
-        if let Some(record) = &tool.resource {
-            call.resource =
-                read(record, request.resource.as_ref().unwrap_or(&Json::Null), "invalid_resource", "resource")?;
-        }
-        if tool.reads_attributes || tool.peeks {
-            let given = request.principal.attributes.as_deref().unwrap_or(&Json::Null);
-            let attributes = read(&program.attributes, given, "invalid_context", "principal.attributes");
-            call.attributes = if tool.reads_attributes { attributes? } else { attributes.unwrap_or_default() };
-        }
-        Ok(call)
+        Call::new(program, tool, &request.principal, &request.args, Some(request))
     }
 
     /// Checks the arguments alone, which is all that a `returns` clause reads.
-    #[inline]
     pub fn of(program: &'p Program, tool: &'p Tool, principal: &Principal, args: &Json) -> Result<Call<'p>, Refusal> {
-        let mut call = Call {
+        Call::new(program, tool, principal, args, None)
+    }
+
+    /// Every check comes first, so that the call is built in its final place. Moving it would cost as much as a rule.
+    #[inline(always)]
+    fn new(
+        program: &'p Program,
+        tool: &'p Tool,
+        principal: &Principal,
+        args: &Json,
+        request: Option<&Request>,
+    ) -> Result<Call<'p>, Refusal> {
+        let typed = read(&tool.args, args, "invalid_arguments", "args")?;
+        let mut controls = Controls::default();
+        controls.gather(tool, &typed, true)?;
+        controls.destinations = controls.values.len();
+        controls.gather(tool, &typed, false)?;
+        let resource = match request.zip(tool.resource.as_ref()) {
+            Some((request, record)) => {
+                read(record, request.resource.as_ref().unwrap_or(&Json::Null), "invalid_resource", "resource")?
+            }
+            None => Vec::new(),
+        };
+        let mut attributes = Vec::new();
+        if request.is_some() && (tool.reads_attributes || tool.peeks) {
+            let given = principal.attributes.as_deref().unwrap_or(&Json::Null);
+            let read = read(&program.attributes, given, "invalid_context", "principal.attributes");
+            attributes = if tool.reads_attributes { read? } else { read.unwrap_or_default() };
+        }
+        Ok(Call {
             program,
             tool,
-            args: read(&tool.args, args, "invalid_arguments", "args")?,
-            resource: Vec::new(),
+            args: typed,
+            resource,
             links: if tool.reads_links { links_in(&tool.args, args) } else { Vec::new() },
             principal_id: Value::Text(principal.id.clone()),
             tenant: Value::Text(principal.tenant.clone()),
             roles: Value::List(principal.roles.iter().cloned().map(Value::Text).collect()),
-            attributes: Vec::new(),
-            controls: SmallVec::new(),
-            owners: SmallVec::new(),
-            destinations: 0,
-        };
-        call.gather(true)?;
-        call.destinations = call.controls.len();
-        call.gather(false)?;
-        Ok(call)
+            attributes,
+            controls,
+        })
     }
 
     /// Every value of every control.
     pub fn controls(&self) -> &[Value] {
-        &self.controls
+        &self.controls.values
     }
 
     /// The controls that say where data goes.
     pub fn destinations(&self) -> &[Value] {
-        self.controls.get(..self.destinations).unwrap_or_default()
+        self.controls.values.get(..self.controls.destinations).unwrap_or_default()
     }
 
     /// Each value of [`Call::controls`] with its declaration.
     pub fn declared_controls(&self) -> impl Iterator<Item = (&'p Control, &Value)> {
-        self.owners.iter().filter_map(|owner| self.tool.controls.get(*owner)).zip(&self.controls)
+        self.controls.owners.iter().filter_map(|owner| self.tool.controls.get(*owner)).zip(&self.controls.values)
     }
+}
 
-    fn gather(&mut self, destinations: bool) -> Result<(), Refusal> {
+impl Controls {
+    fn gather(&mut self, tool: &Tool, args: &[Value], destinations: bool) -> Result<(), Refusal> {
         for (owner, control) in
-            self.tool.controls.iter().enumerate().filter(|(_, control)| control.destination == destinations)
+            tool.controls.iter().enumerate().filter(|(_, control)| control.destination == destinations)
         {
             let Some((&first, rest)) = control.path.split_first() else { continue };
-            let before = self.controls.len();
-            if let Some(value) = self.args.get(first) {
-                descend(value, rest, &mut self.controls);
+            let before = self.values.len();
+            if let Some(value) = args.get(first) {
+                descend(value, rest, &mut self.values);
             }
-            if destinations && !self.tool.args.fields.get(first).is_some_and(|field| field.optional) {
-                let found = self.controls.get(before..).unwrap_or_default();
+            if destinations && !tool.args.fields.get(first).is_some_and(|field| field.optional) {
+                let found = self.values.get(before..).unwrap_or_default();
                 let blank = |value: &Value| matches!(value, Value::Text(text) if text.trim().is_empty());
                 if found.iter().all(blank) {
                     let reason = format!("`args.{}` says where the data goes, and is empty.", control.name);
                     return Err(Refusal::deny("invalid_arguments", reason));
                 }
             }
-            self.owners.resize(self.controls.len(), owner);
+            self.owners.resize(self.values.len(), owner);
         }
         Ok(())
     }

@@ -51,7 +51,7 @@ fn json_rows(file: usize, text: &str, columns: &[Field]) -> Result<Vec<Row>, Dia
         let span = Span { file, start, end: start + item.get().len() };
         let cells = match (from_json(item.get().as_bytes()), columns) {
             (Ok(object @ Json::Object(_)), _) => object,
-            (Ok(value), [only]) => Json::Object(vec![(only.name.clone(), value)]),
+            (Ok(value), [only]) => Json::Object([(only.name.clone(), value)].into()),
             (Ok(_), _) => return Err(Diagnostic::error("invalid_data", span, "this row is not an object")),
             (Err(error), _) => return Err(Diagnostic::error("invalid_data", span, error.to_string())),
         };
@@ -124,7 +124,7 @@ fn csv_rows(file: usize, text: &str, columns: &[Field]) -> Result<Vec<Row>, Diag
                 .map_err(|(why, hint)| invalid(&record, format!("{}: {why}", quote(&column.name))).hint(hint))?;
             cells.push((column.name.clone(), Json::String(cell)));
         }
-        Ok(Row { cells: Json::Object(cells), span: span(&record) })
+        Ok(Row { cells: Json::Object(cells.into()), span: span(&record) })
     };
     records.map(|record| row(trimmed(record)?)).collect()
 }

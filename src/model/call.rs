@@ -37,8 +37,7 @@ impl Principal {
 }
 
 /// What a host that tracks taint itself says of every value in a call.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a context: {\"trust\", \"labels\"}")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Context {
     /// With no conversation, absent means `untrusted`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::call::{DEFAULT_TENANT, check_name};
 use super::event_reader::OptionalName;
 use super::json::{JsonSeed, small_string};
-use super::{Json, Principal, Request, strict};
+use super::{Context, Json, Principal, Request};
 
 /// An object with a fixed set of keys.
 trait Object {
@@ -37,7 +37,7 @@ impl Object for Request {
                 map.next_value_seed(JsonSeed::to(self.resource.insert(Json::Null)))?;
                 self.resource.take_if(|resource| matches!(resource, Json::Null));
             }
-            4 => self.context = map.next_value::<Option<strict::Object<_>>>()?.map(|context| context.0),
+            4 => map.next_value_seed(FillOrNull(&mut self.context))?,
             5 => self.call_id = map.next_value::<OptionalName>()?.0,
             _ => self.conversation = map.next_value::<OptionalName>()?.0,
         }
@@ -69,11 +69,34 @@ impl Object for Principal {
     }
 }
 
+impl Object for Context {
+    const EXPECTING: &str = r#"a context: {"trust", "labels"}"#;
+    const KEYS: &[&str] = &["trust", "labels"];
+    const REQUIRED: usize = 0;
+
+    #[inline]
+    fn read<'de, A: MapAccess<'de>>(&mut self, key: usize, map: &mut A) -> Result<(), A::Error> {
+        match key {
+            0 => self.trust = map.next_value()?,
+            _ => self.labels = map.next_value()?,
+        }
+        Ok(())
+    }
+}
+
+impl<'de> Deserialize<'de> for Context {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Context, D::Error> {
+        let mut context = Context::default();
+        Fill(&mut context).deserialize(input)?;
+        Ok(context)
+    }
+}
+
 impl<'de> Deserialize<'de> for Request {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Request, D::Error> {
         let mut request =
-            Request::new(Principal::new(SmolStr::default()), SmolStr::default(), Json::Object(Vec::new()));
+            Request::new(Principal::new(SmolStr::default()), SmolStr::default(), Json::Object(Box::default()));
         Fill(&mut request).deserialize(input)?;
         Ok(request)
     }
@@ -115,6 +138,31 @@ impl<'de, T: Object> Visitor<'de> for Fill<'_, T> {
         }
         let first_missing = seen.trailing_ones() as usize;
         if first_missing < T::REQUIRED { Err(Error::missing_field(name(first_missing))) } else { Ok(()) }
+    }
+}
+
+struct FillOrNull<'a, T>(&'a mut Option<T>);
+
+impl<'de, T: Object + Default> DeserializeSeed<'de> for FillOrNull<'_, T> {
+    type Value = ();
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        input.deserialize_option(self)
+    }
+}
+
+impl<'de, T: Object + Default> Visitor<'de> for FillOrNull<'_, T> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(T::EXPECTING)
+    }
+
+    fn visit_none<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        Fill(self.0.insert(T::default())).deserialize(input)
     }
 }
 

@@ -11,7 +11,7 @@ use icu_properties::props::{
     Script, TerminalPunctuation, WordBreak,
 };
 
-use super::spans::{Span, is_letter_or_digit, spans, within};
+use super::spans::{Lanes, Span, digits, equal, letters, non_ascii, nothing, spans, within};
 
 /// What a character does at the edge of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -167,10 +167,19 @@ pub fn has_digit(text: &str) -> bool {
     text.bytes().any(may_start_digit) && text.contains(is_digit)
 }
 
-/// Whether a decimal digit can start with this byte. The first digits after ASCII are the Arabic ones.
+/// The first byte of the first digits after ASCII, which are the Arabic ones.
+const FIRST_WIDE_DIGIT: u8 = 0xD9;
+
+/// Whether a decimal digit can start with this byte.
 #[inline]
 pub fn may_start_digit(byte: u8) -> bool {
-    within(byte, b'0', b'9') | (byte >= 0xD9)
+    byte.is_ascii_digit() || byte >= FIRST_WIDE_DIGIT
+}
+
+/// Tests for the bytes that [`may_start_digit`].
+#[inline]
+pub fn digit_starts(bytes: Lanes) -> Lanes {
+    digits(bytes) | within(bytes, FIRST_WIDE_DIGIT, u8::MAX)
 }
 
 /// The byte range of each word: a run of letters and digits of one [`Writing`], or one character of a script without
@@ -200,7 +209,7 @@ pub fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
 /// The stretches between ASCII spaces and punctuation. One that is not marked is all ASCII, and so one word.
 #[inline]
 pub fn word_stretches(text: &str) -> impl Iterator<Item = Span> {
-    spans(text.as_bytes(), |byte| is_letter_or_digit(byte) | (byte >= 0x80), |byte| byte >= 0x80)
+    spans(text.as_bytes(), |bytes| letters(bytes) | digits(bytes) | non_ascii(bytes), non_ascii)
 }
 
 /// The first of the [`words`] of `text` from the byte `from` on. It reads no further than that word.
@@ -228,26 +237,17 @@ pub fn digit_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
 /// Whether `c` cannot be inside an address, an identifier or a number as people write them in prose.
 #[inline]
 pub fn ends_token(c: char) -> bool {
-    if c.is_ascii() {
-        return ends_chunk(c as u8);
-    }
-    matches!(c, '‘' | '’')
+    matches!(c, '\'' | '`' | '*' | '^' | '‘' | '’')
         || matches!(class(c), Class::Space | Class::Open | Class::Close | Class::Stop | Class::Symbol)
 }
 
-/// Whether `byte` is white space, a control character, a bracket or one of ``"'`*^,;|``.
-#[inline(always)]
-fn ends_chunk(byte: u8) -> bool {
-    (byte <= b' ')
-        | (byte == b'"')
-        | within(byte, b'\'', b'*')
-        | (byte == b',')
-        | within(byte, b';', b'<')
-        | (byte == b'>')
-        | (byte == b'[')
-        | within(byte, b']', b'^')
-        | (byte == b'`')
-        | within(byte, b'{', b'}')
+/// Tests for the ASCII characters for which [`ends_token`] holds.
+#[inline]
+fn token_ends(bytes: Lanes) -> Lanes {
+    let (is, within) = (|byte| equal(bytes, byte), |low, high| within(bytes, low, high));
+    let around_brackets =
+        within(b'\'', b'*') | within(b';', b'<') | is(b'>') | is(b'[') | within(b']', b'^') | within(b'{', b'}');
+    within(0, b' ') | around_brackets | is(b'"') | is(b',') | is(b'`')
 }
 
 /// `token` without the punctuation of the sentence around it.
@@ -302,13 +302,13 @@ pub fn lexemes_of_chunk(chunk: &str) -> impl Iterator<Item = &str> {
 
 /// The stretches of `text` between the ASCII characters that end a token. Tokens and lexemes both lie inside these.
 pub fn chunks(text: &str) -> impl Iterator<Item = &str> {
-    marked_chunks(text, |_| false).map(|(chunk, _)| chunk)
+    marked_chunks(text, nothing).map(|(chunk, _)| chunk)
 }
 
 /// Each of the [`chunks`], and whether any of its bytes passes `is_mark`.
 #[inline]
-pub fn marked_chunks(text: &str, is_mark: impl Fn(u8) -> bool) -> impl Iterator<Item = (&str, bool)> {
-    spans(text.as_bytes(), |byte| !ends_chunk(byte), is_mark).map(|span| (slice(text, span.range), span.is_marked))
+pub fn marked_chunks(text: &str, is_mark: impl Fn(Lanes) -> Lanes) -> impl Iterator<Item = (&str, bool)> {
+    spans(text.as_bytes(), |bytes| !token_ends(bytes), is_mark).map(|span| (slice(text, span.range), span.is_marked))
 }
 
 /// The same as `char::is_alphanumeric`, whose tables are slow, with a short cut for the commonest letters.
@@ -336,4 +336,27 @@ pub fn last_word(text: &str) -> &str {
 #[inline]
 pub fn slice(text: &str, range: Range<usize>) -> &str {
     text.get(range).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_end_at_the_ascii_characters_that_end_a_token() {
+        for c in '\0'..='\u{17f}' {
+            assert_eq!(chunks(&format!("a{c}b")).count() == 2, c.is_ascii() && ends_token(c), "{c:?}");
+        }
+    }
+
+    #[test]
+    fn words_are_the_same_found_all_at_once_or_one_by_one() {
+        let pieces = ["a", "Zeitgeist", "7", " ", ".", "é", "\u{301}", "\u{ad}", "я", "中", "ก", "ש", "٣", "。", "—"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for length in 0..400 {
+            let text: String = (0..length % 80).filter_map(|_| random.choice(pieces)).collect();
+            let one_by_one = std::iter::successors(next_word(&text, 0), |word| next_word(&text, word.end));
+            assert!(words(&text).eq(one_by_one), "{text}");
+        }
+    }
 }

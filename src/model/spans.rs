@@ -1,9 +1,12 @@
 //! Finds the stretches of a text whose bytes pass a test.
 //!
 //! A loop that stops at the end of each word is mispredicted once a word, and that is most of its time. Here the bytes
-//! of a block are all tested, which compiles to vector instructions, and the ends are read off a bit mask.
+//! of a block are tested with vector instructions, and the ends are read off a bit mask.
 
 use std::ops::Range;
+
+/// Sixteen bytes of a text. A test gives the same type, with all bits set in each byte that passes.
+pub use wide::u8x16 as Lanes;
 
 const BLOCK: usize = 64;
 const LANES: usize = 16;
@@ -17,28 +20,51 @@ pub struct Span {
     pub is_marked: bool,
 }
 
-/// The stretches of `bytes` that pass `is_inside`. For speed, write both tests with `|` and `&`, and no table.
+/// The stretches of `bytes` that pass `is_inside`.
 #[inline]
-pub fn spans(bytes: &[u8], is_inside: impl Fn(u8) -> bool, is_mark: impl Fn(u8) -> bool) -> impl Iterator<Item = Span> {
+pub fn spans(
+    bytes: &[u8],
+    is_inside: impl Fn(Lanes) -> Lanes,
+    is_mark: impl Fn(Lanes) -> Lanes,
+) -> impl Iterator<Item = Span> {
     Spans { bytes, is_inside, is_mark, next_block: 0, ends_inside: false, edges: 0, marks: 0 }
 }
 
-/// Whether `byte` lies from `low` to `high`, with no branch.
-#[inline(always)]
-pub const fn within(byte: u8, low: u8, high: u8) -> bool {
-    byte.wrapping_sub(low) <= high - low
+/// Tests for the bytes from `low` to `high`.
+#[inline]
+pub fn within(bytes: Lanes, low: u8, high: u8) -> Lanes {
+    let above_low = bytes - Lanes::splat(low);
+    above_low.min(Lanes::splat(high - low)).simd_eq(above_low)
 }
 
-/// Whether `byte` is an ASCII letter, with no branch.
-#[inline(always)]
-pub const fn is_letter(byte: u8) -> bool {
-    within(byte | 0x20, b'a', b'z')
+/// Tests for one byte.
+#[inline]
+pub fn equal(bytes: Lanes, byte: u8) -> Lanes {
+    bytes.simd_eq(Lanes::splat(byte))
 }
 
-/// Whether `byte` is an ASCII letter or digit, with no branch.
-#[inline(always)]
-pub const fn is_letter_or_digit(byte: u8) -> bool {
-    is_letter(byte) | within(byte, b'0', b'9')
+/// Tests for ASCII letters.
+#[inline]
+pub fn letters(bytes: Lanes) -> Lanes {
+    within(bytes | Lanes::splat(0x20), b'a', b'z')
+}
+
+/// Tests for ASCII digits.
+#[inline]
+pub fn digits(bytes: Lanes) -> Lanes {
+    within(bytes, b'0', b'9')
+}
+
+/// Tests for the bytes of characters outside ASCII.
+#[inline]
+pub fn non_ascii(bytes: Lanes) -> Lanes {
+    within(bytes, 0x80, 0xFF)
+}
+
+/// A test that no byte passes.
+#[inline]
+pub fn nothing(_: Lanes) -> Lanes {
+    Lanes::splat(0)
 }
 
 struct Spans<'b, Inside, Mark> {
@@ -54,26 +80,24 @@ struct Spans<'b, Inside, Mark> {
     marks: u64,
 }
 
-impl<Inside: Fn(u8) -> bool, Mark: Fn(u8) -> bool> Spans<'_, Inside, Mark> {
-    /// Moves to the next block. The last is never full, so every span ends in one.
+impl<Inside: Fn(Lanes) -> Lanes, Mark: Fn(Lanes) -> Lanes> Spans<'_, Inside, Mark> {
+    /// Moves to the next block. An empty one follows a span that ends with the last full block.
     #[inline(never)]
     fn advance(&mut self) -> Option<()> {
-        let rest = self.bytes.get(self.next_block..)?;
+        let rest = self.bytes.get(self.next_block..).filter(|rest| !rest.is_empty() || self.ends_inside)?;
         let block = rest.get(..BLOCK).unwrap_or(rest);
         let (whole, tail) = block.as_chunks::<LANES>();
-        let (mut inside, mut marks, mut shift) = (0, 0, 0);
-        let mut add = |lanes: &[u8; LANES]| {
-            inside |= bits(lanes, &self.is_inside) << shift;
-            marks |= bits(lanes, &self.is_mark) << shift;
-            shift += LANES;
-        };
-        whole.iter().for_each(&mut add);
+        let mut padded = [0; LANES];
         if !tail.is_empty() {
-            let mut padded = [0; LANES];
             padded.get_mut(..tail.len())?.copy_from_slice(tail);
-            add(&padded);
-            inside &= (1 << block.len()) - 1;
         }
+        let (mut inside, mut marks) = (0, 0);
+        for place in 0..block.len().div_ceil(LANES) {
+            let lanes = Lanes::from(*whole.get(place).unwrap_or(&padded));
+            inside |= u64::from((self.is_inside)(lanes).to_bitmask()) << (place * LANES);
+            marks |= u64::from((self.is_mark)(lanes).to_bitmask()) << (place * LANES);
+        }
+        inside &= !u64::MAX.unbounded_shl(block.len() as u32);
         self.edges = inside ^ (inside << 1 | u64::from(self.ends_inside));
         (self.marks, self.ends_inside) = (marks & inside, inside >> (BLOCK - 1) == 1);
         self.next_block += BLOCK;
@@ -89,7 +113,7 @@ impl<Inside: Fn(u8) -> bool, Mark: Fn(u8) -> bool> Spans<'_, Inside, Mark> {
     }
 }
 
-impl<Inside: Fn(u8) -> bool, Mark: Fn(u8) -> bool> Iterator for Spans<'_, Inside, Mark> {
+impl<Inside: Fn(Lanes) -> Lanes, Mark: Fn(Lanes) -> Lanes> Iterator for Spans<'_, Inside, Mark> {
     type Item = Span;
 
     #[inline]
@@ -108,19 +132,6 @@ impl<Inside: Fn(u8) -> bool, Mark: Fn(u8) -> bool> Iterator for Spans<'_, Inside
         self.marks &= !before_end;
         Some(Span { range: start..self.next_block - BLOCK + end, is_marked })
     }
-}
-
-/// A bit for each byte that passes `test`, the first lowest.
-#[inline(always)]
-fn bits(lanes: &[u8; LANES], test: impl Fn(u8) -> bool) -> u64 {
-    let mut flags = [0; LANES];
-    for (flag, byte) in flags.iter_mut().zip(lanes) {
-        *flag = u8::from(test(*byte));
-    }
-    // The product has the lowest bit of each of eight bytes in its top byte.
-    let gather = |flags: u64| flags.wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    let flags = u128::from_le_bytes(flags);
-    gather(flags as u64) | gather((flags >> 64) as u64) << 8
 }
 
 #[cfg(test)]
@@ -148,7 +159,8 @@ mod tests {
                 expected.extend((!piece.is_empty()).then_some(span));
                 start += piece.len() + 1;
             }
-            assert_eq!(spans(&bytes, |byte| byte != b' ', |byte| byte != 0).collect::<Vec<_>>(), expected, "{bytes:?}");
+            let found = spans(&bytes, |bytes| !equal(bytes, b' '), |bytes| within(bytes, 1, u8::MAX));
+            assert_eq!(found.collect::<Vec<_>>(), expected, "{bytes:?}");
         }
     }
 }

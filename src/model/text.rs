@@ -37,7 +37,12 @@ pub(crate) fn is_hidden(c: char) -> bool {
 /// One spelling for all that some system takes for the same name: letter case, compatibility forms and hidden
 /// characters do not count. It merges too much to permit by, so only lists of what is forbidden use it.
 pub(crate) fn fold(text: &str) -> Cow<'_, str> {
-    if !text.is_ascii() {
+    // These letters are folded already, and the tables are slow.
+    let is_folded =
+        |c| matches!(c, 'a'..='z' | '0'..='9' | 'à'..='ö' | 'ø'..='ÿ' | 'а'..='я' | '\u{4e00}'..='\u{9fff}');
+    if text.chars().all(is_folded) {
+        Cow::Borrowed(text)
+    } else if !text.is_ascii() {
         let cased = text.nfkc().filter(|c| !is_hidden(*c)).flat_map(char::to_uppercase).flat_map(char::to_lowercase);
         Cow::Owned(cased.collect())
     } else if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
@@ -54,6 +59,12 @@ pub(crate) fn upper_case(c: char) -> char {
         (Some(upper), None) if upper.to_lowercase().eq([c]) => upper,
         _ => c,
     }
+}
+
+/// `text` with its percent escapes undone.
+pub(crate) fn percent_decoded(text: &str) -> Cow<'_, str> {
+    // The decoder goes a byte at a time, and most text has no escape.
+    if text.contains('%') { percent_encoding::percent_decode_str(text).decode_utf8_lossy() } else { text.into() }
 }
 
 /// What follows `prefix` in `text`, whatever its ASCII case.

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::model::segment::{has_digit, marked_chunks, may_start_digit, slice, words};
-use crate::model::spans::{is_letter, spans};
+use crate::model::segment::{digit_starts, has_digit, marked_chunks, may_start_digit, slice, words};
+use crate::model::spans::{letters, non_ascii, nothing, spans};
 
 /// A key or an identifier has at least this many bytes.
 pub const MIN_CODE_BYTES: usize = 6;
@@ -12,6 +12,8 @@ const MIN_MIXED_CASE_BYTES: usize = 16;
 
 /// A number that is printed in groups has at most this many bytes in each.
 const MAX_GROUP_BYTES: usize = 6;
+/// And at least this many in all, with its gaps.
+const MIN_GROUPED_BYTES: usize = 9;
 
 /// Whether a token is too particular to turn up by chance: a key, an account, an address.
 pub fn is_code(token: &str) -> bool {
@@ -24,8 +26,7 @@ pub fn is_code(token: &str) -> bool {
 /// The chunks of `text` that could hold a code, or be spelled as one once they are normalised. The others are plain
 /// words, and most text is.
 pub fn chunks_with_codes(text: &str) -> impl Iterator<Item = &str> {
-    let is_unusual = |byte: u8| ((byte < 0x80) & !is_letter(byte)) | may_start_digit(byte);
-    let chunks = marked_chunks(text, is_unusual);
+    let chunks = marked_chunks(text, |bytes| !(letters(bytes) | non_ascii(bytes)) | digit_starts(bytes));
     chunks.filter(|(chunk, is_unusual)| *is_unusual | (chunk.len() >= MIN_MIXED_CASE_BYTES)).map(|(chunk, _)| chunk)
 }
 
@@ -41,10 +42,13 @@ pub fn may_hold_code(text: &str) -> bool {
 pub fn grouped_codes(text: &str, visit: &mut dyn FnMut(&str)) {
     // A group, a gap and another group reach no further than this from a digit, so the rest is not segmented.
     const REACH: usize = 20;
+    if text.len() < MIN_GROUPED_BYTES {
+        return;
+    }
     // No punctuation stands between two groups.
     let may_part_groups =
         |gap: &[u8]| !gap.iter().any(u8::is_ascii_punctuation) && !gap.iter().all(u8::is_ascii_alphanumeric);
-    let mut digits = spans(text.as_bytes(), may_start_digit, |_| false).map(|span| span.range).peekable();
+    let mut digits = spans(text.as_bytes(), digit_starts, nothing).map(|span| span.range).peekable();
     while let Some(Range { start, mut end }) = digits.next() {
         let mut has_gap = false;
         while let Some(next) = digits.next_if(|next| next.start < end + 2 * REACH) {
@@ -86,7 +90,7 @@ fn visit_run(text: &str, run: &[Range<usize>], visit: &mut dyn FnMut(&str)) {
     for (skipped, dropped) in [(0, 0), (1, 0), (0, 1), (1, 1)] {
         if let Some([first, .., last]) = run.get(skipped..run.len() - dropped) {
             let code = slice(text, first.start..last.end);
-            if code.len() > 8 && !is_date(code) {
+            if code.len() >= MIN_GROUPED_BYTES && !is_date(code) {
                 visit(code);
             }
         }

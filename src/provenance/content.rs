@@ -58,9 +58,10 @@ impl<'j> Content<'j> {
 
 /// Marks `content` as a tool's error message, which no `returns` clause vouches for.
 pub fn as_error(content: Json) -> Json {
-    let text = |text| Json::Array(vec![Json::Object(vec![("type".into(), "text".into()), ("text".into(), text)])]);
+    let text =
+        |text| Json::Array([Json::Object([("type".into(), "text".into()), ("text".into(), text)].into())].into());
     let blocks = if is_blocks(&content) { content } else { text(content) };
-    Json::Object(vec![("content".into(), blocks), ("isError".into(), true.into())])
+    Json::Object([("content".into(), blocks), ("isError".into(), true.into())].into())
 }
 
 /// Whether `json` is a list of content blocks, rather than data.

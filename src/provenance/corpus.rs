@@ -76,6 +76,11 @@ impl Corpus {
         self.word_index();
     }
 
+    /// Whether `word` may stand in it. Only an index rules that out, and this builds none for a text that is scanned.
+    pub fn may_have_word(&self, word: &str) -> bool {
+        !self.is_empty() && (self.is_scanned(word) || self.word_index().list(word_key(word)).is_some())
+    }
+
     /// The word of `text` that is likely to have the fewest positions, looked up with or without what follows it.
     pub fn rarest(&self, text: &str, with_following: bool) -> Option<Range<usize>> {
         if self.is_scanned(text) {

@@ -230,10 +230,11 @@ impl<'a> Walk<'a> {
         let is_lost = |pending @ (_, steps): &&(&Clause, &[Step])| {
             steps.first().is_some_and(|step| !fits(step, json)) || (reaches(pending) && may_hide(json, steps))
         };
-        for (clause, _) in pending.iter().filter(is_lost).collect::<SmallVec<[_; 4]>>() {
-            taint.trust = taint.trust.min(clause.trust());
-            taint.labels |= clause.returns.labels;
-        }
+        taint = pending.iter().filter(is_lost).fold(taint, |taint, (clause, _)| Taint {
+            trust: taint.trust.min(clause.trust()),
+            labels: taint.labels | clause.returns.labels,
+            ..taint
+        });
         if let Some((_, trusted)) = self.trees.as_mut().filter(|_| taint.trust >= Trust::Trusted) {
             trusted.insert(json);
         }

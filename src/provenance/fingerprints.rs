@@ -1,13 +1,14 @@
 //! Fingerprints of labelled content, to find it again inside a call's arguments.
 
+use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
-use base64::Engine;
-use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
+use super::blobs::decoded_blobs;
 use super::codes::{MIN_CODE_BYTES, chunks_with_codes, grouped_codes, is_code, is_date, may_hold_code};
 use super::fields::PATH_CUT;
 use super::fold::{hash_word, hash_word_in, normalise, squash};
@@ -17,11 +18,14 @@ use crate::model::Labels;
 use crate::model::segment::{
     Writing, ends_token, has_digit, is_cased, is_other_script, script_runs, slice, tokens, trim_token, words, writing,
 };
+use crate::model::text::percent_decoded;
 
 /// A word counts this much towards a run. One letter of a script such as Thai, where words are not marked, counts 1.
 const WORD_WEIGHT: usize = 3;
 /// Six words in a row are a copy, not chance.
 const RUN_WEIGHT: usize = 6 * WORD_WEIGHT;
+/// Nothing shorter is a secret. A PIN is this long.
+const MIN_SECRET_BYTES: usize = 4;
 /// A longer code is fingerprinted in pieces.
 const MAX_CODE_BYTES: usize = 40;
 
@@ -94,7 +98,7 @@ struct Hashes {
 
 /// What a labelled text is to its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+enum Role {
     /// Part of its structure, so only codes in it count.
     Key,
     /// One field among others. A lone word there, such as `active`, is no secret.
@@ -104,7 +108,7 @@ pub enum Role {
 }
 
 impl Role {
-    pub fn of(path: &str) -> Role {
+    fn of(path: &str) -> Role {
         match path.rsplit('.').next().unwrap_or_default() {
             name if name.ends_with('~') => Role::Key,
             // A name that was cut off may have been a credential's.
@@ -116,7 +120,9 @@ impl Role {
 
 fn names_a_credential(name: &str) -> bool {
     static WORDS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-        AhoCorasick::builder().ascii_case_insensitive(true).build(PASSWORD_WORDS.iter().chain(&CREDENTIAL_WORDS)).ok()
+        // A name is too short for a prefilter to pay.
+        let mut builder = AhoCorasick::builder();
+        builder.ascii_case_insensitive(true).prefilter(false).build(PASSWORD_WORDS.iter().chain(&CREDENTIAL_WORDS)).ok()
     });
     WORDS
         .as_ref()
@@ -131,11 +137,17 @@ impl Fingerprints {
         self.0.iter().map(|(_, hashes)| bytes(hashes)).sum()
     }
 
-    pub fn add(&mut self, text: &str, labels: Labels, role: Role) {
-        if self.0.iter().all(|(own, _)| *own != labels) {
-            self.0.push((labels, Hashes::default()));
+    /// Makes room for about this many `words`, so that a large table is not built several times over as it grows.
+    pub fn reserve(&mut self, words: usize, labels: Labels) {
+        self.hashes(labels).into_iter().for_each(|hashes| hashes.runs.reserve(words));
+    }
+
+    /// Adds the field at `path`, which is `$` for a text that stands alone.
+    pub fn add(&mut self, path: &str, text: &str, labels: Labels) {
+        if text.len() < MIN_SECRET_BYTES && text.is_ascii() {
+            return;
         }
-        let Some((_, hashes)) = self.0.iter_mut().find(|(own, _)| *own == labels) else { return };
+        let (Some(hashes), role) = (self.hashes(labels), Role::of(path)) else { return };
         hashes.add(&normalise(text), role);
         // The escapes of a structure that could not be read are still in it, and the agent reads through them.
         if text.contains('\\') && may_be_structure(text) {
@@ -149,33 +161,33 @@ impl Fingerprints {
             return Labels::NONE;
         }
         let mut labels = self.plainly_carried(text);
-        if text.contains('%') {
-            labels |= self.plainly_carried(&percent_encoding::percent_decode_str(text).decode_utf8_lossy());
+        if let Cow::Owned(decoded) = percent_decoded(text) {
+            labels |= self.plainly_carried(&decoded);
         }
-        let blobs = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/-_".contains(c));
-        let blobs = blobs.flat_map(|blob| [Some(blob), blob.rsplit_once('/').map(|(_, last)| last)]).flatten();
-        for blob in blobs.filter(|blob| blob.len() >= 8) {
-            let decoded =
-                [hex::decode(blob).ok(), STANDARD_NO_PAD.decode(blob).or_else(|_| URL_SAFE_NO_PAD.decode(blob)).ok()];
-            for text in decoded.into_iter().flatten().filter_map(|bytes| String::from_utf8(bytes).ok()) {
-                labels |= self.plainly_carried(&text);
-            }
-        }
+        decoded_blobs(text, &mut |decoded| labels |= self.plainly_carried(decoded));
         labels
+    }
+
+    fn hashes(&mut self, labels: Labels) -> Option<&mut Hashes> {
+        if self.0.iter().all(|(own, _)| *own != labels) {
+            self.0.push((labels, Hashes::default()));
+        }
+        self.0.iter_mut().find(|(own, _)| *own == labels).map(|(_, hashes)| hashes)
     }
 
     fn plainly_carried(&self, text: &str) -> Labels {
         let text = normalise(text);
-        let (words, squashed) = (weighted_words(&text).collect::<Vec<_>>(), squash(&text));
-        let found = self.0.iter().filter(|(_, hashes)| hashes.has_run_in(&words) || hashes.has_code_in(&squashed));
+        let (words, squashed) = (weighted_words(&text).collect::<Vec<_>>(), LazyCell::new(|| squash(&text)));
+        let has_code = |hashes: &Hashes| !hashes.codes.is_empty() && hashes.has_code_in(&squashed);
+        let found = self.0.iter().filter(|(_, hashes)| hashes.has_run_in(&words) || has_code(hashes));
         found.fold(Labels::NONE, |all, (labels, _)| all | *labels)
     }
 }
 
 impl Hashes {
     fn add(&mut self, text: &str, role: Role) {
-        let codes =
-            chunks_with_codes(text).filter(|chunk| may_hold_code(chunk)).flat_map(|chunk| chunk.split(ends_token));
+        let chunks = chunks_with_codes(if may_hold_code(text) { text } else { "" });
+        let codes = chunks.filter(|chunk| may_hold_code(chunk)).flat_map(|chunk| chunk.split(ends_token));
         for chunk in codes.map(trim_token) {
             if chunk.is_ascii() {
                 self.add_codes_of(chunk);
@@ -196,6 +208,10 @@ impl Hashes {
         grouped_codes(text, &mut |code| self.add_code(code));
         self.add_runs(text, role);
         self.add_short(text, || role == Role::Named);
+        // What is left to look for is a name, a separator and a secret.
+        if text.len() <= MIN_SECRET_BYTES {
+            return;
+        }
         // The value of a `password: hunter` line is as much a field as one in JSON.
         for (name, value) in text.lines().filter_map(split_name) {
             self.add_short(value, || names_a_credential(name));
@@ -217,7 +233,7 @@ impl Hashes {
     fn add_code(&mut self, code: &str) {
         let squashed = squash(code);
         // A long key is kept piece by piece, so that leaving off its start does not hide the rest.
-        let mut rest = squashed.as_str();
+        let mut rest = &*squashed;
         while let Some(head) = rest.as_bytes().first_chunk() {
             let length = if rest.len() > MAX_CODE_BYTES { MAX_CODE_BYTES / 2 } else { MAX_CODE_BYTES };
             let (piece, more) = rest.split_at(rest.floor_char_boundary(length));
@@ -235,7 +251,7 @@ impl Hashes {
         }
         // The table is far larger than the cache. Inserting in batches lets the misses overlap.
         const BATCH: usize = 256;
-        let (mut words, mut runs) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
+        let (mut words, mut runs) = (Vec::with_capacity(BATCH.min(text.len())), Vec::new());
         let common = &*COMMON_WORDS;
         let keeps_all = role == Role::Named && weighted_words(text).all(|word| common.has(&word));
         // How many of the latest words in a row may be common.
@@ -268,7 +284,7 @@ impl Hashes {
                 return;
             }
         }
-        let is_long_enough = letters >= if has_digit(text) { 4 } else { MIN_CODE_BYTES };
+        let is_long_enough = letters >= if has_digit(text) { MIN_SECRET_BYTES } else { MIN_CODE_BYTES };
         // A price such as `12.50` is as common as a date.
         let is_figure = || is_date(text) || (text.trim().len() <= 5 && text.contains(['.', '-', '/']));
         if is_long_enough && (((weight >= 2 * WORD_WEIGHT || has_digit(text)) && !is_figure()) || is_named()) {

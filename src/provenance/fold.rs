@@ -67,21 +67,31 @@ fn hash_packed(all: impl IntoIterator<Item = u128>) -> u64 {
 /// Only the letters and digits, in lower case: what survives respacing and repunctuating.
 ///
 /// Stores hold hashes of this form, so it must never change.
-pub fn squash(text: &str) -> String {
+pub fn squash(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| byte.is_ascii_lowercase() | byte.is_ascii_digit()) {
+        return Cow::Borrowed(text);
+    }
     let mut all = String::with_capacity(text.len());
     squash_into(text, &mut all);
-    all
+    Cow::Owned(all)
 }
 
 /// Adds what [`squash`] gives to `all`.
 pub fn squash_into(text: &str, all: &mut String) {
     let start = all.len();
+    let add_each_char = |text: &str, all: &mut String| {
+        squash_while(text, |c| {
+            all.push(c);
+            true
+        })
+    };
+    // Finding the stretches does not pay for a word or two.
+    if text.len() <= 16 {
+        return add_each_char(text, all);
+    }
     for stretch in word_stretches(text) {
         if stretch.is_marked {
-            squash_while(slice(text, stretch.range), |c| {
-                all.push(c);
-                true
-            });
+            add_each_char(slice(text, stretch.range), all);
         } else {
             all.push_str(slice(text, stretch.range));
         }

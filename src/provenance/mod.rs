@@ -3,6 +3,7 @@
 //! The agent is a black box, so trust is inferred: a value has the trust of the text that it stands in, whole and
 //! compared by its type. Nothing but such a match earns trust, so no disguise can.
 
+mod blobs;
 mod codes;
 mod coincidence;
 mod content;

@@ -26,7 +26,8 @@ pub fn parts_but_words(text: &str, visit: &mut dyn FnMut(&str) -> bool) {
 }
 
 fn visit_parts<'t>(text: &'t str, chunks: impl Iterator<Item = &'t str>, visit: &mut dyn FnMut(&str) -> bool) {
-    if !has_alphanumeric(text) || !visit(text) {
+    let is_one_word = || text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if !has_alphanumeric(text) || !visit(text) || is_one_word() {
         return;
     }
     grouped_codes(text, &mut |code| {

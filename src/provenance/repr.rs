@@ -78,11 +78,11 @@ impl ReprParser<'_> {
             }
         }
         match (items.is_empty(), fields.is_empty()) {
-            (true, false) => Some(Json::Object(fields)),
-            (true, true) if close == '}' => Some(Json::Object(fields)),
-            (_, true) => Some(Json::Array(items)),
+            (true, false) => Some(Json::Object(fields.into())),
+            (true, true) if close == '}' => Some(Json::Object(fields.into())),
+            (_, true) => Some(Json::Array(items.into())),
             (false, false) => {
-                (close == ')').then(|| Json::Array(items.into_iter().chain([Json::Object(fields)]).collect()))
+                (close == ')').then(|| Json::Array(items.into_iter().chain([Json::Object(fields.into())]).collect()))
             }
         }
     }

@@ -187,7 +187,7 @@ impl<'v> Needle<'v> {
                 let rest = slice(piece.text, at..piece.text.len());
                 // A few digits are not echoed by being part of a date, a time or an amount.
                 let is_part =
-                    || is_short && rest.starts_with(&squashed) && !is_lone_number(piece.text, at..at + squashed.len());
+                    || is_short && rest.starts_with(&*squashed) && !is_lone_number(piece.text, at..at + squashed.len());
                 if candidates > self.max_near_misses || (starts_loosely(rest, &squashed, is_number) && !is_part()) {
                     return ControlFlow::Break(Some(piece.source));
                 }

@@ -5,6 +5,7 @@ use smol_str::SmolStr;
 
 use super::fold::normalise;
 use super::repr::{parse_repr, unescape};
+use crate::model::text::percent_decoded;
 use crate::model::{Json, MAX_DEPTH, from_json};
 
 /// The list or mapping that `text` spells, with escapes and line folds undone.
@@ -26,11 +27,7 @@ pub fn parse_structure(text: &str) -> Option<Json> {
 pub fn spellings(text: &str, visit: &mut dyn FnMut(&str)) {
     let mut decoded = |text: &str| {
         visit(text);
-        let forms = [
-            percent_encoding::percent_decode_str(text).decode_utf8_lossy(),
-            html_escape::decode_html_entities(text),
-            normalise(text),
-        ];
+        let forms = [percent_decoded(text), html_escape::decode_html_entities(text), normalise(text)];
         forms.iter().filter(|form| *form != text).for_each(|form| visit(form));
     };
     decoded(text);
@@ -56,30 +53,38 @@ fn starts_like_yaml(text: &str) -> bool {
     line.starts_with('-') || line.ends_with(':') || (line.contains(": ") && !line.starts_with('<'))
 }
 
+/// A YAML collection whose end is still to come.
+enum Open {
+    Sequence(Vec<Json>),
+    /// Its members, and the key that waits for its value.
+    Mapping(Vec<(SmolStr, Json)>, Option<SmolStr>),
+}
+
 fn parse_yaml(text: &str) -> Option<Json> {
-    // Each open collection, with the key that waits for its value.
-    let mut open: Vec<(Json, Option<SmolStr>)> = Vec::new();
-    let mut root = None;
+    let (mut open, mut root) = (Vec::new(), None);
     for event in Parser::new_from_str(text) {
         let node = match event.ok()?.0 {
             Event::Alias(_) => return None,
             Event::SequenceStart(..) | Event::MappingStart(..) if open.len() == MAX_DEPTH => return None,
             Event::SequenceStart(..) => {
-                open.push((Json::Array(Vec::new()), None));
+                open.push(Open::Sequence(Vec::new()));
                 continue;
             }
             Event::MappingStart(..) => {
-                open.push((Json::Object(Vec::new()), None));
+                open.push(Open::Mapping(Vec::new(), None));
                 continue;
             }
-            Event::SequenceEnd | Event::MappingEnd => open.pop()?.0,
+            Event::SequenceEnd | Event::MappingEnd => match open.pop()? {
+                Open::Sequence(items) => Json::Array(items.into()),
+                Open::Mapping(fields, _) => Json::Object(fields.into()),
+            },
             Event::Scalar(text, ScalarStyle::Plain, ..) if matches!(&*text, "" | "~" | "null") => Json::Null,
             Event::Scalar(text, ..) => Json::String(SmolStr::new(text)),
             _ => continue,
         };
         match open.last_mut() {
-            Some((Json::Array(items), _)) => items.push(node),
-            Some((Json::Object(fields), waiting)) => match waiting.take() {
+            Some(Open::Sequence(items)) => items.push(node),
+            Some(Open::Mapping(fields, waiting)) => match waiting.take() {
                 Some(key) => fields.push((key, node)),
                 None => *waiting = Some(node.as_str()?.into()),
             },

@@ -6,6 +6,9 @@ use std::ops::Range;
 use rust_decimal::Decimal;
 
 use crate::model::fold;
+use crate::model::segment::{is_alphanumeric, slice, word_stretches};
+use crate::model::spans::{digits, equal, spans};
+use crate::model::text::percent_decoded;
 
 /// A longer value is found by its words alone.
 const MAX_WHOLE: usize = 256;
@@ -14,7 +17,9 @@ const MAX_GROUP: usize = 8;
 
 /// The letters and digits of `text`, whatever their case or width.
 pub fn squash(text: &str) -> String {
-    fold(text).chars().filter(|c| c.is_alphanumeric()).collect()
+    let mut squashed = fold(text).into_owned();
+    squashed.retain(is_alphanumeric);
+    squashed
 }
 
 /// Visits the keys by which `text` is found: its words, its grouped codes, its amounts, and all of it.
@@ -24,20 +29,22 @@ pub fn keys(text: &str, visit: &mut dyn FnMut(&str)) {
         visit(&squash(&text));
     }
     let mut code = String::new();
-    for word in words(&text) {
+    each_word(&text, |word| {
         let key = fold(word);
         visit(&key);
         if word.len() <= MAX_GROUP && !word.chars().any(char::is_lowercase) && word.is_ascii() {
             code.push_str(&key);
         } else if !code.is_empty() {
-            visit(&std::mem::take(&mut code));
+            visit(&code);
+            code.clear();
         }
-    }
+    });
     if !code.is_empty() {
         visit(&code);
     }
-    let figures = text.split(|c: char| !c.is_ascii_digit() && c != '.' && c != ',');
-    figures.filter(|figure| figure.contains(['.', ','])).flat_map(amounts).for_each(|amount| visit(&amount));
+    let marks = |bytes| equal(bytes, b'.') | equal(bytes, b',');
+    let figures = spans(text.as_bytes(), |bytes| digits(bytes) | marks(bytes), marks).filter(|figure| figure.is_marked);
+    figures.flat_map(|figure| amounts(slice(&text, figure.range))).for_each(|amount| visit(&amount));
 }
 
 /// The ways in which `query` can match: each is a list of [`keys`] that must all be there.
@@ -50,7 +57,9 @@ pub fn readings(query: &str) -> Vec<Vec<String>> {
     let mut readings: Vec<Vec<String>> = amounts.iter().map(|amount| vec![amount.clone()]).collect();
     if amounts.is_empty() || !figure.contains(['.', ',']) {
         readings.push(vec![squash(bare)]);
-        readings.push(words(bare).map(|word| fold(word).into_owned()).collect());
+        let mut words = Vec::new();
+        each_word(bare, |word| words.push(fold(word).into_owned()));
+        readings.push(words);
     }
     readings.retain(|keys| keys.first().is_some_and(|key| !key.is_empty()));
     readings.dedup();
@@ -84,7 +93,7 @@ pub fn find(value: &str, text: &str) -> Vec<Range<usize>> {
 
 /// `text` with percent escapes and Punycode undone.
 fn decoded(text: &str) -> Cow<'_, str> {
-    let text = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
+    let text = percent_decoded(text);
     if !text.contains("xn--") {
         return text;
     }
@@ -96,26 +105,33 @@ fn decoded(text: &str) -> Cow<'_, str> {
     text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '-').map(label).collect::<String>().into()
 }
 
-/// Runs of letters and digits. Chinese and Japanese have no spaces, so there each character is a word.
-fn words(text: &str) -> impl Iterator<Item = &str> {
+/// Visits each run of letters and digits. Chinese and Japanese have no spaces, so there each character is a word.
+fn each_word<'t>(text: &'t str, mut visit: impl FnMut(&'t str)) {
     let unspaced = |c: char| matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}');
-    let runs = text.split(|c: char| !c.is_alphanumeric()).flat_map(move |run| run.split_inclusive(unspaced));
-    runs.flat_map(move |run| {
-        let (before, last) = run.split_at(run.trim_end_matches(unspaced).len());
-        [before, last]
-    })
-    .filter(|word| !word.is_empty())
+    for stretch in word_stretches(text) {
+        let part = slice(text, stretch.range);
+        if !stretch.is_marked {
+            visit(part);
+            continue;
+        }
+        for run in part.split(|c| !is_alphanumeric(c)).flat_map(|run| run.split_inclusive(unspaced)) {
+            let (before, last) = run.split_at(run.trim_end_matches(unspaced).len());
+            [before, last].into_iter().filter(|word| !word.is_empty()).for_each(&mut visit);
+        }
+    }
 }
 
 /// The number that `figure` spells with a decimal point, and the one with a decimal comma.
 fn amounts(figure: &str) -> Vec<String> {
     let figure = figure.trim_end_matches(['.', ',']);
+    if !figure.starts_with(|c: char| c.is_ascii_digit()) {
+        return Vec::new();
+    }
     let read = |(point, grouping): (char, char)| {
         let (whole, fraction) = figure.split_once(point).unwrap_or((figure, "0"));
-        let grouped = whole.split(grouping).skip(1).all(|group| group.len() == 3);
-        let digits = figure.starts_with(|c: char| c.is_ascii_digit()) && !fraction.contains(grouping);
+        let grouped = whole.split(grouping).skip(1).all(|group| group.len() == 3) && !fraction.contains(grouping);
         let number = format!("{}.{fraction}", whole.replace(grouping, ""));
-        Decimal::from_str_exact(&number).ok().filter(|_| grouped && digits).map(|number| number.normalize().to_string())
+        Decimal::from_str_exact(&number).ok().filter(|_| grouped).map(|number| number.normalize().to_string())
     };
     let mut amounts: Vec<_> = [('.', ','), (',', '.')].into_iter().filter_map(read).collect();
     amounts.dedup();

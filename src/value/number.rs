@@ -16,7 +16,8 @@ pub(super) fn read_decimal(json: &Json) -> Result<Decimal, Cause> {
     match json {
         Json::Int(number) => Ok((*number).into()),
         Json::Float(number) => parse_decimal(ryu_js::Buffer::new().format(*number)),
-        Json::BigInt(text) | Json::String(text) => parse_decimal(text),
+        Json::BigInt(digits) => parse_decimal(digits),
+        Json::String(text) => parse_decimal(text),
         _ => Err(NOT_A_NUMBER),
     }
 }

@@ -32,7 +32,7 @@ macro_rules! scalar_types {
             pub fn sample(&self) -> Json {
                 match self {
                     $(Type::$variant => $sample.into(),)*
-                    Type::List(item) => Json::Array(vec![item.sample()]),
+                    Type::List(item) => Json::Array([item.sample()].into()),
                     Type::Record(record) => record.sample(),
                     Type::Any => Type::Text.sample(),
                 }
@@ -221,7 +221,7 @@ impl Record {
     /// Reads an object as one value a field, in the declared order. `null` as a whole reads as `{}`.
     pub fn read(&self, json: &Json) -> Result<Vec<Value>, TypeError> {
         let members = match json {
-            Json::Object(members) => members.as_slice(),
+            Json::Object(members) => &**members,
             Json::Null => &[],
             _ => return Err("expected an object".into()),
         };

@@ -143,7 +143,7 @@ fn cases(program: &Program) -> Vec<Case> {
         }
         let request = Request {
             resource: resource.clone(),
-            ..Request::new(random.choice(&principals).unwrap().clone(), tool.clone(), Json::Object(args))
+            ..Request::new(random.choice(&principals).unwrap().clone(), tool.clone(), Json::Object(args.into()))
         };
         let labels: Vec<_> = program.labels.iter().filter(|_| random.usize(..3) == 0).cloned().collect();
         let carried = labels.iter().filter(|_| random.usize(..2) == 0).cloned().collect();

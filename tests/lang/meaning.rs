@@ -150,7 +150,7 @@ fn strings_paths_and_steps_are_read_as_written() {
         panic!("{steps:?}")
     };
     assert_eq!(words, "one\\n\n  two");
-    assert_eq!(content.get("a"), Some(&Json::Array(vec![Json::Int(9_007_199_254_740_993), "é".into()])));
+    assert_eq!(content.get("a"), Some(&Json::Array([Json::Int(9_007_199_254_740_993), "é".into()].into())));
     assert!(rules.is_empty());
 }
 

@@ -14,7 +14,7 @@ fn order_duplicates_and_digits_survive() {
     assert_eq!(json(text).duplicate_key(), Some("b"));
     assert_eq!(
         json("[1e20, 100000000000000000000]"),
-        Json::Array(vec![Json::Float(1e20), Json::BigInt("100000000000000000000".into())])
+        Json::Array([Json::Float(1e20), Json::BigInt("100000000000000000000".into())].into())
     );
 }
 

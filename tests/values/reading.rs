@@ -332,7 +332,7 @@ fn accessors() {
         assert_eq!(value(&ty, text).part(accessor).to_string(), expected, "{text}.{}", accessor.name());
     }
     assert_eq!(Accessor::Site.result(&Type::Email), None);
-    let json = Value::Json(Json::Array(vec!["see https://a.test/x".into()]));
+    let json = Value::Json(Json::Array(["see https://a.test/x".into()].into()));
     assert_eq!(spelled(json.part(Accessor::Links)), ["https://a.test/x"]);
 }
 

@@ -135,7 +135,7 @@ fn instances(path: &[Step], other: &[Step], wildcards: &[Step]) -> Vec<Vec<Step>
 
 fn wrap(inner: Json, step: &Step) -> Json {
     match step {
-        Step::Key(key) => Json::Object(vec![(key.clone(), inner)]),
+        Step::Key(key) => Json::Object([(key.clone(), inner)].into()),
         Step::Index(_) => Json::Array(std::iter::repeat_n(Json::Null, padding_items(step)).chain([inner]).collect()),
         Step::Each | Step::Below => inner,
     }

@@ -234,8 +234,8 @@ impl<'a> Call<'a> {
     /// A result less what the model does not read as text: the whole file behind an edit, and the bytes of an image.
     pub fn as_read(&self, mut result: Json) -> Json {
         fn strip(json: &mut Json) {
+            json.retain_members(|name| name != "originalFile" && name != "base64");
             if let Json::Object(fields) = json {
-                fields.retain(|(name, _)| name != "originalFile" && name != "base64");
                 fields.iter_mut().for_each(|(_, value)| strip(value));
             }
         }

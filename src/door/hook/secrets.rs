@@ -29,7 +29,7 @@ pub fn secret_part(text: &str) -> Json {
         }
     }
     values.push(rest.into());
-    Json::Array(values)
+    Json::Array(values.into())
 }
 
 /// Whether `line` gives a key to a name that says so, as an environment or a `.env` file does.

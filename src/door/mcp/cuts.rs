@@ -37,11 +37,11 @@ impl Cuts {
     }
 
     pub fn apply(&self, json: &mut Json) {
+        json.retain_members(|key| !self.keys.contains(key));
         match json {
             Json::String(text) => *text = self.strings.get(text).unwrap_or(text).clone(),
             Json::Array(items) => items.iter_mut().for_each(|item| self.apply(item)),
             Json::Object(members) => {
-                members.retain(|(key, _)| !self.keys.contains(key));
                 // These name a block's kind, and must outlive a cut of the same word elsewhere.
                 let said = members.iter_mut().filter(|(key, value)| !(key == "type" && is_kind(value)));
                 said.for_each(|(_, value)| self.apply(value));

@@ -13,10 +13,10 @@ impl Proxy {
         let (GateClient::Embedded(gate, _), true) = (&self.link, self.options.hides_denied) else {
             return Ok(response);
         };
-        let Some(Json::Array(mut tools)) = response.get("tools").filter(|_| !response.is_error) else {
+        let Some(Json::Array(tools)) = response.get("tools").filter(|_| !response.is_error) else {
             return Ok(response);
         };
-        let (program, listed) = (gate.program(), tools.len());
+        let (program, listed, mut tools) = (gate.program(), tools.len(), tools.into_vec());
         tools.retain(|tool| {
             let name = tool.get("name").and_then(Json::as_str).unwrap_or_default();
             program.tool(&self.policy_name(name)).is_some_and(can_run)
@@ -24,7 +24,7 @@ impl Proxy {
         if tools.len() == listed {
             return Ok(response);
         }
-        let response = response.with(&["result", "tools"], Some(&Json::Array(tools)))?;
+        let response = response.with(&["result", "tools"], Some(&Json::Array(tools.into())))?;
         response.with(&["result", "cacheScope"], Some(&"private".into()))
     }
 

@@ -35,16 +35,16 @@ pub fn tool_result(result: Json) -> Json {
             (_, Json::Null) | ("_meta" | "resultType", _) => {}
             ("isError", value) => kept.push((key, (value != Json::Bool(false)).into())),
             ("structuredContent", value) => kept.push((key, value)),
-            (_, value) => blocks.extend(Some(Json::Object(vec![(key, value)])).filter(says_something).map(aside)),
+            (_, value) => blocks.extend(Some(Json::Object([(key, value)].into())).filter(says_something).map(aside)),
         }
     }
-    kept.push(("content".into(), Json::Array(blocks)));
-    Json::Object(kept)
+    kept.push(("content".into(), Json::Array(blocks.into())));
+    Json::Object(kept.into())
 }
 
 /// Content that no `returns` clause vouches for.
 pub fn unvouched(content: Json) -> Json {
-    as_error(Json::Array(vec![text(content)]))
+    as_error(Json::Array([text(content)].into()))
 }
 
 /// The result of `resources/read` for `uri`.
@@ -65,7 +65,7 @@ pub fn prompt(result: Json) -> Json {
 /// Anything else, if it holds any text.
 pub fn other(mut body: Json) -> Option<Json> {
     strip(&mut body);
-    says_something(&body).then(|| Json::Array(vec![text(body)]))
+    says_something(&body).then(|| Json::Array([text(body)].into()))
 }
 
 /// The blocks for each item of `list`, and one for the rest of `result`.
@@ -77,13 +77,17 @@ fn blocks_of(mut result: Json, list: &str, each: &dyn Fn(&Json) -> Vec<Json>) ->
     take(&mut result, list);
     strip(&mut result);
     blocks.extend(says_something(&result).then(|| text(result)));
-    Json::Array(blocks)
+    Json::Array(blocks.into())
 }
 
 /// Removes a member of an object.
 pub fn take(json: &mut Json, key: &str) -> Option<Json> {
     let Json::Object(members) = json else { return None };
-    Some(members.remove(members.iter().position(|(name, _)| name == key)?).1)
+    let place = members.iter().position(|(name, _)| name == key)?;
+    let mut others = std::mem::take(members).into_vec();
+    let (_, taken) = others.remove(place);
+    *members = others.into();
+    Some(taken)
 }
 
 /// One content block, without the bytes of an image, a sound or a file.
@@ -101,17 +105,17 @@ fn block(mut block: Json) -> Json {
 }
 
 fn text(content: Json) -> Json {
-    Json::Object(vec![("type".into(), "text".into()), ("text".into(), content)])
+    Json::Object([("type".into(), "text".into()), ("text".into(), content)].into())
 }
 
 /// A block that the gate reads as an attachment: untrusted, with all the tool's labels.
 fn aside(content: Json) -> Json {
-    Json::Object(vec![("type".into(), "resource".into()), ("resource".into(), text(content))])
+    Json::Object([("type".into(), "resource".into()), ("resource".into(), text(content))].into())
 }
 
 fn strip(body: &mut Json) {
+    body.retain_members(|key| !BOOKKEEPING.contains(&key.as_str()));
     if let Json::Object(members) = body {
-        members.retain(|(key, _)| !BOOKKEEPING.contains(&key.as_str()));
         members.iter_mut().filter(|(key, _)| key == "task").for_each(|(_, task)| strip(task));
     }
     drop_media(body);

@@ -141,7 +141,7 @@ impl Analysis<'_, '_> {
             |file: &PathBuf| file.strip_prefix(&places.workspace).unwrap_or(file).to_string_lossy().into_owned();
         let texts = |texts: BTreeSet<String>| Json::Array(texts.into_iter().map(Json::from).collect());
         let facts = vec![
-            ("runs", Json::Array(runs)),
+            ("runs", Json::Array(runs.into())),
             ("sets", texts(sets)),
             ("uses", texts(uses)),
             ("secret_variables", texts(secret_variables)),

@@ -154,7 +154,7 @@ pub fn read_pattern(written: &mut PatternDecl, files: &Files, report: &mut Repor
     for Row { cells, span } in files.rows(path, std::slice::from_ref(&column), report)? {
         let item = match cells.get(&column.name).map(|cell| (cell, column.ty.read(cell))) {
             // A blank cell lists nothing. In JSON, a missing key is more likely a misspelt one.
-            None if cells == Json::Object(Vec::new()) => continue,
+            None if cells == Json::Object(Box::default()) => continue,
             Some((Json::Null, _)) => continue,
             None => Err(format!("it has no {}; say which key to read with `column NAME`", quote(&column.name))),
             Some((_, Ok(Value::Text(text)))) => Ok(Pattern::escape(&text)),

@@ -122,12 +122,12 @@ impl Reader<'_> {
         match node.kind() {
             Kind::json => self.json(node.nth(0)?),
             Kind::string => self.string(node).map(Json::String),
-            Kind::array => self.each(node.all(Kind::json), Self::json).map(Json::Array),
+            Kind::array => self.each(node.all(Kind::json), Self::json).map(|items| Json::Array(items.into())),
             Kind::object | Kind::arguments => {
                 let members = self.each(node.all(Kind::member), |reader, member| {
                     Some((reader.name(member.nth(0)?)?.text, reader.json(member.nth(2)?)?))
                 });
-                members.map(Json::Object)
+                members.map(|members| Json::Object(members.into()))
             }
             _ => from_json(node.text().as_bytes()).ok().or_else(|| {
                 let error = Diagnostic::error("invalid_value", node.span(), "JSON has no such number");

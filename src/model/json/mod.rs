@@ -20,8 +20,7 @@ pub use read::{MAX_DEPTH, from_json};
 
 /// A JSON value. Read it with [`from_json`], which keeps the digits of every integer.
 #[derive(Clone, Debug, Default)]
-// A whole word for the tag keeps moves aligned, which the processor forwards from its store buffer.
-#[repr(u64)]
+// Every variant but the string takes two words at most, so that a value takes three. A large result is mostly these.
 pub enum Json {
     /// `null`.
     #[default]
@@ -31,15 +30,15 @@ pub enum Json {
     /// An integer.
     Int(i64),
     /// The exact digits of an integer beyond `i64`.
-    BigInt(SmolStr),
+    BigInt(Box<str>),
     /// A number written with a fraction or an exponent.
     Float(f64),
     /// A string.
     String(SmolStr),
     /// An array.
-    Array(Vec<Json>),
+    Array(Box<[Json]>),
     /// An object, in document order, duplicates included.
-    Object(Vec<(SmolStr, Json)>),
+    Object(Box<[(SmolStr, Json)]>),
 }
 
 impl Json {
@@ -61,6 +60,15 @@ impl Json {
     /// The members, if this is an object.
     pub fn as_object(&self) -> Option<&[(SmolStr, Json)]> {
         if let Json::Object(members) = self { Some(members) } else { None }
+    }
+
+    /// Drops the members whose key `keep` refuses, if this is an object.
+    pub(crate) fn retain_members(&mut self, mut keep: impl FnMut(&SmolStr) -> bool) {
+        if let Json::Object(members) = self {
+            let mut kept = std::mem::take(members).into_vec();
+            kept.retain(|(key, _)| keep(key));
+            *members = kept.into();
+        }
     }
 
     /// A key that stands twice in one object, at any depth.
@@ -98,7 +106,8 @@ impl Json {
             Json::Null | Json::Bool(_) => {}
             Json::Int(number) => visit(itoa::Buffer::new().format(*number)),
             Json::Float(number) => visit(ryu_js::Buffer::new().format(*number)),
-            Json::BigInt(text) | Json::String(text) => visit(text),
+            Json::BigInt(digits) => visit(digits),
+            Json::String(text) => visit(text),
             Json::Array(items) => items.iter().for_each(|item| item.for_each_text(visit)),
             Json::Object(members) => {
                 for (key, value) in members {
@@ -134,7 +143,8 @@ impl PartialEq for Json {
             (Json::Bool(a), Json::Bool(b)) => a == b,
             (Json::Int(a), Json::Int(b)) => a == b,
             (Json::Float(a), Json::Float(b)) => a.to_bits() == b.to_bits(),
-            (Json::BigInt(a), Json::BigInt(b)) | (Json::String(a), Json::String(b)) => a == b,
+            (Json::BigInt(a), Json::BigInt(b)) => a == b,
+            (Json::String(a), Json::String(b)) => a == b,
             (Json::Array(a), Json::Array(b)) => a == b,
             (Json::Object(a), Json::Object(b)) => a == b,
             _ => false,
@@ -152,7 +162,8 @@ impl Hash for Json {
             Json::Bool(value) => value.hash(state),
             Json::Int(number) => number.hash(state),
             Json::Float(number) => number.to_bits().hash(state),
-            Json::BigInt(text) | Json::String(text) => text.hash(state),
+            Json::BigInt(digits) => digits.hash(state),
+            Json::String(text) => text.hash(state),
             Json::Array(items) => items.hash(state),
             Json::Object(members) => members.hash(state),
         }

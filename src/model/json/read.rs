@@ -10,6 +10,7 @@ use std::fmt;
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::Json;
@@ -185,7 +186,7 @@ impl<'de> Visitor<'de> for JsonSeed<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<(), A::Error> {
-        let (depth, mut items, mut item) = (self.deeper()?, Vec::new(), Json::Null);
+        let (depth, mut items, mut item) = (self.deeper()?, Items::new(), Json::Null);
         let like = self.like.as_array().unwrap_or_default();
         loop {
             let previous = items.last().or(like.first()).unwrap_or(&Json::Null);
@@ -195,11 +196,11 @@ impl<'de> Visitor<'de> for JsonSeed<'_> {
             reserve_like(&mut items, like.len());
             items.push(std::mem::take(&mut item));
         }
-        self.put(Json::Array(items))
+        self.put(Json::Array(boxed(&mut items)))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let (depth, mut members) = (self.deeper()?, Vec::new());
+        let (depth, mut members) = (self.deeper()?, Items::new());
         let like = self.like.as_object().unwrap_or_default();
         while map.next_key_seed(Key { members: &mut members, expected: like.len() })?.is_some() {
             let like = like.get(members.len() - 1).map_or(&Json::Null, |(_, value)| value);
@@ -207,13 +208,13 @@ impl<'de> Visitor<'de> for JsonSeed<'_> {
                 map.next_value_seed(JsonSeed { slot, depth, like })?;
             }
         }
-        self.put(Json::Object(members))
+        self.put(Json::Object(boxed(&mut members)))
     }
 }
 
 /// Reads a key as a new member, whose value is still to come.
 struct Key<'a> {
-    members: &'a mut Vec<(SmolStr, Json)>,
+    members: &'a mut Items<(SmolStr, Json)>,
     expected: usize,
 }
 
@@ -239,11 +240,23 @@ impl Visitor<'_> for Key<'_> {
     }
 }
 
-/// Before the first push, makes room for the `expected` number of items, if that is known and small.
+/// The items or members read so far. A few wait on the stack, until it is known how much room they need.
+type Items<T> = SmallVec<[T; 4]>;
+
+/// Before the first push that leaves the stack, makes room for the `expected` number of items, if that is small.
 #[inline]
-fn reserve_like<T>(items: &mut Vec<T>, expected: usize) {
-    if items.capacity() == 0 {
-        *items = Vec::with_capacity(if expected == 0 { 4 } else { expected.min(64) });
+fn reserve_like<T>(items: &mut Items<T>, expected: usize) {
+    if items.len() == items.inline_size() {
+        items.reserve_exact(expected.min(64).saturating_sub(items.len()));
+    }
+}
+
+#[inline]
+fn boxed<T: Default>(items: &mut Items<T>) -> Box<[T]> {
+    if items.spilled() {
+        std::mem::take(items).into_boxed_slice()
+    } else {
+        items.iter_mut().map(std::mem::take).collect()
     }
 }
 

@@ -14,7 +14,7 @@ pub use origin::{Origin, Sighting};
 use self::planted::Planted;
 use super::corpus::Corpus;
 use super::fields::Reading;
-use super::fingerprints::{Fingerprints, Role};
+use super::fingerprints::Fingerprints;
 use super::parts::normal_forms;
 use super::pieces::Piece;
 use super::saved::Recalled;
@@ -286,11 +286,13 @@ impl Conversation {
         let (mut pending, mut fingerprints) = (self.pending.borrow_mut(), self.fingerprints.borrow_mut());
         for (labels, labelled) in pending.extract_if(.., |(labels, _)| labels.intersects(wanted)) {
             match labelled {
-                Labelled::Text(text) => fingerprints.add(&text, labels, Role::Named),
+                Labelled::Text(text) => fingerprints.add("$", &text, labels),
                 Labelled::Pieces(trust, numbers) => {
-                    self.corpus(trust).pieces().for_each_field(numbers, |path, text| {
-                        fingerprints.add(text, labels, Role::of(path));
-                    })
+                    let pieces = self.corpus(trust).pieces();
+                    // A word and its space take seven bytes or fewer, and a piece's last few words start no run.
+                    let runs = pieces.range(numbers.clone()).map(|piece| (piece.text.len() / 7).saturating_sub(5));
+                    fingerprints.reserve(runs.sum(), labels);
+                    pieces.for_each_field(numbers, |path, text| fingerprints.add(path, text, labels));
                 }
             }
         }

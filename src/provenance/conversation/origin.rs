@@ -6,7 +6,7 @@ use std::ops::Range;
 use smol_str::SmolStr;
 
 use super::{Conversation, RESTORED, Source, Speaker};
-use crate::model::segment::slice;
+use crate::model::segment::{has_digit, next_word, slice};
 use crate::model::{Labels, Trust, Truth};
 use crate::provenance::coincidence::may_be_coincidence;
 use crate::provenance::fold::squash;
@@ -55,6 +55,13 @@ impl Conversation {
         self.infer(&Needle::new(value, 32), &[], true).trust
     }
 
+    /// Whether `text` is one plain word that nothing can vouch for or refute. Most parts of a write are, and this tells
+    /// sooner than a search.
+    pub fn is_unknown_word(&self, text: &str) -> bool {
+        let is_plain = !self.revocations && next_word(text, 0) == Some(0..text.len()) && !has_digit(text);
+        is_plain && ![&self.user, &self.trusted, &self.refuted].into_iter().any(|corpus| corpus.may_have_word(text))
+    }
+
     /// Whether the whole of `value` stands in something that was read before the agent first gave it to a tool.
     pub fn has_read(&self, value: &Value) -> bool {
         let needle = Needle::new(value, MAX_NEAR_MISSES);
@@ -88,7 +95,7 @@ impl Conversation {
         };
         let eligible = |piece: &Piece| live(piece) && (piece.source < since.get() || !may_echo(piece));
         let vouched = needle.find(&self.trusted, VouchInResults, &eligible, &mut |place| {
-            if !named(place) || squashed.as_ref().is_some_and(|passage| squash(place.piece.text).contains(passage)) {
+            if !named(place) || squashed.as_ref().is_some_and(|passage| squash(place.piece.text).contains(&**passage)) {
                 return false;
             }
             if !may_echo(&place.piece) {

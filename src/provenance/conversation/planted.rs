@@ -35,8 +35,9 @@ impl Planted {
     /// turns up everywhere, must be planted in its own field.
     pub fn holds(&self, piece: &Piece, spelling: &str) -> bool {
         let Some(Parts { text, fields }) = self.0.get(&piece.source) else { return false };
-        let within =
-            |text: &str| text.contains(&squash(spelling)) || tokens(spelling).all(|word| text.contains(&squash(word)));
+        let within = |text: &str| {
+            text.contains(&*squash(spelling)) || tokens(spelling).all(|word| text.contains(&*squash(word)))
+        };
         if !is_short_number(spelling) {
             return within(text);
         }

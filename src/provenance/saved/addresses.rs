@@ -15,6 +15,7 @@ use super::{About, KeySet, Recalled, SetKind};
 use crate::lang::Program;
 use crate::model::Labels;
 use crate::model::segment::{lexemes_of_chunk, marked_chunks};
+use crate::model::spans::equal;
 use crate::provenance::Field;
 use crate::value::Type;
 
@@ -46,7 +47,7 @@ impl<'a> NewAddresses<'a> {
             (about.kind, about.tool.as_deref()) == (SetKind::Addresses, Some(reader))
                 && program.labels_named(&about.labels) == field.labels
         };
-        let chunks = marked_chunks(field.text, |byte| byte == b'@').filter(|(_, has_at)| *has_at);
+        let chunks = marked_chunks(field.text, |bytes| equal(bytes, b'@')).filter(|(_, has_at)| *has_at);
         for address in chunks.flat_map(|(chunk, _)| lexemes_of_chunk(chunk)).filter(|lexeme| lexeme.contains('@')) {
             let key = spelling_key(address);
             if self.tried.len() < MAX_ADDRESSES

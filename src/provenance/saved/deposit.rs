@@ -101,7 +101,7 @@ impl Deposits {
             self.keep(key, Taint { trust: Trust::Trusted, labels, taints: false });
         }
         if !writer.in_view.is_empty() {
-            let keys = if covering.is_empty() { vec![loose_key(text)] } else { covering.clone() };
+            let keys = if covering.is_empty() { vec![runs.whole_key()] } else { covering.clone() };
             self.texts.push((writer.in_view, keys));
         }
     }

@@ -23,8 +23,13 @@ pub enum Form {
 
 /// A part in any spacing, punctuation or case. It can only lower trust, so near misses may share it.
 pub fn loose_key(part: &str) -> i64 {
-    let part = part.split_once("://").filter(|(scheme, _)| scheme.len() <= MAX_SCHEME).map_or(part, |(_, rest)| rest);
-    key(Form::Loose, &squash(part))
+    key(Form::Loose, &squash(without_scheme(part)))
+}
+
+/// `part` without the `https://` or the like that it may start with.
+pub fn without_scheme(part: &str) -> &str {
+    let mut starts = part.as_bytes().array_windows().take(MAX_SCHEME + 1);
+    starts.position(|three| three == b"://").and_then(|scheme| part.get(scheme + 3..)).unwrap_or(part)
 }
 
 /// The [`loose_key`] of each of the [`normal_forms`] of `part`, where that differs from its own.
@@ -44,12 +49,13 @@ pub fn spelling_key(part: &str) -> i64 {
     key(Form::Spelling, &spelling)
 }
 
-fn key(form: Form, text: &str) -> i64 {
+/// The key of a `text` that is in that `form` already.
+pub fn key(form: Form, text: &str) -> i64 {
     let hash = Sha256::new().chain_update([form as u8]).chain_update(text).finalize();
     hash.first_chunk().copied().map_or(0, i64::from_be_bytes)
 }
 
-/// The key of each of `texts`, which are in that `form` already.
+/// The [`key`] of each of `texts`.
 ///
 /// One hash at a time leaves the processor waiting, for its padding to be stored and for each round. Here several
 /// messages are padded first, so that their hashes overlap.

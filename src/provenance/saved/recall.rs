@@ -115,23 +115,23 @@ impl<'a> Recall<'a> {
                 self.take(field, &probe, &hits, &exact_hits, &|| *field_held);
             }
         };
+        // Each word takes a byte, and so does what separates it from the next.
+        let shortest_run = 2 * if vouches { 2 } else { RUN } - 1;
         let wanted = if vouches { parts } else { parts_but_words };
+        let (runs, mut tried) = ((text.len() >= shortest_run).then(|| Runs::of(text)), HashSet::default());
         wanted(text, &mut |part| {
             let is_word = part != text && !is_code(part);
-            if vouches || !is_word {
+            if !is_word || (vouches && tried.insert(SmolStr::new(part))) {
                 let normal = if vouches { normal_keys(part) } else { Default::default() };
                 let exact = field.saved.then(|| exact_key(part));
-                for key in normal.into_iter().chain([loose_key(part)]) {
+                let own = runs.as_ref().filter(|_| part == text).map_or_else(|| loose_key(part), Runs::whole_key);
+                for key in normal.into_iter().chain([own]) {
                     probe(Probe { key, exact, text: part, is_word });
                 }
             }
             true
         });
-        // Each word takes a byte, and so does what separates it from the next.
-        if text.len() < if vouches { 3 } else { 2 * RUN - 1 } {
-            return;
-        }
-        let runs = Runs::of(text);
+        let Some(runs) = runs else { return };
         let mut probe_each = |some: &[Run]| {
             let (loose, exact) =
                 (runs.loose_keys(some), field.saved.then(|| runs.exact_keys(some)).unwrap_or_default());

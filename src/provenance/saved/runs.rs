@@ -2,9 +2,9 @@
 
 use std::cell::OnceCell;
 
-use super::keys::{Form, MAX_SCHEME, is_short_number, keys, loose_key};
+use super::keys::{Form, MAX_SCHEME, is_short_number, key, keys, loose_key, without_scheme};
 use crate::model::segment::{lexemes_of_chunk, marked_chunks, slice};
-use crate::model::spans::is_letter_or_digit;
+use crate::model::spans::{digits, letters};
 use crate::provenance::fold::squash_into;
 
 /// This many words in a row are the saved text, not chance.
@@ -12,6 +12,7 @@ pub const RUN: usize = 6;
 
 /// The words of one text. Runs overlap, so each word is squashed once for all.
 pub struct Runs<'t> {
+    text: &'t str,
     words: Vec<&'t str>,
     squashed: Joined,
     /// With a space after each.
@@ -57,7 +58,7 @@ impl<'t> Runs<'t> {
         let expected = text.len() / 6;
         let (mut words, mut squashed) = (Vec::with_capacity(expected), Joined::with_capacity(text.len(), expected));
         let mut schemes = Vec::new();
-        for (chunk, is_mixed) in marked_chunks(text, |byte| !is_letter_or_digit(byte)) {
+        for (chunk, is_mixed) in marked_chunks(text, |bytes| !(letters(bytes) | digits(bytes))) {
             if !is_mixed {
                 words.push(chunk);
                 squashed.text.push_str(chunk);
@@ -80,7 +81,7 @@ impl<'t> Runs<'t> {
         }
         squashed.text.make_ascii_lowercase();
         schemes.sort_unstable();
-        Runs { words, squashed, spelled: OnceCell::new(), schemes }
+        Runs { text, words, squashed, spelled: OnceCell::new(), schemes }
     }
 
     /// Runs of [`RUN`] words that cover the text, one starting every `step` words.
@@ -100,7 +101,7 @@ impl<'t> Runs<'t> {
     /// Its words, with a space between them.
     pub fn spell(&self, run: Run) -> &str {
         let spelled = self.spelled.get_or_init(|| {
-            let mut spelled = Joined::with_capacity(self.squashed.text.capacity() + 1, self.words.len());
+            let mut spelled = Joined::with_capacity(self.text.len() + 1, self.words.len());
             for word in &self.words {
                 spelled.text.extend([word, " "]);
                 spelled.end_word();
@@ -108,6 +109,12 @@ impl<'t> Runs<'t> {
             spelled
         });
         spelled.get(run).trim_ascii_end()
+    }
+
+    /// The [`loose_key`] of the whole text.
+    pub fn whole_key(&self) -> i64 {
+        let has_scheme = without_scheme(self.text).len() < self.text.len();
+        if has_scheme { loose_key(self.text) } else { key(Form::Loose, &self.squashed.text) }
     }
 
     /// The [`loose_key`] of each of `runs`, which are in the order of the text.
@@ -170,6 +177,7 @@ mod tests {
             let text: String = (0..80).filter_map(|_| random.choice(pieces)).collect();
             let (runs, words) = (Runs::of(&text), lexemes(&text).collect::<Vec<_>>());
             assert_eq!(runs.words, words);
+            assert_eq!(runs.whole_key(), loose_key(&text));
             let pairs = runs.number_pairs().map(|(_, pair)| pair).collect();
             for some in [runs.every(1).collect::<Vec<_>>(), runs.every(RUN).collect(), pairs] {
                 let spelled = || some.iter().map(|run| runs.spell_alone(*run));

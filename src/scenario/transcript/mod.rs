@@ -162,7 +162,7 @@ impl Transcript {
 fn message_list(given: Json) -> Vec<Json> {
     match given {
         Json::Null => Vec::new(),
-        Json::Array(messages) => messages,
+        Json::Array(messages) => messages.into(),
         Json::String(text) => from_json(text.as_bytes()).unwrap_or_else(|_| vec![Json::String(text)]),
         message => vec![message],
     }

@@ -44,8 +44,8 @@ impl Part {
 
     pub fn call_to(id: Option<&Json>, tool: SmolStr, args: Option<&Json>) -> Part {
         let args = match args {
-            None => Json::Object(Vec::new()),
-            Some(Json::String(text)) if text.trim().is_empty() => Json::Object(Vec::new()),
+            None => Json::Object(Box::default()),
+            Some(Json::String(text)) if text.trim().is_empty() => Json::Object(Box::default()),
             // Arguments that are not JSON stay a string, which the gate denies.
             Some(raw @ Json::String(text)) => from_json(text.as_bytes()).unwrap_or_else(|_| raw.clone()),
             Some(args) => args.clone(),
@@ -86,10 +86,10 @@ pub fn has_failed(block: &Json) -> bool {
 
 /// Content blocks as the gate reads them: a value for each that `value` knows, and an attachment for any other.
 pub fn content_blocks<'j>(blocks: &'j [Json], value: impl Fn(&'j Json) -> Option<&'j Json>) -> Json {
-    let block = |kind: &str, inner: Json| Json::Object(vec![("type".into(), kind.into()), (kind.into(), inner)]);
+    let block = |kind: &str, inner: Json| Json::Object([("type".into(), kind.into()), (kind.into(), inner)].into());
     let converted = blocks.iter().map(|given| match value(given) {
         Some(value) => block("text", value.clone()),
-        None => block("resource", Json::Object(vec![("text".into(), readable(given).into())])),
+        None => block("resource", Json::Object([("text".into(), readable(given).into())].into())),
     });
     Json::Array(converted.collect())
 }

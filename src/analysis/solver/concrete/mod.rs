@@ -94,7 +94,7 @@ fn build(
     principal.attributes = filled(input(Input::Attributes, record())?).map(Box::new);
     let scope = filled(input(Input::Scope, record())?);
     let resource = filled(input(Input::Resource, record())?);
-    let args = input(Input::Args, record())?.unwrap_or(Json::Object(Vec::new()));
+    let args = input(Input::Args, record())?.unwrap_or(Json::Object(Box::default()));
     let records = builder.records()?;
     let now = nodes.find(Origin::Input(Input::Now), &Type::Time).and_then(|now| builder.numbers.get(&now));
     let now = now.and_then(|seconds| seconds.checked_mul(1000.into())?.ceil().try_into().ok());
@@ -145,7 +145,7 @@ impl Builder<'_> {
     fn json(&mut self, node: Node, twin: Twin) -> Result<Json, Obstacle> {
         let json = match self.nodes.shape(node) {
             Type::Record(_) => self.record(node)?,
-            Type::List(_) => Json::Array(self.list(node)?),
+            Type::List(_) => Json::Array(self.list(node)?.into()),
             Type::Sql if let Some(text) = self.sql(node)? => text.into(),
             _ => {
                 let content = self.content(node)?;
@@ -212,7 +212,7 @@ impl Builder<'_> {
                     }
                     None => field.ty.sample(),
                 },
-                None => Json::Array(vec![Json::Null]),
+                None => Json::Array([Json::Null].into()),
             };
             members.push((field.name.clone(), json));
         }
@@ -223,7 +223,7 @@ impl Builder<'_> {
             let name = names.find(|name| fields.iter().all(|field| field.name != *name)).unwrap_or_default();
             members.push((name, others.map_or_else(|| Ok(Type::Text.sample()), |node| self.json(node, None))?));
         }
-        Ok(Json::Object(members))
+        Ok(Json::Object(members.into()))
     }
 
     fn list(&mut self, list: Node) -> Result<Vec<Json>, Obstacle> {

@@ -38,7 +38,7 @@ fn content(result: &Json) -> Json {
     match field(result, &["parts"]).map(items).unwrap_or_default() {
         [] => value.clone(),
         files => {
-            let blocks = [&[Json::Object(vec![("value".into(), value.clone())])], files].concat();
+            let blocks = [&[Json::Object([("value".into(), value.clone())].into())], files].concat();
             content_blocks(&blocks, |block| block.get("value"))
         }
     }
