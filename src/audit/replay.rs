@@ -9,7 +9,7 @@ use super::ledger::{RecordLedger, ScratchSums};
 use super::past::Past;
 use super::{Record, each_entry};
 use crate::engine::{
-    self, AWAITING, DecisionBody, DecisionContent, Effects, FROZEN, Ledger, Options, Progress, Proposal, UNVERIFIED,
+    self, AWAITING, DecisionBody, DecisionContent, Effects, FROZEN, Ledger, Options, Permit, Progress, Proposal, UNVERIFIED,
 };
 use crate::eval::Refusal;
 use crate::gate::GateError;
@@ -110,6 +110,7 @@ impl Replayer {
     fn decide(&mut self, db: &mut dyn Db, entry: &EntryRow, body: &DecisionBody) -> Result<Option<Outcome>, GateError> {
         let Some(content) = &entry.content else { return Ok(None) };
         let mut content: DecisionContent = from_json(content.as_bytes())?;
+        let repeats = body.repeats.map(|seq| Permit::new(seq, entry.time, body, Some(&content)));
         let request = body.request(entry.conversation.clone(), &mut content);
         let mut proposal = Proposal::new(request, content.now.unwrap_or(entry.time));
         let own = self.past.program(db, &body.policy)?;
@@ -117,8 +118,6 @@ impl Replayer {
         let then =
             entry.conversation.as_ref().map(|id| self.past.conversation(db, program, id, entry.seq)).transpose()?;
         let (history, gaps) = then.map_or((None, false), |then| (Some(&then.history), then.gaps));
-        let repeats = body.repeats.map(|seq| db.permit(seq)).transpose()?;
-        let is_pruned = gaps || repeats.as_ref().is_some_and(|permit| permit.grounds.is_none());
 
         // What operators and checks did at the time shows in the built-in reasons that were recorded.
         if body.has_reason(UNVERIFIED) {
@@ -143,6 +142,6 @@ impl Replayer {
         if body.is_permit() {
             ledger.apply(&entry.tenant, &Effects { spends: proposal.spends().to_vec(), ..Effects::default() })?;
         }
-        Ok((!is_pruned || frozen.is_some()).then_some(outcome))
+        Ok((!gaps).then_some(outcome))
     }
 }

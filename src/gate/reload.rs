@@ -74,9 +74,7 @@ impl Gate {
                 tracing::info!(policy = program.hash, "loaded the changed policy");
                 // If the store is down, the policy's first decision records it instead.
                 let _ = self.ensure_recorded(&self.0.cache.load_full(), &program).await;
-                if let Err(error) = self.0.store.write(move |tx| end_lasting_approvals(tx, &earlier, &program)).await {
-                    tracing::warn!(%error, "the changed rules' lasting approvals will hold again if the change is undone");
-                }
+                self.end_lasting_approvals(earlier, program).await;
             }
             Ok(None) if was_stale => tracing::info!("the policy's files again hold the policy in force"),
             Ok(None) => {}
@@ -84,6 +82,20 @@ impl Gate {
                 metrics.failed_reloads.inc();
                 let policy = &self.program().hash;
                 tracing::error!(policy, "the changed policy was not loaded, and the old one stays in force: {cause}");
+            }
+        }
+    }
+
+    /// Waits for a store that is down. No later policy is loaded meanwhile, since it might undo the change.
+    async fn end_lasting_approvals(&self, earlier: Arc<Program>, later: Arc<Program>) {
+        loop {
+            let (earlier, later) = (earlier.clone(), later.clone());
+            match self.0.store.write(move |tx| end_lasting_approvals(tx, &earlier, &later)).await {
+                Ok(()) => return,
+                Err(error) if error.is_connection() => tokio::time::sleep(LOOK).await,
+                Err(error) => {
+                    return tracing::warn!(%error, "the changed rules' lasting approvals will hold again if the change is undone");
+                }
             }
         }
     }

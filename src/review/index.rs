@@ -99,7 +99,7 @@ pub fn call_terms(body: &DecisionBody, args: Option<&Json>, visit: &mut dyn FnMu
     visit(Term::new(Facet::Tenant, &body.principal.tenant));
     visit(Term::name(Facet::Principal, &body.principal.id));
     visit(Term::name(Facet::Tool, &body.tool));
-    visit(Term::new(Facet::Verdict, &body.verdict.to_string()));
+    visit(Term::new(Facet::Verdict, body.verdict.as_str()));
     body.rules.iter().for_each(|rule| visit(Term::name(Facet::Rule, rule)));
     // A digest is only looked up for what came of a request, so a plain `allow` does without.
     if body.verdict != Verdict::Allow || body.approval.is_some() {
@@ -223,12 +223,17 @@ impl Review {
 
     /// Indexes at most [`SEGMENT_ENTRIES`] entries in memory. Without `values`, it leaves out the arguments.
     pub(super) fn segment(&self, stretch: Stretch, values: bool) -> Result<Segment, GateError> {
+        self.segment_in_parts(stretch, values, values)
+    }
+
+    /// If its content `may_be_large`, it is read [`SEGMENT_BYTES`] at a time.
+    fn segment_in_parts(&self, stretch: Stretch, values: bool, may_be_large: bool) -> Result<Segment, GateError> {
         let mut segment = Segment { stretch, postings: Vec::new(), tallies: BTreeMap::new(), unpruned: 0 };
         let mut first = stretch.first;
         while first <= stretch.last {
             let (last, entries, opened) = self.read(move |db| {
                 let rest = Stretch { first, ..stretch };
-                let last = if values { db.place_of_byte(rest, SEGMENT_BYTES)? } else { None };
+                let last = if may_be_large { db.place_of_byte(rest, SEGMENT_BYTES)? } else { None };
                 let part = Stretch { first, last: last.unwrap_or(stretch.last) };
                 Ok((part.last, db.indexed_entries(part, values)?, db.approvals_opened_in(part)?))
             })?;
@@ -286,7 +291,7 @@ impl Review {
         let is_whole = !is_end || longest.last - longest.first + 1 == SEGMENT_ENTRIES;
         let full_at = self.read(move |db| db.place_of_byte(longest, SEGMENT_BYTES))?;
         let Some(last) = full_at.or(is_whole.then_some(longest.last)) else { return Ok(None) };
-        let segment = self.segment(Stretch { last, ..gap }, true)?;
+        let segment = self.segment_in_parts(Stretch { last, ..gap }, true, false)?;
         let (unpruned, rows) = (segment.unpruned, segment.rows()?);
         // What was pruned in the meantime must leave no trace in the index.
         self.runtime.block_on(self.gate.transact(Caller::Local, move |tx, _, _| {

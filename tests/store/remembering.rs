@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::cluster::Cluster;
 use crate::common::Server;
 use crate::rig::{POLICY, Rig, STRANGER, eventually, pay, read, verdict};
 
@@ -103,6 +104,28 @@ fn a_lasting_approval_is_listed_and_ends_with_its_revocation_rule_or_source(rig:
     assert_eq!(later(&changed, 50), "confirm stranger");
     assert_eq!(changed.get(&changed.approver, "/v1/lasting").1["lasting"], json!([]));
     rig.assert_sound();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_rule_that_changes_while_the_database_is_down_still_ends_its_lasting_approvals() {
+    let (cluster, rig) = Cluster::start();
+    let policy = POLICY.replace("remember args.to", "remember args.to for 90d per principal");
+    rig.write("policy.gate", &policy);
+    let server = rig.serve();
+    let ask = || pay(&server, &server.conversation("Pay the bill."), STRANGER, 50);
+    rule_on(&server, &ask(), json!({"decision": "approve", "lasting": true}));
+    assert_eq!(verdict(&ask()), "allow all");
+
+    cluster.tell(&["stop"]);
+    let reloads = || rig.log().matches("loaded the changed policy").count();
+    rig.write("policy.gate", &policy.replace("trust(args.to) < trusted", "trust(args.to) < user"));
+    eventually("the change is loaded", || reloads() == 1);
+    eventually("the store is found to be down", || rig.log().contains("the store failed"));
+    rig.write("policy.gate", &policy);
+    cluster.tell(&["start"]);
+    eventually("the change is undone", || reloads() == 2);
+    assert_eq!(verdict(&ask()), "confirm stranger");
 }
 
 fn observing_forecasts_enforcement_with_every_request_approved(rig: Rig) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Client, Deployment, STORES, StoreKind, shipped};
 use crate::measure::{Random, duration, megabytes, output, peak_memory, table};
-use crate::prose::prose;
+use crate::prose::{prose, word};
 
 /// A tool that keeps what it is given, and one that reads it back.
 const NOTES: &str = r#"
@@ -56,9 +56,19 @@ fn read(client: &Client, random: &mut Random, size: usize) -> Result<()> {
     Ok(())
 }
 
+/// The server's CPU seconds for a request that has next to no text, and a commit to itself.
+fn request_cost(deployment: &Deployment) -> Result<f64> {
+    let server = deployment.serve()?;
+    let (client, cpu) = (deployment.client(&server)?, server.cpu_time()?);
+    let conversation = client.open("cy")?;
+    conversation.say("user", "Keep notes.")?;
+    (0..1000).try_for_each(|_| conversation.call("save_note", &json!({"text": "Done."}), &json!("Saved.")))?;
+    Ok((server.cpu_time()? - cpu) / client.waits.take().len() as f64)
+}
+
 /// The server's CPU time for writes and results, and the store's growth.
 pub fn text() -> Result<()> {
-    let (mut times, mut sizes) = (Vec::new(), Vec::new());
+    let (mut times, mut fixed, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
     for store in STORES {
         let (deployment, mut random) = (Deployment::new(store, &(shipped("bills")? + NOTES))?, Random::new(3));
         drop(deployment.serve()?);
@@ -67,6 +77,8 @@ pub fn text() -> Result<()> {
                 let (bytes, server) = (deployment.bytes()?, deployment.serve()?);
                 let (client, cpu, kilobytes) = (deployment.client(&server)?, server.cpu_time()?, total as f64 / 1000.0);
                 work(&client, &mut random, size)?;
+                // The search index is built in the background, once a second.
+                std::thread::sleep(Duration::from_millis(1500));
                 let costs = [server.cpu_time()? - cpu, client.waits.take().iter().sum()];
                 let work = [store.name(), format!("{name} of {} kB", size / 1000)];
                 times.push(work.into_iter().chain(costs.map(|cost| duration(cost / kilobytes))).collect());
@@ -83,9 +95,11 @@ pub fn text() -> Result<()> {
         let pruned = format!("{:.1}×", (deployment.bytes()? - unpruned) / WRITTEN_BYTES as f64);
         let result = measure("a result", read, 100_000, READ_BYTES)?;
         measure("a result", read, 4_000_000, READ_BYTES)?;
+        fixed.push(vec![store.name(), duration(request_cost(&deployment)?)]);
         sizes.push(vec![store.name(), small, large, pruned, result]);
     }
     table(&["store", "work", "server's CPU a kB", "host's wait a kB"], times);
+    table(&["store", "server's CPU for one of those requests with no text"], fixed);
     let header =
         ["growth of the store, for", "writes of 10 kB", "of 200 kB", "of 10 kB, after pruning those", "results"];
     table(&header, sizes);
@@ -98,9 +112,12 @@ pub fn memory() -> Result<()> {
     let mail: Item = |random, id| json!({"id": format!("m-{id}"), "body": prose(random, 5000)});
     let row: Item = |random, id| json!({"id": id, "sku": random.below(1 << 30), "ok": true, "note": prose(random, 12)});
     let pair: Item = |random, _| json!({"x": random.below(1000), "y": random.below(1000)});
+    let cells: Item = |random, id| json!([id, word(random), random.below(10_000) as f64 / 100.0]);
+    let digit: Item = |random, _| random.below(10).into();
+    let (pairs, digits) = ("pairs of numbers", "single digits");
+    let alone = [("mails", mail), ("small records", row), ("rows of a table", cells), (pairs, pair), (digits, digit)];
     let mut rows = Vec::new();
-    let pairs = "pairs of numbers";
-    for (name, item, at_once) in [("mails", mail, 1), ("small records", row, 1), (pairs, pair, 1), (pairs, pair, 4)] {
+    for (name, item, at_once) in alone.map(|(name, item)| (name, item, 1)).into_iter().chain([(pairs, pair, 4), (digits, digit, 4)]) {
         let (mut random, mut content) = (Random::new(4), String::from("[null"));
         for item in (0..).map(|id| item(&mut random, id).to_string()) {
             if content.len() + item.len() > LARGEST_RESULT {

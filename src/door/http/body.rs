@@ -68,15 +68,16 @@ pub async fn receive(mut body: Body, limit: usize) -> Result<(Vec<u8>, Room), Un
         let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| Unreceived::Slow)? else { break };
         let frame = frame.map_err(|_| GateError::Invalid("the body was cut short".into()))?;
         let data = frame.data_ref().map_or(&[][..], |data| data);
-        values += room.as_ref().map_or(0, |_| most_values(data));
+        values += room.as_ref().map_or(0, |_| count_values(data));
         bytes.extend_from_slice(data);
     }
     let Some(room) = room else { return Ok((bytes, None)) };
-    let room = [room, wait_for(&VALUES, values).await?];
+    // A value and its comma take two bytes at least.
+    let room = [room, wait_for(&VALUES, values.min(bytes.len() / 2)).await?];
     Ok((bytes, Some((room, (values > MANY_VALUES).then(PromptPurge::begin)))))
 }
 
-/// No fewer than the keys and values that start in `json`, with those of JSON inside its strings.
-fn most_values(json: &[u8]) -> usize {
+/// About how many keys and values start in `json`, with those of JSON inside its strings. Commas in prose count too.
+fn count_values(json: &[u8]) -> usize {
     b",:[{".iter().map(|mark| memchr::memchr_iter(*mark, json).count()).sum()
 }
