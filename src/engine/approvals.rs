@@ -90,7 +90,7 @@ pub struct Terms {
     /// The rules that remember it, each with the later calls that it covers.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub remembering: BTreeSet<(SmolStr, String)>,
-    /// The lasting approvals that may be chosen. There are none left once someone has approved for once.
+    /// The lasting approvals on offer. Cleared as soon as one approver rejects, or approves only this call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offers: Vec<Offer>,
     /// Every role that a rule names.
@@ -103,7 +103,7 @@ pub struct Terms {
     /// Who has approved so far.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approved_by: Vec<Person>,
-    /// If the request opened before its checks ended: when they count as failed, should their server never report.
+    /// Set while the call's checks still run: the deadline after which they count as failed, in case their server died.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checking_until: Option<i64>,
 }
@@ -207,7 +207,8 @@ impl Terms {
             needed.extend(self.roles.iter().map(|role| Approver { roles: vec![role.clone()], ..anyone.clone() }));
             needed.push(anyone);
         }
-        // Anybody counts for a rule that names nobody, so beside another rule it would only let the wrong person sign.
+        // Drop the "any approver" requirement when another rule names approvers. Otherwise an unqualified person could
+        // approve first.
         if needed.iter().any(|approver| *approver != Approver::default()) {
             needed.retain(|approver| *approver != Approver::default());
         }
@@ -343,7 +344,8 @@ impl ApprovalRecord {
         };
         let grants: Vec<_> = self.terms.offers.iter().filter(|_| self.status == Status::Approved).map(grant).collect();
         let lasting = grants.iter().map(|grant| grant.id.clone()).collect();
-        // What a lasting approval covers is not also remembered here, where its revocation would not end it.
+        // Leave values with a lasting approval out of the conversation's remembered ones, or revoking it would not stop
+        // them.
         let mut body = ApprovalBody { approver, lasting, ..self.body() };
         let mut places = 0..;
         body.remember

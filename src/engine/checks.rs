@@ -18,7 +18,8 @@ use crate::value::Value;
 pub const UNVERIFIED: &str = "unverified";
 /// The most passages that are checked for one call.
 const MAX_PASSAGES: usize = 64;
-/// Past this many values, all are taken to matter if any does. Past the second, they are without trying each.
+/// With more untrusted values than `MAX_TRIED`, check them all if any one affects the verdict. With more than
+/// `MAX_TRIED_ALONE`, check them all without testing each.
 const MAX_TRIED: usize = 16;
 const MAX_TRIED_ALONE: usize = 512;
 /// How much of what the user said, counted from the end, a check is given.

@@ -51,7 +51,7 @@ impl<'p, 'a> CallContext<'p, 'a> {
         history: Option<&'a History>,
         now: i64,
     ) -> Result<Self, Refusal> {
-        // It is completed in its place. Moving it would cost a twentieth of a stateless verdict.
+        // Build the value in place: moving the struct costs about 5% of a stateless decision.
         let mut built = CallContext::without_sums(program, request, history, now);
         if let Ok(case) = &mut built
             && !case.call.tool.windows.is_empty()
@@ -120,7 +120,8 @@ impl<'p, 'a> CallContext<'p, 'a> {
         decision
     }
 
-    /// Turns a denial into a question if only an outstanding result keeps an `allow` rule from surely matching.
+    /// Replaces a `no_allow` denial with `confirm` when an `allow` rule would match if the unreported results changed
+    /// nothing.
     fn ask_instead(&self, decision: &mut Decision<'p>) {
         let is_ungranted = |matched: &Matched| matched.name() == "no_allow";
         if self.decide(View::NothingOutstanding).matched.iter().any(is_ungranted) {

@@ -22,7 +22,8 @@ const MAX_PENDING: i64 = 1000;
 pub struct Options<'a> {
     /// Whether every call runs. A `confirm` then opens no request, and counts as approved.
     pub observe: bool,
-    /// Whether people can see requests. Each then has a view, and holds its call while it waits.
+    /// Whether approvers exist. If so, each request stores a view, and a pending one keeps its call at `confirm` even
+    /// when no rule asks any more.
     pub attended: bool,
     /// How long a request can be approved and used, in milliseconds.
     pub approval_lifetime: i64,
@@ -55,8 +56,8 @@ pub struct Decided {
     pub(super) effects: Effects,
 }
 
-/// Checks that a request's principal is its conversation's, and gives it that one's roles and attributes unless it
-/// brings its own. Only a host may bring others.
+/// Checks that the request's principal is the conversation's, and fills in the roles and attributes that the request
+/// omits. Only a host may pass different ones.
 pub fn join(history: &History, request: &mut Request, is_host: bool) -> Result<(), GateError> {
     let (own, asked) = (history.principal(), &mut request.principal);
     if own.tenant != asked.tenant {
@@ -100,7 +101,7 @@ pub fn decide(
     };
     match &earlier {
         _ if assessment.verdict == Verdict::Deny => {}
-        // The permit is out already. Only a denial holds it back.
+        // A repeated `call_id` keeps its earlier verdict, unless the rules now deny the call.
         Some(permit) => assessment.verdict = permit.verdict,
         None if options.observe && assessment.verdict == Verdict::Confirm => {}
         None => approval = consult_people(history, proposal, ledger, options, &mut assessment, &mut effects)?,
@@ -124,7 +125,7 @@ pub fn decide_alone_at<'p>(program: &'p Program, request: &Request, now: i64) ->
     }
 }
 
-/// Brings the outcome of a call's checks to the request that opened before they ended.
+/// Updates a request for approval that was opened while its call's checks were still running.
 ///
 /// If the call is now denied, the request ends, and the body of the entry that records that is given too.
 pub fn conclude_check(
@@ -180,7 +181,7 @@ fn earlier_permit(
     if call.digest != proposal.digest {
         return conflict("was used for a different call");
     }
-    // A call that ran unasked while the gate only observed has no permit to give again.
+    // A `confirm` that ran in observe mode is not a real permit, so it is not reissued under enforcement.
     let Some(permit) = call.permit.filter(|permit| permit.verdict == Verdict::Allow || options.observe) else {
         return Ok(None);
     };
@@ -192,7 +193,7 @@ fn earlier_permit(
     }
 }
 
-/// Uses, finds or opens the request that the call needs, and has `assessment` follow what people have said.
+/// Finds or opens the call's request for approval. An approved one makes the verdict `allow`; a rejected one, `deny`.
 fn consult_people(
     history: Option<&History>,
     proposal: &Proposal,

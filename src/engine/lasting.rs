@@ -110,7 +110,8 @@ pub struct Grant {
     pub value: Option<String>,
     /// Who gave it; `None` for the shared token.
     pub approver: Option<SmolStr>,
-    /// Those whom it does not hold for, in lower case: they approved it, and its rule needs someone else.
+    /// Lower-cased names of principals that this grant does not cover: they gave it, and the rule forbids approving
+    /// one's own call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_for: Vec<SmolStr>,
     /// When it was given, in milliseconds since 1970.

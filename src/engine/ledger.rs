@@ -21,7 +21,7 @@ pub trait Ledger {
     fn sums(&mut self, plan: &SumPlan) -> Result<Vec<Decimal>, StoreError>;
     /// The latest request for one call in one conversation, without its view. No conversation is the empty one.
     fn approval_for(&mut self, digest: &str, conversation: &str) -> Result<Option<ApprovalRecord>, StoreError>;
-    /// Whether the person who was asked under the `shown` terms has seen every reason to ask that there is `now`.
+    /// Whether every reason to ask in `now` was also in `shown`, the terms that the approver saw.
     fn covers(&self, shown: &Terms, now: &Terms) -> bool {
         now.grounds.is_subset(&shown.grounds)
     }
@@ -40,13 +40,13 @@ pub trait Ledger {
 pub struct Effects {
     /// What it adds to running sums.
     pub spends: Vec<Spend>,
-    /// The time that they count from, if it is not now. Taking a spend back names the time that it was made.
+    /// When the spends count as made; `None` is now. A refund uses the time of the original spend.
     pub spent_at: Option<i64>,
     /// What a call wrote, or a result showed that its tool holds.
     pub saved: Arc<[KeySet]>,
     /// The requests whose status it changes.
     pub changed: Vec<ApprovalRecord>,
-    /// The place of a request that shows something else now, and what it shows.
+    /// A new view for an open request: the sequence number of its decision, and the view's JSON.
     pub reshown: Option<(i64, std::sync::Arc<str>)>,
     /// The request that it opens.
     pub opened: Option<ApprovalRecord>,

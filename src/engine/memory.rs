@@ -61,7 +61,7 @@ impl Ledger for MemoryLedger {
         Ok(live.map(|grant| &grant.offer.covers).max_by_key(|covers| covers.up_to).cloned())
     }
 
-    /// The limit on these protects a person's queue, and there is none here.
+    /// Always 0: the cap on pending requests protects approvers' queues, and a session has none.
     fn pending_count(&mut self, _: &Principal) -> Result<i64, StoreError> {
         Ok(0)
     }

@@ -135,7 +135,7 @@ impl Proposal {
             Some((_, windows)) => Ok(windows.iter().filter_map(|sum| sum.parse().ok()).collect()),
             None => ledger.sums(plan),
         };
-        // A draft that rests on lasting approvals is from a transaction that was undone.
+        // Lasting approvals here were read in a transaction that rolled back, so discard the draft that used them.
         let last = self.draft.take().filter(|_| std::mem::take(&mut self.lasting).is_empty());
         let draft = match last {
             Some(last) if read(&last.plan)? == last.assessment.windows => last,

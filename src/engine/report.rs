@@ -15,7 +15,8 @@ const MAX_REPEATED_ARGS: usize = 4 << 10;
 pub struct Report {
     /// Its entry's body.
     pub body: EventBody,
-    /// What it wrote, if no permit had it write that already, and what it showed its tool to hold.
+    /// Saved-value hashes to store: the call's arguments, unless its permit stored them, and values that the tool
+    /// already had.
     pub effects: Effects,
     /// What to tell the host once it is recorded, if it was at fault.
     pub fault: Option<GateError>,

@@ -37,7 +37,7 @@ pub struct Session {
 struct Recorded {
     /// Its place among all entries.
     place: i64,
-    /// The same, or for an event its place among events.
+    /// The id that the history sees: for an event, its number among events; otherwise `place`.
     id: i64,
     time: i64,
     entry: Entry,
@@ -142,7 +142,8 @@ impl Session {
         Ok(case)
     }
 
-    /// [`Session::report`], which gives the host's fault beside the id of an event that was taken in all the same.
+    /// Like [`Session::report`], but an undeclared tool's error is returned beside the event's id, since the event is
+    /// recorded anyway.
     pub(crate) fn report_leniently(&mut self, event: Event) -> Result<(EventId, Option<GateError>), GateError> {
         let (program, mut content) = (self.history.program().clone(), EventContent::from(event));
         match self.checker.clone() {

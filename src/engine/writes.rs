@@ -104,7 +104,7 @@ impl Write<'_> {
         let tool = self.program.tool(self.tool).filter(|tool| !tool.stores.is_empty())?;
         let call = Call::of(self.program, tool, self.principal, self.args).ok()?;
         let addresses = call.destinations().iter().filter(|value| matches!(value, Value::Email(_)));
-        // One that is made up around a secret is a copy of that secret.
+        // Keep only addresses that the agent read. An address that it invented could encode a secret.
         let was_read = |address: &&Value| self.history.is_some_and(|history| history.log().has_read(address));
         let addresses: Vec<_> = addresses.filter(was_read).map(Value::to_string).collect();
         (!addresses.is_empty()).then(|| recipients(self.tool, &addresses))

@@ -231,7 +231,7 @@ impl Gate {
                 Ok(saved.through.fetch_max(last, Ordering::AcqRel) < last)
             })
         };
-        // The first read can be long, so those that come meanwhile wait for it and do not each make it.
+        // The first load can be slow, so concurrent callers share it.
         saved.first_read.get_or_try_init(|| async { catch_up().await.map(drop) }).await?;
         if catch_up().await? {
             let mut all = cache.saved.lock();

@@ -45,7 +45,8 @@ pub(super) fn prepare_keys(db: &mut dyn Db, settings: &Settings) -> Result<(), S
     }
     // A command that only approves may run on a machine that no server does.
     let serves = settings.folder.is_some() || !settings.location.is_remote();
-    // Whoever can write the database could have put these there, so under a named file that takes an operator's order.
+    // Anyone who can write the database could have planted plaintext keys. With an explicit key file, only `key rotate`
+    // adopts them.
     if serves && settings.key_file.is_none() && keys.iter().all(|key| !key.is_encrypted) {
         db.encrypt_keys(&ensure_secret(&settings.key_file())?)?;
     }
@@ -68,7 +69,8 @@ pub(crate) fn ensure_secret(file: &KeyFile) -> Result<Secret, StoreError> {
         return Ok(secret);
     }
     let mut text = format!("{}{}\n", random_id()?, random_id()?);
-    // The later places are shared with other stores, so they go first: another process may be making them too.
+    // Create the fallback paths first: other stores share them, so if another process wins the race we reuse its
+    // secret.
     for (index, path) in file.0.iter().enumerate().rev() {
         match create(path, &text).and_then(|()| std::fs::read_to_string(path)) {
             Ok(written) => text = written,

@@ -73,14 +73,14 @@ impl Conversations {
         {
             evicted.extend(slots.pop_lru().inspect(|(_, slot)| *total -= slot.bytes));
         }
-        // Freeing a large history takes a while.
+        // Unlock before `evicted` is dropped: freeing a large history is slow.
         drop(guard);
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        // It may have taken in half of an entry.
+        // A panic may have left an entry half applied, so discard the history.
         if std::thread::panicking() {
             *self.history = None;
         }
@@ -114,7 +114,8 @@ impl Lease {
 
 /// The entries of `lineage` after `seen`, and the place that they are complete up to.
 pub(super) fn missing(db: &mut dyn Db, lineage: &[SmolStr], seen: i64) -> Result<(Vec<EntryRow>, i64), StoreError> {
-    // Each conversation is a statement of its own, and later ones may see later commits.
+    // Read the head first and stop there. Each conversation is a separate query, and a later one could see newer
+    // commits.
     let through = db.head()?.seq;
     Ok((db.entries_between(lineage, seen, through + 1)?, through))
 }

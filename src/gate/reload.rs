@@ -12,8 +12,8 @@ use crate::engine::Grant;
 use crate::lang::{self, Program};
 use crate::store::{Kind, NewEntry, StoreError, Tx};
 
-/// Files are looked at this often, and read once two looks agree. Unlike change notices, looking also works through
-/// renames, swapped links, mounted volumes and network file systems.
+/// The polling interval. Files are loaded once two polls in a row see the same metadata. Polling, unlike file
+/// notifications, survives renames, symlink swaps and network mounts.
 const LOOK: Duration = Duration::from_millis(500);
 
 /// What tells that a policy's files have changed; `None` if they cannot be listed.
@@ -101,7 +101,8 @@ impl Gate {
     }
 }
 
-/// Ends those of each rule that `earlier` has and `later` lacks, so that undoing the change does not bring them back.
+/// Revokes the lasting approvals of each rule that was changed or removed, so that reverting the policy does not revive
+/// them.
 fn end_lasting_approvals(tx: &mut Tx, earlier: &Program, later: &Program) -> Result<(), StoreError> {
     let [earlier, later] =
         [earlier, later].map(|program| program.rules.iter().map(|rule| &rule.meaning).collect::<HashSet<_>>());
@@ -156,7 +157,8 @@ fn load(path: &Path, old: &Program) -> Result<Option<Program>, String> {
         if file.text.trim().is_empty() {
             return Err(format!("{} is empty; to drop its rules, delete it", file.path.display()));
         }
-        // An editor ends a file as it found it, and deleting the last rule leaves whole declarations.
+        // A file that now stops in the middle of a line was probably truncated: deleting the last rule by hand would
+        // not do that.
         let mid_line = !file.text.ends_with('\n') && (before.text.ends_with('\n') || !lost.starts_with('\n'));
         if mid_line {
             return Err(format!("{} looks cut short; if it is whole, end it with a line break", file.path.display()));

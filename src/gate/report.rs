@@ -91,7 +91,8 @@ impl Gate {
         Ok(Receipt { cleaned, unverified, ..receipt })
     }
 
-    /// `tool`'s result, which they quote, is not in the log yet.
+    /// Records a host's findings. `tool` names the result that they quote, which is recorded after them, so that its
+    /// labels are counted.
     pub(super) async fn record_findings_on(
         &self,
         caller: Caller,

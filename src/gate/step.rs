@@ -33,7 +33,8 @@ pub(super) trait Step: Sized + Send + 'static {
     fn prepare(&mut self, history: Option<&History>, cache: &Cache) -> Result<Prepared<Self>, GateError>;
     /// Its entry's content, as far as that is known once it is prepared.
     fn content(&mut self) -> &mut Content;
-    /// Adds its entry. It refuses before it writes, and may run again if its transaction is undone.
+    /// Appends the entry. Any error but a store failure must come before the first write, since it does not roll back.
+    /// May run again after a rollback.
     fn commit(&mut self, tx: &mut Tx, history: Option<&History>, cache: &Cache) -> Result<Self::Committed, GateError>;
     /// Applies the entry, which is now on disk, to its conversation.
     fn finish(self: Box<Self>, committed: Self::Committed, history: Option<&mut History>) -> Self::Output;
@@ -80,7 +81,8 @@ impl Gate {
                     (done, Some(committed)) => break (done, committed),
                     (stale, None) => job = stale,
                 },
-                // It may cite an entry that another server has recorded.
+                // The cached history may lack an entry from another server that the request cites. Retry with a fresh
+                // one.
                 Err(_) if !is_current => {}
                 Err(error) => return Err(error),
             }
@@ -92,7 +94,8 @@ impl Gate {
         offload(large, move || job.step.finish(committed, job.lease.as_mut().and_then(Lease::history_mut))).await
     }
 
-    /// Gives no outcome if the step must start again, which on its `last` try it never must.
+    /// Returns `None` if the history was stale and the step must restart. With `last`, it catches up under the lock, so
+    /// never `None`.
     async fn commit<S: Step>(
         &self,
         mut job: Job<S>,

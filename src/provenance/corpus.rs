@@ -76,7 +76,8 @@ impl Corpus {
         self.word_index();
     }
 
-    /// Whether `word` may stand in it. Only an index rules that out, and this builds none for a text that is scanned.
+    /// `false` only if the index proves that `word` is absent. A corpus small enough to scan gives `true` and builds no
+    /// index.
     pub fn may_have_word(&self, word: &str) -> bool {
         !self.is_empty() && (self.is_scanned(word) || self.word_index().list(word_key(word)).is_some())
     }

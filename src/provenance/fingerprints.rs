@@ -66,8 +66,8 @@ const FILTER_SLOTS: usize = 4096;
 
 struct CommonWords {
     hashes: HashSet<u64>,
-    /// By a hash's last bits, whether it may be among them. Whether a word is common cannot be predicted, and this
-    /// takes no branch.
+    /// A prefilter indexed by the hash's low bits; `false` means surely not common. It avoids a branch that the CPU
+    /// would mispredict.
     filter: [bool; FILTER_SLOTS],
 }
 

@@ -124,7 +124,8 @@ impl<'v> Needle<'v> {
                 oldest(leading_groups(whole).into_iter().filter_map(find))
             }
             Value::Url(_) | Value::Host(_) | Value::Site(_) => {
-                // An escape may be spelled out in the text, so the words from there on lead nowhere.
+                // Search only by the words before the first `%`: the text may have the decoded character there, so
+                // later words may differ.
                 let plain = spelled.split_once('%').map_or(spelled, |(plain, _)| plain.trim_end_matches(is_cased));
                 let compare =
                     |text: &str, at, read: &mut usize| link_at(text, at, (self.value, spelled), purpose, read);

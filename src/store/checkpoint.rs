@@ -73,7 +73,7 @@ impl Sealer {
         self.unsealed.is_some()
     }
 
-    /// Notes that a transaction failed, so that the next ones carry a checkpoint. One made only to sign is not retried.
+    /// After a failed transaction, sign on the next few commits. If it only carried a checkpoint, do not retry it.
     pub(super) fn forget(&mut self, was_to_sign: bool) {
         (self.checkpoints, self.unsealed) = (0, self.unsealed.filter(|_| !was_to_sign));
     }

@@ -142,7 +142,8 @@ impl EntryRow {
             (Kind::Approval, None) => Entry::Approval(ApprovalBody { remember: Vec::new(), ..from_json(body)? }),
             (Kind::Revocation, _) => Entry::Revocation(from_json(body)?),
             (Kind::Release, _) => Entry::Release(from_json(body)?),
-            // A restore has lost whatever happened in it after the backup.
+            // An operation entry with a conversation marks a restore: anything after the backup is lost, so treat it as
+            // a gap.
             (Kind::Operation, _) if self.conversation.is_some() => Entry::Gap,
             (Kind::Error | Kind::Redemption | Kind::Policy | Kind::Operation | Kind::Erased | Kind::Unknown, _) => {
                 return Ok(None);

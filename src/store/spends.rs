@@ -29,7 +29,7 @@ impl Tx<'_> {
         if time >= last {
             let sum = sum.saturating_add(amount);
             if at.is_some() {
-                // A window that starts after `time` was read before this changed its starting sum.
+                // A backdated spend changes sums that this transaction has cached, so drop them.
                 self.found.retain(|lookup, _| !matches!(lookup, Lookup::Sum(other, _) if other == series));
             }
             self.found.insert(Lookup::Sum(series.to_owned(), i64::MAX), Found::Sum(time, sum));
@@ -50,8 +50,8 @@ impl Tx<'_> {
 
     /// Counts the spends that are dated in the future, up to `last`, as made now. Gives the sum as of now.
     ///
-    /// They then hold for one window, not until their date. They also stay at their date, since it may be this
-    /// server's clock that is wrong. A second series says how much has been counted so.
+    /// Without this, a future-dated spend would count until its date. The original rows stay, in case it is our clock
+    /// that is wrong. The series `<name> ahead` tracks how much was already copied.
     fn bring_forward(&mut self, series: &str, last: i64, total: Decimal) -> Result<Decimal, StoreError> {
         let (horizon, counted_series) = (self.now + MAX_SKEW, format!("{series} ahead"));
         self.found.retain(

@@ -91,7 +91,8 @@ impl Db for Sqlite {
         Ok(())
     }
 
-    /// A row that shrinks leaves its page mostly empty, and later entries never go there.
+    /// Deletes and reinserts pruned rows. SQLite does not reuse the space inside a shrunken row's page for appended
+    /// entries.
     fn repack_log(&mut self, after: i64, through: i64) -> Result<(), StoreError> {
         let range = format!("log WHERE seq > {after} AND seq <= {through}");
         self.script(&format!(

@@ -90,8 +90,8 @@ impl<'a> Tx<'a> {
         self.head.epoch += 1;
     }
 
-    /// The connection, for every table but the log. What a [`Lookup`] reads is written through this transaction's own
-    /// methods, unless the job has the transaction to itself.
+    /// The raw connection; use [`Tx::log`] for the log table. In a shared transaction, do not write rows that a
+    /// [`Lookup`] reads through this: the lookup cache would go stale.
     pub fn db(&mut self) -> &mut (dyn Db + 'a) {
         self.db
     }

@@ -33,7 +33,8 @@ pub struct Store {
     jobs: Sender<Box<dyn Job>>,
     /// `None` where a second connection would see another database.
     reads: Option<Sender<Read>>,
-    /// A place is held by the job, not by its caller, who may hang up while the job still waits.
+    /// Limits the queue. The job owns its permit, so a caller that disconnects does not free it while the job is still
+    /// queued.
     room: Arc<Semaphore>,
     health: Arc<Health>,
     /// After the senders, so that the threads have been told to end when they are joined.

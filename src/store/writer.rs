@@ -65,7 +65,7 @@ impl Writer<'_> {
                 batch.push(job);
             }
             match self.transact(&mut batch) {
-                // Those that waited meanwhile would each wait as long again.
+                // The connection is down: fail the queued jobs too, or each would wait out its own timeout.
                 Err(error) if error.is_connection() => {
                     let waiting = next.take().into_iter().chain(queue.try_iter()).collect::<Vec<_>>();
                     batch.into_iter().chain(waiting).for_each(|job| job.finish(Err(error.clone())));

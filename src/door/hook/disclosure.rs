@@ -22,7 +22,7 @@ const MAX_BASES: usize = 8;
 const ENVIRONMENT: &str = "/proc/self/environ";
 /// Of what has only this label, the names of settings and their harmless values are left unlabelled.
 const SECRET: &str = "secret";
-/// They would use up the walk.
+/// Large generated folders, skipped so that they do not exhaust the search's limit on entries.
 const PASSED_OVER: [&str; 4] = [".git", "node_modules", "target", "__pycache__"];
 
 /// The policy's `Read`, if its labels depend on the file.

@@ -262,8 +262,8 @@ impl Turn<'_> {
         Ok(changed.map_or(Reply::Silent, |(cleaned, _)| Reply::replace(self.host, &cleaned)))
     }
 
-    /// Notes what a call has written and where the rest of its output is. Gives the results of other calls that `content`
-    /// amounts to, and cuts the content of a secret file down to its secrets.
+    /// Records the files that the call wrote and where its overflow output is. Returns synthetic `Read` results for the
+    /// labelled files that it printed, and trims a secret file's `content` to its secrets.
     fn trace(
         &self,
         call: &Call,

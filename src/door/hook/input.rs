@@ -77,7 +77,7 @@ impl Input<'_> {
             .context("the input is not a hook event")?;
         ensure!(is_name(&input.session_id), "`session_id` is not an id");
         let about_a_call = input.tool_name.is_some() && input.hook_event_name == EventName::Other;
-        // A misspelt `PreToolUse` must not read as leave to go on.
+        // Fail on an unknown event that names a tool: a silent reply to a misspelt `PreToolUse` would let the call run.
         ensure!(
             !about_a_call,
             "this hook does not answer this `hook_event_name`; `gatewright hook install` sets it up"
@@ -95,7 +95,8 @@ impl Input<'_> {
         let args = self.tool_input.context("the event has no `tool_input`")?;
         let args = read_storable(args.get()).context("`tool_input` is nested too deeply")?;
         ensure!(args.as_object().is_some(), "`tool_input` is not an object");
-        // Putting a call in other terms would keep only one of the two values.
+        // Do not translate arguments with a duplicate key: translation would drop one value and hide the ambiguity from
+        // the gate.
         let is_ambiguous = args.duplicate_key().is_some();
         Ok(if is_ambiguous { Host::ClaudeCode } else { host }.translate(tool.clone(), args, self))
     }

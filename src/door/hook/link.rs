@@ -46,7 +46,8 @@ impl Link {
         self.is_embedded() || self.approver.is_some()
     }
 
-    /// Shows a bad approver's token while the call can still be stopped. No call has this digest, so it settles nothing.
+    /// Tests the approver token before the person is asked, by approving with a digest that matches no call. A bad
+    /// token then fails while the call can still be blocked.
     pub(super) async fn check_approver(&self, approval: &SmolStr) -> anyhow::Result<()> {
         if self.approver.is_some() { self.approve(approval, "0".repeat(64), false).await } else { Ok(()) }
     }

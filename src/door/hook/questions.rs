@@ -58,7 +58,8 @@ impl Turn<'_> {
         );
         drop(call);
 
-        // A yes is only recorded after its call has run. Until then, no total knows of that call.
+        // The host tells us of a yes only after the call has run, so totals lag. Allow one unanswered counted call at a
+        // time.
         let _counting = if counted { Some(self.hook.counting.lock().await) } else { None };
         if counted && !self.session.claim_totals(&call_id)? {
             return Ok(self.deny("Another call that counts towards a total is waiting for a person. Make this one again once that is answered."));
@@ -250,8 +251,8 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// The hook hears of a result before the model does, so a call cannot hold anything from one that is still to come.
-    /// The gate does not know that, and would ask about every call that runs beside a fetch.
+    /// Reports running calls as finished. The hook sees each result before the model does, so this call cannot contain
+    /// theirs; left outstanding, they would make the gate ask needlessly.
     async fn close_unread(&self) -> anyhow::Result<()> {
         let is_unread = |running: &&mut Running| {
             self.host != Host::Codex || running.started.elapsed().is_ok_and(|age| age < CODEX_MAX_UNSEEN)

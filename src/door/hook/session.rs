@@ -167,12 +167,12 @@ impl Session {
     }
 
     pub fn clear_loss(&self) {
-        // A mark that stays is only recorded once more.
+        // If removal fails, the next event just reports the unseen content again.
         let _ = fs::remove_file(self.0.with_extension("loss"));
     }
 
-    /// Takes the one place, among all sessions, for a call that counts towards a total and is not yet recorded. Says
-    /// whether it was free, or was this call's already.
+    /// Claims the single slot, shared by all sessions, for an unanswered call that counts towards a total. Returns
+    /// `false` if another call has it.
     pub fn claim_totals(&self, call: &str) -> anyhow::Result<bool> {
         let (file, claim) = (self.0.with_file_name(TOTALS), self.claim(call));
         let lock = File::options().create(true).append(true).open(file.with_extension("lock"))?;

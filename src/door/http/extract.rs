@@ -99,7 +99,8 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<App> for Posted<T> {
         // The agent reads an event whatever its encoding. A call's arguments must be exact.
         let is_event = request.uri().path().ends_with("/events");
         let body = request.into_body();
-        // A stranger gets no room. A small body is authenticated with its job, which is faster.
+        // Authenticate before reserving memory for a large body. A small one is authenticated later, with its job,
+        // which is faster.
         if body.size_hint().upper().is_none_or(|size| size > SMALL as u64) {
             app.gate.identify(caller.clone()).await?;
         }

@@ -198,7 +198,8 @@ impl Door {
         Ok(session.clone())
     }
 
-    /// A session counts from now, not from its answer, or clients that came together could start any number of servers.
+    /// Counts the session against the limit before `initialize` is answered, so concurrent clients cannot start
+    /// unlimited servers.
     fn open(&self, id: &str) -> Result<Arc<Relay>, Fault> {
         let mut sessions = self.sessions.lock();
         if sessions.len() >= MAX_SESSIONS {

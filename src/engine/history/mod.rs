@@ -50,7 +50,8 @@ pub struct History {
     /// The tools that were called and that the policy does not declare.
     undeclared: HashSet<SmolStr>,
     outstanding: Vec<Outstanding>,
-    /// What the results that are no longer awaited could have brought: labels, and a field that breaks its `max`.
+    /// The worst case for results dropped from `outstanding`: their possible labels, and whether a field could violate
+    /// `max` or `as`.
     abandoned: (Labels, bool),
     /// By digest, the last that the log says of each call that has asked for approval here.
     asked: HashMap<String, Status>,
@@ -347,8 +348,8 @@ impl History {
         self.outstanding.push(Outstanding { seq, conversation, tool, call_id, args, labels, may_be_odd });
     }
 
-    /// Notes that something has happened in `conversation`. If that is its first and not the user's words, what led to
-    /// it is unaccounted for, unless one of its own ancestors accounts for it.
+    /// Marks `conversation` as started. If it starts with anything but a user message and no ancestor has started, the
+    /// agent acted on unseen input: assume an untrusted read.
     fn begin(&mut self, conversation: &SmolStr, is_user: bool) {
         if self.begun.contains(conversation) {
             return;

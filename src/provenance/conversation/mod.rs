@@ -21,8 +21,8 @@ use super::saved::Recalled;
 use crate::model::segment::{chunks, trim_token};
 use crate::model::{EventId, Json, Labels, Trust};
 
-/// The field of a value that came back with the trust that it was saved with. That trust was earned before the write,
-/// so it is no echo.
+/// The field name for a value that is read back with the trust it had when saved. The echo check skips it, since that
+/// trust predates the write.
 const RESTORED: &str = "saved";
 
 /// Who wrote a source.

@@ -77,7 +77,8 @@ fn address_set(tool: &str, labels: Vec<SmolStr>, mut keys: Vec<i64>) -> KeySet {
     KeySet { about: About { tool: Some(tool.into()), labels, ..About::of_kind(SetKind::Addresses) }, keys }
 }
 
-/// The labels that `write` brings back with a part, given the times that the reader's store `had` that part.
+/// The labels of `write`, minus any that the address lacked when the store returned it before the write. `had` lists
+/// those returns.
 pub fn labels_brought<'h>(write: &'h Hit, had: &'h [&Hit]) -> impl Iterator<Item = &'h SmolStr> {
     let earlier = || had.iter().filter(|hit| hit.first <= write.first);
     write.set.about.labels.iter().filter(move |label| earlier().all(|hit| hit.set.about.labels.contains(label)))

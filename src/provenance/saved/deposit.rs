@@ -49,7 +49,8 @@ impl Deposits {
     /// Adds one written `text`.
     pub fn add(&mut self, text: &str, writer: &Writer) {
         let text = text.trim();
-        // That one document's claim about a value failed is no reason to deny the value to all who merely read it.
+        // Store `refuted` only for tools declared to save. Otherwise one refuted document would get the value denied in
+        // every conversation that later reads it.
         let floor = if writer.declared { Trust::Refuted } else { Trust::Untrusted };
         let trust_of = |part: &str| (writer.trust)(part).map(|trust| trust.max(floor));
         let (whole_trust, whole_labels) = (trust_of(text), (writer.carried)(text));
@@ -58,7 +59,8 @@ impl Deposits {
         let mut seen = HashSet::default();
         parts(text, &mut |part| {
             let (whole, code) = (part == text, is_code(part));
-            // A word can be planted only by someone who was read. A short number says nothing without its neighbours.
+            // Keep a plain word only if the writer read untrusted content or the tool is declared to save. Never keep a
+            // short number that is only a part: it matches by chance.
             let telling = whole || code || (!is_short_number(part) && (writer.tainted || writer.declared));
             if !telling || !seen.insert(smol_str::SmolStr::new(part)) {
                 return false;
@@ -83,7 +85,7 @@ impl Deposits {
         if !taints && (whole_labels | writer.in_view).is_empty() {
             return;
         }
-        // The reader tries every run, so the writer need keep only enough of them to cover the text.
+        // Recall hashes the run at every word offset, so storing non-overlapping runs is enough.
         let runs = Runs::of(text);
         let keys_of = |some: &mut dyn Iterator<Item = Run>| runs.loose_keys(&some.collect::<Vec<_>>());
         let covering = LazyCell::new(|| keys_of(&mut runs.every(RUN)));

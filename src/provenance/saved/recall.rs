@@ -17,7 +17,8 @@ use crate::provenance::Field;
 use crate::provenance::codes::is_code;
 use crate::provenance::parts::{parts, parts_but_words};
 
-/// The most values of one result that are looked at to be noted as held. The others can then be lowered by a write.
+/// The most values of one result that are checked for recording as already in the tool. The rest lack that protection,
+/// so a later write can lower their trust.
 const MAX_HELD: usize = 4096;
 
 /// The search through one result.
@@ -208,7 +209,8 @@ impl<'a> Recall<'a> {
         if set.about.author == self.principal { set.about.trust } else { set.about.trust.min(Trust::Trusted) }
     }
 
-    /// Notes the field and its codes, less what `found` has of it from `before` on.
+    /// Records the field and its codes as already in the tool, except parts that matched an earlier write
+    /// (`found[before..]`).
     fn hold(&mut self, text: &str, before: usize) {
         let (Some(held), found) = (&mut self.held, self.found.get(before..).unwrap_or_default()) else { return };
         let recalled: HashSet<_> = found.iter().map(|part| part.text.as_str()).collect();

@@ -137,7 +137,7 @@ impl<'t> Runs<'t> {
         keys(Form::Exact, runs.iter().map(|run| self.spell(*run)))
     }
 
-    /// [`Runs::spell`] for one run in a hundred, which does not pay for spelling them all.
+    /// Like [`Runs::spell`], without building the joined text of all words. Cheaper when few runs are needed.
     fn spell_alone(&self, run: Run) -> String {
         self.words.get(run.start..run.start + run.length).unwrap_or_default().join(" ")
     }

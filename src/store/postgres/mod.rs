@@ -38,8 +38,8 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(3600);
 /// The server times out before the client, so that the error names the cause, and it ends the transaction of a gate
 /// that has frozen while holding the lock. Commits are durable, whatever the server's default.
 ///
-/// A plan that is made while a table is small is kept as the table grows, so scans are ruled out wherever an index
-/// serves. That inflates the cost of the remaining ones, which would have them compiled.
+/// Sequential scans are off, since a plan cached while a table was small would keep scanning it. That inflates cost
+/// estimates enough to trigger JIT, so JIT is off too.
 ///
 /// Behind a pooler a session's settings would stay with a backend that others use, so each transaction sets its own.
 fn settings(local: bool) -> String {

@@ -48,7 +48,7 @@ impl Exchange {
         let source = relay.proxy.source_for(&request, relay.session);
         let mut progress = Progress { source, status: None, unsent: Some(unsent) };
         let work = async {
-            // In a session, a client that hangs up has not cancelled. With none, that is how it does.
+            // A disconnect cancels the request only for a client with no session.
             let ending = tokio::select! {
                 biased;
                 () = self.sink.closed(), if matches!(relay.peer, Peer::Anyone) => Some(Ending::Cancelled(None)),

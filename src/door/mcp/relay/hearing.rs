@@ -32,7 +32,8 @@ impl Relay {
             Err(refused) => {
                 let fault = refused.fault.by_server();
                 tracing::warn!("{fault}");
-                // Nothing else here waits, so a flood of it would keep the proxy's one thread from its time-outs.
+                // Yield: this path has no other await, so a flood of bad messages would starve the timers on the
+                // proxy's single thread.
                 tokio::task::yield_now().await;
                 return match &refused.stray {
                     _ if refused.is_noise => {}
@@ -58,7 +59,8 @@ impl Relay {
         }
     }
 
-    /// Ends the request that the server has as `key`. If there is none, the server may have meant any.
+    /// Completes the request with the server-side id `key`. An unknown id may be a garbled reply to any request, so
+    /// they all get a short deadline.
     fn end(self: &Arc<Self>, key: &Json, ending: Ending, otherwise: Fault) {
         let mut state = self.state.lock();
         let sent = state.pending.get(key).is_some_and(|pending| pending.sent);
