@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::StatusCode;
 use smol_str::SmolStr;
 
 use crate::approval::{Approval, ApprovalList, ApprovalQuery, LastingApproval, LastingList};
-use crate::door::http::{Client, ClientError};
+use crate::door::http::Client;
 use crate::engine::Ruling;
-use crate::gate::{Answer, Caller, Gate, GateError, Overrule, Receipt, Refutation, RefutationList};
-use crate::model::{Event, Json, Opening, Request, Verdict};
+use crate::gate::{Answer, Caller, Gate, Overrule, Receipt, Refutation, RefutationList};
+use crate::model::{Event, Json, Opening, Request};
 
 /// A gate, and a credential for it. An error permits nothing.
 #[derive(Clone)]
@@ -18,18 +17,6 @@ pub enum GateClient {
     Embedded(Gate, Caller),
     /// Over HTTP.
     Remote(Client),
-}
-
-/// What a door does next about a call.
-pub enum Next {
-    /// It lets the call run.
-    Run(Answer),
-    /// It gives the agent the answer's message.
-    Refuse(Answer),
-    /// It may ask the person at its own prompt, and [settle](GateClient::settle_at_prompt) what they say.
-    Prompt(Answer, Box<Approval>),
-    /// It sends the person to the approval page, since a rule needs someone who has signed in.
-    Refer(Answer, Box<Approval>),
 }
 
 impl From<Gate> for GateClient {
@@ -69,20 +56,6 @@ impl GateClient {
         Ok(match self {
             GateClient::Embedded(gate, caller) => gate.authorize(caller.clone(), request.clone()).await?,
             GateClient::Remote(client) => client.authorize(request).await?,
-        })
-    }
-
-    /// Decides a call, and says who can answer it if it needs a person. Once they have, the door asks again.
-    pub async fn ask(&self, request: Request) -> anyhow::Result<Next> {
-        let answer = self.authorize(request).await?;
-        let waiting = answer.approval.as_ref().filter(|_| answer.verdict == Verdict::Confirm);
-        Ok(match waiting.map(|waiting| waiting.id.clone()) {
-            _ if answer.may_run() => Next::Run(answer),
-            None => Next::Refuse(answer),
-            Some(id) => match self.approval(&id, Duration::ZERO).await? {
-                approval if approval.is_anyones() => Next::Prompt(answer, approval.into()),
-                approval => Next::Refer(answer, approval.into()),
-            },
         })
     }
 
@@ -130,17 +103,6 @@ impl GateClient {
             GateClient::Embedded(gate, caller) => gate.settle(caller.clone(), id.clone(), ruling).await?,
             GateClient::Remote(client) => client.post(&["v1", "approvals", id], &ruling).await?,
         })
-    }
-
-    /// [`GateClient::settle`], for an answer at a door's own prompt. It is no error if the request has lapsed, or was
-    /// settled elsewhere.
-    pub async fn settle_at_prompt(&self, id: &SmolStr, ruling: Ruling) -> anyhow::Result<()> {
-        let Err(error) = self.settle(id, ruling).await else { return Ok(()) };
-        match (error.downcast_ref(), error.downcast_ref()) {
-            (Some(GateError::Conflict(_) | GateError::NotFound(_)), _)
-            | (_, Some(ClientError::Refused { status: StatusCode::CONFLICT | StatusCode::NOT_FOUND, .. })) => Ok(()),
-            _ => Err(error),
-        }
     }
 
     /// Ends a request that nobody will answer. On a shared server it lapses by itself.

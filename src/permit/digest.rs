@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
-use crate::model::{Json, write_string};
+use crate::model::{Json, Request, write_string};
 
 /// The RFC 8785 form of `json`, except that an integer keeps its exact digits. Duplicate keys stay, in document order.
 pub fn canonical(json: &Json) -> Vec<u8> {
@@ -22,6 +22,11 @@ pub fn digest(tenant: &str, principal: &str, tool: &str, args: &Json) -> String 
     }
     call.push('}');
     sha256_hex(call.as_bytes())
+}
+
+/// The [`digest`] of the call in `request`.
+pub fn digest_of(Request { principal, tool, args, .. }: &Request) -> String {
+    digest(&principal.tenant, &principal.id, tool, args)
 }
 
 /// The SHA-256 of `bytes`, in lower-case hex.

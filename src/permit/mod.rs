@@ -8,7 +8,7 @@ mod verify;
 
 #[cfg(feature = "permit")]
 pub use digest::random_id;
-pub use digest::{canonical, digest, sha256_hex, to_hex};
+pub use digest::{canonical, digest, digest_of, sha256_hex, to_hex};
 #[cfg(feature = "permit")]
 pub use keys::{Jwk, Jwks, SigningKey};
 #[cfg(feature = "permit")]

@@ -12,7 +12,7 @@ use super::{Environment, Setup};
 use crate::effects::{self, Access, Analyzed, Files, Places, alternatives, object};
 use crate::lang::{Program, Tool};
 use crate::model::{Json, Principal, Request};
-use crate::permit::{digest, sha256_hex};
+use crate::permit::{digest_of, sha256_hex};
 use crate::shell::Effect;
 use crate::value::{Record, Type};
 
@@ -249,10 +249,6 @@ impl<'a> Call<'a> {
     fn file_tool(&self) -> Option<&'static (&'static str, &'static str, Access)> {
         FILE_TOOLS.iter().find(|(name, ..)| self.name == *name)
     }
-}
-
-pub fn digest_of(request: &Request) -> String {
-    digest(&request.principal.tenant, &request.principal.id, &request.tool, &request.args)
 }
 
 /// The gate refuses a field that is not declared, and a policy need declare only those that it reads.

@@ -61,8 +61,9 @@ pub struct Hook {
     pub(super) setup: Setup,
     /// Each session's conversation.
     joined: Mutex<HashMap<SmolStr, SmolStr>>,
-    /// Held while a session is opened and its prompts are told, so that no parallel call is decided without them.
-    catching_up: tokio::sync::Mutex<()>,
+    /// For each session with an event under way: a lock that is held while it is opened and its prompts are reported, so
+    /// that no parallel call is decided without them.
+    catching_up: Mutex<HashMap<SmolStr, Arc<tokio::sync::Mutex<()>>>>,
     /// Held while a call that counts towards a total is decided.
     pub(super) counting: tokio::sync::Mutex<()>,
 }
@@ -92,7 +93,7 @@ impl Hook {
             return Ok(Reply::Silent);
         }
         let session = Session::new(&self.setup.state, &input.session_id);
-        let catching_up = self.catching_up.lock().await;
+        let catching_up = self.session_lock(&input.session_id).lock_owned().await;
         let is_new = !session.is_known();
         let prompt =
             (name == EventName::UserPromptSubmit).then(|| input.prompt.clone().context("the event has no `prompt`"));
@@ -137,6 +138,12 @@ impl Hook {
             EventName::SessionStart | EventName::Other => {}
         }
         Ok(Reply::Silent)
+    }
+
+    fn session_lock(&self, session: &SmolStr) -> Arc<tokio::sync::Mutex<()>> {
+        let mut locks = self.catching_up.lock();
+        locks.retain(|_, lock| Arc::strong_count(lock) > 1);
+        locks.entry(session.clone()).or_default().clone()
     }
 
     /// Gives the session's conversation. One that `is_new` to the gate inherits from the sessions that it carries on.

@@ -1,10 +1,9 @@
 //! Everything that the hook asks of the gate.
 
-use anyhow::Context;
 use smol_str::SmolStr;
 
 use crate::door::http::Client;
-use crate::door::{GateClient, Next};
+use crate::door::{GateClient, Next, Question, Response};
 use crate::engine::Ruling;
 use crate::model::{Event, Json, Opening, Request};
 
@@ -64,21 +63,28 @@ impl Link {
             self.approve(&id, digest, lasting).await?;
         }
         // That request may have lapsed while the person thought. Their yes covers only the rules that they saw.
-        let (Next::Prompt(answer, again) | Next::Refer(answer, again)) = self.ask(request.clone()).await? else {
-            return Ok(());
-        };
-        if !again.is_anyones() || !answer.deciding().all(|rule| rules.contains(&rule.name)) {
-            return self.withdraw(again.id).await;
+        let same_yes =
+            async |Question { answer, approval }| match answer.deciding().all(|rule| rules.contains(&rule.name)) {
+                true => Response::AtPrompt(yes(answer.digest.clone(), approval.lasting.is_some())),
+                false => Response::Pending,
+            };
+        match self.client.ask_and_settle(&request, self.approver(), same_yes).await? {
+            Next::Wait(unanswered) => self.withdraw(unanswered.approval.id).await,
+            Next::Run(_) | Next::Refuse(_) => Ok(()),
         }
-        self.approve(&again.id, answer.digest, again.lasting.is_some()).await?;
-        self.client.authorize(request).await.map(drop)
     }
 
     async fn approve(&self, approval: &SmolStr, digest: String, lasting: bool) -> anyhow::Result<()> {
-        let ruling = Ruling { digest, approve: true, note: Some("In the coding agent's prompt.".into()), lasting };
-        let settled = self.approver.as_ref().unwrap_or(&self.client).settle_at_prompt(approval, ruling).await;
-        settled.context("the approver's token cannot record a yes")
+        self.approver().settle_at_prompt(approval, yes(digest, lasting)).await
     }
+
+    fn approver(&self) -> &GateClient {
+        self.approver.as_ref().unwrap_or(&self.client)
+    }
+}
+
+fn yes(digest: String, lasting: bool) -> Ruling {
+    Ruling { digest, approve: true, note: Some("In the coding agent's prompt.".into()), lasting }
 }
 
 /// A request that the person was shown.

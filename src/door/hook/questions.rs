@@ -5,14 +5,15 @@ use std::time::{Duration, SystemTime};
 
 use smol_str::{SmolStr, format_smolstr};
 
-use super::call::{Call, digest_of};
+use super::call::Call;
 use super::handler::Turn;
 use super::input::EventName;
 use super::link::Waiting;
 use super::session::{Asked, Running};
 use super::{Host, Reply};
-use crate::door::Next;
+use crate::door::{Next, Question};
 use crate::model::{Event, Request};
+use crate::permit::digest_of;
 use crate::permit::random_id;
 
 /// Not every host says that a person declined. Past this many open questions in a session, the oldest is taken as declined.
@@ -126,8 +127,9 @@ impl Turn<'_> {
     /// Answers a call that may not run as it is. Also says whether the host now asks the person.
     async fn ask(&self, next: Next, mut asked: Asked, counted: bool, attended: bool) -> anyhow::Result<(Reply, bool)> {
         let link = &self.hook.link;
+        let is_for_prompt = matches!(&next, Next::Wait(question) if question.is_for_prompt());
         let (answer, approval) = match next {
-            Next::Prompt(answer, approval) | Next::Refer(answer, approval) => (answer, Some(*approval)),
+            Next::Wait(Question { answer, approval }) => (answer, Some(*approval)),
             Next::Run(answer) | Next::Refuse(answer) => (answer, None),
         };
         let message = answer.message.as_deref().unwrap_or("This call is denied.");
@@ -143,7 +145,7 @@ impl Turn<'_> {
         }
         let approver = match self.host {
             // Whoever sits at the host is the principal, and has shown no role.
-            _ if !approval.is_anyones() => Some("Another person"),
+            _ if !is_for_prompt => Some("Another person"),
             // A yes that is not recorded would let the call run outside its totals.
             _ if counted && !link.can_approve() => Some("It counts towards a total, so a person"),
             // Codex runs the call after an "ask", and Gemini CLI with nobody at it waits for ever.

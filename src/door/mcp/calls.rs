@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::asking::{Asked, Client};
 use super::message::{Fault, Message, success};
 use super::{Proxy, Recent};
-use crate::door::Next;
+use crate::door::{Next, Question, Response};
 use crate::model::{Json, RESERVED, Request, Verdict, from_json, is_name, visible};
 use crate::permit::random_id;
 
@@ -60,19 +60,25 @@ impl Proxy {
     pub(super) async fn admit(&self, message: Message, id: &Json, client: &Client<'_>) -> Result<Admission, Fault> {
         let (message, asked) = self.take_answer(message).await?;
         let request = self.request(&message)?;
-        let mut next = self.decide(&request).await?;
-        if let Next::Prompt(answer, _) | Next::Refer(answer, _) = &next
-            && let Some(approval) = &answer.approval
-        {
-            let for_anyone = if let Next::Prompt(_, whole) = &next { Some(&**whole) } else { None };
-            match self.ask(&message, approval, for_anyone, asked, client).await {
-                Asked::Settled => next = self.decide(&request).await?,
+        let mut input_required = None;
+        let ask_person = async |question: Question| {
+            let Some(approval) = &question.answer.approval else { return Response::Pending };
+            let for_prompt = question.is_for_prompt().then_some(&*question.approval);
+            match self.ask(&message, approval, for_prompt, asked, client).await {
+                Asked::Settled => return Response::Settled,
+                Asked::InputRequired(result) => input_required = Some(result),
                 Asked::Waiting => {}
-                Asked::InputRequired(result) => return Ok(Admission::Stopped(success(id, result))),
             }
+            Response::Pending
+        };
+        let next = self.link.ask_and_settle(&request, &self.link, ask_person).await.map_err(|error| {
+            Fault::failed(format_args!("the call was not run, since the gate could not decide it: {error:#}"))
+        })?;
+        if let Some(result) = input_required {
+            return Ok(Admission::Stopped(success(id, result)));
         }
         let may_run = matches!(next, Next::Run(_));
-        let (Next::Run(answer) | Next::Refuse(answer) | Next::Prompt(answer, _) | Next::Refer(answer, _)) = next;
+        let (Next::Run(answer) | Next::Refuse(answer) | Next::Wait(Question { answer, .. })) = next;
         if may_run {
             let is_first_round = message.raw("requestState").or(message.raw("inputResponses")).is_none();
             let permit = (answer.verdict == Verdict::Allow && is_first_round).then_some(answer.token);
@@ -118,11 +124,5 @@ impl Proxy {
         let call_id = continued.map_or_else(|| random_id().map(SmolStr::from), Ok).map_err(Fault::failed)?;
         let conversation = Some(self.options.conversation.clone());
         Ok(Request { call_id: Some(call_id), conversation, ..Request::new(principal, tool, args) })
-    }
-
-    async fn decide(&self, request: &Request) -> Result<Next, Fault> {
-        let failed =
-            |error| Fault::failed(format_args!("the call was not run, since the gate could not decide it: {error:#}"));
-        self.link.ask(request.clone()).await.map_err(failed)
     }
 }
