@@ -12,6 +12,7 @@ mod corpus;
 mod fields;
 mod fingerprints;
 mod fold;
+mod notation;
 mod parts;
 mod pieces;
 mod postings;

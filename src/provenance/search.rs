@@ -7,6 +7,7 @@ use std::ops::{ControlFlow, Range};
 
 use super::corpus::{Corpus, MAX_KEY_CHARS};
 use super::fold::{same_ignoring_case, squash};
+use super::notation::Notation;
 use super::pieces::Piece;
 use super::whole::{Digits, Purpose, account_at, is_lone_number, is_whole, leading_groups, link_at, number_at};
 use crate::model::segment::{Class, class, is_cased, slice, words, writing};
@@ -70,10 +71,10 @@ impl<'v> Needle<'v> {
             }
             _ => value.to_string(),
         };
-        let has_domain = matches!(value, Value::Email(_) | Value::Url(_) | Value::Host(_) | Value::Site(_));
+        let notation = Notation::of(value);
+        let has_domain = matches!(notation, Notation::Email | Notation::Link);
         let unicode = (has_domain && text.contains("xn--")).then(|| without_punycode(&text));
-        let is_regrouped =
-            !has_domain && value.number().is_none() && !matches!(value, Value::Path(_) | Value::Command(_));
+        let is_regrouped = matches!(notation, Notation::Account | Notation::Text) && value.number().is_none();
         let digits = is_regrouped.then(|| Digits::of(&text)).flatten();
         Needle { value, text, unicode, digits, max_near_misses }
     }
@@ -107,8 +108,8 @@ impl<'v> Needle<'v> {
 
     fn find_spelled<'c>(&self, spelled: &str, search: &mut Search<'_, 'c>) -> Option<Place<'c>> {
         let (corpus, purpose) = (search.corpus, search.purpose);
-        match self.value {
-            Value::Account(_) => {
+        match Notation::of(self.value) {
+            Notation::Account => {
                 let first = words(spelled).next()?;
                 let compare = |text: &str, at: usize, _: &mut usize| {
                     account_at(text, at.checked_sub(first.start)?, spelled, purpose)
@@ -117,13 +118,13 @@ impl<'v> Needle<'v> {
                     cuts(slice(spelled, first.start..spelled.len())).take_while(|(word, _)| word.len() <= first.len());
                 oldest(cuts.filter_map(|(word, rest)| search.word(word, rest, &compare)))
             }
-            Value::Int(_) | Value::Decimal(_) => {
+            Notation::Number => {
                 let (number, whole) = (self.value.number()?, slice(spelled, words(spelled).next()?));
                 let compare = |text: &str, at, _: &mut usize| number_at(text, at, number, purpose);
                 let find = |digits| corpus.visit_digits(digits, |piece, at| search.try_at(piece, at, &compare))?;
                 oldest(leading_groups(whole).into_iter().filter_map(find))
             }
-            Value::Url(_) | Value::Host(_) | Value::Site(_) => {
+            Notation::Link => {
                 // Search only by the words before the first `%`: the text may have the decoded character there, so
                 // later words may differ.
                 let plain = spelled.split_once('%').map_or(spelled, |(plain, _)| plain.trim_end_matches(is_cased));
@@ -131,21 +132,7 @@ impl<'v> Needle<'v> {
                     |text: &str, at, read: &mut usize| link_at(text, at, (self.value, spelled), purpose, read);
                 search.word(slice(plain, corpus.rarest(plain, false)?), "", &compare)
             }
-            // Listed, so that a new type is not compared as plain text unless someone has said so.
-            Value::Text(_)
-            | Value::Email(_)
-            | Value::Path(_)
-            | Value::Command(_)
-            | Value::Phone(_)
-            | Value::Sql(_)
-            | Value::Date(_)
-            | Value::Time(_)
-            | Value::Duration(_)
-            | Value::Bool(_)
-            | Value::Json(_)
-            | Value::List(_)
-            | Value::Record(_)
-            | Value::Absent => {
+            Notation::Email | Notation::Path | Notation::Command | Notation::Text => {
                 let word = corpus.rarest(spelled, true)?;
                 let compare = |text: &str, at: usize, _: &mut usize| {
                     let start = at.checked_sub(word.start)?;
@@ -159,17 +146,19 @@ impl<'v> Needle<'v> {
     }
 
     fn is_spelled(&self, found: &str, spelled: &str) -> bool {
-        match self.value {
-            Value::Email(_) => same_ignoring_case(found, spelled),
-            Value::Command(_) => found == spelled,
-            Value::Path(_) => {
+        match Notation::of(self.value) {
+            Notation::Email => same_ignoring_case(found, spelled),
+            Notation::Command => found == spelled,
+            Notation::Path => {
                 let has_drive = spelled.as_bytes().get(1) == Some(&b':');
                 found.bytes().zip(spelled.bytes()).all(|(found, own)| {
                     found == own || (found, own) == (b'\\', b'/') || (has_drive && found.eq_ignore_ascii_case(&own))
                 })
             }
             // A phrase is the same in a title as in a sentence. One word may be a password.
-            _ => found == spelled || (spelled.contains(' ') && same_ignoring_case(found, spelled)),
+            Notation::Text | Notation::Link | Notation::Account | Notation::Number => {
+                found == spelled || (spelled.contains(' ') && same_ignoring_case(found, spelled))
+            }
         }
     }
 

@@ -20,6 +20,7 @@ pub use surroundings::Surroundings;
 
 use self::surroundings::{MORE, after_quote, opens_quote};
 use crate::model::segment::{ends_token, is_cased, is_digit, last_word, slice};
+use crate::provenance::notation::Notation;
 use crate::value::Value;
 
 /// Why a value is looked for.
@@ -55,13 +56,13 @@ pub fn is_whole(value: &Value, text: &str, span: Range<usize>, purpose: Purpose)
         return may_be_whole(text, span, is_path);
     }
     let around = Surroundings::of(text, span);
-    match value {
-        Value::Command(_) => is_whole_command(&around, purpose),
-        _ if is_path => path::is_whole_path(&around, purpose),
-        Value::Email(_) => {
+    match if is_path { Notation::Path } else { Notation::of(value) } {
+        Notation::Command => is_whole_command(&around, purpose),
+        Notation::Path => path::is_whole_path(&around, purpose),
+        Notation::Email => {
             around.starts_clearly() && !follows_local_part(&around.before) && around.domain_ends_clearly()
         }
-        _ => is_whole_text(&around),
+        Notation::Text | Notation::Link | Notation::Account | Notation::Number => is_whole_text(&around),
     }
 }
 
