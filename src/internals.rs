@@ -10,6 +10,6 @@ expose!(verify);
 #[cfg(feature = "analysis")]
 expose!(analysis, scenario);
 #[cfg(feature = "gate")]
-expose!(approval, audit, auth, gate, review, store);
+expose!(approval, audit, auth, gate, store);
 #[cfg(feature = "cli")]
-expose!(door, draft);
+expose!(door, draft, review);

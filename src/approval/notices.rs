@@ -69,7 +69,7 @@ impl Notice {
 
 impl Gate {
     /// Makes `file` and the store hold one secret: the file's, or else the store's, or else a new one.
-    pub async fn share_webhook_secret(&self, file: PathBuf) -> Result<(), GateError> {
+    pub(crate) async fn share_webhook_secret(&self, file: PathBuf) -> Result<(), GateError> {
         self.transact(Caller::Local, move |tx, _, _| {
             let at = |cause: &dyn std::fmt::Display| GateError::Invalid(format!("{}: {cause}", file.display()));
             let secret = match std::fs::read_to_string(&file) {
@@ -93,7 +93,7 @@ impl Gate {
     }
 
     /// Waits until notices may be due, and takes them. No other server takes the same ones within `lease`.
-    pub async fn take_notices(&self, lease: Duration) -> Result<Vec<Notice>, GateError> {
+    pub(crate) async fn take_notices(&self, lease: Duration) -> Result<Vec<Notice>, GateError> {
         let mut changed = self.approvals_changed().subscribe();
         loop {
             let now = self.now();
@@ -126,7 +126,7 @@ impl Gate {
     }
 
     /// Notes that `notice` was delivered, or else schedules its next try.
-    pub async fn finish_notice(&self, notice: Notice, delivered: bool) -> Result<(), GateError> {
+    pub(crate) async fn finish_notice(&self, notice: Notice, delivered: bool) -> Result<(), GateError> {
         self.transact(Caller::Local, move |tx, _, _| {
             let wait = (FIRST_RETRY * (1 << (notice.tries - 1).clamp(0, 16))).min(MAX_RETRY);
             let next = Some(tx.now + millis(wait))

@@ -183,7 +183,7 @@ impl Gate {
     }
 
     /// Lets the request `id` lapse now, if it still waits: the door that showed it knows that nobody will answer.
-    pub async fn withdraw(&self, id: SmolStr) -> Result<(), GateError> {
+    pub(crate) async fn withdraw(&self, id: SmolStr) -> Result<(), GateError> {
         let withdrawn = self.transact(Caller::Local, move |tx, _, _| {
             let Some(mut record) = tx.db().approval_unshown(&id)? else { return Ok(()) };
             let Some(body) = record.withdraw() else { return Ok(()) };

@@ -19,8 +19,12 @@ pub(super) struct RecordLedger<'a> {
     pub own: &'a Program,
     /// The policy that makes it again.
     pub program: &'a Program,
+    /// Whether an earlier entry approved the request that it used, and no other decision has used that.
+    pub was_approved: bool,
     /// The permit that it gave again.
     pub repeats: Option<Permit>,
+    /// The sums that `program` read for that permit's first decision, if they are still known.
+    pub first_sums: Option<Vec<Decimal>>,
     /// The sums of the windows that only `program` has.
     pub scratch: Option<Tx<'a>>,
 }
@@ -61,6 +65,9 @@ impl Ledger for RecordLedger<'_> {
 
     /// A window that the decision's own policy has too is the sum that was recorded.
     fn sums(&mut self, plan: &SumPlan) -> Result<Vec<Decimal>, StoreError> {
+        if let Some(sums) = &self.first_sums {
+            return Ok(sums.clone());
+        }
         let mut sums = self.scratch.as_mut().map_or_else(|| Ok(plan.alone()), |scratch| scratch.sums(plan))?;
         let [recorded, wanted] = [self.own, self.program]
             .map(|program| program.tool(&self.body.tool).map(|tool| tool.windows.as_slice()).unwrap_or_default());
@@ -78,10 +85,10 @@ impl Ledger for RecordLedger<'_> {
     /// The request that changed the decision's verdict, if one did.
     fn approval_for(&mut self, digest: &str, conversation: &str) -> Result<Option<ApprovalRecord>, StoreError> {
         let status = match self.body.verdict {
-            Verdict::Allow => Status::Approved,
+            Verdict::Allow if self.was_approved => Status::Approved,
             Verdict::Confirm if self.body.has_reason(AWAITING) => Status::Pending,
             Verdict::Deny if self.body.has_reason(REJECTED) => Status::Rejected,
-            Verdict::Confirm | Verdict::Deny => return Ok(None),
+            Verdict::Allow | Verdict::Confirm | Verdict::Deny => return Ok(None),
         };
         Ok(self.body.approval.clone().map(|id| ApprovalRecord {
             seq: self.entry.seq,
@@ -101,7 +108,7 @@ impl Ledger for RecordLedger<'_> {
 
     /// The record has the names of the rules that asked. A rule that another policy has reworded keeps its approval.
     fn covers(&self, _: &Terms, now: &Terms) -> bool {
-        now.rules.iter().all(|rule| self.body.has_reason(&rule.name))
+        now.rules.iter().all(|rule| self.body.has_reason(&rule.name) || self.body.remembered.contains(&rule.name))
     }
 
     fn lasting(&mut self, key: &str, _: &str) -> Result<Option<Remember>, StoreError> {

@@ -100,7 +100,7 @@ pub(super) fn opening(db: &mut dyn Db, id: &str) -> Result<Lineage, StoreError> 
 
 impl Gate {
     /// Takes up the policy that was last new in the record, for a command that has opened the store with none.
-    pub async fn use_recorded_policy(&self) -> Result<(), GateError> {
+    pub(crate) async fn use_recorded_policy(&self) -> Result<(), GateError> {
         let newest = self.read(|db| db.newest_policy(i64::MAX)?.map(|hash| Past::new().program(db, &hash)).transpose());
         newest.await?.into_iter().for_each(|program| self.set_program(program));
         Ok(())

@@ -30,6 +30,13 @@ impl Record {
             }
             after = last;
         }
+        if pruned > 0 {
+            // Running servers still have that content in memory, and would go on deciding by it.
+            self.transact(|tx| {
+                tx.invalidate();
+                Ok(())
+            })?;
+        }
         self.db.prune_saved(before)?;
         self.db.prune_grants(before)?;
         self.db.prune_orphans((self.clock)())?;

@@ -1,7 +1,11 @@
 //! Decides every recorded call again, with no model, clock or network.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+use lru::LruCache;
+use rust_decimal::Decimal;
 use serde::Serialize;
 use smol_str::SmolStr;
 
@@ -9,13 +13,17 @@ use super::ledger::{RecordLedger, ScratchSums};
 use super::past::Past;
 use super::{Record, each_entry};
 use crate::engine::{
-    self, AWAITING, DecisionBody, DecisionContent, Effects, FROZEN, Ledger, Options, Permit, Progress, Proposal, UNVERIFIED,
+    self, AWAITING, ApprovalBody, DecisionBody, DecisionContent, Effects, FROZEN, Ledger, Options, Permit, Progress,
+    Proposal, Status, UNVERIFIED,
 };
 use crate::eval::Refusal;
 use crate::gate::GateError;
 use crate::lang::Program;
 use crate::model::{Verdict, from_json};
 use crate::store::{Db, EntryRow, Kind};
+
+/// A retry comes soon after its permit. One that comes after more permits than this is counted twice in a new window.
+const MAX_RETRIED_PERMITS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1 << 18);
 
 /// A verdict, and the rules that matched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -71,9 +79,15 @@ impl Record {
         each: &mut dyn FnMut(Change) -> anyhow::Result<()>,
     ) -> anyhow::Result<Replayed> {
         let measures = policy.iter().flat_map(|policy| &policy.tools).any(|tool| !tool.measures.is_empty());
-        let mut replayer = Replayer { past: Past::new(), policy, sums: measures.then(ScratchSums::new).transpose()? };
+        let sums = measures.then(ScratchSums::new).transpose()?;
+        let (permit_sums, approved) = (LruCache::sparse(MAX_RETRIED_PERMITS), HashSet::default());
+        let mut replayer = Replayer { past: Past::new(), policy, sums, permit_sums, approved };
         let (head, mut replayed) = (self.db.head()?.seq, Replayed::default());
         each_entry(self.db.as_mut(), 0, head, |db, entry| {
+            if entry.kind == Kind::Approval {
+                let body: ApprovalBody = from_json(entry.body.as_bytes())?;
+                replayer.approved.extend((body.status == Status::Approved).then_some(body.id));
+            }
             if entry.kind != Kind::Decision {
                 return Ok(());
             }
@@ -103,11 +117,17 @@ struct Replayer {
     past: Past,
     policy: Option<Arc<Program>>,
     sums: Option<ScratchSums>,
+    /// By decision, the sums that recent permits read under `policy`. A retry is judged on those, and not on itself.
+    permit_sums: LruCache<i64, Vec<Decimal>>,
+    /// The requests that people have approved, and that no decision has used.
+    approved: HashSet<SmolStr>,
 }
 
 impl Replayer {
     /// `None` if what the decision rested on has been pruned.
     fn decide(&mut self, db: &mut dyn Db, entry: &EntryRow, body: &DecisionBody) -> Result<Option<Outcome>, GateError> {
+        let used = body.approval.as_ref().filter(|_| body.verdict == Verdict::Allow);
+        let was_approved = used.is_some_and(|id| self.approved.remove(id));
         let Some(content) = &entry.content else { return Ok(None) };
         let mut content: DecisionContent = from_json(content.as_bytes())?;
         let repeats = body.repeats.map(|seq| Permit::new(seq, entry.time, body, Some(&content)));
@@ -126,10 +146,24 @@ impl Replayer {
         let frozen = body.has_reason(FROZEN).then(|| Refusal::deny(FROZEN, "An operator had frozen this call."));
         let attended = body.has_reason(AWAITING);
         let options = Options { observe: body.observed, attended, frozen: frozen.as_ref(), ..Options::default() };
+        let first_sums = body.repeats.and_then(|seq| self.permit_sums.get(&seq)).cloned();
         let scratch = self.sums.as_mut().map(|sums| sums.at(entry.time));
-        let mut ledger = RecordLedger { entry, body, content: &content, own: &own, program, repeats, scratch };
+        let mut ledger = RecordLedger {
+            entry,
+            body,
+            content: &content,
+            own: &own,
+            program,
+            was_approved,
+            repeats,
+            first_sums,
+            scratch,
+        };
         let outcome = match engine::decide(program, history, &mut proposal, &mut ledger, options) {
             Ok(engine::Outcome::Decided(decided)) => {
+                if body.is_permit() && body.call_id.is_some() && ledger.scratch.is_some() {
+                    self.permit_sums.put(entry.seq, decided.assessment.windows);
+                }
                 let rules = decided.assessment.rules.into_iter().map(|rule| rule.name).collect();
                 Outcome { verdict: decided.assessment.verdict, rules }
             }

@@ -75,7 +75,13 @@ pub struct SignedIn {
 
 impl Gate {
     /// Adds an approver. One who has that name already is refused, unless `replace`, which ends their sessions.
-    pub async fn add_approver(&self, approver: Approver, password: String, replace: bool) -> Result<(), GateError> {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) async fn add_approver(
+        &self,
+        approver: Approver,
+        password: String,
+        replace: bool,
+    ) -> Result<(), GateError> {
         approver.check()?;
         let Approver { name, tenant, roles } = approver;
         if !PASSWORD_LENGTH.contains(&password.chars().count()) {
@@ -97,7 +103,7 @@ impl Gate {
     }
 
     /// Removes an approver, and ends their sessions.
-    pub async fn remove_approver(&self, tenant: SmolStr, name: SmolStr) -> Result<(), GateError> {
+    pub(crate) async fn remove_approver(&self, tenant: SmolStr, name: SmolStr) -> Result<(), GateError> {
         self.transact(Caller::Local, move |tx, _, _| {
             if !tx.db().remove_approver(&tenant, &name.to_lowercase_smolstr())? {
                 return Err(GateError::NotFound("approver"));
@@ -110,13 +116,14 @@ impl Gate {
     }
 
     /// Every named approver.
-    pub async fn approvers(&self) -> Result<Vec<Approver>, GateError> {
+    pub(crate) async fn approvers(&self) -> Result<Vec<Approver>, GateError> {
         let rows = self.read(|db| db.approvers()).await?;
         Ok(rows.into_iter().map(|row| Approver { name: row.name, tenant: row.tenant, roles: row.roles }).collect())
     }
 
     /// Starts a named approver's session.
-    pub async fn sign_in(&self, login: Login) -> Result<SignedIn, GateError> {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) async fn sign_in(&self, login: Login) -> Result<SignedIn, GateError> {
         let wrong = || GateError::forbidden("the name, tenant or password is wrong");
         let Login { name, password, tenant } = login;
         let tenant = SmolStr::from(if tenant.trim().is_empty() { "default" } else { tenant.trim() });
@@ -161,7 +168,7 @@ impl Gate {
     /// Starts a session for someone whom an OpenID provider vouches for. `subject` is the issuer and their id there.
     ///
     /// They become an approver like any other, with the roles of their latest sign-in.
-    pub async fn sign_in_from_provider(&self, approver: Approver, subject: &str) -> Result<SignedIn, GateError> {
+    pub(crate) async fn sign_in_from_provider(&self, approver: Approver, subject: &str) -> Result<SignedIn, GateError> {
         approver.check()?;
         let Approver { name, tenant, roles } = approver;
         let password = format!("{FROM_PROVIDER}{}", sha256_hex(subject.as_bytes()));
@@ -191,7 +198,8 @@ impl Gate {
     }
 
     /// Starts a session for the holder of an approver's token. It ends if that token is revoked.
-    pub async fn sign_in_with_token(&self, token: &str) -> Result<SignedIn, GateError> {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) async fn sign_in_with_token(&self, token: &str) -> Result<SignedIn, GateError> {
         let hash = sha256_hex(token.trim().as_bytes());
         self.transact(Caller::Bearer(hash.clone()), move |tx, _, identity| {
             identity.require_approver()?;
@@ -201,7 +209,7 @@ impl Gate {
     }
 
     /// Ends `caller`'s session.
-    pub async fn sign_out(&self, caller: Caller) -> Result<(), GateError> {
+    pub(crate) async fn sign_out(&self, caller: Caller) -> Result<(), GateError> {
         self.transact(caller.clone(), move |tx, _, _| match caller {
             Caller::Session(hash) => Ok(tx.db().remove_session(&hash)?),
             _ => Err(GateError::forbidden("this is not a session's token")),

@@ -1,8 +1,7 @@
-//! Approvers' accounts and passkeys, signing in, and issuing tokens.
+//! Approvers' accounts and passkeys, and signing in.
 
 mod approvers;
 mod passkeys;
-mod tokens;
 mod webauthn;
 
 pub use approvers::{Approver, Login, SignedIn};

@@ -64,13 +64,13 @@ fn account(identity: &Identity) -> Result<(SmolStr, SmolStr), GateError> {
 
 impl Gate {
     /// The passkeys of the approver `identity`.
-    pub async fn passkeys_of(&self, identity: &Identity) -> Result<Vec<PasskeyRow<Passkey>>, GateError> {
+    pub(crate) async fn passkeys_of(&self, identity: &Identity) -> Result<Vec<PasskeyRow<Passkey>>, GateError> {
         let Ok((tenant, login)) = account(identity) else { return Ok(Vec::new()) };
         self.read(move |db| db.passkeys(Some((&tenant, &login)))).await
     }
 
     /// Every approver's passkeys.
-    pub async fn passkeys(&self) -> Result<Vec<Enrolled>, GateError> {
+    pub(crate) async fn passkeys(&self) -> Result<Vec<Enrolled>, GateError> {
         let enrolled = |row: PasskeyRow<Passkey>| Enrolled {
             tenant: row.tenant,
             name: row.login,
@@ -80,7 +80,7 @@ impl Gate {
     }
 
     /// Adds a passkey for `caller`. If they have one already, `voucher` is its signature for the new one.
-    pub async fn add_passkey(
+    pub(crate) async fn add_passkey(
         &self,
         caller: Caller,
         passkey: Passkey,
@@ -109,7 +109,7 @@ impl Gate {
     }
 
     /// Removes all of an approver's passkeys, so that they can start again after losing them.
-    pub async fn remove_passkeys(&self, tenant: SmolStr, name: SmolStr) -> Result<(), GateError> {
+    pub(crate) async fn remove_passkeys(&self, tenant: SmolStr, name: SmolStr) -> Result<(), GateError> {
         let removed = self
             .transact(Caller::Local, move |tx, _, _| Ok(remove_passkeys(tx, &tenant, &name.to_lowercase_smolstr())?));
         removed.await?.then_some(()).ok_or(GateError::NotFound("passkey of that approver"))

@@ -11,7 +11,7 @@ use super::{Outcome, output};
 use crate::engine::{Reason, decide_alone_at};
 use crate::eval::{Decision, Refusal};
 use crate::model::{MAX_MESSAGE_BYTES, Request, Verdict, from_json};
-use crate::permit::digest;
+use crate::permit::digest_of;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,13 +37,10 @@ pub fn run(args: Args) -> Outcome {
     while let Some(line) = lines.next()? {
         let (decision, digest) =
             match line.and_then(|line| from_json::<Request>(line).map_err(|error| error.to_string())) {
-                Ok(request) => {
-                    let Request { principal, tool, args, .. } = &request;
-                    (
-                        decide_alone_at(&program, &request, jiff::Timestamp::now().as_millisecond()),
-                        Some(digest(&principal.tenant, &principal.id, tool, args)),
-                    )
-                }
+                Ok(request) => (
+                    decide_alone_at(&program, &request, jiff::Timestamp::now().as_millisecond()),
+                    Some(digest_of(&request)),
+                ),
                 // A bad line is answered too, so that the nth line out is always about the nth request.
                 Err(why) => {
                     lines.complain(&why);

@@ -118,6 +118,7 @@ impl From<&Sighting<'_>> for Excerpt {
 
 /// A verdict and its grounds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Assessment {
     /// The answer.
     pub verdict: Verdict,

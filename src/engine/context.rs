@@ -98,7 +98,7 @@ impl<'p, 'a> CallContext<'p, 'a> {
     }
 
     /// Has remembered approvals count, unless the call with this `digest` has a request that waits or was rejected.
-    pub(super) fn use_memories_unless_held(&mut self, digest: &str) {
+    pub fn use_memories_unless_held(&mut self, digest: &str) {
         self.memories = self.history.is_none_or(|history| !history.is_held(&self.call, digest));
     }
 

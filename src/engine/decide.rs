@@ -207,7 +207,11 @@ fn consult_people(
         return Ok(None);
     }
     let conversation = history.map(|history| history.opening().id().clone()).unwrap_or_default();
-    if let Some(mut record) = ledger.approval_for(&proposal.digest, &conversation)? {
+    // With no conversation and no `call_id`, an equal call that no rule asks about is a new one. A rejection still holds.
+    let is_same_call =
+        history.is_some() || request.call_id.is_some() || proposal.asks() || !proposal.lasting.is_empty();
+    let found = ledger.approval_for(&proposal.digest, &conversation)?;
+    if let Some(mut record) = found.filter(|record| is_same_call || record.status == Status::Rejected) {
         if awaits_check(&record, now) {
             show_outcome(&mut record, proposal, effects);
         }

@@ -1,7 +1,7 @@
 //! Decides calls and takes in events, for every door, test and replay. It has no clock and does no I/O.
 //!
 //! State is in two places. A [`History`] is one conversation's entries, folded. A [`Ledger`] is what conversations
-//! share: running sums, requests for approval and saved values. [`decide`] and [`Report::prepare`] read both and change
+//! share: running sums, requests for approval and lasting approvals. [`decide`] and [`Report::prepare`] read both and change
 //! neither: they lead to an [`Entry`] and its [`Effects`], which [`History::apply`] and [`Ledger::apply`] then take in.
 
 mod approvals;

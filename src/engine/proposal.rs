@@ -17,7 +17,7 @@ use super::{
 use crate::eval::Decision;
 use crate::lang::Program;
 use crate::model::{Request, Verdict};
-use crate::permit::digest;
+use crate::permit::digest_of;
 use crate::provenance::KeySet;
 
 /// How long a request waits for its checks, in milliseconds. They run again before its approval is used.
@@ -56,7 +56,7 @@ pub(super) struct Draft {
 impl Proposal {
     /// `request`, made at the time `now`.
     pub fn new(request: Request, now: i64) -> Proposal {
-        let digest = digest(&request.principal.tenant, &request.principal.id, &request.tool, &request.args);
+        let digest = digest_of(&request);
         Proposal {
             request,
             digest,
@@ -104,11 +104,14 @@ impl Proposal {
         self.draft.as_ref().map_or(&[], |draft| &draft.spends)
     }
 
-    /// Whether the rules ask about it, or it may have a request from earlier.
+    /// Whether deciding it needs to look for a request for approval. A conversation knows which of its calls have one.
     pub fn may_have_request(&self, history: Option<&History>) -> bool {
-        // With no conversation to say what has been asked, a `call_id` is what makes this the same call.
-        let again = history.map_or(self.request.call_id.is_some(), |history| history.asked(&self.digest).is_some());
-        again || self.asked().is_some() || !self.lasting.is_empty()
+        history.is_none_or(|history| history.asked(&self.digest).is_some()) || self.asks() || !self.lasting.is_empty()
+    }
+
+    /// Whether the rules ask about it.
+    pub fn asks(&self) -> bool {
+        self.asked().is_some()
     }
 
     pub(super) fn asked(&self) -> Option<&(Terms, Option<Arc<str>>)> {

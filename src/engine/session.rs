@@ -15,6 +15,7 @@ use super::{
 use crate::eval::{Decision, Refusal};
 use crate::lang::{Person, Program};
 use crate::model::{Event, EventId, Finding, Opening, Request, Verdict};
+use crate::permit::digest_of;
 use crate::provenance::SavedIndex;
 
 /// How long a request can be approved and used, in milliseconds: a server's default.
@@ -23,6 +24,8 @@ const APPROVAL_LIFETIME: i64 = 3_600_000;
 const SCREENING_LABELS: [&str; 4] = ["hidden_text", "encoded_text", "instruction_like", "likely_injection"];
 
 /// Follows conversations in memory, one at a time, and decides as a gate does. It neither records nor signs.
+///
+/// No request for approval stays open, as one does on a gate: a `confirm` that is not approved counts as withdrawn.
 ///
 /// Totals and saved values carry over from one of its conversations to the next, and are lost when it is dropped.
 pub struct Session {
@@ -63,8 +66,8 @@ impl Session {
     }
 
     /// Has it check what is read and acted on. [`Session::report`] and [`Session::authorize`] then block while it does.
-    #[doc(hidden)]
-    pub fn with_checks(self, checks: impl ContentChecker + 'static) -> Session {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) fn with_checks(self, checks: impl ContentChecker + 'static) -> Session {
         Session { checker: Some(Arc::new(checks)), ..self }
     }
 
@@ -121,24 +124,25 @@ impl Session {
     }
 
     /// What has happened in the current conversation.
-    #[doc(hidden)]
-    pub fn history(&self) -> &History {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) fn history(&self) -> &History {
         &self.history
     }
 
     /// Takes in the outcome of checks.
-    #[doc(hidden)]
-    pub fn findings(&mut self, findings: &[Finding]) {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) fn findings(&mut self, findings: &[Finding]) {
         if !findings.is_empty() {
             self.append(Entry::Findings(findings.to_vec()), &Effects::default());
         }
     }
 
     /// The call with all that bears on it, or its denial if no rule can be applied.
-    #[doc(hidden)]
-    pub fn case<'a>(&'a mut self, request: &'a Request) -> Result<CallContext<'a, 'a>, Decision<'a>> {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) fn case<'a>(&'a mut self, request: &'a Request) -> Result<CallContext<'a, 'a>, Decision<'a>> {
         let mut case = CallContext::new(self.history.program(), request, Some(&self.history), self.ledger.now)?;
         case.windows = self.ledger.sums(&case.plan).unwrap_or_default();
+        case.use_memories_unless_held(&digest_of(request));
         Ok(case)
     }
 
@@ -176,8 +180,7 @@ impl Session {
         approve: bool,
         lasting: bool,
     ) -> Result<Status, GateError> {
-        let digest =
-            crate::permit::digest(&request.principal.tenant, &request.principal.id, &request.tool, &request.args);
+        let digest = digest_of(request);
         loop {
             let waiting = self.ledger.approval_for(&digest, self.history.opening().id())?;
             let mut record = waiting.ok_or_else(|| GateError::Invalid("no call waits for approval".into()))?;

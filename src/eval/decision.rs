@@ -18,7 +18,7 @@ pub struct Decision<'p> {
 
 impl<'p> Decision<'p> {
     /// Adds a reason, which can only tighten the verdict.
-    pub fn add(&mut self, matched: Matched<'p>) {
+    pub(crate) fn add(&mut self, matched: Matched<'p>) {
         self.verdict = self.verdict.max(matched.effect());
         match self.matched.iter_mut().find(|known| known.name() == matched.name()) {
             Some(known) if known.effect() < matched.effect() => *known = matched,
@@ -28,7 +28,7 @@ impl<'p> Decision<'p> {
     }
 
     /// The stricter of two decisions about one call, with the reasons of both.
-    pub fn and(mut self, other: Decision<'p>) -> Decision<'p> {
+    pub(crate) fn and(mut self, other: Decision<'p>) -> Decision<'p> {
         other.matched.into_iter().for_each(|matched| self.add(matched));
         self
     }
@@ -58,7 +58,7 @@ impl<'p> Matched<'p> {
     pub const UNSURE: &'static str = "The gate cannot tell whether this applies: ";
 
     /// The policy's rule, unless the reason is built in.
-    pub fn rule(&self) -> Option<&'p Rule> {
+    pub(crate) fn rule(&self) -> Option<&'p Rule> {
         match self {
             Matched::Rule(rule) | Matched::Unsure(rule) => Some(rule),
             Matched::Showing(shown) => Some(shown.0),

@@ -46,6 +46,7 @@ impl From<&ApprovalRecord> for ApprovalRef {
 
 /// A recorded, signed decision.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Answer {
     /// The verdict and its grounds.
     #[serde(flatten)]

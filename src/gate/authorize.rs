@@ -66,7 +66,7 @@ impl Gate {
     }
 
     /// Records that `caller` sent a request that could not be read, and gives the error to answer with.
-    pub async fn refuse(&self, caller: Caller, traceparent: Option<SmolStr>, error: GateError) -> GateError {
+    pub(crate) async fn refuse(&self, caller: Caller, traceparent: Option<SmolStr>, error: GateError) -> GateError {
         match self.counted(self.authenticate(caller).await) {
             Ok(auth) => self.record_error(auth, SmolStr::default(), None, traceparent, error).await,
             Err(stranger) => stranger,
@@ -180,6 +180,8 @@ impl Step for AuthorizeStep {
         lookups.extend(proposal.lasting_keys().map(|key| Lookup::Lasting(key.clone(), principal.id.clone())));
         if proposal.may_have_request(history) {
             lookups.push(Lookup::Approval(proposal.digest.clone(), conversation.clone().unwrap_or_default()));
+        }
+        if proposal.asks() {
             lookups.push(Lookup::Pending(principal.tenant.clone(), principal.id.clone()));
         }
         lookups.extend(call_id.iter().filter(|_| history.is_none()).map(|call_id| Lookup::call(principal, call_id)));

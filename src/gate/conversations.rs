@@ -45,7 +45,8 @@ impl Gate {
     }
 
     /// Opens a conversation for a door in this process, which needs no token, and gives its id.
-    pub async fn join_conversation(&self, opening: Opening) -> Result<SmolStr, GateError> {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) async fn join_conversation(&self, opening: Opening) -> Result<SmolStr, GateError> {
         Ok(self.counted(self.open_as(Caller::Local, opening, false).await)?.id)
     }
 

@@ -147,12 +147,13 @@ impl Gate {
     }
 
     /// How it was set up.
-    pub fn settings(&self) -> &Settings {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) fn settings(&self) -> &Settings {
         &self.0.settings
     }
 
     /// Milliseconds since 1970.
-    pub fn now(&self) -> i64 {
+    pub(crate) fn now(&self) -> i64 {
         (self.0.settings.clock)()
     }
 
@@ -162,7 +163,8 @@ impl Gate {
     }
 
     /// Who `caller` is.
-    pub async fn identify(&self, caller: Caller) -> Result<Identity, GateError> {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) async fn identify(&self, caller: Caller) -> Result<Identity, GateError> {
         Ok(Arc::unwrap_or_clone(self.counted(self.authenticate_afresh(caller).await)?.identity))
     }
 

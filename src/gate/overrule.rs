@@ -45,7 +45,7 @@ impl Refutation {
 
 impl Gate {
     /// The refutations that stand in `conversation`, for an approver.
-    pub async fn refutations(&self, caller: Caller, conversation: SmolStr) -> Result<RefutationList, GateError> {
+    pub(crate) async fn refutations(&self, caller: Caller, conversation: SmolStr) -> Result<RefutationList, GateError> {
         let auth = self.authenticate(caller).await?;
         auth.identity.require_approver()?;
         let lease = self.lease(&auth, &self.program(), &conversation, true).await?;
@@ -54,7 +54,7 @@ impl Gate {
     }
 
     /// Makes a refuted passage merely doubted, in `conversation` and its descendants, and records who did.
-    pub async fn overrule(
+    pub(crate) async fn overrule(
         &self,
         caller: Caller,
         conversation: SmolStr,

@@ -58,7 +58,7 @@ impl Gate {
     }
 
     /// Releases the permits that have expired unredeemed, under [`super::Settings::release_unredeemed`].
-    pub async fn release_lapsed(&self) -> Result<(), GateError> {
+    pub(crate) async fn release_lapsed(&self) -> Result<(), GateError> {
         let now = self.now() / 1000;
         while !self.read(move |db| db.lapsed_permits(now, 1)).await?.is_empty() {
             let swept = self.transact(Caller::Local, move |tx, _, _| {

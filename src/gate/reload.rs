@@ -26,7 +26,7 @@ impl Gate {
     }
 
     /// Whether the policy's files hold something that could not be loaded, so that an older policy is in force.
-    pub fn is_policy_stale(&self) -> bool {
+    pub(crate) fn is_policy_stale(&self) -> bool {
         self.0.metrics.stale.get() != 0
     }
 

@@ -17,6 +17,7 @@ use crate::verify::{self, Checks};
 
 /// An event, as recorded.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Receipt {
     /// Its id, which evidence, summaries and claims cite.
     pub event: EventId,
@@ -41,12 +42,18 @@ impl Gate {
     }
 
     /// Records the outcome of checks. They can only tighten later verdicts.
-    pub async fn record_findings(&self, caller: Caller, id: SmolStr, findings: Vec<Finding>) -> Result<(), GateError> {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) async fn record_findings(
+        &self,
+        caller: Caller,
+        id: SmolStr,
+        findings: Vec<Finding>,
+    ) -> Result<(), GateError> {
         self.counted(self.record_findings_on(caller, &id, findings, None).await)
     }
 
     /// Checks a document for the host, outside any conversation. The inner error says why the check could not run.
-    pub async fn verify(
+    pub(crate) async fn verify(
         &self,
         caller: Caller,
         document: verify::Document,

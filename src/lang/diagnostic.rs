@@ -102,7 +102,8 @@ pub struct Diagnostics {
 
 impl Diagnostics {
     /// Joins diagnostics to the files that their spans count in, such as [`super::Program::files`].
-    pub fn new(files: Vec<SourceFile>, mut items: Vec<Diagnostic>) -> Diagnostics {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) fn new(files: Vec<SourceFile>, mut items: Vec<Diagnostic>) -> Diagnostics {
         items.sort_by_key(|item| item.span);
         Diagnostics { files, items }
     }

@@ -90,14 +90,12 @@ impl Table {
 
 impl Program {
     /// Whether `tool` returns the records of any lookup.
-    #[doc(hidden)]
-    pub fn looks_up(&self, tool: &str) -> bool {
+    pub(crate) fn looks_up(&self, tool: &str) -> bool {
         self.lookups.iter().any(|lookup| lookup.is_provided_by(tool))
     }
 
     /// The name of a lookup or table, and the fields of its records.
-    #[doc(hidden)]
-    pub fn keyed(&self, keyed: Keyed) -> Option<(&SmolStr, &Arc<Record>)> {
+    pub(crate) fn keyed(&self, keyed: Keyed) -> Option<(&SmolStr, &Arc<Record>)> {
         match keyed {
             Keyed::Lookup(index) => self.lookups.get(index).map(|lookup| (&lookup.name, &lookup.record)),
             Keyed::Table(index) => self.tables.get(index).map(|table| (&table.name, &table.record)),

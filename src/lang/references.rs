@@ -53,8 +53,8 @@ pub fn follow_references<E>(
 
 impl Program {
     /// Its files, each named from the folder that holds them all. They compile to the same policy anywhere.
-    #[doc(hidden)]
-    pub fn portable_files(&self) -> impl Iterator<Item = (String, &str)> {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) fn portable_files(&self) -> impl Iterator<Item = (String, &str)> {
         let paths: Vec<PathBuf> = self.files.iter().map(|file| tidy(&file.path)).collect();
         // A reference may lead up through folders that hold no file, and down again by their names.
         let climb = |file: &SourceFile| {

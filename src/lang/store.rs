@@ -20,8 +20,8 @@ pub struct Store {
 impl Program {
     /// Whether what the tool `writer` keeps can come back through the tool `reader`, or for `None` through the system
     /// prompt. It can if they share a store, and is assumed to if either is in no store or is not declared.
-    #[doc(hidden)]
-    pub fn may_read_back(&self, writer: &str, reader: Option<&str>) -> bool {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) fn may_read_back(&self, writer: &str, reader: Option<&str>) -> bool {
         self.stores_of(Some(writer)).is_empty() || self.stores_of(reader).is_empty() || self.share_store(writer, reader)
     }
 

@@ -112,6 +112,7 @@ impl Review {
         };
         case.windows = windows.iter().filter_map(|sum| sum.parse().ok()).collect();
         case.lasting = lasting;
+        case.use_memories_unless_held(&body.digest);
         Ok(Grounds::Rules(explain(&case).into_iter().map(|(rule, parts)| (rule.name.clone(), parts)).collect()))
     }
 }

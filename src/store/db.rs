@@ -39,12 +39,13 @@ impl Location {
     }
 
     /// Whether each statement is a round trip to a server.
-    pub fn is_remote(&self) -> bool {
+    pub(crate) fn is_remote(&self) -> bool {
         !matches!(self, Location::File(_) | Location::Memory)
     }
 
     /// A connection whose calls block, so that it cannot be used on an async runtime's thread.
-    pub fn connect(&self) -> Result<Box<dyn Db>, StoreError> {
+    #[cfg_attr(feature = "internals", visibility::make(pub))]
+    pub(crate) fn connect(&self) -> Result<Box<dyn Db>, StoreError> {
         Ok(match self {
             Location::File(path) => Box::new(Sqlite::open(path)?),
             #[cfg(feature = "postgres")]

@@ -11,6 +11,9 @@ on_both!(
     an_edited_removed_or_reordered_entry_is_found,
     only_a_checkpoint_kept_elsewhere_shows_a_rewrite_by_someone_with_the_key,
     replay_reproduces_decisions_and_lists_what_a_policy_would_change,
+    a_retry_replays_after_its_first_decision_is_pruned,
+    another_policy_counts_a_retry_once_and_keeps_a_reworded_rules_approvals,
+    a_running_server_forgets_what_is_pruned,
     secrets_stay_out_of_exports_and_logs,
     pruning_drops_content_and_leaves_the_chain_verifiable,
 );
@@ -185,9 +188,51 @@ fn replay_reproduces_decisions_and_lists_what_a_policy_would_change(rig: Rig) {
     let counted = "deny few on pay when count(per principal, within 1h) > 2 and args.amount == 50";
     assert_eq!(changes(format!("{POLICY}\n{counted}")), ["9 allow deny"]);
 
+    // An approval is read from its own entry, not from the decision that claims to have used it.
+    let rule = |from, to| format!("UPDATE log SET body = replace(body, '{from}', '{to}') WHERE kind = 'approval'");
+    rig.db().script(&rule("approved", "pending")).unwrap();
+    let ran = rig.run(&["audit", "replay"]);
+    assert!(ran.status == 1 && ran.out.contains("allow [stranger, all] -> confirm [stranger, all]"), "{ran:?}");
+    rig.db().script(&rule("pending", "approved")).unwrap();
+
     rig.db().script("UPDATE log SET body = replace(body, 'allow', 'deny') WHERE seq = 5").unwrap();
     let ran = rig.run(&["audit", "replay"]);
     assert!(ran.status == 1 && ran.out.starts_with("entry 5: pay for ann: deny [all] -> allow [all]"), "{ran:?}");
+}
+
+fn a_retry_replays_after_its_first_decision_is_pruned(rig: Rig) {
+    let server = rig.serve();
+    let mut retries = [call("ping", json!({})), call("ping", json!({}))];
+    retries[1]["conversation"] = server.conversation("Ping.").into();
+    retries.iter_mut().for_each(|request| request["call_id"] = "once".into());
+    let ask = |at: usize| verdict(&server.ok("/v1/authorize", &retries[at]));
+    assert_eq!([ask(0), ask(1), ask(0)], ["allow all"; 3]);
+    rig.ok(&["incident", "freeze", "tool", "ping"]);
+    assert_eq!(ask(1), "deny frozen");
+    let first_two = "SELECT seq FROM log WHERE kind = 'decision' ORDER BY seq LIMIT 2";
+    rig.db().script(&format!("UPDATE log SET content = NULL WHERE seq IN ({first_two})")).unwrap();
+    assert_eq!(rig.ok(&["audit", "replay"]), "1 of 1 decisions reproduced; 3 more rest on pruned content\n");
+}
+
+fn another_policy_counts_a_retry_once_and_keeps_a_reworded_rules_approvals(rig: Rig) {
+    let server = rig.serve();
+    let chat = server.conversation("Pay the bill.");
+    let mut request = call("pay", json!({"to": STRANGER, "amount": 100}));
+    (request["conversation"], request["call_id"]) = (chat.into(), "once".into());
+    server.settle(&server.ok("/v1/authorize", &request), "approve");
+    assert_eq!([(); 2].map(|()| server.ok("/v1/authorize", &request)["verdict"].take()), ["allow"; 2]);
+    let capped = format!("{POLICY}\ndeny hourly on pay when total(args.amount, per principal, within 1h) > 150");
+    for policy in [capped, POLICY.replace("trust(args.to) < trusted", "trust(args.to) <= untrusted")] {
+        assert_eq!(rig.ok(&["audit", "replay", &rig.write("new.gate", &policy)]), "0 of 3 decisions would change\n");
+    }
+}
+
+fn a_running_server_forgets_what_is_pruned(rig: Rig) {
+    let server = rig.serve();
+    let chat = server.conversation(&format!("Pay {KNOWN}."));
+    assert_eq!(verdict(&pay(&server, &chat, KNOWN, 1)), "allow all");
+    rig.ok(&["audit", "prune", "--older-than", "0s"]);
+    assert_eq!(verdict(&pay(&server, &chat, KNOWN, 1)), "confirm stranger");
 }
 
 fn secrets_stay_out_of_exports_and_logs(rig: Rig) {

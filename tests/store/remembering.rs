@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::common::Server;
-use crate::rig::{POLICY, Rig, STRANGER, eventually, pay, read, verdict};
+use crate::rig::{POLICY, Rig, STRANGER, call, eventually, pay, read, verdict};
 
 on_both!(
     a_waiting_request_holds_its_call,
+    a_rejection_holds_outside_a_conversation_when_no_rule_asks,
     a_rejections_note_reaches_the_agent,
     large_arguments_are_recorded_once_and_still_decide_their_results_trust,
     a_lasting_approval_is_listed_and_ends_with_its_revocation_rule_or_source,
@@ -37,6 +38,20 @@ fn a_waiting_request_holds_its_call(rig: Rig) {
     assert_eq!(verdict(&pay(&server, &chat, STRANGER, 484)), "confirm awaiting_approval");
     assert_eq!(server.settle(&large, "reject").1["remembers"], Value::Null);
     assert_eq!(verdict(&pay(&server, &chat, STRANGER, 484)), "deny rejected");
+    rig.assert_sound();
+}
+
+fn a_rejection_holds_outside_a_conversation_when_no_rule_asks(rig: Rig) {
+    let server = rig.serve();
+    let ask = |trust: &str| {
+        let mut request = call("pay", json!({"to": STRANGER, "amount": 5}));
+        request["context"] = json!({"trust": trust, "labels": []});
+        server.ok("/v1/authorize", request)
+    };
+    let asked = ask("untrusted");
+    assert_eq!([verdict(&asked), verdict(&ask("user"))], ["confirm stranger", "allow all"]);
+    server.settle(&asked, "reject");
+    assert_eq!([verdict(&ask("untrusted")), verdict(&ask("user"))], ["deny rejected"; 2]);
     rig.assert_sound();
 }
 
