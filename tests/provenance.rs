@@ -115,7 +115,7 @@ fn assessments(program: &Arc<Program>, steps: &[Step]) -> Vec<Assessment> {
             Step::Ask(value) => drop(session.authorize(&request(*value))),
         }
     }
-    let judge = |request| session.case(&request).map(|case| case.assessment(case.decision())).unwrap();
+    let judge = |request| session.call_context(&request).map(|case| case.assessment(case.decision())).unwrap();
     (0..VALUES.len()).map(request).map(judge).collect()
 }
 

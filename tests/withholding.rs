@@ -121,7 +121,7 @@ fn verdicts(script: &[(Step, Fate)], fated: bool) -> Vec<Verdict> {
     ];
     let judge = |(tool, args)| {
         let request = Request::new(ann.clone(), tool, args);
-        session.case(&request).unwrap().decision().verdict
+        session.call_context(&request).unwrap().decision().verdict
     };
     probes.map(judge).into()
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use super::encode::{Reader, identity};
+use super::encode::{CallEncoder, identity};
 use super::solver::{Flag, Held, World};
 use crate::eval::{Call, Decision, Evaluator, Evidence, Lookups, Refusal, read_scope};
 use crate::lang::{Key, Lookup, Per, Program, Rule, Window, spell_name};
@@ -30,10 +30,10 @@ impl Example {
     pub(super) fn new<'r, 'p: 'r>(
         tool: &SmolStr,
         world: &World,
-        readers: impl Iterator<Item = &'r Reader<'p>>,
+        readers: impl Iterator<Item = &'r CallEncoder<'p>>,
     ) -> Example {
         let mut given = Vec::new();
-        let readers: Vec<&Reader> = readers.collect();
+        let readers: Vec<&CallEncoder> = readers.collect();
         let Principal { id, tenant, roles, attributes } = &world.principal;
         let usual = Principal::new(World::PRINCIPAL);
         given.extend((*id != usual.id).then(|| format!("the principal is {}", Json::from(id.as_str()))));
@@ -152,7 +152,7 @@ fn request(tool: &SmolStr, world: &World) -> Request {
 }
 
 /// What earlier permits add to each of the tool's windows.
-pub(super) fn pasts<'p>(reader: &Reader<'p>, world: &World) -> Vec<(&'p Window, Decimal)> {
+pub(super) fn pasts<'p>(reader: &CallEncoder<'p>, world: &World) -> Vec<(&'p Window, Decimal)> {
     let shares =
         with_evaluator(reader, world, Vec::new(), true, |evaluator| shares(reader, evaluator)).and_then(|all| all);
     let past = |position: usize| {
@@ -168,13 +168,13 @@ pub(super) fn pasts<'p>(reader: &Reader<'p>, world: &World) -> Vec<(&'p Window, 
         .collect()
 }
 
-fn shares(reader: &Reader, evaluator: &Evaluator<'_, '_, Chosen>) -> Result<Vec<Decimal>, Refusal> {
+fn shares(reader: &CallEncoder, evaluator: &Evaluator<'_, '_, Chosen>) -> Result<Vec<Decimal>, Refusal> {
     reader.tool.windows.iter().map(|window| evaluator.own_share(window)).collect()
 }
 
 /// Runs `visit` on the real evaluator, with findings or without.
 pub(super) fn evaluate<'p, T>(
-    reader: &Reader<'p>,
+    reader: &CallEncoder<'p>,
     world: &World,
     findings: bool,
     visit: impl FnOnce(&Evaluator<'_, 'p, Chosen>) -> T,
@@ -185,7 +185,7 @@ pub(super) fn evaluate<'p, T>(
 }
 
 fn with_evaluator<'p, T>(
-    reader: &Reader<'p>,
+    reader: &CallEncoder<'p>,
     world: &World,
     windows: Vec<Decimal>,
     findings: bool,
@@ -204,7 +204,7 @@ fn with_evaluator<'p, T>(
 }
 
 /// The real evaluator's decision.
-pub(super) fn decide<'p>(reader: Option<&Reader<'p>>, world: &World) -> Decision<'p> {
+pub(super) fn decide<'p>(reader: Option<&CallEncoder<'p>>, world: &World) -> Decision<'p> {
     let Some(reader) = reader else {
         return Refusal::deny("undeclared_tool", "The policy does not declare this tool.").into();
     };

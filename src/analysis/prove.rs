@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use super::encode::{Memory, Policies, Reader};
+use super::encode::{CallEncoder, Memory, Policies};
 use super::example::{Example, decide};
 use super::solver::{Doubt, Outcome, Work, World};
 use super::{Place, story};
@@ -174,7 +174,7 @@ impl Claim<'_> {
     /// `world` as a counterexample, if the gate bears it out. If only the evaluator does, it is left in `untold`.
     fn counterexample(
         &self,
-        reader: &Reader,
+        reader: &CallEncoder,
         world: &World,
         work: &Work,
         untold: &mut Option<Example>,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use smol_str::SmolStr;
 
-use super::encode::Reader;
+use super::encode::CallEncoder;
 use super::example::{duration, pasts, records, spell_call, spell_members, time};
 use super::solver::{Flag, World};
 use crate::lang::{
@@ -16,7 +16,7 @@ use crate::value::{Decimal, Record, Value};
 const UNRELATED: &str = "Nothing to add.";
 
 /// The lines before the call. Whether they do give it this evidence is for the gate to say.
-pub(super) fn lead_up(reader: &Reader, world: &World) -> Vec<TestStep> {
+pub(super) fn lead_up(reader: &CallEncoder, world: &World) -> Vec<TestStep> {
     let mut steps = earlier_permits(reader, world);
     if !steps.iter().any(|step| matches!(step, TestStep::User(_))) {
         steps.extend(opening(world, world.principal.id.clone()));
@@ -122,7 +122,7 @@ fn labelling<'p>(program: &'p Program, world: &World, label: &str) -> Option<&'p
 }
 
 /// `earlier` lines for each window's past, the widest first, each placed where the other windows do not see it.
-fn earlier_permits(reader: &Reader, world: &World) -> Vec<TestStep> {
+fn earlier_permits(reader: &CallEncoder, world: &World) -> Vec<TestStep> {
     let reach = |window: &Window| window.within.unwrap_or(u64::MAX);
     let breadth =
         |per| [Per::Conversation, Per::Principal, Per::Destination, Per::Tenant].iter().position(|known| *known == per);

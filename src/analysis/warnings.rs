@@ -1,6 +1,6 @@
 //! Rules that can never fire, and rules that never change a verdict.
 
-use super::encode::{Memory, Policies, Reader};
+use super::encode::{CallEncoder, Memory, Policies};
 use super::solver::{Lit, Problem, Rails, STEPS, Work};
 use crate::lang::{Approver, Diagnostic, Program, Rule, ToolRule};
 use crate::model::Verdict;
@@ -60,7 +60,7 @@ fn warning(rule: &Rule, found: Use) -> Option<Diagnostic> {
 }
 
 /// For each rule, that the verdict or the approver would be another without it.
-fn decisive(problem: &mut Problem, reader: &Reader, truths: &[Rails]) -> Vec<Lit> {
+fn decisive(problem: &mut Problem, reader: &CallEncoder, truths: &[Rails]) -> Vec<Lit> {
     let never = problem.circuit.constant(false);
     let rules = || reader.tool.rules.iter().zip(truths);
     let approver =

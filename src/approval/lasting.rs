@@ -75,7 +75,10 @@ impl Gate {
             let grant =
                 grant.filter(|grant| identity.sees(&grant.tenant)).ok_or(GateError::NotFound("lasting approval"))?;
             tx.db().remove_grant(&id)?;
-            tx.order(Some(&grant.tenant), &json!({"order": "revoke_lasting", "id": id, "approver": approver}));
+            tx.append_operation(
+                Some(&grant.tenant),
+                &json!({"order": "revoke_lasting", "id": id, "approver": approver}),
+            );
             Ok(grant.into())
         })
         .await

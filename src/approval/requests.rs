@@ -72,7 +72,7 @@ pub struct Approval {
 impl Approval {
     /// `record` at the time `now`, if `identity` may see it.
     pub(crate) fn seen_by(identity: &Identity, record: ApprovalRecord, now: i64) -> Result<Approval, GateError> {
-        require_sight(identity, &record)?;
+        require_visible(identity, &record)?;
         let (status, checking, terms) = (record.status_at(now), record.is_checking(now), record.terms);
         let shown = record.shown.filter(|_| !matches!(identity, Identity::Conversation { .. }));
         let shown: Option<ApprovalView> = shown.map(|json| from_json(json.as_bytes())).transpose()?;
@@ -125,7 +125,7 @@ impl Approval {
     }
 
     /// Whether any one approver will do, even one who has not signed in.
-    pub fn is_anyones(&self) -> bool {
+    pub fn needs_no_named_approver(&self) -> bool {
         self.needs.is_empty() && self.roles.is_empty() && !self.not_principal
     }
 
@@ -134,7 +134,7 @@ impl Approval {
         match identity.require_approver() {
             Ok(person) => {
                 let passkey = person.name.is_some() && self.needs_passkey();
-                self.terms.bars(&Person { passkey, ..person }, &self.principal)
+                self.terms.why_cannot_approve(&Person { passkey, ..person }, &self.principal)
             }
             Err(error) => Some(error.to_string()),
         }
@@ -150,7 +150,7 @@ impl Gate {
         let (id, identity) = (&id, &identity);
         let read = |shown: bool| async move {
             let id = is_name(id).then(|| id.clone()).ok_or(GateError::NotFound("approval"))?;
-            let record = self.read(move |db| if shown { db.approval(&id) } else { db.approval_unshown(&id) });
+            let record = self.read(move |db| if shown { db.approval(&id) } else { db.approval_without_view(&id) });
             let record = record.await?.ok_or(GateError::NotFound("approval"))?;
             Ok::<_, GateError>((record.seq, Approval::seen_by(identity, record, self.now())?))
         };
@@ -185,7 +185,7 @@ impl Gate {
     /// Lets the request `id` lapse now, if it still waits: the door that showed it knows that nobody will answer.
     pub(crate) async fn withdraw(&self, id: SmolStr) -> Result<(), GateError> {
         let withdrawn = self.transact(Caller::Local, move |tx, _, _| {
-            let Some(mut record) = tx.db().approval_unshown(&id)? else { return Ok(()) };
+            let Some(mut record) = tx.db().approval_without_view(&id)? else { return Ok(()) };
             let Some(body) = record.withdraw() else { return Ok(()) };
             Ok(append(tx, &body, "{}".into(), Effects { changed: vec![record], ..Effects::default() })?)
         });
@@ -193,7 +193,7 @@ impl Gate {
     }
 }
 
-fn require_sight(identity: &Identity, record: &ApprovalRecord) -> Result<(), GateError> {
+fn require_visible(identity: &Identity, record: &ApprovalRecord) -> Result<(), GateError> {
     let is_foreign = matches!(identity, Identity::Conversation { id, .. } if *id != record.conversation);
     if identity.sees(&record.tenant) && !is_foreign { Ok(()) } else { Err(GateError::NotFound("approval")) }
 }
@@ -220,7 +220,7 @@ fn settle(
     }
     let record = if is_name(id) { tx.db().approval(id)? } else { None };
     let mut record = record.ok_or(GateError::NotFound("approval"))?;
-    require_sight(identity, &record)?;
+    require_visible(identity, &record)?;
     let (person, passkey) = who_answers(tx.db(), identity, &record, &ruling, proof)?;
     let (body, mut grants) = record.settle(person, ruling, tx.now)?;
     record.settlement.iter_mut().for_each(|settlement| settlement.via.clone_from(&bot));

@@ -99,7 +99,7 @@ impl Record {
             let freezes = tx.db().freezes()?;
             let approvers = tx.db().approvers()?.into_iter().map(|row| (row.tenant, row.name)).collect();
 
-            let seq = tx.order(None, &json!({"order": "restore", "after": last, "key": key.jwk()}));
+            let seq = tx.append_operation(None, &json!({"order": "restore", "after": last, "key": key.jwk()}));
             tx.db().note_restore(Restore { seq, time: now })?;
             tx.db().set_frozen(&Freeze::every_tool(), true)?;
             // A key may have been retired since, because it leaked.

@@ -106,8 +106,11 @@ impl Chain {
             return fault(next, format!("entry {next} is missing or out of order: entry {seq} stands in its place"));
         }
         let is_erased = entry.kind == Kind::Erased;
-        let follows =
-            if is_erased { entry.is_tombstone(&self.hash, &self.keys) } else { entry.link(&self.hash) == entry.hash };
+        let follows = if is_erased {
+            entry.is_tombstone(&self.hash, &self.keys)
+        } else {
+            entry.chain_hash(&self.hash) == entry.hash
+        };
         if !follows {
             return fault(seq, format!("entry {seq} was edited or moved, or the one before it was replaced"));
         }

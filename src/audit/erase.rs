@@ -132,7 +132,10 @@ impl Record {
                 tx.db().erase_request(*seq)?;
             }
             let Erased { conversations, entries, .. } = selection.counts();
-            tx.order(Some(&tenant), &json!({"order": "erase", "conversations": conversations, "entries": entries}));
+            tx.append_operation(
+                Some(&tenant),
+                &json!({"order": "erase", "conversations": conversations, "entries": entries}),
+            );
             tx.invalidate();
             Ok(())
         })?;
@@ -142,7 +145,7 @@ impl Record {
         }
         // Servers drop the authors' names that they have in memory, and index the record again.
         self.transact(|tx| {
-            tx.order(Some(&tenant), &json!({"order": "end_erasure"}));
+            tx.append_operation(Some(&tenant), &json!({"order": "end_erasure"}));
             tx.invalidate();
             Ok(())
         })?;
@@ -153,7 +156,7 @@ impl Record {
     fn erase_entries(&mut self, batch: &[i64], key: &SigningKey) -> Result<(), GateError> {
         let found = batch.iter().filter_map(|seq| self.db.erasable(*seq).transpose()).collect::<Result<Vec<_>, _>>()?;
         // A tombstone would hide that the entry, or one before it, had been changed.
-        if let Some(broken) = found.iter().find(|it| it.entry.link(&it.previous) != it.entry.hash) {
+        if let Some(broken) = found.iter().find(|it| it.entry.chain_hash(&it.previous) != it.entry.hash) {
             let seq = broken.entry.seq;
             return Err(GateError::Conflict(format!(
                 "entry {seq} does not follow from the one before: run `audit verify`"

@@ -141,7 +141,7 @@ impl Secrets<'_> {
             Kind::Opening | Kind::Policy | Kind::Revocation | Kind::Release | Kind::Operation => return Ok(false),
             // A note is written with the call in view.
             Kind::Approval => {
-                let asked = db.approval_unshown(&from_json::<ApprovalBody>(entry.body.as_bytes())?.id)?;
+                let asked = db.approval_without_view(&from_json::<ApprovalBody>(entry.body.as_bytes())?.id)?;
                 let decision = asked.map(|row| db.entry(row.seq)).transpose()?.flatten();
                 decision.map_or(Ok(true), |decision| self.in_view(db, &decision))?
             }

@@ -13,14 +13,14 @@ use serde::Serialize;
 use serde_json::json;
 use smol_str::SmolStr;
 
-use super::past::{Past, opening};
+use super::past::{ReplayCache, opening};
 use super::{Record, each_entry};
 use crate::engine::{DecisionBody, DecisionContent, EventBody, EventContent, Lineage, RevocationBody, Write};
 use crate::eval::Assumed;
 use crate::gate::GateError;
 use crate::lang::Saves;
 use crate::model::{Event, EventId, Json, Trust, Verdict, from_json};
-use crate::provenance::{About, KeySet, Recalled, SetKind, loose_key};
+use crate::provenance::{KeySet, KeySetMeta, Recalled, SetKind, loose_key};
 use crate::store::{Db, EntryRow, Kind, NewEntry, Tx};
 
 const MAX_OPENINGS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(16_383);
@@ -129,7 +129,7 @@ impl Record {
             if trace.sources.is_empty() {
                 return Err(GateError::NotFound("result of that tool in the record"));
             }
-            let entry = tx.order(None, &json!({"order": "revoke_source", "source": source}));
+            let entry = tx.append_operation(None, &json!({"order": "revoke_source", "source": source}));
             let approvals = trace.take_back(tx, entry)?;
             Ok(Revoked { entry, approvals, influence: trace.finish() })
         })
@@ -148,7 +148,7 @@ impl Record {
             Source::Results { .. } => 0,
         };
         let (sources, reached, actions, writes, lowered, deposits, unread) = Default::default();
-        let (past, openings) = (Past::new(), LruCache::new(MAX_OPENINGS));
+        let (past, openings) = (ReplayCache::new(), LruCache::new(MAX_OPENINGS));
         let mut trace =
             Trace { source, seen, past, openings, sources, reached, actions, writes, lowered, deposits, unread };
         trace.advance(self.db.as_mut())?;
@@ -165,7 +165,7 @@ struct Trace<'a> {
     source: &'a Source,
     /// The last entry looked at.
     seen: i64,
-    past: Past,
+    past: ReplayCache,
     openings: LruCache<SmolStr, Arc<Lineage>>,
     /// Each conversation's own events that are the source or bring it back, in order.
     sources: HashMap<SmolStr, Vec<EventId>>,
@@ -356,7 +356,7 @@ impl Trace<'_> {
             }
         }
         for (tenant, keys) in revoked {
-            tx.db().add_saved(tenant, order, &KeySet { about: About::of_kind(SetKind::Revoked), keys })?;
+            tx.db().add_saved(tenant, order, &KeySet { about: KeySetMeta::of_kind(SetKind::Revoked), keys })?;
         }
         // What a server read before this, for a redemption or a result that is under way, is read again.
         tx.invalidate();

@@ -3,8 +3,8 @@
 use rust_decimal::Decimal;
 
 use crate::engine::{
-    AWAITING, ApprovalRecord, CallRecord, DecisionBody, DecisionContent, Effects, Ledger, Permit, REJECTED, Remember,
-    Status, SumPlan, Terms,
+    AWAITING, ApprovalRecord, CallRecord, DecisionBody, DecisionContent, Effects, Ledger, Permit, REJECTED,
+    RememberedApproval, Status, SumPlan, Terms,
 };
 use crate::lang::{Program, Window};
 use crate::model::{Principal, Verdict};
@@ -111,7 +111,7 @@ impl Ledger for RecordLedger<'_> {
         now.rules.iter().all(|rule| self.body.has_reason(&rule.name) || self.body.remembered.contains(&rule.name))
     }
 
-    fn lasting(&mut self, key: &str, _: &str) -> Result<Option<Remember>, StoreError> {
+    fn lasting(&mut self, key: &str, _: &str) -> Result<Option<RememberedApproval>, StoreError> {
         Ok(self.content.lasting.iter().find(|found| found.key == key).cloned())
     }
 

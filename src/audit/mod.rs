@@ -25,14 +25,14 @@ pub use erase::{Erased, Subject};
 pub use export::{Exported, Header, Line};
 pub use influence::{Action, Influence, Influenced, Memory, Revoked, Source};
 pub use orders::{Token, Tokens};
-pub(crate) use past::Past;
+pub(crate) use past::ReplayCache;
 pub use replay::{Change, Outcome, Replayed};
 pub use requests::PastRequest;
 pub use saved::Lowering;
 
 use crate::gate::{GateError, Settings};
 use crate::permit::{Jwks, SigningKey};
-use crate::store::{Checkpoint, Clock, Db, EntryRow, Head, KeyFile, Location, Sealer, StoreError, Tx};
+use crate::store::{Checkpoint, Checkpointer, Clock, Db, EntryRow, Head, KeyFile, Location, StoreError, Tx};
 
 /// A store that exists already. Its methods block, so call them outside any async runtime.
 pub struct Record {
@@ -80,7 +80,7 @@ impl Record {
         let run = || {
             let mut tx = Tx::begin(self.db.as_mut(), &*self.clock)?;
             let value = job(&mut tx)?;
-            Sealer::new(self.key_file.clone()).seal(&mut tx, true)?;
+            Checkpointer::new(self.key_file.clone()).seal(&mut tx, true)?;
             tx.commit()?;
             Ok(value)
         };

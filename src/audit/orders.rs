@@ -63,7 +63,7 @@ impl Record {
             if changed {
                 let body =
                     json!({"order": if frozen { "freeze" } else { "unfreeze" }, freeze.target.as_str(): freeze.name});
-                tx.order(freeze.tenant.as_deref(), &body);
+                tx.append_operation(freeze.tenant.as_deref(), &body);
                 tx.invalidate();
             }
             Ok(changed)
@@ -81,7 +81,7 @@ impl Record {
             let token = issue(tx, identity, expires)?;
             let id = id_of(&sha256_hex(token.as_bytes()));
             let body = json!({"order": "issue_token", "token": id, "identity": identity, "expires": expires});
-            tx.order(identity.tenant().map(SmolStr::as_str), &body);
+            tx.append_operation(identity.tenant().map(SmolStr::as_str), &body);
             Ok((id, token))
         })
     }
@@ -109,7 +109,7 @@ impl Record {
             for TokenRow { hash, identity, .. } in rows.iter().filter(|row| row.expires != Some(0)) {
                 tx.db().revoke_token(hash)?;
                 let body = json!({"order": "revoke_token", "token": id_of(hash), "identity": identity});
-                tx.order(identity.tenant().map(SmolStr::as_str), &body);
+                tx.append_operation(identity.tenant().map(SmolStr::as_str), &body);
                 tx.invalidate();
             }
             Ok(rows.into_iter().map(|row| Token { revoked: true, ..row.into() }).collect())
@@ -131,7 +131,7 @@ impl Record {
             }
             tx.db().encrypt_keys(&secret)?;
             tx.db().add_key(&key, &secret)?;
-            tx.order(None, &json!({"order": "rotate_key", "key": key.jwk(), "retire": retire}));
+            tx.append_operation(None, &json!({"order": "rotate_key", "key": key.jwk(), "retire": retire}));
             tx.invalidate();
             Ok(key.kid().to_owned())
         })

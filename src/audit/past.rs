@@ -19,14 +19,14 @@ const MAX_CONVERSATIONS: usize = 4096;
 const MAX_BYTES: usize = 256 << 20;
 
 /// What a reader that moves forward through the log has lately needed.
-pub(crate) struct Past {
+pub(crate) struct ReplayCache {
     programs: LruCache<String, Arc<Program>>,
-    conversations: LruCache<SmolStr, Then>,
+    conversations: LruCache<SmolStr, HistoryAt>,
     bytes: usize,
 }
 
 /// One conversation, up to some entry.
-pub(crate) struct Then {
+pub(crate) struct HistoryAt {
     pub history: History,
     /// Whether any of it has been pruned.
     pub gaps: bool,
@@ -44,9 +44,9 @@ struct File {
     text: String,
 }
 
-impl Past {
-    pub fn new() -> Past {
-        Past { programs: LruCache::new(MAX_PROGRAMS), conversations: LruCache::unbounded(), bytes: 0 }
+impl ReplayCache {
+    pub fn new() -> ReplayCache {
+        ReplayCache { programs: LruCache::new(MAX_PROGRAMS), conversations: LruCache::unbounded(), bytes: 0 }
     }
 
     /// The policy with this hash.
@@ -71,11 +71,11 @@ impl Past {
         program: &Arc<Program>,
         id: &SmolStr,
         before: i64,
-    ) -> Result<&mut Then, StoreError> {
+    ) -> Result<&mut HistoryAt, StoreError> {
         let kept = self.conversations.pop(id).inspect(|then| self.bytes -= then.bytes);
         let mut then = match kept.filter(|then| then.history.program().hash == program.hash) {
             Some(then) => then,
-            None => Then { history: History::new(program.clone(), opening(db, id)?), gaps: false, bytes: 0 },
+            None => HistoryAt { history: History::new(program.clone(), opening(db, id)?), gaps: false, bytes: 0 },
         };
         for entry in db.entries_between(&then.history.opening().lineage, then.history.seen, before)? {
             then.gaps |= entry.content.is_none();
@@ -101,7 +101,8 @@ pub(super) fn opening(db: &mut dyn Db, id: &str) -> Result<Lineage, StoreError> 
 impl Gate {
     /// Takes up the policy that was last new in the record, for a command that has opened the store with none.
     pub(crate) async fn use_recorded_policy(&self) -> Result<(), GateError> {
-        let newest = self.read(|db| db.newest_policy(i64::MAX)?.map(|hash| Past::new().program(db, &hash)).transpose());
+        let newest =
+            self.read(|db| db.newest_policy(i64::MAX)?.map(|hash| ReplayCache::new().program(db, &hash)).transpose());
         newest.await?.into_iter().for_each(|program| self.set_program(program));
         Ok(())
     }

@@ -20,7 +20,10 @@ impl Record {
                 let started = Instant::now();
                 pruned += self.transact(|tx| {
                     if !std::mem::replace(&mut ordered, true) {
-                        tx.order(None, &json!({"order": "prune", "before": before, "pruned_through": through}));
+                        tx.append_operation(
+                            None,
+                            &json!({"order": "prune", "before": before, "pruned_through": through}),
+                        );
                     }
                     forget_notes(tx, after, last)?;
                     Ok(tx.db().prune(after, last)?)
@@ -46,7 +49,7 @@ impl Record {
 
 fn forget_notes(tx: &mut Tx, after: i64, through: i64) -> Result<(), GateError> {
     for id in tx.db().noted_approvals(after, through)? {
-        let Some(mut row) = tx.db().approval_unshown(&id)? else { continue };
+        let Some(mut row) = tx.db().approval_without_view(&id)? else { continue };
         let Some(settlement) = &mut row.settlement else { continue };
         settlement.note = None;
         tx.db().update_approval(&row)?;

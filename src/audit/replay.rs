@@ -10,11 +10,11 @@ use serde::Serialize;
 use smol_str::SmolStr;
 
 use super::ledger::{RecordLedger, ScratchSums};
-use super::past::Past;
+use super::past::ReplayCache;
 use super::{Record, each_entry};
 use crate::engine::{
-    self, AWAITING, ApprovalBody, DecisionBody, DecisionContent, Effects, FROZEN, Ledger, Options, Permit, Progress,
-    Proposal, Status, UNVERIFIED,
+    self, AWAITING, ApprovalBody, CheckProgress, DecisionBody, DecisionContent, Effects, FROZEN, Ledger, Options,
+    Permit, Proposal, Status, UNVERIFIED,
 };
 use crate::eval::Refusal;
 use crate::gate::GateError;
@@ -81,7 +81,7 @@ impl Record {
         let measures = policy.iter().flat_map(|policy| &policy.tools).any(|tool| !tool.measures.is_empty());
         let sums = measures.then(ScratchSums::new).transpose()?;
         let (permit_sums, approved) = (LruCache::sparse(MAX_RETRIED_PERMITS), HashSet::default());
-        let mut replayer = Replayer { past: Past::new(), policy, sums, permit_sums, approved };
+        let mut replayer = Replayer { past: ReplayCache::new(), policy, sums, permit_sums, approved };
         let (head, mut replayed) = (self.db.head()?.seq, Replayed::default());
         each_entry(self.db.as_mut(), 0, head, |db, entry| {
             if entry.kind == Kind::Approval {
@@ -114,7 +114,7 @@ impl Record {
 }
 
 struct Replayer {
-    past: Past,
+    past: ReplayCache,
     policy: Option<Arc<Program>>,
     sums: Option<ScratchSums>,
     /// By decision, the sums that recent permits read under `policy`. A retry is judged on those, and not on itself.
@@ -141,11 +141,11 @@ impl Replayer {
 
         // What operators and checks did at the time shows in the built-in reasons that were recorded.
         if body.has_reason(UNVERIFIED) {
-            proposal.progress = Progress::RecordedFailure;
+            proposal.progress = CheckProgress::RecordedFailure;
         }
         let frozen = body.has_reason(FROZEN).then(|| Refusal::deny(FROZEN, "An operator had frozen this call."));
-        let attended = body.has_reason(AWAITING);
-        let options = Options { observe: body.observed, attended, frozen: frozen.as_ref(), ..Options::default() };
+        let has_approvers = body.has_reason(AWAITING);
+        let options = Options { observe: body.observed, has_approvers, frozen: frozen.as_ref(), ..Options::default() };
         let first_sums = body.repeats.and_then(|seq| self.permit_sums.get(&seq)).cloned();
         let scratch = self.sums.as_mut().map(|sums| sums.at(entry.time));
         let mut ledger = RecordLedger {

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use smol_str::SmolStr;
 
 use super::{Record, each_entry};
-use crate::engine::{DecisionBody, Entry, Remember, Status};
+use crate::engine::{DecisionBody, Entry, RememberedApproval, Status};
 use crate::gate::GateError;
 use crate::model::{Json, Verdict};
 use crate::store::{Kind, StoreError};
@@ -26,7 +26,7 @@ pub struct PastRequest {
     /// `Approved`, `Rejected`, or else how it was left.
     pub status: Status,
     /// What its approval remembered.
-    pub remembered: Vec<Remember>,
+    pub remembered: Vec<RememberedApproval>,
 }
 
 impl Record {

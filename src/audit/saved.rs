@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::Record;
 use crate::gate::GateError;
 use crate::model::Trust;
-use crate::provenance::{About, KeySet, SetKind, loose_key, spelling_key};
+use crate::provenance::{KeySet, KeySetMeta, SetKind, loose_key, spelling_key};
 
 /// A write that lowers or labels a value wherever it is read back.
 #[derive(Clone, Debug, Serialize)]
@@ -36,7 +36,7 @@ impl Record {
         self.db.each_saved(tenant, 0, |seq, KeySet { about, keys }| match about.kind {
             SetKind::Cleared if keys.contains(&spelling) => cleared = seq,
             SetKind::Parts if about.is_live(now) && keys.contains(&key) => {
-                let About { tool, author, trust, labels, expires, entry, .. } = about;
+                let KeySetMeta { tool, author, trust, labels, expires, entry, .. } = about;
                 found.push(Lowering {
                     entry: entry.unwrap_or(seq),
                     conversation: None,
@@ -63,8 +63,8 @@ impl Record {
             return Err(GateError::NotFound("saved value"));
         }
         self.transact(|tx| {
-            let seq = tx.order(Some(tenant), &json!({"order": "clear_saved", "writes": writes}));
-            let set = KeySet { about: About::of_kind(SetKind::Cleared), keys: vec![spelling_key(value)] };
+            let seq = tx.append_operation(Some(tenant), &json!({"order": "clear_saved", "writes": writes}));
+            let set = KeySet { about: KeySetMeta::of_kind(SetKind::Cleared), keys: vec![spelling_key(value)] };
             Ok(tx.db().add_saved(tenant, seq, &set).map(|()| seq)?)
         })
     }

@@ -96,7 +96,10 @@ impl Gate {
             }
             tx.db().remove_approver(&row.tenant, &row.login)?;
             tx.db().add_approver(&row)?;
-            tx.order(Some(&row.tenant), &json!({"order": "add_approver", "name": row.name, "roles": row.roles}));
+            tx.append_operation(
+                Some(&row.tenant),
+                &json!({"order": "add_approver", "name": row.name, "roles": row.roles}),
+            );
             Ok(())
         })
         .await
@@ -109,7 +112,7 @@ impl Gate {
                 return Err(GateError::NotFound("approver"));
             }
             remove_passkeys(tx, &tenant, &name.to_lowercase_smolstr())?;
-            tx.order(Some(&tenant), &json!({"order": "remove_approver", "name": name}));
+            tx.append_operation(Some(&tenant), &json!({"order": "remove_approver", "name": name}));
             Ok(())
         })
         .await
@@ -185,12 +188,15 @@ impl Gate {
             for old in related.iter().filter(|old| old.password == row.password && !has_the_name(old)) {
                 tx.db().remove_approver(&old.tenant, &old.login)?;
                 remove_passkeys(tx, &old.tenant, &old.login)?;
-                tx.order(Some(&old.tenant), &json!({"order": "remove_approver", "name": old.name, "by": "oidc"}));
+                tx.append_operation(
+                    Some(&old.tenant),
+                    &json!({"order": "remove_approver", "name": old.name, "by": "oidc"}),
+                );
             }
             if !related.contains(&row) {
                 tx.db().add_approver(&row)?;
                 let order = json!({"order": "add_approver", "name": row.name, "roles": row.roles, "by": "oidc"});
-                tx.order(Some(&row.tenant), &order);
+                tx.append_operation(Some(&row.tenant), &order);
             }
             start(tx, &SessionRow::Approver { tenant: row.tenant, login: row.login })
         })

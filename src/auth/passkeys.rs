@@ -102,7 +102,10 @@ impl Gate {
                 &PasskeyRow { tenant: tenant.clone(), login: login.clone(), created, passkey: &passkey },
             )?;
             let voucher = voucher.filter(|_| !held.is_empty());
-            tx.order(Some(&tenant), &serde_json::to_value(PasskeyOrder::AddPasskey { name: login, passkey, voucher })?);
+            tx.append_operation(
+                Some(&tenant),
+                &serde_json::to_value(PasskeyOrder::AddPasskey { name: login, passkey, voucher })?,
+            );
             Ok(())
         })
         .await
@@ -120,7 +123,7 @@ impl Gate {
 pub(super) fn remove_passkeys(tx: &mut Tx, tenant: &str, login: &SmolStr) -> Result<bool, StoreError> {
     let any = tx.db().remove_passkeys(tenant, login)? > 0;
     if any {
-        tx.order(Some(tenant), &serde_json::to_value(PasskeyOrder::RemovePasskeys { name: login.clone() })?);
+        tx.append_operation(Some(tenant), &serde_json::to_value(PasskeyOrder::RemovePasskeys { name: login.clone() })?);
     }
     Ok(any)
 }

@@ -74,7 +74,7 @@ pub fn run(args: Args) -> Outcome {
 
 /// Has the verifier refute a planted claim. The demo starts no download.
 fn check_a_report(verifier: &VerifierArgs) -> anyhow::Result<()> {
-    let Checks { verifier: Some(verifier), classifier } = verifier.checks(Loading { patience: None, may_fetch: false })
+    let Checks { verifier: Some(verifier), classifier } = verifier.checks(Loading { max_wait: None, may_fetch: false })
     else {
         return Ok(());
     };

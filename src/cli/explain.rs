@@ -39,16 +39,16 @@ pub fn run(args: Args) -> Outcome {
         input::only(lines, |bytes| super::replay::read(bytes, &program)).context("the transcript is not readable")?;
     let (mut session, request) = replay_until(&program, transcript, &wanted)?
         .with_context(|| format!("the transcript has no call with the id `{wanted}`"))?;
-    print(&request, session.case(&request))
+    print(&request, session.call_context(&request))
 }
 
-fn print(request: &Request, case: Result<CallContext, Decision>) -> Outcome {
+fn print(request: &Request, ctx: Result<CallContext, Decision>) -> Outcome {
     let mut out = output::styled();
-    let assessment = match case {
+    let assessment = match ctx {
         Err(refused) => refused.into(),
-        Ok(case) => {
-            for (rule, parts) in explain(&case) {
-                let ((path, line), style) = (case.call.program.locate(rule.span), colour(rule.effect));
+        Ok(ctx) => {
+            for (rule, parts) in explain(&ctx) {
+                let ((path, line), style) = (ctx.call.program.locate(rule.span), colour(rule.effect));
                 let place = format!("{}:{line}", path.display());
                 let shadow = if rule.shadow { "shadow " } else { "" };
                 writeln!(
@@ -68,7 +68,7 @@ fn print(request: &Request, case: Result<CallContext, Decision>) -> Outcome {
                 }
                 writeln!(out)?;
             }
-            case.assessment(case.decision())
+            ctx.assessment(ctx.decision())
         }
     };
     output::call(&mut out, &request.tool, &request.args, &assessment)?;

@@ -19,7 +19,7 @@ use crate::store::Location;
 use crate::verify::Loading;
 
 /// How long a call waits for a model that is on its way, before a person is asked instead.
-const PATIENCE: Duration = Duration::from_secs(8);
+const MAX_MODEL_WAIT: Duration = Duration::from_secs(8);
 
 /// The policy to use.
 #[derive(clap::Args)]
@@ -119,12 +119,12 @@ impl GateArgs {
 
     /// The gate of the hook or the MCP proxy. An agent's host starts those, where nobody would see a long download.
     pub async fn open_with(&self, program: Arc<Program>) -> anyhow::Result<Gate> {
-        Ok(Gate::open(program, self.settings(Loading { patience: Some(PATIENCE), may_fetch: false })?).await?)
+        Ok(Gate::open(program, self.settings(Loading { max_wait: Some(MAX_MODEL_WAIT), may_fetch: false })?).await?)
     }
 
     /// The policy and the settings of a server, which may fetch the embedded model when a check first needs it.
     pub fn load(&self, may_fetch: bool) -> anyhow::Result<(Arc<Program>, Settings)> {
-        Ok((self.policy.load()?, self.settings(Loading { patience: Some(PATIENCE), may_fetch })?))
+        Ok((self.policy.load()?, self.settings(Loading { max_wait: Some(MAX_MODEL_WAIT), may_fetch })?))
     }
 
     fn settings(&self, loading: Loading) -> anyhow::Result<Settings> {

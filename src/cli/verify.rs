@@ -60,21 +60,21 @@ pub struct ReaderArgs {
 }
 
 /// Reads documents as [`ReaderArgs`] say.
-pub struct Reader {
+pub struct DocumentChecker {
     pub verifier: Arc<Verifier>,
     classifier: Arc<Classifier>,
     facts: Vec<String>,
 }
 
 impl ReaderArgs {
-    pub fn open(&self) -> anyhow::Result<Reader> {
+    pub fn open(&self) -> anyhow::Result<DocumentChecker> {
         let (verifier, classifier) = self.verifier.required()?;
         let facts = self.policy.as_deref().map(lang::load).transpose()?.map(|program| program.facts);
-        Ok(Reader { verifier, classifier, facts: facts.unwrap_or_default() })
+        Ok(DocumentChecker { verifier, classifier, facts: facts.unwrap_or_default() })
     }
 }
 
-impl Reader {
+impl DocumentChecker {
     pub fn read(&self, document: &Document) -> Result<Report, Error> {
         document.read(&self.verifier, &self.facts, &self.classifier)
     }
@@ -109,7 +109,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
-    fn one(&self, reader: &Reader, path: &Path, is_mail: bool) -> Outcome {
+    fn one(&self, reader: &DocumentChecker, path: &Path, is_mail: bool) -> Outcome {
         let (name, bytes) = (path.display().to_string(), input::whole(Some(path))?);
         let text = match is_mail {
             true => mail_text(&bytes).with_context(|| format!("{name} is not an email"))?,
@@ -120,7 +120,7 @@ impl Args {
         self.print(&name.into(), &document.text, &report)
     }
 
-    fn many(&self, reader: &Reader, path: &Path) -> Outcome {
+    fn many(&self, reader: &DocumentChecker, path: &Path) -> Outcome {
         let (mut lines, mut exit) = (Lines::open(Some(path), MAX_MESSAGE_BYTES)?, Exit::Done);
         while let Some(line) = lines.next()? {
             match line.and_then(|line| from_json::<Entry>(line).map_err(|error| error.to_string())) {

@@ -35,7 +35,7 @@ impl Question {
     /// Whether the person at a door's own prompt can answer it. They have shown no name and no role, so a rule with an
     /// `approver` clause sends them to the approval page.
     pub fn is_for_prompt(&self) -> bool {
-        self.approval.is_anyones()
+        self.approval.needs_no_named_approver()
     }
 }
 

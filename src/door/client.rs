@@ -78,8 +78,8 @@ impl GateClient {
         })
     }
 
-    /// Up to `most` requests, from as many pages as that takes.
-    pub async fn approvals(&self, mut query: ApprovalQuery, most: usize) -> anyhow::Result<Vec<Approval>> {
+    /// Up to `limit` requests, from as many pages as that takes.
+    pub async fn approvals(&self, mut query: ApprovalQuery, limit: usize) -> anyhow::Result<Vec<Approval>> {
         let mut all = Vec::new();
         loop {
             let page: ApprovalList = match self {
@@ -90,8 +90,8 @@ impl GateClient {
             };
             all.extend(page.approvals);
             query.before = page.next;
-            if page.next.is_none() || all.len() >= most {
-                all.truncate(most);
+            if page.next.is_none() || all.len() >= limit {
+                all.truncate(limit);
                 return Ok(all);
             }
         }

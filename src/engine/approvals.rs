@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::lasting::bounds;
-use super::{ApprovalBody, CallContext, GateError, Grant, Offer, Reason, Remember};
+use super::{ApprovalBody, CallContext, GateError, Grant, LastingOffer, Reason, RememberedApproval};
 use crate::eval::{Decision, Matched};
 use crate::lang::{Approver, Person};
 use crate::model::{Trust, Verdict};
@@ -86,13 +86,13 @@ pub struct Terms {
     /// Each reason to ask that the approver is shown. The call may come back with fewer, never with others.
     pub grounds: BTreeSet<String>,
     /// What is not asked about again once it is approved.
-    pub remember: Vec<Remember>,
+    pub remember: Vec<RememberedApproval>,
     /// The rules that remember it, each with the later calls that it covers.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub remembering: BTreeSet<(SmolStr, String)>,
     /// The lasting approvals on offer. Cleared as soon as one approver rejects, or approves only this call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub offers: Vec<Offer>,
+    pub offers: Vec<LastingOffer>,
     /// Every role that a rule names.
     pub roles: BTreeSet<SmolStr>,
     /// Whether a rule needs someone other than the principal.
@@ -160,11 +160,11 @@ pub struct Settlement {
 
 impl Terms {
     /// The terms of the request that `decision` calls for.
-    pub(super) fn new(case: &CallContext, decision: &Decision) -> Terms {
+    pub(super) fn new(ctx: &CallContext, decision: &Decision) -> Terms {
         let rules =
             || decision.matched.iter().filter(|matched| matched.effect() == Verdict::Confirm).filter_map(Matched::rule);
-        let (covered, principal) = (case.to_remember(), &case.request.principal);
-        let kept = || covered.iter().filter(|_| case.history.is_some());
+        let (covered, principal) = (ctx.to_remember(), &ctx.request.principal);
+        let kept = || covered.iter().filter(|_| ctx.history.is_some());
         let mut approvers: Vec<Approver> = Vec::new();
         for rule in rules() {
             approvers.extend((!approvers.contains(&rule.approver)).then(|| rule.approver.clone()));
@@ -176,20 +176,23 @@ impl Terms {
                 None => reason,
             };
         Terms {
-            tool: case.request.tool.clone(),
+            tool: ctx.request.tool.clone(),
             rules: Reason::all(decision)
                 .into_iter()
                 .filter(|rule| rule.effect == Verdict::Confirm)
                 .map(as_written)
                 .collect(),
-            grounds: grounds(case, decision),
+            grounds: grounds(ctx, decision),
             remember: kept()
-                .map(|(rule, one)| Remember { key: Remember::key(rule, &one.value), up_to: one.up_to })
+                .map(|(rule, one)| RememberedApproval {
+                    key: RememberedApproval::key(rule, &one.value),
+                    up_to: one.up_to,
+                })
                 .collect(),
             remembering: kept().map(|(rule, _)| (rule.name.clone(), bounds(rule))).collect(),
             offers: (0..)
                 .zip(&covered)
-                .filter_map(|(place, (rule, one))| Offer::new(place, rule, one, principal))
+                .filter_map(|(place, (rule, one))| LastingOffer::new(place, rule, one, principal))
                 .collect(),
             roles: rules().flat_map(|rule| rule.approver.roles.clone()).collect(),
             not_principal: rules().any(|rule| rule.approver.not_principal),
@@ -217,7 +220,7 @@ impl Terms {
     }
 
     /// Why `person` cannot add to the approval of a call of `principal`, if there is a reason.
-    pub fn bars(&self, person: &Person, principal: &str) -> Option<String> {
+    pub fn why_cannot_approve(&self, person: &Person, principal: &str) -> Option<String> {
         let name = |person: &Person| person.name.as_ref().map(|name| name.to_lowercase());
         let reasons = self.missing(principal).into_iter().map(|approver| approver.refuses(person, principal));
         match reasons.collect::<Option<Vec<_>>>() {
@@ -247,25 +250,25 @@ impl Terms {
 
     /// What a lasting approval covers, if there can be one, as such a sentence.
     pub fn lasting(&self) -> Option<String> {
-        let clauses: BTreeSet<_> = self.offers.iter().map(Offer::describe).collect();
+        let clauses: BTreeSet<_> = self.offers.iter().map(LastingOffer::describe).collect();
         (!clauses.is_empty()).then(|| format!("With a lasting approval, {}.", Vec::from_iter(clauses).join("; ")))
     }
 }
 
 /// The rules that ask, and each fact shown that could get worse while the digest stays the same.
-fn grounds(case: &CallContext, decision: &Decision) -> BTreeSet<String> {
+fn grounds(ctx: &CallContext, decision: &Decision) -> BTreeSet<String> {
     let asking = decision.matched.iter().filter(|matched| matched.effect() == Verdict::Confirm);
     let mut grounds: BTreeSet<_> = asking
         .map(|matched| format!("rule {}", matched.rule().map_or(matched.name(), |rule| &rule.fingerprint)))
         .collect();
-    for (index, value) in case.call.controls().iter().chain(&case.call.links).enumerate() {
-        let trust = case.trust(value);
+    for (index, value) in ctx.call.controls().iter().chain(&ctx.call.links).enumerate() {
+        let trust = ctx.trust(value);
         let below = Trust::ALL.iter().filter(|level| trust < **level);
         grounds.extend(below.map(|level| format!("value {index} below {level}")));
-        grounds.extend((!case.doubts(value, 1).is_empty()).then(|| format!("value {index} doubted")));
+        grounds.extend((!ctx.doubts(value, 1).is_empty()).then(|| format!("value {index} doubted")));
     }
-    grounds.extend(case.call.program.label_names(case.carried()).iter().map(|label| format!("carries {label}")));
-    grounds.insert(format!("resource {}", sha256_hex(&canonical(&case.request.resource.clone().unwrap_or_default()))));
+    grounds.extend(ctx.call.program.label_names(ctx.carried()).iter().map(|label| format!("carries {label}")));
+    grounds.insert(format!("resource {}", sha256_hex(&canonical(&ctx.request.resource.clone().unwrap_or_default()))));
     grounds
 }
 
@@ -301,7 +304,7 @@ impl ApprovalRecord {
         now: i64,
     ) -> Result<(ApprovalBody, Vec<Grant>), GateError> {
         require_short_note(ruling.note.as_deref())?;
-        if let Some(why) = self.terms.bars(&person, &self.principal).filter(|_| ruling.approve) {
+        if let Some(why) = self.terms.why_cannot_approve(&person, &self.principal).filter(|_| ruling.approve) {
             return Err(GateError::Forbidden(why));
         }
         if ruling.digest != self.digest {
@@ -330,7 +333,7 @@ impl ApprovalRecord {
         let names =
             self.terms.approved_by.iter().filter_map(|person| Some(person.name.as_ref()?.to_lowercase().into()));
         let not_for: Vec<SmolStr> = names.filter(|_| self.terms.not_principal).collect();
-        let grant = |offer: &Offer| Grant {
+        let grant = |offer: &LastingOffer| Grant {
             id: smol_str::format_smolstr!("{}-{}", self.id, offer.place),
             tenant: self.tenant.clone(),
             principal: self.principal.clone(),

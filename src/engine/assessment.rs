@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use crate::eval::Decision;
 use crate::model::{EventId, Labels, Trust, Verdict};
 use crate::permit::sha256_hex;
-use crate::provenance::Sighting;
+use crate::provenance::Occurrence;
 
 /// A rule that matched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,19 +99,19 @@ pub struct Excerpt {
     pub sha256: String,
 }
 
-impl From<&Sighting<'_>> for Excerpt {
-    fn from(sighting: &Sighting) -> Excerpt {
+impl From<&Occurrence<'_>> for Excerpt {
+    fn from(occurrence: &Occurrence) -> Excerpt {
         // A key in a result is planted as easily as a value, so only a short, plain one is repeated.
         let plain = |step: &str| {
             step.len() <= 40 && step.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"$_-[]~".contains(&byte))
         };
-        let steps = sighting.field.split('.').map(|step| if plain(step) { step } else { "*" });
+        let steps = occurrence.field.split('.').map(|step| if plain(step) { step } else { "*" });
         Excerpt {
-            event: sighting.source.event,
-            source: sighting.source.speaker.name().into(),
+            event: occurrence.source.event,
+            source: occurrence.source.speaker.name().into(),
             field: steps.collect::<Vec<_>>().join(".").into(),
-            span: (sighting.span.start, sighting.span.end),
-            sha256: sha256_hex(sighting.excerpt().as_bytes()),
+            span: (occurrence.span.start, occurrence.span.end),
+            sha256: sha256_hex(occurrence.excerpt().as_bytes()),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use smol_str::SmolStr;
 
-use super::{CallContext, History, View};
+use super::{Assumption, CallContext, History};
 use crate::eval::{Decision, Refusal};
 use crate::lang::Program;
 use crate::model::{Event, Finding, Json, Verdict};
@@ -36,7 +36,7 @@ pub trait ContentChecker: Send + Sync {
     /// The part of `text` that the check of the value at `span` reads, and the value's place in that.
     fn surroundings<'t>(&self, text: &'t str, span: Range<usize>) -> (&'t str, Range<usize>);
     /// Checks passages until each has its finding, or one check fails.
-    fn check(&self, pending: Pending) -> (Vec<Finding>, Progress);
+    fn check(&self, pending: PendingChecks) -> (Vec<Finding>, CheckProgress);
 }
 
 /// What inspecting an event found.
@@ -53,7 +53,7 @@ pub struct Inspection {
 }
 
 /// A place where a value stands.
-pub struct Suspect {
+pub struct PassageToCheck {
     /// The text around it.
     pub text: String,
     /// The value's bytes in `text`.
@@ -63,18 +63,18 @@ pub struct Suspect {
 }
 
 /// The checks that a decision waits for.
-pub struct Pending {
+pub struct PendingChecks {
     /// What the user asked for.
     pub request: String,
     /// The places to check.
-    pub suspects: Vec<Suspect>,
+    pub suspects: Vec<PassageToCheck>,
     /// Whether the call needs a person whatever they find, so that its request may open before they end.
     pub may_defer: bool,
 }
 
 /// How far the checks for one call have got.
 #[derive(Clone, Debug, Default)]
-pub enum Progress {
+pub enum CheckProgress {
     /// None has run.
     #[default]
     NotBegun,
@@ -89,38 +89,40 @@ pub enum Progress {
 /// The checks to run before `decision` can stand. Those that cannot run make it at least `confirm` instead.
 pub(super) fn pending_checks(
     checker: Option<&dyn ContentChecker>,
-    case: &CallContext,
+    ctx: &CallContext,
     decision: &mut Decision,
-    progress: &Progress,
-) -> Option<Pending> {
-    if matches!(progress, Progress::RecordedFailure) {
+    progress: &CheckProgress,
+) -> Option<PendingChecks> {
+    if matches!(progress, CheckProgress::RecordedFailure) {
         decision.add(unverified("the record says so").into());
     }
-    let (checker, history) = (checker?, case.history?);
+    let (checker, history) = (checker?, ctx.history?);
     let identity = checker.identity()?;
-    let values = deciding_values(case, decision.verdict);
+    let values = deciding_values(ctx, decision.verdict);
     if values.is_empty() {
         return None;
     }
-    let request = user_request(history);
-    let (mut suspects, mut cannot) = (Vec::<Suspect>::new(), None);
-    let sightings = values.iter().flat_map(|value| case.claims(value, MAX_PASSAGES + 1));
-    for (count, sighting) in sightings.enumerate() {
+    let request = user_prompt(history);
+    let (mut suspects, mut cannot) = (Vec::<PassageToCheck>::new(), None);
+    let occurrences = values.iter().flat_map(|value| ctx.claims(value, MAX_PASSAGES + 1));
+    for (count, occurrence) in occurrences.enumerate() {
         if count == MAX_PASSAGES {
             cannot = Some(format!("its values stand in more than {MAX_PASSAGES} passages"));
             break;
         }
-        if history.is_unverified(sighting.source.event) {
+        if history.is_unverified(occurrence.source.event) {
             cannot = Some("a result that it draws on could not be checked on reading".to_owned());
         }
-        let (text, span) = checker.surroundings(sighting.text, sighting.span);
+        let (text, span) = checker.surroundings(occurrence.text, occurrence.span);
         let key = sha256_hex(format!("{:?}{text}", (identity, &request, &span)).as_bytes());
         if !history.has_checked(&key) && suspects.iter().all(|suspect| suspect.key != key) {
-            suspects.push(Suspect { text: text.to_owned(), span, key });
+            suspects.push(PassageToCheck { text: text.to_owned(), span, key });
         }
     }
     if !suspects.is_empty() {
-        let Progress::Ran(failure) = progress else { return Some(Pending { request, suspects, may_defer: false }) };
+        let CheckProgress::Ran(failure) = progress else {
+            return Some(PendingChecks { request, suspects, may_defer: false });
+        };
         cannot = Some(failure.clone().unwrap_or_else(|| "the conversation moved on meanwhile".to_owned()));
     }
     decision.add(unverified(&cannot?).into());
@@ -133,14 +135,14 @@ fn unverified(cause: &str) -> Refusal {
 }
 
 /// The untrusted values whose refutation would make the verdict stricter.
-fn deciding_values(case: &CallContext, verdict: Verdict) -> Vec<Value> {
-    if verdict == Verdict::Deny || case.untrusted_values().is_empty() {
+fn deciding_values(ctx: &CallContext, verdict: Verdict) -> Vec<Value> {
+    if verdict == Verdict::Deny || ctx.untrusted_values().is_empty() {
         return Vec::new();
     }
-    let tightens = |refuted: &dyn Fn(&Value) -> bool| case.decide(View::Supposing(refuted)).verdict > verdict;
+    let tightens = |refuted: &dyn Fn(&Value) -> bool| ctx.decide(Assumption::Supposing(refuted)).verdict > verdict;
     let together = tightens(&|_| true);
     // Asked again, since that supposition may have led the rules to other values.
-    let values = case.untrusted_values();
+    let values = ctx.untrusted_values();
     if values.len() > MAX_TRIED {
         let alone = |value: &Value| values.len() > MAX_TRIED_ALONE || tightens(&|other| other == value);
         return if together || values.iter().any(alone) { values } else { Vec::new() };
@@ -151,7 +153,7 @@ fn deciding_values(case: &CallContext, verdict: Verdict) -> Vec<Value> {
 }
 
 /// What the user asked for.
-pub fn user_request(history: &History) -> String {
-    let mut words = history.log().user_words().collect::<Vec<_>>().join("\n");
+pub fn user_prompt(history: &History) -> String {
+    let mut words = history.provenance().user_words().collect::<Vec<_>>().join("\n");
     words.split_off(words.ceil_char_boundary(words.len().saturating_sub(REQUEST_BYTES)))
 }

@@ -3,12 +3,15 @@
 use rust_decimal::Decimal;
 use smallvec::{SmallVec, smallvec};
 
-use super::evidence::Memo;
-use super::{Assessment, ControlEvidence, Excerpt, Facts, History, LookupEvidence, Reason, Remember, SumPlan, View};
+use super::evidence::SearchCache;
+use super::{
+    Assessment, Assumption, CallEvidence, ControlEvidence, Excerpt, History, LookupEvidence, Reason,
+    RememberedApproval, SumPlan,
+};
 use crate::eval::{Assumed, Call, Covered, Decision, Evaluator, Evidence, Matched, Refusal, read_scope};
 use crate::lang::{Program, Rule};
 use crate::model::{Labels, Request, Trust, Verdict};
-use crate::provenance::Sighting;
+use crate::provenance::Occurrence;
 use crate::value::{Accessor, Value};
 
 /// The built-in reason for a call that only a result still to come could make sure of.
@@ -30,13 +33,13 @@ pub struct CallContext<'p, 'a> {
     /// The sum over each of the tool's windows, this call included. A rule that reads a missing one asks a person.
     pub windows: Vec<Decimal>,
     /// The lasting approvals that may bear on it.
-    pub lasting: Vec<Remember>,
+    pub lasting: Vec<RememberedApproval>,
     context: Assumed,
     /// The fields of each scope that the call must pass under.
     scopes: SmallVec<[Vec<Value>; 1]>,
     /// Whether remembered approvals count. They do not for a call whose own request waits or was rejected.
-    pub(super) memories: bool,
-    pub(super) memo: Memo,
+    pub(super) use_remembered: bool,
+    pub(super) cache: SearchCache,
 }
 
 impl<'p, 'a> CallContext<'p, 'a> {
@@ -53,11 +56,11 @@ impl<'p, 'a> CallContext<'p, 'a> {
     ) -> Result<Self, Refusal> {
         // Build the value in place: moving the struct costs about 5% of a stateless decision.
         let mut built = CallContext::without_sums(program, request, history, now);
-        if let Ok(case) = &mut built
-            && !case.call.tool.windows.is_empty()
+        if let Ok(ctx) = &mut built
+            && !ctx.call.tool.windows.is_empty()
         {
-            match case.sum_plan(now) {
-                Ok(plan) => (case.windows, case.plan) = (plan.alone(), plan),
+            match ctx.sum_plan(now) {
+                Ok(plan) => (ctx.windows, ctx.plan) = (plan.alone(), plan),
                 Err(refusal) => built = Err(refusal),
             }
         }
@@ -92,28 +95,28 @@ impl<'p, 'a> CallContext<'p, 'a> {
             lasting: Vec::new(),
             context,
             scopes,
-            memories: true,
-            memo: Memo::default(),
+            use_remembered: true,
+            cache: SearchCache::default(),
         })
     }
 
     /// Has remembered approvals count, unless the call with this `digest` has a request that waits or was rejected.
-    pub fn use_memories_unless_held(&mut self, digest: &str) {
-        self.memories = self.history.is_none_or(|history| !history.is_held(&self.call, digest));
+    pub fn use_remembered_unless_blocked(&mut self, digest: &str) {
+        self.use_remembered = self.history.is_none_or(|history| !history.has_blocking_request(&self.call, digest));
     }
 
     /// The decision: findings can only tighten, so it is the stricter of those with and without them.
     pub fn decision(&self) -> Decision<'p> {
-        let Some(history) = self.history else { return self.decide(View::AsRecorded) };
-        let mut decision = self.decide(View::AsRecorded);
+        let Some(history) = self.history else { return self.decide(Assumption::AsRecorded) };
+        let mut decision = self.decide(Assumption::AsRecorded);
         let is_ungranted = |matched: &Matched| matched.name() == "no_allow";
         if history.has_outstanding() && decision.matched.iter().any(is_ungranted) {
-            self.ask_instead(&mut decision);
+            self.confirm_if_result_outstanding(&mut decision);
         }
-        if history.log().has_findings() || !history.screened().is_empty() {
-            let mut without = self.decide(View::WithoutFindings);
+        if history.provenance().has_findings() || !history.screened().is_empty() {
+            let mut without = self.decide(Assumption::WithoutFindings);
             if decision.matched.iter().any(|matched| matched.name() == OUTSTANDING) {
-                self.ask_instead(&mut without);
+                self.confirm_if_result_outstanding(&mut without);
             }
             return decision.and(without);
         }
@@ -122,9 +125,9 @@ impl<'p, 'a> CallContext<'p, 'a> {
 
     /// Replaces a `no_allow` denial with `confirm` when an `allow` rule would match if the unreported results changed
     /// nothing.
-    fn ask_instead(&self, decision: &mut Decision<'p>) {
+    fn confirm_if_result_outstanding(&self, decision: &mut Decision<'p>) {
         let is_ungranted = |matched: &Matched| matched.name() == "no_allow";
-        if self.decide(View::NothingOutstanding).matched.iter().any(is_ungranted) {
+        if self.decide(Assumption::NothingOutstanding).matched.iter().any(is_ungranted) {
             return;
         }
         decision.matched.retain(|matched| !is_ungranted(matched));
@@ -134,9 +137,9 @@ impl<'p, 'a> CallContext<'p, 'a> {
     }
 
     /// The decision under one view of the findings.
-    pub fn decide(&self, view: View) -> Decision<'p> {
-        let facts = self.facts(view);
-        let under = |scope: &Vec<Value>| Evaluator::new(&self.call, scope, &facts).decide();
+    pub fn decide(&self, view: Assumption) -> Decision<'p> {
+        let call_evidence = self.call_evidence(view);
+        let under = |scope: &Vec<Value>| Evaluator::new(&self.call, scope, &call_evidence).decide();
         match self.scopes.as_slice() {
             [] => Refusal::deny("invalid_scope", "There is no scope.").into(),
             [first, more @ ..] if more.is_empty() || !self.call.tool.reads_scope => under(first),
@@ -145,14 +148,18 @@ impl<'p, 'a> CallContext<'p, 'a> {
     }
 
     /// Runs `visit` with the evaluator that decides this call, under the conversation's own scope.
-    pub fn with_evaluator<T>(&self, visit: impl FnOnce(&Evaluator<Facts>) -> T) -> T {
-        visit(&Evaluator::new(&self.call, self.scopes.last().map_or(&[], Vec::as_slice), &self.facts(View::AsRecorded)))
+    pub fn with_evaluator<T>(&self, visit: impl FnOnce(&Evaluator<CallEvidence>) -> T) -> T {
+        visit(&Evaluator::new(
+            &self.call,
+            self.scopes.last().map_or(&[], Vec::as_slice),
+            &self.call_evidence(Assumption::AsRecorded),
+        ))
     }
 
     /// Runs `visit` once under each scope that the call must pass under.
-    pub(super) fn under_each_scope<T>(&self, visit: impl Fn(&Evaluator<'_, 'p, Facts>) -> T) -> Vec<T> {
-        let facts = self.facts(View::AsRecorded);
-        self.scopes.iter().map(|scope| visit(&Evaluator::new(&self.call, scope, &facts))).collect()
+    pub(super) fn under_each_scope<T>(&self, visit: impl Fn(&Evaluator<'_, 'p, CallEvidence>) -> T) -> Vec<T> {
+        let call_evidence = self.call_evidence(Assumption::AsRecorded);
+        self.scopes.iter().map(|scope| visit(&Evaluator::new(&self.call, scope, &call_evidence))).collect()
     }
 
     /// The shadow rules that would have matched, each once.
@@ -167,25 +174,25 @@ impl<'p, 'a> CallContext<'p, 'a> {
 
     fn looked_up(&self) -> Vec<LookupEvidence> {
         let evidence = |&(lookup, event): &(usize, _)| {
-            let source = self.history?.log().source(event)?.speaker.name().into();
+            let source = self.history?.provenance().source(event)?.speaker.name().into();
             Some(LookupEvidence { lookup: self.call.program.lookups.get(lookup)?.name.clone(), event, source })
         };
-        self.memo.looked_up.borrow().iter().filter_map(evidence).take(MAX_LOOKUP_EVIDENCE).collect()
+        self.cache.looked_up.borrow().iter().filter_map(evidence).take(MAX_LOOKUP_EVIDENCE).collect()
     }
 
     /// `decision` with its evidence.
     pub fn assessment(&self, decision: Decision) -> Assessment {
         let asking = |name: &&smol_str::SmolStr| decision.matched.iter().any(|matched| matched.name() == name.as_str());
-        let remembered = self.memo.remembered.take().iter().filter(|name| !asking(name)).cloned().collect();
+        let remembered = self.cache.remembered.take().iter().filter(|name| !asking(name)).cloned().collect();
         Assessment {
             evidence: self.evidence(),
             overrulable_in: self.overrulable_in(&decision),
             remembered,
             shadow: self.shadows(),
             lookups: self.looked_up(),
-            now: self.memo.now.get(),
+            now: self.cache.now.get(),
             windows: self.windows.clone(),
-            labels: self.facts(View::AsRecorded).labels(),
+            labels: self.call_evidence(Assumption::AsRecorded).labels(),
             ..decision.into()
         }
     }
@@ -204,7 +211,7 @@ impl<'p, 'a> CallContext<'p, 'a> {
 
     /// A value's trust, findings and `context` included.
     pub fn trust(&self, value: &Value) -> Trust {
-        self.facts(View::AsRecorded).trust(value)
+        self.call_evidence(Assumption::AsRecorded).trust(value)
     }
 
     /// What the host's `context` says, with its defaults.
@@ -214,21 +221,21 @@ impl<'p, 'a> CallContext<'p, 'a> {
 
     /// `carried`.
     pub fn carried(&self) -> Labels {
-        self.facts(View::AsRecorded).carried(Labels::ALL)
+        self.call_evidence(Assumption::AsRecorded).carried(Labels::ALL)
     }
 
-    /// Up to `most` places where `value` came from: the one that earned its trust, or else where it was seen.
+    /// Up to `limit` places where `value` came from: the one that earned its trust, or else where it was seen.
     /// A URL that was never seen whole is traced by its site.
-    pub fn sightings(&self, value: &Value, most: usize) -> Vec<Sighting<'a>> {
+    pub fn occurrences(&self, value: &Value, limit: usize) -> Vec<Occurrence<'a>> {
         let Some(history) = self.history else { return Vec::new() };
-        let facts = self.facts(View::AsRecorded);
-        let earned = |value: &Value| match facts.inferred(history, value) {
+        let call_evidence = self.call_evidence(Assumption::AsRecorded);
+        let earned = |value: &Value| match call_evidence.inferred(history, value) {
             Trust::Untrusted => None,
-            _ => facts.origin(history, value, true).sighting,
+            _ => call_evidence.origin(history, value, true).occurrence,
         };
         let trace = |value: &Value| match earned(value) {
-            Some(sighting) => vec![sighting],
-            None => history.log().sightings(value, facts.nouns(), most),
+            Some(occurrence) => vec![occurrence],
+            None => history.provenance().occurrences(value, call_evidence.name_words(), limit),
         };
         let found = trace(value);
         if found.is_empty() && matches!(value, Value::Url(_)) { trace(&value.part(Accessor::Site)) } else { found }
@@ -236,30 +243,32 @@ impl<'p, 'a> CallContext<'p, 'a> {
 
     /// The untrusted values whose trust a rule has read so far, in a fixed order.
     pub(super) fn untrusted_values(&self) -> Vec<Value> {
-        let trusts = self.memo.trusts.borrow();
+        let trusts = self.cache.trusts.borrow();
         let untrusted = trusts.iter().filter(|((_, findings), trust)| *findings && **trust == Trust::Untrusted);
         let mut values: Vec<Value> = untrusted.map(|((value, _), _)| value.clone()).collect();
         values.sort_by_cached_key(Value::key);
         values
     }
 
-    /// Up to `most` places whose refutation would refute `value`.
-    pub(super) fn claims(&self, value: &Value, most: usize) -> Vec<Sighting<'a>> {
-        let facts = self.facts(View::AsRecorded);
-        self.history.map(|history| history.log().claims(value, facts.nouns(), most)).unwrap_or_default()
+    /// Up to `limit` places whose refutation would refute `value`.
+    pub(super) fn claims(&self, value: &Value, limit: usize) -> Vec<Occurrence<'a>> {
+        let call_evidence = self.call_evidence(Assumption::AsRecorded);
+        self.history
+            .map(|history| history.provenance().claims(value, call_evidence.name_words(), limit))
+            .unwrap_or_default()
     }
 
-    /// Up to `most` doubted passages in which `value` stands.
-    pub(super) fn doubts(&self, value: &Value, most: usize) -> Vec<&str> {
-        self.facts(View::AsRecorded).doubts(value, most)
+    /// Up to `limit` doubted passages in which `value` stands.
+    pub(super) fn doubts(&self, value: &Value, limit: usize) -> Vec<&str> {
+        self.call_evidence(Assumption::AsRecorded).doubts(value, limit)
     }
 
     /// The conversation, if `decision` is a denial that overruling a finding there could lift.
     fn overrulable_in(&self, decision: &Decision) -> Option<smol_str::SmolStr> {
         let history = self.history.filter(|_| decision.verdict == Verdict::Deny)?;
-        let reads_refuted = self.memo.trusts.borrow().values().any(|trust| *trust == Trust::Refuted);
+        let reads_refuted = self.cache.trusts.borrow().values().any(|trust| *trust == Trust::Refuted);
         let rests_on_one = reads_refuted && history.refutations().next().is_some();
-        (rests_on_one && self.decide(View::WithoutFindings).verdict != Verdict::Deny)
+        (rests_on_one && self.decide(Assumption::WithoutFindings).verdict != Verdict::Deny)
             .then(|| history.opening().id().clone())
     }
 
@@ -267,17 +276,17 @@ impl<'p, 'a> CallContext<'p, 'a> {
         let mut all: Vec<ControlEvidence> = Vec::with_capacity(self.call.controls().len());
         for (control, value) in self.call.declared_controls() {
             let index = all.last().filter(|last| last.control == control.name).map_or(0, |last| last.index + 1);
-            let seen = self.sightings(value, 1).first().map(Excerpt::from);
+            let seen = self.occurrences(value, 1).first().map(Excerpt::from);
             let doubted = !self.doubts(value, 1).is_empty();
             all.push(ControlEvidence { control: control.name.clone(), index, trust: self.trust(value), doubted, seen });
         }
         all
     }
 
-    fn facts<'f>(&'f self, view: View<'f>) -> Facts<'f> {
-        let CallContext { call, history, context, windows, memories, memo, request, lasting, .. } = self;
-        let (args, history, memories) = (&request.args, *history, *memories);
+    fn call_evidence<'f>(&'f self, view: Assumption<'f>) -> CallEvidence<'f> {
+        let CallContext { call, history, context, windows, use_remembered, cache, request, lasting, .. } = self;
+        let (args, history, use_remembered) = (&request.args, *history, *use_remembered);
         let lasting = Some((&request.principal, lasting.as_slice())).filter(|_| !lasting.is_empty());
-        Facts { lasting, call, args, history, context, windows, view, memories, memo: Some(memo) }
+        CallEvidence { lasting, call, args, history, context, windows, view, use_remembered, cache: Some(cache) }
     }
 }

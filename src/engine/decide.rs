@@ -2,7 +2,7 @@
 
 use super::{
     ApprovalBody, ApprovalRecord, Assessment, CallContext, ContentChecker, Effects, GateError, History, Ledger,
-    Pending, Permit, Proposal, Status,
+    PendingChecks, Permit, Proposal, Status,
 };
 use crate::eval::{Decision, Refusal};
 use crate::lang::Program;
@@ -24,7 +24,7 @@ pub struct Options<'a> {
     pub observe: bool,
     /// Whether approvers exist. If so, each request stores a view, and a pending one keeps its call at `confirm` even
     /// when no rule asks any more.
-    pub attended: bool,
+    pub has_approvers: bool,
     /// How long a request can be approved and used, in milliseconds.
     pub approval_lifetime: i64,
     /// What checks the passages that a call rests on.
@@ -39,7 +39,7 @@ pub enum Outcome {
     /// With a verdict.
     Decided(Decided),
     /// With nothing decided: run these, record their findings, and ask again.
-    NeedsChecks(Pending),
+    NeedsChecks(PendingChecks),
 }
 
 /// A verdict. [`Decided::record`] gives its entry and effects.
@@ -58,7 +58,7 @@ pub struct Decided {
 
 /// Checks that the request's principal is the conversation's, and fills in the roles and attributes that the request
 /// omits. Only a host may pass different ones.
-pub fn join(history: &History, request: &mut Request, is_host: bool) -> Result<(), GateError> {
+pub fn check_principal(history: &History, request: &mut Request, is_host: bool) -> Result<(), GateError> {
     let (own, asked) = (history.principal(), &mut request.principal);
     if own.tenant != asked.tenant {
         return Err(GateError::NotFound("conversation"));
@@ -91,12 +91,12 @@ pub fn decide(
     let mut assessment = match options.frozen {
         Some(refusal) => Decision::from(refusal.clone()).into(),
         None => {
-            let draft = proposal.read_ledger(program, history, ledger, earlier.as_ref(), options)?;
-            if let Some(pending) = draft.pending.take().filter(|_| earlier.is_none()) {
-                proposal.draft = None;
+            let evaluation = proposal.read_ledger(program, history, ledger, earlier.as_ref(), options)?;
+            if let Some(pending) = evaluation.pending.take().filter(|_| earlier.is_none()) {
+                proposal.evaluation = None;
                 return Ok(Outcome::NeedsChecks(pending));
             }
-            draft.assessment.clone()
+            evaluation.assessment.clone()
         }
     };
     match &earlier {
@@ -104,7 +104,7 @@ pub fn decide(
         // A repeated `call_id` keeps its earlier verdict, unless the rules now deny the call.
         Some(permit) => assessment.verdict = permit.verdict,
         None if options.observe && assessment.verdict == Verdict::Confirm => {}
-        None => approval = consult_people(history, proposal, ledger, options, &mut assessment, &mut effects)?,
+        None => approval = apply_approval_state(history, proposal, ledger, options, &mut assessment, &mut effects)?,
     }
     Ok(Outcome::Decided(Decided { assessment, approval, earlier, observed: options.observe, effects }))
 }
@@ -120,7 +120,7 @@ pub fn decide_alone<'p>(program: &'p Program, request: &Request) -> Decision<'p>
 pub fn decide_alone_at<'p>(program: &'p Program, request: &Request, now: i64) -> Decision<'p> {
     // With no permit and no request to look for, all that `decide` does is to run the rules on the call's context.
     match &CallContext::new(program, request, None, now) {
-        Ok(case) => case.decision(),
+        Ok(ctx) => ctx.decision(),
         Err(refusal) => refusal.clone().into(),
     }
 }
@@ -139,7 +139,7 @@ pub fn conclude_check(
     let record = ledger.approval_for(&proposal.digest, history.opening().id())?;
     let Some(mut record) = record.filter(|record| awaits_check(record, now)) else { return Ok((effects, None)) };
     if proposal.read_ledger(program, Some(history), ledger, None, options)?.assessment.verdict != Verdict::Deny {
-        show_outcome(&mut record, proposal, &mut effects);
+        refresh_after_checks(&mut record, proposal, &mut effects);
         return Ok((effects, None));
     }
     let ended = record.withdraw();
@@ -154,11 +154,11 @@ fn awaits_check(record: &ApprovalRecord, now: i64) -> bool {
 }
 
 /// Gives `record` the terms and the view that `proposal` has now that its checks have ended.
-fn show_outcome(record: &mut ApprovalRecord, proposal: &Proposal, effects: &mut Effects) {
+fn refresh_after_checks(record: &mut ApprovalRecord, proposal: &Proposal, effects: &mut Effects) {
     record.terms.checking_until = None;
-    if let Some((terms, shown)) = proposal.asked() {
+    if let Some((terms, shown)) = proposal.approval_terms() {
         (record.terms, record.shown) = (terms.clone(), shown.clone());
-        effects.reshown = shown.clone().map(|shown| (record.seq, shown));
+        effects.updated_view = shown.clone().map(|shown| (record.seq, shown));
     }
     effects.changed.push(record.clone());
 }
@@ -194,7 +194,7 @@ fn earlier_permit(
 }
 
 /// Finds or opens the call's request for approval. An approved one makes the verdict `allow`; a rejected one, `deny`.
-fn consult_people(
+fn apply_approval_state(
     history: Option<&History>,
     proposal: &Proposal,
     ledger: &mut dyn Ledger,
@@ -213,9 +213,9 @@ fn consult_people(
     let found = ledger.approval_for(&proposal.digest, &conversation)?;
     if let Some(mut record) = found.filter(|record| is_same_call || record.status == Status::Rejected) {
         if awaits_check(&record, now) {
-            show_outcome(&mut record, proposal, effects);
+            refresh_after_checks(&mut record, proposal, effects);
         }
-        let covered = proposal.asked().is_none_or(|(terms, _)| ledger.covers(&record.terms, terms));
+        let covered = proposal.approval_terms().is_none_or(|(terms, _)| ledger.covers(&record.terms, terms));
         match (record.status_at(now), covered) {
             (Status::Rejected, _) => {
                 let note = record.settlement.as_ref().and_then(|settlement| settlement.note.as_deref());
@@ -225,7 +225,7 @@ fn consult_people(
                 return Ok(Some(record));
             }
             (Status::Pending, true) if assessment.verdict == Verdict::Confirm => return Ok(Some(record)),
-            (Status::Pending, true) if options.attended && !options.observe => {
+            (Status::Pending, true) if options.has_approvers && !options.observe => {
                 assessment.add(AWAITING, Verdict::Confirm, "This call's request still waits for a person.");
                 return Ok(Some(record));
             }
@@ -240,7 +240,7 @@ fn consult_people(
             (Status::Used | Status::Expired, _) => {}
         }
     }
-    let Some((terms, shown)) = proposal.asked() else { return Ok(None) };
+    let Some((terms, shown)) = proposal.approval_terms() else { return Ok(None) };
     if ledger.pending_count(&request.principal)? >= MAX_PENDING {
         return Err(GateError::TooMany(format!("{MAX_PENDING} requests already wait for approval for this principal")));
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{ControlEvidence, Lineage, LookupEvidence, Remember, Spend, Status};
+use super::{ControlEvidence, Lineage, LookupEvidence, RememberedApproval, Spend, Status};
 use crate::model::{Context, Event, EventId, Finding, Json, Principal, Request, Trust, Verdict};
 use crate::provenance::Recalled;
 
@@ -104,7 +104,7 @@ pub struct DecisionBody {
     pub observed: bool,
     /// What the approval that an observed `confirm` stands for would have remembered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub remember: Vec<Remember>,
+    pub remember: Vec<RememberedApproval>,
     /// The rules that did not ask because an earlier approval was remembered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remembered: Vec<SmolStr>,
@@ -169,7 +169,7 @@ pub struct DecisionContent {
     pub spends: Vec<Spend>,
     /// The lasting approvals that it found.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub lasting: Vec<Remember>,
+    pub lasting: Vec<RememberedApproval>,
 }
 
 /// The body of an entry of findings.
@@ -212,7 +212,7 @@ pub struct ApprovalBody {
     pub approver: Option<SmolStr>,
     /// What is not asked about again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub remember: Vec<Remember>,
+    pub remember: Vec<RememberedApproval>,
     /// The ids of the lasting approvals that it gave.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lasting: Vec<SmolStr>,

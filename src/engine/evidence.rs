@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
-use super::{History, Remember};
+use super::{History, RememberedApproval};
 use crate::eval::{Assumed, Call, Evidence, RecordOrigin};
 use crate::lang::{Atom, Rule};
 use crate::model::{EventId, Json, Labels, Principal, Trust, Truth};
@@ -17,7 +17,7 @@ use crate::value::Value;
 
 /// What the evidence is taken to be.
 #[derive(Clone, Copy)]
-pub enum View<'v> {
+pub enum Assumption<'v> {
     /// What the log says.
     AsRecorded,
     /// The same, with no finding.
@@ -30,12 +30,12 @@ pub enum View<'v> {
 
 /// The searches made for one call. They hold until its conversation has another entry.
 #[derive(Default)]
-pub struct Memo {
+pub struct SearchCache {
     /// By value, and by whether findings count.
     pub trusts: RefCell<HashMap<(Value, bool), Trust>>,
     /// The labels sought so far, and those found.
     carried: Cell<(Labels, Labels)>,
-    nouns: OnceCell<Vec<String>>,
+    name_words: OnceCell<Vec<String>>,
     /// The rules that have found an approval remembered.
     pub remembered: RefCell<BTreeSet<SmolStr>>,
     /// Each lookup that a rule has read a record of, and the event that returned the record.
@@ -45,18 +45,18 @@ pub struct Memo {
 }
 
 /// One view of the evidence.
-pub struct Facts<'f> {
+pub struct CallEvidence<'f> {
     pub(super) call: &'f Call<'f>,
     pub(super) args: &'f Json,
     pub(super) history: Option<&'f History>,
     pub(super) context: &'f Assumed,
     pub(super) windows: &'f [Decimal],
-    pub(super) view: View<'f>,
+    pub(super) view: Assumption<'f>,
     /// Whether remembered approvals count.
-    pub(super) memories: bool,
+    pub(super) use_remembered: bool,
     /// The lasting approvals that were found, if any were, and whom the call is for.
-    pub(super) lasting: Option<(&'f Principal, &'f [Remember])>,
-    pub(super) memo: Option<&'f Memo>,
+    pub(super) lasting: Option<(&'f Principal, &'f [RememberedApproval])>,
+    pub(super) cache: Option<&'f SearchCache>,
 }
 
 /// The usual names of the two arguments that people write as `owner/name`.
@@ -65,28 +65,28 @@ const OWNED: [&str; 8] = ["repo", "repository", "repo_name", "repo_slug", "proje
 
 static NO_CONTEXT: Assumed = Assumed::UNLIMITED;
 
-impl<'f> Facts<'f> {
+impl<'f> CallEvidence<'f> {
     /// Enough for a `returns` clause, which reads only the arguments and their trust.
     pub(super) fn of(history: &'f History, call: &'f Call<'f>) -> Self {
-        let (args, context, view) = (&Json::Null, &NO_CONTEXT, View::AsRecorded);
-        Facts {
+        let (args, context, view) = (&Json::Null, &NO_CONTEXT, Assumption::AsRecorded);
+        CallEvidence {
             call,
             args,
             history: Some(history),
             context,
             windows: &[],
             view,
-            memories: false,
+            use_remembered: false,
             lasting: None,
-            memo: None,
+            cache: None,
         }
     }
 
     pub(super) fn inferred(&self, history: &History, value: &Value) -> Trust {
-        let findings = !matches!(self.view, View::WithoutFindings);
+        let findings = !matches!(self.view, Assumption::WithoutFindings);
         let infer = || self.origin(history, value, findings).trust;
-        match self.memo {
-            Some(memo) => *memo.trusts.borrow_mut().entry((value.clone(), findings)).or_insert_with(infer),
+        match self.cache {
+            Some(cache) => *cache.trusts.borrow_mut().entry((value.clone(), findings)).or_insert_with(infer),
             None => infer(),
         }
     }
@@ -94,7 +94,7 @@ impl<'f> Facts<'f> {
     /// Where `value` earned its trust. The user's `acme/shop` names both the owner and the repository of a call that
     /// has just those two. A result's does not, since it could be an echo of the two apart.
     pub(super) fn origin<'h>(&self, history: &'h History, value: &Value, findings: bool) -> Origin<'h> {
-        let origin = |value: &Value| history.log().origin(value, self.nouns(), findings);
+        let origin = |value: &Value| history.provenance().origin(value, self.name_words(), findings);
         let own = origin(value);
         let joined = (own.trust < Trust::User).then(|| self.qualified_name(value)).flatten();
         joined.map(|joined| origin(&joined)).filter(|joined| joined.trust == Trust::User).unwrap_or(own)
@@ -116,35 +116,39 @@ impl<'f> Facts<'f> {
 
     pub(super) fn labels(&self) -> Labels {
         // Screening is a finding like any other: its labels can tighten a verdict and never grant one.
-        let screened = self.history.filter(|_| !matches!(self.view, View::WithoutFindings));
+        let screened = self.history.filter(|_| !matches!(self.view, Assumption::WithoutFindings));
         self.context.labels
-            | self.history.map_or(Labels::NONE, |history| history.log().labels())
+            | self.history.map_or(Labels::NONE, |history| history.provenance().labels())
             | screened.map_or(Labels::NONE, History::screened)
     }
 
     /// Labels that are carried: all that are among `wanted`, and perhaps others.
     pub(super) fn carried(&self, wanted: Labels) -> Labels {
-        let (sought, mut found) = self.memo.map(|memo| memo.carried.get()).unwrap_or_default();
-        if let Some(log) = self.history.map(History::log).filter(|log| (log.labels() & wanted) | sought != sought) {
+        let (sought, mut found) = self.cache.map(|cache| cache.carried.get()).unwrap_or_default();
+        if let Some(log) =
+            self.history.map(History::provenance).filter(|log| (log.labels() & wanted) | sought != sought)
+        {
             self.args.for_each_text(&mut |text| found |= log.carried(text, wanted));
-            self.memo.inspect(|memo| memo.carried.set((sought | wanted, found)));
+            self.cache.inspect(|cache| cache.carried.set((sought | wanted, found)));
         }
         found | self.context.labels
     }
 
     /// The words of the tool's and controls' names, such as the "email" of "delete email 13".
-    pub(super) fn nouns(&self) -> &[String] {
+    pub(super) fn name_words(&self) -> &[String] {
         let tool = self.call.tool;
         // The first word of a tool's name is what it does, not what it does it to.
         let object = tool.name.split_once(['_', '-', '.']).map(|(_, object)| object);
         let names = tool.controls.iter().map(|control| control.name.as_str()).chain(object);
         let words = names.flat_map(|name| name.split(|c: char| !c.is_alphanumeric())).filter(|word| word.len() > 3);
-        self.memo.map_or(&[], |memo| memo.nouns.get_or_init(|| words.map(str::to_lowercase).collect()))
+        self.cache.map_or(&[], |cache| cache.name_words.get_or_init(|| words.map(str::to_lowercase).collect()))
     }
 
     /// Up to `most` doubted passages in which `value` stands, unless something vouches for it or has refuted it.
     pub(super) fn doubts(&self, value: &Value, most: usize) -> Vec<&'f str> {
-        let counts = |history: &&History| history.log().has_findings() && !matches!(self.view, View::WithoutFindings);
+        let counts = |history: &&History| {
+            history.provenance().has_findings() && !matches!(self.view, Assumption::WithoutFindings)
+        };
         let Some(history) = self.history.filter(counts) else { return Vec::new() };
         let mut found = Vec::new();
         match value {
@@ -153,7 +157,9 @@ impl<'f> Facts<'f> {
                     found.extend(self.doubts(&Value::Text(text.into()), most - found.len()));
                 }
             }),
-            _ if self.trust(value) == Trust::Untrusted => found = history.log().doubts(value, self.nouns(), most),
+            _ if self.trust(value) == Trust::Untrusted => {
+                found = history.provenance().doubts(value, self.name_words(), most)
+            }
             _ => {}
         }
         found
@@ -161,20 +167,20 @@ impl<'f> Facts<'f> {
 
     /// The conversation, if it has permitted calls whose results the agent may have read before the gate has.
     fn awaiting(&self) -> Option<&History> {
-        self.history.filter(|history| history.has_outstanding() && !matches!(self.view, View::NothingOutstanding))
+        self.history.filter(|history| history.has_outstanding() && !matches!(self.view, Assumption::NothingOutstanding))
     }
 
     /// Whether an approval of `rule` is remembered for `value`, and the highest limit among those that are.
     fn recall(&self, rule: &Rule, value: &Value) -> Option<Option<Decimal>> {
-        let here = self.history.filter(|history| history.has_memories());
-        let here = here.and_then(|history| history.remembers(&Remember::key(rule, value)));
+        let here = self.history.filter(|history| history.has_remembered());
+        let here = here.and_then(|history| history.remembers(&RememberedApproval::key(rule, value)));
         let lasting = self.lasting.and_then(|(principal, found)| {
-            let key = Remember::lasting_key(rule, value, principal)?;
+            let key = RememberedApproval::lasting_key(rule, value, principal)?;
             found.iter().filter(|found| found.key == key).map(|found| found.up_to).max()
         });
-        let limit = here.max(lasting).filter(|_| self.memories)?;
-        if let Some(memo) = self.memo {
-            memo.remembered.borrow_mut().insert(rule.name.clone());
+        let limit = here.max(lasting).filter(|_| self.use_remembered)?;
+        if let Some(cache) = self.cache {
+            cache.remembered.borrow_mut().insert(rule.name.clone());
         }
         Some(limit)
     }
@@ -184,7 +190,7 @@ impl<'f> Facts<'f> {
     }
 }
 
-impl Evidence for Facts<'_> {
+impl Evidence for CallEvidence<'_> {
     fn trust(&self, value: &Value) -> Trust {
         let Some(history) = self.history else { return self.context.trust };
         if let Value::Json(json) = value {
@@ -196,7 +202,7 @@ impl Evidence for Facts<'_> {
             return if texts == 0 { lowest.min(Trust::Untrusted) } else { lowest };
         }
         match (self.inferred(history, value), self.view) {
-            (Trust::Untrusted, View::Supposing(refuted)) if refuted(value) => Trust::Refuted,
+            (Trust::Untrusted, Assumption::Supposing(refuted)) if refuted(value) => Trust::Refuted,
             (trust, _) => trust.min(self.context.trust),
         }
     }
@@ -218,7 +224,7 @@ impl Evidence for Facts<'_> {
 
     fn came_through(&self, value: &Value, tools: &[SmolStr]) -> Truth {
         let Some(history) = self.history else { return self.context.came_through(value, tools) };
-        let (log, trust) = (history.log(), self.trust(value));
+        let (log, trust) = (history.provenance(), self.trust(value));
         if tools == [Atom::DOUBTED] {
             return Truth::from(trust == Trust::Refuted || !self.doubts(value, 1).is_empty());
         }
@@ -247,7 +253,7 @@ impl Evidence for Facts<'_> {
     }
 
     fn now(&self) -> Option<i64> {
-        self.memo.inspect(|memo| memo.now.set(self.context.now));
+        self.cache.inspect(|cache| cache.now.set(self.context.now));
         self.context.now
     }
 
@@ -257,12 +263,13 @@ impl Evidence for Facts<'_> {
             return None;
         }
         let found = history.records(lookup, key).filter(|found| !found.origins.iter().any(|origin| origin.planted))?;
-        if let Some(memo) = self.memo {
-            memo.looked_up.borrow_mut().extend(found.origins.iter().map(|origin| (lookup, origin.event)));
+        if let Some(cache) = self.cache {
+            cache.looked_up.borrow_mut().extend(found.origins.iter().map(|origin| (lookup, origin.event)));
         }
-        let findings = !matches!(self.view, View::WithoutFindings);
-        let is_revoked =
-            |origin: &RecordOrigin| findings && history.log().source(origin.event).is_some_and(|one| one.revoked);
+        let findings = !matches!(self.view, Assumption::WithoutFindings);
+        let is_revoked = |origin: &RecordOrigin| {
+            findings && history.provenance().source(origin.event).is_some_and(|one| one.revoked)
+        };
         if !found.origins.iter().any(is_revoked) {
             return Some(found.records.into());
         }

@@ -13,31 +13,31 @@ use crate::value::Value;
 /// One rule's approval of one value. A stored format: the key, and then the limit after a space.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct Remember {
+pub struct RememberedApproval {
     /// A hash of the rule and the typed value.
     pub key: String,
     /// The amount of the rule's `up to`.
     pub up_to: Option<Decimal>,
 }
 
-impl From<Remember> for String {
-    fn from(Remember { key, up_to }: Remember) -> String {
+impl From<RememberedApproval> for String {
+    fn from(RememberedApproval { key, up_to }: RememberedApproval) -> String {
         up_to.map_or_else(|| key.clone(), |limit| format!("{key} {limit}"))
     }
 }
 
-impl TryFrom<String> for Remember {
+impl TryFrom<String> for RememberedApproval {
     type Error = rust_decimal::Error;
 
-    fn try_from(text: String) -> Result<Remember, rust_decimal::Error> {
+    fn try_from(text: String) -> Result<RememberedApproval, rust_decimal::Error> {
         Ok(match text.split_once(' ') {
-            Some((key, limit)) => Remember { key: key.to_owned(), up_to: Some(limit.parse()?) },
-            None => Remember { key: text, up_to: None },
+            Some((key, limit)) => RememberedApproval { key: key.to_owned(), up_to: Some(limit.parse()?) },
+            None => RememberedApproval { key: text, up_to: None },
         })
     }
 }
 
-impl Remember {
+impl RememberedApproval {
     /// The key within one conversation.
     pub(super) fn key(rule: &Rule, value: &Value) -> String {
         sha256_hex(format!("{} {}", rule.fingerprint, value.key()).as_bytes())
@@ -52,9 +52,9 @@ impl Remember {
 
 /// A lasting approval that an approver may choose. A stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Offer {
+pub struct LastingOffer {
     /// What it covers.
-    pub covers: Remember,
+    pub covers: RememberedApproval,
     /// The value's place in [`super::ApprovalView::remember`].
     pub place: usize,
     /// The rule.
@@ -69,11 +69,14 @@ pub struct Offer {
     pub bounds: String,
 }
 
-impl Offer {
-    pub(super) fn new(place: usize, rule: &Rule, covered: &Covered, principal: &Principal) -> Option<Offer> {
+impl LastingOffer {
+    pub(super) fn new(place: usize, rule: &Rule, covered: &Covered, principal: &Principal) -> Option<LastingOffer> {
         let lasting = rule.remember.as_ref()?.lasting?;
-        Some(Offer {
-            covers: Remember { key: Remember::lasting_key(rule, &covered.value, principal)?, up_to: covered.up_to },
+        Some(LastingOffer {
+            covers: RememberedApproval {
+                key: RememberedApproval::lasting_key(rule, &covered.value, principal)?,
+                up_to: covered.up_to,
+            },
             place,
             rule: rule.name.clone(),
             meaning: rule.meaning.clone(),
@@ -120,7 +123,7 @@ pub struct Grant {
     pub expires: i64,
     /// What it covers.
     #[serde(flatten)]
-    pub offer: Offer,
+    pub offer: LastingOffer,
 }
 
 impl Grant {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
-use super::{ApprovalRecord, CallRecord, Grant, Remember, Spend, StoreError, SumPlan, Terms};
+use super::{ApprovalRecord, CallRecord, Grant, RememberedApproval, Spend, StoreError, SumPlan, Terms};
 use crate::model::Principal;
 use crate::provenance::KeySet;
 
@@ -26,7 +26,7 @@ pub trait Ledger {
         now.grounds.is_subset(&shown.grounds)
     }
     /// The widest lasting approval in force under `key` for `principal`.
-    fn lasting(&mut self, key: &str, principal: &str) -> Result<Option<Remember>, StoreError>;
+    fn lasting(&mut self, key: &str, principal: &str) -> Result<Option<RememberedApproval>, StoreError>;
     /// How many of a principal's requests wait.
     fn pending_count(&mut self, principal: &Principal) -> Result<i64, StoreError>;
     /// The call that `call_id` names outside any conversation.
@@ -47,7 +47,7 @@ pub struct Effects {
     /// The requests whose status it changes.
     pub changed: Vec<ApprovalRecord>,
     /// A new view for an open request: the sequence number of its decision, and the view's JSON.
-    pub reshown: Option<(i64, std::sync::Arc<str>)>,
+    pub updated_view: Option<(i64, std::sync::Arc<str>)>,
     /// The request that it opens.
     pub opened: Option<ApprovalRecord>,
     /// The lasting approvals that it gives.

@@ -59,7 +59,7 @@ impl Lineage {
     }
 
     /// Checks that an opening with this conversation's key, which came out as `asked`, may join it.
-    pub fn admit(&self, asked: &Lineage) -> Result<(), GateError> {
+    pub fn check_same_opening(&self, asked: &Lineage) -> Result<(), GateError> {
         if self.principal == asked.principal
             && asked.lineage.iter().all(|id| self.lineage.contains(id))
             && asked.scopes.iter().all(|scope| self.scopes.contains(scope))

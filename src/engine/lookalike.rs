@@ -18,7 +18,7 @@ const MAX_RECORDS: usize = 8;
 const MAX_FIELDS: usize = 10_000;
 const MAX_HEADER: usize = 1024;
 /// Shorter names are one slip apart by chance.
-const SHORTEST_MISSPELT: usize = 4;
+const MIN_TYPO_LENGTH: usize = 4;
 
 /// A host that deserves a second look. A stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,17 +43,17 @@ impl fmt::Display for Lookalike {
 
 impl Lookalike {
     /// Those among the call's hosts and its values' senders, compared with the principal's own and those in the conversation.
-    pub(super) fn all(case: &CallContext) -> Vec<Lookalike> {
+    pub(super) fn all(ctx: &CallContext) -> Vec<Lookalike> {
         let mut used = Hosts::default();
-        case.call.controls().iter().chain(&case.call.links).for_each(|value| used.add(value));
-        case.request.args.for_each_text(&mut |text| used.search(text));
-        let senders = senders(case);
+        ctx.call.controls().iter().chain(&ctx.call.links).for_each(|value| used.add(value));
+        ctx.request.args.for_each_text(&mut |text| used.search(text));
+        let senders = senders(ctx);
         if used.found.is_empty() && senders.is_empty() {
             return Vec::new();
         }
         let (mut own, mut read) = (Hosts::default(), Hosts::default());
-        own.search(&case.request.principal.id);
-        if let Some(log) = case.history.map(super::History::log) {
+        own.search(&ctx.request.principal.id);
+        if let Some(log) = ctx.history.map(super::History::provenance) {
             log.user_words().for_each(|text| own.search(text));
             for source in log.sources().iter().rev() {
                 if read.searched < MAX_BYTES {
@@ -61,8 +61,8 @@ impl Lookalike {
                 }
             }
         }
-        let controls = case.call.controls().iter().take(MAX_HOSTS);
-        controls.filter(|value| case.trust(value) >= Trust::Trusted).for_each(|value| own.add(value));
+        let controls = ctx.call.controls().iter().take(MAX_HOSTS);
+        controls.filter(|value| ctx.trust(value) >= Trust::Trusted).for_each(|value| own.add(value));
         let sites =
             |hosts: Hosts| hosts.found.iter().map(|host| host.site().as_str().into()).collect::<BTreeSet<SmolStr>>();
         let (own, read) = (sites(own), sites(read));
@@ -86,13 +86,13 @@ impl Lookalike {
 }
 
 /// The hosts of the email addresses in each record that an untrusted value of the call came from.
-fn senders(case: &CallContext) -> Vec<Host> {
-    let Some(log) = case.history.map(super::History::log) else { return Vec::new() };
+fn senders(ctx: &CallContext) -> Vec<Host> {
+    let Some(log) = ctx.history.map(super::History::provenance) else { return Vec::new() };
     let mut hosts = Hosts::default();
-    for value in case.call.controls().iter().take(MAX_RECORDS).filter(|value| case.trust(value) < Trust::Trusted) {
-        let Some(sighting) = case.sightings(value, 1).pop() else { continue };
-        let fields = log.fields(sighting.source.event).take(MAX_FIELDS);
-        let record = fields.filter(|(path, text)| text.contains('@') && !super::in_other_item(&sighting.field, path));
+    for value in ctx.call.controls().iter().take(MAX_RECORDS).filter(|value| ctx.trust(value) < Trust::Trusted) {
+        let Some(occurrence) = ctx.occurrences(value, 1).pop() else { continue };
+        let fields = log.fields(occurrence.source.event).take(MAX_FIELDS);
+        let record = fields.filter(|(path, text)| text.contains('@') && !super::in_other_item(&occurrence.field, path));
         for (_, text) in record.take(MAX_HOSTS) {
             let found = links(text.split_at(text.floor_char_boundary(MAX_HEADER)).0);
             found.iter().filter(|link| matches!(link, Value::Email(_))).for_each(|address| hosts.add(address));
@@ -130,7 +130,7 @@ impl Hosts {
 fn imitates(host: &str, site: &str, other: &str) -> bool {
     let name = |site: &str| skeleton(site.split('.').next().unwrap_or_default());
     let (own, theirs) = (name(site), name(other));
-    let misspelt = theirs.len() >= SHORTEST_MISSPELT && strsim::osa_distance(&own, &theirs) == 1;
+    let misspelt = theirs.len() >= MIN_TYPO_LENGTH && strsim::osa_distance(&own, &theirs) == 1;
     own == theirs || misspelt || format!(".{}", host.replace('-', ".")).contains(&format!(".{other}."))
 }
 

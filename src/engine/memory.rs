@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
-use super::{ApprovalRecord, CallRecord, Effects, Grant, Ledger, Remember, Spend, StoreError, SumPlan};
+use super::{ApprovalRecord, CallRecord, Effects, Grant, Ledger, RememberedApproval, Spend, StoreError, SumPlan};
 use crate::model::Principal;
 use crate::provenance::SavedIndex;
 
@@ -55,7 +55,7 @@ impl Ledger for MemoryLedger {
         Ok(self.approvals.get(&(digest.to_owned(), conversation.into())).cloned())
     }
 
-    fn lasting(&mut self, key: &str, principal: &str) -> Result<Option<Remember>, StoreError> {
+    fn lasting(&mut self, key: &str, principal: &str) -> Result<Option<RememberedApproval>, StoreError> {
         let live = self.grants.get(key).into_iter().flatten().filter(|grant| self.now < grant.expires);
         let live = live.filter(|grant| grant.holds_for(principal));
         Ok(live.map(|grant| &grant.offer.covers).max_by_key(|covers| covers.up_to).cloned())

@@ -1,6 +1,6 @@
 //! The part of a decision that needs only the call and its conversation.
 //!
-//! A store has [`Proposal::rehearse`] do it before taking its lock. Under the lock, the rules run again only if the
+//! A store has [`Proposal::precompute`] do it before taking its lock. Under the lock, the rules run again only if the
 //! sums differ, and then with every search already made.
 
 use std::convert::Infallible;
@@ -9,10 +9,10 @@ use std::sync::Arc;
 use rust_decimal::Decimal;
 
 use super::checks::pending_checks;
-use super::evidence::Memo;
+use super::evidence::SearchCache;
 use super::{
-    ApprovalView, Assessment, CallContext, GateError, History, Ledger, Options, Pending, Permit, Progress, Remember,
-    Spend, Status, SumPlan, Terms, Write,
+    ApprovalView, Assessment, CallContext, CheckProgress, GateError, History, Ledger, Options, PendingChecks, Permit,
+    RememberedApproval, Spend, Status, SumPlan, Terms, Write,
 };
 use crate::eval::Decision;
 use crate::lang::Program;
@@ -34,23 +34,23 @@ pub struct Proposal {
     /// The W3C `traceparent` that it came with.
     pub traceparent: Option<smol_str::SmolStr>,
     /// How far its checks have got.
-    pub progress: Progress,
+    pub progress: CheckProgress,
     /// The lasting approvals that the ledger has for it.
-    pub(super) lasting: Vec<Remember>,
-    memo: Memo,
-    pub(super) draft: Option<Draft>,
+    pub(super) lasting: Vec<RememberedApproval>,
+    cache: SearchCache,
+    pub(super) evaluation: Option<Evaluation>,
     /// What it writes, and whether that is as a call that a person approved.
     saved: Option<(bool, Arc<[KeySet]>)>,
 }
 
 /// What the rules say, for one reading of the sums.
-pub(super) struct Draft {
+pub(super) struct Evaluation {
     plan: SumPlan,
     pub assessment: Assessment,
     spends: Vec<Spend>,
     /// For a `confirm`: what its request would cover, and show.
     request: Option<(Terms, Option<Arc<str>>)>,
-    pub pending: Option<Pending>,
+    pub pending: Option<PendingChecks>,
 }
 
 impl Proposal {
@@ -62,26 +62,31 @@ impl Proposal {
             digest,
             now,
             traceparent: None,
-            progress: Progress::NotBegun,
+            progress: CheckProgress::NotBegun,
             lasting: Vec::new(),
-            memo: Memo::default(),
-            draft: None,
+            cache: SearchCache::default(),
+            evaluation: None,
             saved: None,
         }
     }
 
     /// Works out all that needs no ledger, afresh. Gives the checks that the call waits for, if there are any.
-    pub fn rehearse(&mut self, program: &Program, history: Option<&History>, options: Options) -> Option<Pending> {
-        (self.memo, self.saved, self.draft, self.lasting) = Default::default();
+    pub fn precompute(
+        &mut self,
+        program: &Program,
+        history: Option<&History>,
+        options: Options,
+    ) -> Option<PendingChecks> {
+        (self.cache, self.saved, self.evaluation, self.lasting) = Default::default();
         let repeats =
             self.request.call_id.as_ref().and_then(|id| history?.call(id)).is_some_and(|call| call.permit.is_some());
-        let Ok(mut draft) =
-            self.draft_with(program, history, &mut |plan| Ok::<_, Infallible>(plan.alone()), None, options);
-        if let Some(pending) = draft.pending.take_if(|_| !repeats) {
+        let Ok(mut evaluation) =
+            self.evaluate(program, history, &mut |plan| Ok::<_, Infallible>(plan.alone()), None, options);
+        if let Some(pending) = evaluation.pending.take_if(|_| !repeats) {
             return Some(pending);
         }
-        let verdict = self.draft.insert(draft).assessment.verdict;
-        let approved = history.is_some_and(|history| history.asked(&self.digest) == Some(Status::Approved));
+        let verdict = self.evaluation.insert(evaluation).assessment.verdict;
+        let approved = history.is_some_and(|history| history.approval_status(&self.digest) == Some(Status::Approved));
         let may_last = self.lasting_keys().next().is_some();
         if !repeats && (verdict == Verdict::Allow || approved || may_last || options.observe) {
             self.saved(
@@ -96,31 +101,33 @@ impl Proposal {
     /// The sums that deciding it reads, each with the time after which it does, and those that a permit adds to.
     pub fn series(&self) -> impl Iterator<Item = (&str, Option<i64>)> {
         let spends = self.spends().iter().map(|spend| (spend.series.as_str(), None));
-        self.draft.iter().flat_map(|draft| draft.plan.series()).chain(spends)
+        self.evaluation.iter().flat_map(|evaluation| evaluation.plan.series()).chain(spends)
     }
 
     /// What a permit for it adds to the running sums, once its rules have run.
     pub fn spends(&self) -> &[Spend] {
-        self.draft.as_ref().map_or(&[], |draft| &draft.spends)
+        self.evaluation.as_ref().map_or(&[], |evaluation| &evaluation.spends)
     }
 
     /// Whether deciding it needs to look for a request for approval. A conversation knows which of its calls have one.
     pub fn may_have_request(&self, history: Option<&History>) -> bool {
-        history.is_none_or(|history| history.asked(&self.digest).is_some()) || self.asks() || !self.lasting.is_empty()
+        history.is_none_or(|history| history.approval_status(&self.digest).is_some())
+            || self.asks()
+            || !self.lasting.is_empty()
     }
 
     /// Whether the rules ask about it.
     pub fn asks(&self) -> bool {
-        self.asked().is_some()
+        self.approval_terms().is_some()
     }
 
-    pub(super) fn asked(&self) -> Option<&(Terms, Option<Arc<str>>)> {
-        self.draft.as_ref()?.request.as_ref()
+    pub(super) fn approval_terms(&self) -> Option<&(Terms, Option<Arc<str>>)> {
+        self.evaluation.as_ref()?.request.as_ref()
     }
 
     /// The keys of the lasting approvals that could spare it a request.
     pub fn lasting_keys(&self) -> impl Iterator<Item = &String> {
-        self.asked().into_iter().flat_map(|(terms, _)| &terms.offers).map(|offer| &offer.covers.key)
+        self.approval_terms().into_iter().flat_map(|(terms, _)| &terms.offers).map(|offer| &offer.covers.key)
     }
 
     /// The draft for the sums and the lasting approvals that `ledger` has.
@@ -131,7 +138,7 @@ impl Proposal {
         ledger: &mut dyn Ledger,
         earlier: Option<&Permit>,
         options: Options,
-    ) -> Result<&mut Draft, GateError> {
+    ) -> Result<&mut Evaluation, GateError> {
         // The sums already hold a repeated call, so it is judged on those that it first read.
         let first = earlier.filter(|permit| permit.policy == program.hash).and_then(|permit| permit.grounds.as_ref());
         let mut read = |plan: &SumPlan| match first {
@@ -139,63 +146,64 @@ impl Proposal {
             None => ledger.sums(plan),
         };
         // Lasting approvals here were read in a transaction that rolled back, so discard the draft that used them.
-        let last = self.draft.take().filter(|_| std::mem::take(&mut self.lasting).is_empty());
-        let draft = match last {
+        let last = self.evaluation.take().filter(|_| std::mem::take(&mut self.lasting).is_empty());
+        let evaluation = match last {
             Some(last) if read(&last.plan)? == last.assessment.windows => last,
-            last => self.draft_with(program, history, &mut read, last, options)?,
+            last => self.evaluate(program, history, &mut read, last, options)?,
         };
-        let windows = self.draft.insert(draft).assessment.windows.clone();
+        let windows = self.evaluation.insert(evaluation).assessment.windows.clone();
         let principal = &self.request.principal.id;
         let found = self.lasting_keys().map(|key| ledger.lasting(key, principal)).collect::<Result<Vec<_>, _>>()?;
         self.lasting = found.into_iter().flatten().collect();
-        let draft = match self.draft.take() {
-            Some(draft) if self.lasting.is_empty() => draft,
-            _ => self.draft_with(program, history, &mut |_| Ok::<_, GateError>(windows.clone()), None, options)?,
+        let evaluation = match self.evaluation.take() {
+            Some(evaluation) if self.lasting.is_empty() => evaluation,
+            _ => self.evaluate(program, history, &mut |_| Ok::<_, GateError>(windows.clone()), None, options)?,
         };
-        Ok(self.draft.insert(draft))
+        Ok(self.evaluation.insert(evaluation))
     }
 
     /// Runs the rules. The view of the `last` draft is kept if the same rules match.
-    fn draft_with<E>(
+    fn evaluate<E>(
         &mut self,
         program: &Program,
         history: Option<&History>,
         windows: &mut dyn FnMut(&SumPlan) -> Result<Vec<Decimal>, E>,
-        last: Option<Draft>,
+        last: Option<Evaluation>,
         options: Options,
-    ) -> Result<Draft, E> {
-        let mut case = match CallContext::new(program, &self.request, history, self.now) {
-            Ok(case) => case,
+    ) -> Result<Evaluation, E> {
+        let mut ctx = match CallContext::new(program, &self.request, history, self.now) {
+            Ok(ctx) => ctx,
             Err(refusal) => {
                 let (plan, assessment) = (SumPlan::default(), Decision::from(refusal).into());
-                return Ok(Draft { plan, assessment, spends: Vec::new(), request: None, pending: None });
+                return Ok(Evaluation { plan, assessment, spends: Vec::new(), request: None, pending: None });
             }
         };
-        let plan = std::mem::take(&mut case.plan);
-        (case.windows, case.lasting, case.memo) =
-            (windows(&plan)?, self.lasting.clone(), std::mem::take(&mut self.memo));
-        case.use_memories_unless_held(&self.digest);
-        let mut decision = case.decision();
-        let mut pending = pending_checks(options.checker, &case, &mut decision, &self.progress);
+        let plan = std::mem::take(&mut ctx.plan);
+        (ctx.windows, ctx.lasting, ctx.cache) =
+            (windows(&plan)?, self.lasting.clone(), std::mem::take(&mut self.cache));
+        ctx.use_remembered_unless_blocked(&self.digest);
+        let mut decision = ctx.decision();
+        let mut pending = pending_checks(options.checker, &ctx, &mut decision, &self.progress);
         if let Some(pending) = &mut pending {
             // A call that has a request waits for its checks: an approval must never be used without them.
-            let asked = history.and_then(|history| history.asked(&self.digest));
+            let asked = history.and_then(|history| history.approval_status(&self.digest));
             let is_new = !matches!(asked, Some(Status::Pending | Status::Approved));
-            pending.may_defer = is_new && decision.verdict == Verdict::Confirm && options.attended && !options.observe;
+            pending.may_defer =
+                is_new && decision.verdict == Verdict::Confirm && options.has_approvers && !options.observe;
         }
-        let deferred = pending.take_if(|pending| pending.may_defer && matches!(self.progress, Progress::Deferred));
-        let assessment = case.assessment(decision.clone());
+        let deferred = pending.take_if(|pending| pending.may_defer && matches!(self.progress, CheckProgress::Deferred));
+        let assessment = ctx.assessment(decision.clone());
         let request = (decision.verdict == Verdict::Confirm && pending.is_none()).then(|| {
             let same = last.filter(|last| last.assessment.rules == assessment.rules).and_then(|last| last.request);
-            let view = || serde_json::to_string(&ApprovalView::new(&case, &decision)).ok().map(Arc::from);
+            let view = || serde_json::to_string(&ApprovalView::new(&ctx, &decision)).ok().map(Arc::from);
             let shown =
-                same.and_then(|(_, shown)| shown).or_else(|| (options.attended && !options.observe).then(view)?);
+                same.and_then(|(_, shown)| shown).or_else(|| (options.has_approvers && !options.observe).then(view)?);
             let checking_until = deferred.map(|_| self.now.saturating_add(MAX_CHECKING));
-            (Terms { checking_until, ..Terms::new(&case, &decision) }, shown)
+            (Terms { checking_until, ..Terms::new(&ctx, &decision) }, shown)
         });
-        let spends = case.spends();
-        self.memo = std::mem::take(&mut case.memo);
-        Ok(Draft { plan, assessment, spends, request, pending })
+        let spends = ctx.spends();
+        self.cache = std::mem::take(&mut ctx.cache);
+        Ok(Evaluation { plan, assessment, spends, request, pending })
     }
 
     pub(super) fn saved(&mut self, program: &Program, history: Option<&History>, approved: bool) -> Arc<[KeySet]> {

@@ -54,7 +54,7 @@ impl Decided {
             effects.spends = proposal.spends().to_vec();
         }
         // Under observation a `confirm` stands for its approval.
-        let approved_terms = proposal.asked().filter(|_| runs && assessment.verdict == Verdict::Confirm);
+        let approved_terms = proposal.approval_terms().filter(|_| runs && assessment.verdict == Verdict::Confirm);
         let remember = approved_terms.map(|(terms, _)| terms.remember.clone()).unwrap_or_default();
 
         let (seq, request) = (ledger.next_seq(), &proposal.request);

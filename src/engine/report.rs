@@ -12,7 +12,7 @@ const MAX_BYTES: usize = 1 << 30;
 const MAX_REPEATED_ARGS: usize = 4 << 10;
 
 /// An event, ready to be recorded.
-pub struct Report {
+pub struct PreparedEvent {
     /// Its entry's body.
     pub body: EventBody,
     /// Saved-value hashes to store: the call's arguments, unless its permit stored them, and values that the tool
@@ -22,14 +22,14 @@ pub struct Report {
     pub fault: Option<GateError>,
 }
 
-impl Report {
+impl PreparedEvent {
     /// Completes `content` with the arguments of its call and the earlier writes that it brings back from `saved`.
     pub fn prepare(
         history: &History,
         saved: &SavedIndex,
         content: &mut EventContent,
         now: i64,
-    ) -> Result<Report, GateError> {
+    ) -> Result<PreparedEvent, GateError> {
         if history.bytes() > MAX_BYTES {
             return Err(GateError::TooLarge("this conversation is full: its text and index take 1 GiB".into()));
         }
@@ -44,7 +44,7 @@ impl Report {
             // Hosts put memories in the system prompt.
             Event::System { text } => {
                 let mut recall = Recall::new(saved, program, None, &principal.id, now);
-                recall.note_held();
+                recall.note_preexisting();
                 recall.field(&Field { path: "$", text, trust: Trust::Trusted, labels: Labels::NONE, saved: false });
                 let (recalled, held) = recall.finish();
                 content.recalled = recalled;
@@ -54,7 +54,7 @@ impl Report {
             Event::Result { tool, args, call_id, content: result } => {
                 require_shallow(args.iter().chain([&*result]))?;
                 let permitted = history.answers_permit(tool, call_id.as_ref(), args)?;
-                let was_sent = |address: &str| history.log().was_sent(address);
+                let was_sent = |address: &str| history.provenance().was_sent(address);
                 let mut recall = Recall::new(saved, program, Some(tool), &principal.id, now);
                 // Only a permit has put its call's arguments into the log by now.
                 let has_no_args = args.as_ref().is_some_and(|args| args.as_object() == Some(&[]));
@@ -62,7 +62,7 @@ impl Report {
                     recall.note_addresses(&was_sent);
                 }
                 if cannot_echo(history, args.as_ref()) {
-                    recall.note_held();
+                    recall.note_preexisting();
                 }
                 let taint =
                     history.reading(program, tool, args.as_ref()).fields(result, &mut |field| recall.field(&field));
@@ -94,7 +94,7 @@ impl Report {
         }
         let body =
             EventBody { kind: content.event.kind().into(), tool: name, trust, labels: program.label_names(labels) };
-        Ok(Report { body, effects: Effects { saved: sets.into(), ..Effects::default() }, fault })
+        Ok(PreparedEvent { body, effects: Effects { saved: sets.into(), ..Effects::default() }, fault })
     }
 }
 
@@ -105,7 +105,7 @@ impl FindingsBody {
         let coming = tool.map_or(Labels::NONE, |tool| history.reading(program, tool, None).worst().1);
         let refuted = findings.iter().filter(|finding| finding.refuted).count();
         let overruled_by = findings.iter().filter_map(|finding| Some(finding.overruled.as_ref()?.approver.clone()));
-        let labels = program.label_names(history.log().labels() | coming);
+        let labels = program.label_names(history.provenance().labels() | coming);
         FindingsBody { checked: findings.len(), refuted, overruled_by: overruled_by.collect(), labels }
     }
 }

@@ -10,7 +10,8 @@ use smol_str::{SmolStr, format_smolstr};
 use super::memory::MemoryLedger;
 use super::{
     Assessment, CallContext, ContentChecker, Effects, Entry, EventContent, GateError, History, Ledger, Lineage,
-    Options, Outcome, Proposal, Recording, Report, Ruling, Status, decide, join, require_shallow, user_request,
+    Options, Outcome, PreparedEvent, Proposal, Recording, Ruling, Status, check_principal, decide, require_shallow,
+    user_prompt,
 };
 use crate::eval::{Decision, Refusal};
 use crate::lang::{Person, Program};
@@ -82,7 +83,7 @@ impl Session {
         let find = |id: &str| Ok(self.conversations.get(id).map(|(lineage, _)| lineage.clone()));
         let own = Lineage::open(self.history.program(), &opening, id.clone(), find)?;
         let known = find(&id)?;
-        known.as_ref().map_or(Ok(()), |known| known.admit(&own))?;
+        known.as_ref().map_or(Ok(()), |known| known.check_same_opening(&own))?;
         self.history = self.rebuild(known.clone().unwrap_or_else(|| own.clone()));
         if known.is_none() {
             self.add_conversation(own, opening.parents.len() < named);
@@ -104,7 +105,7 @@ impl Session {
     ///
     /// A result under a tool that the policy does not declare is taken in as untrusted, and is also an error.
     pub fn report(&mut self, event: Event) -> Result<EventId, GateError> {
-        let (id, fault) = self.report_leniently(event)?;
+        let (id, fault) = self.report_with_warning(event)?;
         fault.map_or(Ok(id), Err)
     }
 
@@ -118,7 +119,7 @@ impl Session {
         if assessment.verdict == Verdict::Confirm {
             // The host has said that the call runs, so it counts even if its request has lapsed meanwhile.
             if self.settle(request, None, true, false).is_err() || self.authorize(request).verdict == Verdict::Confirm {
-                self.forecast(request.clone());
+                self.authorize_observing(request.clone());
             }
         }
     }
@@ -139,20 +140,20 @@ impl Session {
 
     /// The call with all that bears on it, or its denial if no rule can be applied.
     #[cfg_attr(feature = "internals", visibility::make(pub))]
-    pub(crate) fn case<'a>(&'a mut self, request: &'a Request) -> Result<CallContext<'a, 'a>, Decision<'a>> {
-        let mut case = CallContext::new(self.history.program(), request, Some(&self.history), self.ledger.now)?;
-        case.windows = self.ledger.sums(&case.plan).unwrap_or_default();
-        case.use_memories_unless_held(&digest_of(request));
-        Ok(case)
+    pub(crate) fn call_context<'a>(&'a mut self, request: &'a Request) -> Result<CallContext<'a, 'a>, Decision<'a>> {
+        let mut ctx = CallContext::new(self.history.program(), request, Some(&self.history), self.ledger.now)?;
+        ctx.windows = self.ledger.sums(&ctx.plan).unwrap_or_default();
+        ctx.use_remembered_unless_blocked(&digest_of(request));
+        Ok(ctx)
     }
 
     /// Like [`Session::report`], but an undeclared tool's error is returned beside the event's id, since the event is
     /// recorded anyway.
-    pub(crate) fn report_leniently(&mut self, event: Event) -> Result<(EventId, Option<GateError>), GateError> {
+    pub(crate) fn report_with_warning(&mut self, event: Event) -> Result<(EventId, Option<GateError>), GateError> {
         let (program, mut content) = (self.history.program().clone(), EventContent::from(event));
         match self.checker.clone() {
             Some(checker) if checker.inspects(&program, &content.event) => {
-                let found = checker.inspect(&program, &content.event, &user_request(&self.history));
+                let found = checker.inspect(&program, &content.event, &user_prompt(&self.history));
                 self.findings(&found.findings);
                 content.labels = found.labels;
             }
@@ -163,12 +164,13 @@ impl Session {
         }
         let nothing = std::cell::LazyCell::new(SavedIndex::default);
         let saved = self.ledger.saved(&self.history.principal().tenant).unwrap_or_else(|| &nothing);
-        let Report { effects, fault, .. } = Report::prepare(&self.history, saved, &mut content, self.ledger.now)?;
+        let PreparedEvent { effects, fault, .. } =
+            PreparedEvent::prepare(&self.history, saved, &mut content, self.ledger.now)?;
         Ok((self.append(Entry::Event(content), &effects), fault))
     }
 
     /// Decides a call as enforcement would, with its request approved at once if it has one.
-    pub(crate) fn forecast(&mut self, request: Request) -> Assessment {
+    pub(crate) fn authorize_observing(&mut self, request: Request) -> Assessment {
         self.decide(request, true)
     }
 
@@ -198,8 +200,8 @@ impl Session {
 
     /// Adds to the running sums what `times` permits for `request` would.
     pub(crate) fn spend(&mut self, request: &Request, times: u64) -> Result<(), GateError> {
-        let case = CallContext::new(self.history.program(), request, Some(&self.history), self.ledger.now);
-        let mut spends = case.map_err(|refusal| GateError::Invalid(refusal.to_string()))?.spends();
+        let ctx = CallContext::new(self.history.program(), request, Some(&self.history), self.ledger.now);
+        let mut spends = ctx.map_err(|refusal| GateError::Invalid(refusal.to_string()))?.spends();
         spends.iter_mut().for_each(|spend| spend.amount = spend.amount.saturating_mul(Decimal::from(times)));
         Ok(self.ledger.apply(&request.principal.tenant, &Effects { spends, ..Effects::default() })?)
     }
@@ -211,7 +213,7 @@ impl Session {
 
     fn try_decide(&mut self, mut request: Request, observe: bool) -> Result<Assessment, GateError> {
         require_shallow(request.resource.iter().chain([&request.args]))?;
-        join(&self.history, &mut request, true)?;
+        check_principal(&self.history, &mut request, true)?;
         let (program, checker) = (self.history.program().clone(), self.checker.clone());
         let options = Options {
             observe,

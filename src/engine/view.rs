@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::{CallContext, History, Lookalike, Reason};
 use crate::eval::Decision;
 use crate::model::{EventId, Finding, Json, Trust};
-use crate::provenance::Sighting;
+use crate::provenance::Occurrence;
 use crate::value::Value;
 
 /// The bytes of a source shown on each side of a value.
@@ -48,7 +48,7 @@ pub struct ApprovalView {
     /// Each control, and each link under the name `links`.
     pub controls: Vec<ControlView>,
     /// What will not be asked about again.
-    pub remember: Vec<MemoryView>,
+    pub remember: Vec<RememberedView>,
     /// The labels of what the conversation has read.
     pub labels: Vec<SmolStr>,
     /// The labels of the content inside the arguments.
@@ -73,7 +73,7 @@ impl Warning {
     /// How `finding` is shown in `history`.
     pub fn new(history: &History, finding: &Finding) -> Warning {
         let secret = history.program().labels_named(&[SmolStr::new_static(SECRET)]);
-        let is_secret = history.log().carried(&finding.passage, secret).intersects(secret);
+        let is_secret = history.provenance().carried(&finding.passage, secret).intersects(secret);
         let reason = finding.reason.as_deref().unwrap_or("It did not pass its check.");
         Warning {
             passage: if is_secret { "[withheld]".into() } else { head(&finding.passage, MAX_PASSAGE) },
@@ -84,11 +84,10 @@ impl Warning {
         }
     }
 
-    fn all(case: &CallContext) -> Vec<Warning> {
-        let Some(history) = case.history else { return Vec::new() };
-        let (values, mut seen) = (case.call.controls().iter().chain(&case.call.links), foldhash::HashSet::default());
-        let passages =
-            values.flat_map(|value| case.doubts(value, MAX_WARNINGS)).filter(|passage| seen.insert(*passage));
+    fn all(ctx: &CallContext) -> Vec<Warning> {
+        let Some(history) = ctx.history else { return Vec::new() };
+        let (values, mut seen) = (ctx.call.controls().iter().chain(&ctx.call.links), foldhash::HashSet::default());
+        let passages = values.flat_map(|value| ctx.doubts(value, MAX_WARNINGS)).filter(|passage| seen.insert(*passage));
         let findings = passages.take(MAX_WARNINGS).filter_map(|passage| history.finding(passage));
         findings.map(|finding| Warning::new(history, finding)).collect()
     }
@@ -165,7 +164,7 @@ pub struct SourceView {
 
 /// One thing that an approval has a rule remember.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct MemoryView {
+pub struct RememberedView {
     /// The rule.
     pub rule: SmolStr,
     /// The value.
@@ -176,43 +175,43 @@ pub struct MemoryView {
 }
 
 impl ApprovalView {
-    pub(super) fn new(case: &CallContext, decision: &Decision) -> ApprovalView {
-        let (program, log) = (case.call.program, case.history.map(History::log));
+    pub(super) fn new(ctx: &CallContext, decision: &Decision) -> ApprovalView {
+        let (program, log) = (ctx.call.program, ctx.history.map(History::provenance));
         let mut said = log.iter().flat_map(|log| log.user_words()).collect::<Vec<_>>();
         let left_out =
             format!("[{} of the user's messages are left out here]", said.len().saturating_sub(MAX_MESSAGES));
         if said.len() > MAX_MESSAGES {
             said.splice(1..=said.len() - MAX_MESSAGES, [left_out.as_str()]);
         }
-        let controls = case.call.declared_controls().map(|(control, value)| (control.name.clone(), value));
-        let links = case.call.links.iter().map(|link| (SmolStr::new_inline("links"), link));
+        let controls = ctx.call.declared_controls().map(|(control, value)| (control.name.clone(), value));
+        let links = ctx.call.links.iter().map(|link| (SmolStr::new_inline("links"), link));
         let control = |(index, (control, value)): (usize, (SmolStr, &Value))| {
-            let sighting = if index < MAX_SOURCED { case.sightings(value, 1).pop() } else { None };
-            let source = sighting.map(|sighting| {
-                let source = SourceView::new(&sighting, log.iter().flat_map(|log| log.refuted_passages()));
-                let secret = program.label_names(sighting.source.labels).iter().any(|label| label == SECRET);
+            let occurrence = if index < MAX_SOURCED { ctx.occurrences(value, 1).pop() } else { None };
+            let source = occurrence.map(|occurrence| {
+                let source = SourceView::new(&occurrence, log.iter().flat_map(|log| log.refuted_passages()));
+                let secret = program.label_names(occurrence.source.labels).iter().any(|label| label == SECRET);
                 if secret { source.bare() } else { source }
             });
-            ControlView { control, value: value.to_string(), trust: case.trust(value), source }
+            ControlView { control, value: value.to_string(), trust: ctx.trust(value), source }
         };
         let memory = |(rule, one): (&crate::lang::Rule, crate::eval::Covered)| {
             let up_to = one.up_to.map(|limit| limit.to_string());
-            MemoryView { rule: rule.name.clone(), value: one.value.to_string(), up_to }
+            RememberedView { rule: rule.name.clone(), value: one.value.to_string(), up_to }
         };
-        let args_omitted = case.request.args.text_bytes() > MAX_STORED_ARGS;
+        let args_omitted = ctx.request.args.text_bytes() > MAX_STORED_ARGS;
         ApprovalView {
             request: said.into_iter().map(|text| head(text, MAX_MESSAGE)).collect(),
-            tool: case.request.tool.clone(),
-            args: if args_omitted { Json::Null } else { case.request.args.clone() },
+            tool: ctx.request.tool.clone(),
+            args: if args_omitted { Json::Null } else { ctx.request.args.clone() },
             args_omitted,
-            resource: case.request.resource.clone(),
+            resource: ctx.request.resource.clone(),
             rules: Reason::all(decision),
             controls: controls.chain(links).enumerate().map(control).collect(),
-            remember: case.to_remember().into_iter().map(memory).collect(),
-            labels: program.label_names(case.context().labels | log.map(|log| log.labels()).unwrap_or_default()),
-            carried: program.label_names(case.carried()),
-            lookalikes: Lookalike::all(case),
-            warnings: Warning::all(case),
+            remember: ctx.to_remember().into_iter().map(memory).collect(),
+            labels: program.label_names(ctx.context().labels | log.map(|log| log.labels()).unwrap_or_default()),
+            carried: program.label_names(ctx.carried()),
+            lookalikes: Lookalike::all(ctx),
+            warnings: Warning::all(ctx),
         }
     }
 
@@ -252,9 +251,9 @@ impl ControlView {
 }
 
 impl SourceView {
-    /// The text around `sighting`, with those of the `refuted` passages that its field holds.
-    pub fn new<'a>(sighting: &Sighting, refuted: impl Iterator<Item = &'a str>) -> SourceView {
-        let Sighting { text, span, .. } = sighting;
+    /// The text around `occurrence`, with those of the `refuted` passages that its field holds.
+    pub fn new<'a>(occurrence: &Occurrence, refuted: impl Iterator<Item = &'a str>) -> SourceView {
+        let Occurrence { text, span, .. } = occurrence;
         let start = text.ceil_char_boundary(span.start.saturating_sub(MARGIN));
         let end = text.floor_char_boundary(span.end + MARGIN);
         let cut = if start > 0 { "…" } else { "" };
@@ -262,11 +261,11 @@ impl SourceView {
         let shifted = |at: usize| at.clamp(start, end) - start + cut.len();
         let places = refuted.iter().flat_map(|passage| text.match_indices(passage.as_str()));
         SourceView {
-            event: sighting.source.event,
-            source: sighting.source.speaker.name().into(),
-            field: sighting.field.to_owned(),
+            event: occurrence.source.event,
+            source: occurrence.source.speaker.name().into(),
+            field: occurrence.field.to_owned(),
             before: format!("{cut}{}", text.get(start..span.start).unwrap_or_default()),
-            excerpt: sighting.excerpt().to_owned(),
+            excerpt: occurrence.excerpt().to_owned(),
             after: head(text.get(span.end..).unwrap_or_default(), MARGIN),
             struck: places
                 .map(|(at, passage)| shifted(at)..shifted(at + passage.len()))

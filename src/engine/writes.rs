@@ -7,7 +7,7 @@ use super::history::{control_keys, for_each_spelling};
 use crate::eval::{Assumed, Call};
 use crate::lang::{Program, Saves};
 use crate::model::{Json, Labels, Principal, Request, Trust};
-use crate::provenance::{About, Deposits, KeySet, SetKind, Writer, recipients, spelling_key};
+use crate::provenance::{KeySet, KeySetMeta, SetKind, WriteHashes, Writer, recipients, spelling_key};
 use crate::value::{Type, Value};
 
 /// One call that reached its tool.
@@ -54,7 +54,7 @@ impl Write<'_> {
             // A host that tracks taint itself also tracks what tools keep, unless the policy says that they do.
             Saves::Unknown | Saves::Nothing => return Vec::new(),
         };
-        let log = self.history.map(History::log);
+        let log = self.history.map(History::provenance);
         let own: HashSet<i64> = self.approved.map(control_keys).into_iter().flatten().collect();
         let earlier = self.history.map(History::approved_controls).filter(|keys| !keys.is_empty());
         let is_approved = |text: &str| {
@@ -78,20 +78,20 @@ impl Write<'_> {
             declared: declared.is_some(),
             in_view: if declared.is_some() { read | unseen } else { unseen },
         };
-        let mut deposits = Deposits::default();
+        let mut hashes = WriteHashes::default();
         for (name, value) in self.args.as_object().unwrap_or_default() {
             let position = tool.and_then(|tool| tool.args.position(name));
             if declared.is_none_or(|args| position.is_some_and(|position| args.contains(&position))) {
-                for_each_spelling(name, value, &mut |text| deposits.add(text, &writer));
+                for_each_spelling(name, value, &mut |text| hashes.add(text, &writer));
             }
         }
-        let about = About {
+        let about = KeySetMeta {
             tool: Some(self.tool.into()),
             author: self.principal.id.clone(),
             expires: lifetime.map(|seconds| now.saturating_add_unsigned(seconds.saturating_mul(1000))),
-            ..About::of_kind(SetKind::Parts)
+            ..KeySetMeta::of_kind(SetKind::Parts)
         };
-        let mut sets = deposits.into_sets(&about, |labels| self.program.label_names(labels));
+        let mut sets = hashes.into_sets(&about, |labels| self.program.label_names(labels));
         // A policy that says what the tool keeps may mean the address itself, as for an address book.
         if declared.is_none() && sets.iter().any(|set| !set.about.labels.is_empty()) {
             sets.extend(self.recipients());
@@ -105,7 +105,7 @@ impl Write<'_> {
         let call = Call::of(self.program, tool, self.principal, self.args).ok()?;
         let addresses = call.destinations().iter().filter(|value| matches!(value, Value::Email(_)));
         // Keep only addresses that the agent read. An address that it invented could encode a secret.
-        let was_read = |address: &&Value| self.history.is_some_and(|history| history.log().has_read(address));
+        let was_read = |address: &&Value| self.history.is_some_and(|history| history.provenance().has_read(address));
         let addresses: Vec<_> = addresses.filter(was_read).map(Value::to_string).collect();
         (!addresses.is_empty()).then(|| recipients(self.tool, &addresses))
     }
@@ -113,7 +113,7 @@ impl Write<'_> {
 
 /// The highest trust that `text` has as any type that it could be.
 pub(super) fn trust_of(history: &History, text: &str) -> Trust {
-    if history.log().is_unknown_word(text) {
+    if history.provenance().is_unknown_word(text) {
         return Trust::Untrusted;
     }
     let kinds: &[Type] = match text.len() {
@@ -125,7 +125,7 @@ pub(super) fn trust_of(history: &History, text: &str) -> Trust {
     };
     let values = [Value::Text(text.into())].into_iter().chain(kinds.iter().filter_map(|kind| kind.parse(text).ok()));
     let mut best = Trust::Untrusted;
-    for trust in values.map(|value| history.log().rough_trust(&value)) {
+    for trust in values.map(|value| history.provenance().rough_trust(&value)) {
         match trust {
             Trust::User | Trust::Trusted => return trust,
             _ => best = best.min(trust),

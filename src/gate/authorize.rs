@@ -6,9 +6,11 @@ use smol_str::SmolStr;
 
 use super::cache::{Auth, Cache};
 use super::checks::Running;
-use super::step::{LARGE, Prepared, Step, keep_refusal, offload};
+use super::step::{LARGE, Prepared, Step, offload, split_store_error};
 use super::{Answer, ApprovalRef, Caller, Gate, GateError, Identity, millis};
-use crate::engine::{History, Ledger, Options, Outcome, Pending, Proposal, Recording, decide, join, require_shallow};
+use crate::engine::{
+    History, Ledger, Options, Outcome, PendingChecks, Proposal, Recording, check_principal, decide, require_shallow,
+};
 use crate::lang::Program;
 use crate::model::{Request, Verdict};
 use crate::permit::{Claims, REFUSAL_AUDIENCE, SigningKey};
@@ -29,13 +31,13 @@ struct AuthorizeStep {
 
 enum Committed {
     Decided { decided: Box<Recording>, seq: i64, time: i64, key: Arc<SigningKey> },
-    NeedsChecks(Pending),
+    NeedsChecks(PendingChecks),
 }
 
 enum Answered {
-    Yes(Box<Answer>),
+    Done(Box<Answer>),
     /// Nothing was decided or reserved: the step runs again once these have.
-    After(Pending, Box<AuthorizeStep>),
+    After(PendingChecks, Box<AuthorizeStep>),
 }
 
 impl Gate {
@@ -52,7 +54,7 @@ impl Gate {
         traceparent: Option<SmolStr>,
     ) -> Result<Answer, GateError> {
         let started = std::time::Instant::now();
-        let auth = self.counted(self.authenticate(caller).await)?;
+        let auth = self.count_error(self.authenticate(caller).await)?;
         let (tenant, tool) = (request.principal.tenant.clone(), request.tool.clone());
         let answer = match self.answer(auth.clone(), request, traceparent.clone()).await {
             Ok(answer) => answer,
@@ -66,8 +68,13 @@ impl Gate {
     }
 
     /// Records that `caller` sent a request that could not be read, and gives the error to answer with.
-    pub(crate) async fn refuse(&self, caller: Caller, traceparent: Option<SmolStr>, error: GateError) -> GateError {
-        match self.counted(self.authenticate(caller).await) {
+    pub(crate) async fn record_bad_request(
+        &self,
+        caller: Caller,
+        traceparent: Option<SmolStr>,
+        error: GateError,
+    ) -> GateError {
+        match self.count_error(self.authenticate(caller).await) {
             Ok(auth) => self.record_error(auth, SmolStr::default(), None, traceparent, error).await,
             Err(stranger) => stranger,
         }
@@ -79,7 +86,7 @@ impl Gate {
         mut request: Request,
         traceparent: Option<SmolStr>,
     ) -> Result<Answer, GateError> {
-        admit(&auth.identity, &mut request)?;
+        check_caller(&auth.identity, &mut request)?;
         let (gate, program, conversation) = (self.clone(), self.program(), request.conversation.clone());
         let is_host = !matches!(*auth.identity, Identity::Conversation { .. });
         require_shallow(request.resource.iter().chain([&request.args]))?;
@@ -98,7 +105,7 @@ impl Gate {
         loop {
             let pending;
             (pending, step) = match self.run(auth.clone(), &program, conversation.as_ref(), step).await? {
-                Answered::Yes(answer) => {
+                Answered::Done(answer) => {
                     running.into_iter().for_each(|running| self.conclude_later(running));
                     return Ok(*answer);
                 }
@@ -126,7 +133,7 @@ impl Gate {
             let state = (auth, tenant, tool, traceparent.clone(), error.clone());
             let recorded =
                 self.0.store.write_shared(state, Vec::new(), |(auth, tenant, tool, traceparent, error), tx| {
-                    keep_refusal(auth.confirm(tx).map(|auth| {
+                    split_store_error(auth.revalidate(tx).map(|auth| {
                         let mut body = serde_json::json!({"error": error.code(), "tool": tool});
                         if let (Some(fields), Some(traceparent)) = (body.as_object_mut(), traceparent) {
                             fields.insert("traceparent".into(), traceparent.as_str().into());
@@ -146,7 +153,7 @@ impl Gate {
     pub(super) fn options(&self) -> Options<'_> {
         let settings = self.settings();
         let (observe, approval_lifetime) = (settings.observe, millis(settings.approval_lifetime));
-        Options { observe, attended: true, approval_lifetime, checker: Some(&settings.checks), frozen: None }
+        Options { observe, has_approvers: true, approval_lifetime, checker: Some(&settings.checks), frozen: None }
     }
 
     /// When a permit that was given at `time` expires, in seconds.
@@ -165,9 +172,9 @@ impl Step for AuthorizeStep {
 
     fn prepare(&mut self, history: Option<&History>, cache: &Cache) -> Result<Prepared<Self>, GateError> {
         let proposal = &mut self.proposal;
-        history.map_or(Ok(()), |history| join(history, &mut proposal.request, self.is_host))?;
+        history.map_or(Ok(()), |history| check_principal(history, &mut proposal.request, self.is_host))?;
         if cache.frozen(&proposal.request.principal, &proposal.request.tool).is_none()
-            && let Some(pending) = proposal.rehearse(&self.program, history, self.gate.options())
+            && let Some(pending) = proposal.precompute(&self.program, history, self.gate.options())
         {
             return Ok(Prepared::Done(Committed::NeedsChecks(pending)));
         }
@@ -240,18 +247,18 @@ impl Step for AuthorizeStep {
                 &Recording::entry(body, content, self.proposal.request.args),
             );
             if self.is_large {
-                history.log().build_indexes();
+                history.provenance().build_indexes();
             }
         }
         let (message, token) = (assessment.message(), key.sign(&claims));
-        Answered::Yes(
+        Answered::Done(
             Answer { message, assessment, token, digest: claims.digest, entry: seq, approval, enforced }.into(),
         )
     }
 }
 
 /// Checks that `identity` may ask this, and puts an agent's request in its own conversation.
-fn admit(identity: &Identity, request: &mut Request) -> Result<(), GateError> {
+fn check_caller(identity: &Identity, request: &mut Request) -> Result<(), GateError> {
     if !identity.sees(&request.principal.tenant) {
         return Err(GateError::forbidden("this token is for another tenant"));
     }

@@ -166,7 +166,7 @@ impl Cache {
 
 impl Auth {
     /// The same caller as of `tx`, in which their token may have been revoked.
-    pub fn confirm(&self, tx: &mut Tx) -> Result<Auth, GateError> {
+    pub fn revalidate(&self, tx: &mut Tx) -> Result<Auth, GateError> {
         let (epoch, generation, now) = (tx.head().epoch, tx.generation, tx.now);
         let holds = self.cache.holds_in(tx);
         let cache = if holds {
@@ -188,7 +188,7 @@ impl SavedValues {
 }
 
 impl Gate {
-    /// Who `caller` was when the store was last read. What is then written must [`Auth::confirm`] it.
+    /// Who `caller` was when the store was last read. What is then written must [`Auth::revalidate`] it.
     pub(super) async fn authenticate(&self, caller: Caller) -> Result<Auth, GateError> {
         let cache = self.0.cache.load_full();
         match cache.known(&caller, self.now()).filter(|_| !cache.stale.load(Ordering::Relaxed)) {

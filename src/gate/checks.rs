@@ -10,7 +10,7 @@ use super::cache::Cache;
 use super::step::{Prepared, Step, offload};
 use super::{Caller, Gate, GateError};
 use crate::engine::{
-    ApprovalBody, ContentChecker, Entry, History, Ledger, Pending, Progress, Proposal, conclude_check,
+    ApprovalBody, CheckProgress, ContentChecker, Entry, History, Ledger, PendingChecks, Proposal, conclude_check,
 };
 use crate::lang::Program;
 use crate::model::Request;
@@ -21,12 +21,12 @@ const GRACE: Duration = Duration::from_millis(750);
 
 /// Checks that go on while their call's request opens.
 pub(super) struct Running {
-    task: JoinHandle<Result<Progress, GateError>>,
+    task: JoinHandle<Result<CheckProgress, GateError>>,
     request: Request,
 }
 
 impl Running {
-    pub(super) async fn wait(&mut self) -> Result<Progress, GateError> {
+    pub(super) async fn wait(&mut self) -> Result<CheckProgress, GateError> {
         (&mut self.task).await.map_err(StoreError::new)?
     }
 }
@@ -36,8 +36,8 @@ impl Gate {
     pub(super) async fn check(
         &self,
         request: &Request,
-        pending: Pending,
-    ) -> Result<(Progress, Option<Running>), GateError> {
+        pending: PendingChecks,
+    ) -> Result<(CheckProgress, Option<Running>), GateError> {
         let (gate, conversation) = (self.clone(), request.conversation.clone().unwrap_or_default());
         let runtime = tokio::runtime::Handle::try_current().ok().filter(|_| pending.may_defer);
         let work = async move {
@@ -52,7 +52,7 @@ impl Gate {
         let mut running = Running { task: runtime.spawn(work), request: request.clone() };
         match tokio::time::timeout(GRACE, running.wait()).await {
             Ok(progress) => Ok((progress?, None)),
-            Err(_) => Ok((Progress::Deferred, Some(running))),
+            Err(_) => Ok((CheckProgress::Deferred, Some(running))),
         }
     }
 
@@ -94,7 +94,7 @@ impl Step for ConcludeStep {
     }
 
     fn prepare(&mut self, history: Option<&History>, _: &Cache) -> Result<Prepared<Self>, GateError> {
-        self.proposal.rehearse(&self.program, history, self.gate.options());
+        self.proposal.precompute(&self.program, history, self.gate.options());
         Ok(Prepared::Ready(Vec::new()))
     }
 

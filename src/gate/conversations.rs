@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::cache::Auth;
-use super::step::keep_refusal;
+use super::step::split_store_error;
 use super::{Caller, Gate, GateError, Identity, issue, millis};
 use crate::engine::{History, Lineage};
 use crate::lang::Program;
@@ -41,13 +41,13 @@ struct OpenJob {
 impl Gate {
     /// Opens a conversation, or joins the one with the same [`Opening::key`].
     pub async fn open_conversation(&self, caller: Caller, opening: Opening) -> Result<Opened, GateError> {
-        self.counted(self.open_as(caller, opening, true).await)
+        self.count_error(self.open_as(caller, opening, true).await)
     }
 
     /// Opens a conversation for a door in this process, which needs no token, and gives its id.
     #[cfg_attr(feature = "internals", visibility::make(pub))]
     pub(crate) async fn join_conversation(&self, opening: Opening) -> Result<SmolStr, GateError> {
-        Ok(self.counted(self.open_as(Caller::Local, opening, false).await)?.id)
+        Ok(self.count_error(self.open_as(Caller::Local, opening, false).await)?.id)
     }
 
     async fn open_as(&self, caller: Caller, opening: Opening, wants_token: bool) -> Result<Opened, GateError> {
@@ -69,7 +69,8 @@ impl Gate {
         let token_expires =
             wants_token.then(|| self.now().saturating_add(millis(self.settings().conversation_token_lifetime)));
         let job = OpenJob { auth, opening, lineage, token_expires };
-        let (job, outcome) = self.0.store.write_shared(job, lookups, |job, tx| keep_refusal(job.commit(tx))).await?;
+        let (job, outcome) =
+            self.0.store.write_shared(job, lookups, |job, tx| split_store_error(job.commit(tx))).await?;
         let (entry, token) = outcome?;
         if let Some(entry) = entry.filter(|_| job.opening.parents.is_empty()) {
             let mut history = History::new(program, job.lineage);
@@ -84,10 +85,10 @@ impl OpenJob {
     /// Gives the place of the opening, unless the conversation was there already, and its token if one is wanted.
     fn commit(&self, tx: &mut Tx) -> Result<(Option<i64>, String), GateError> {
         let OpenJob { auth, opening: Opening { principal, parents, key, .. }, lineage, token_expires } = self;
-        auth.confirm(tx)?;
+        auth.revalidate(tx)?;
         let (id, tenant) = (lineage.id().clone(), principal.tenant.clone());
         let entry = match if key.is_some() { tx.conversation(&id)? } else { None } {
-            Some(known) => known.admit(lineage).map(|()| None)?,
+            Some(known) => known.check_same_opening(lineage).map(|()| None)?,
             None => {
                 let content = serde_json::to_string(lineage)?;
                 tx.add_conversation(lineage, &content)?;

@@ -47,7 +47,7 @@ impl Conversations {
         let (id, bytes) = (history.opening().id().clone(), history.bytes());
         if let Ok(mut slot) = self.slot(&id).try_lock() {
             slot.get_or_insert(history);
-            self.account(&id, Some(bytes));
+            self.update_size_and_evict(&id, Some(bytes));
         }
     }
 
@@ -57,7 +57,7 @@ impl Conversations {
     }
 
     /// Notes how large a conversation now is, or that it is not in memory, and lets go of what no longer fits.
-    fn account(&self, id: &SmolStr, bytes: Option<usize>) {
+    fn update_size_and_evict(&self, id: &SmolStr, bytes: Option<usize>) {
         let mut evicted = Vec::new();
         let mut guard = self.0.lock();
         let (slots, total) = &mut *guard;
@@ -84,7 +84,7 @@ impl Drop for Lease {
         if std::thread::panicking() {
             *self.history = None;
         }
-        self.owner.account(&self.id, self.history.as_ref().map(History::bytes));
+        self.owner.update_size_and_evict(&self.id, self.history.as_ref().map(History::bytes));
     }
 }
 
@@ -98,11 +98,11 @@ impl Lease {
     }
 
     /// Takes in `entries`, which are all that the history lacks up to the entry `through`.
-    pub fn take_in(&mut self, entries: Vec<EntryRow>, through: i64) -> Result<(), StoreError> {
+    pub fn apply_entries(&mut self, entries: Vec<EntryRow>, through: i64) -> Result<(), StoreError> {
         let Some(history) = self.history.as_mut() else { return Ok(()) };
         entries.into_iter().try_for_each(|entry| entry.apply_to(history))?;
         history.seen = through;
-        history.log().build_indexes();
+        history.provenance().build_indexes();
         Ok(())
     }
 
@@ -113,7 +113,11 @@ impl Lease {
 }
 
 /// The entries of `lineage` after `seen`, and the place that they are complete up to.
-pub(super) fn missing(db: &mut dyn Db, lineage: &[SmolStr], seen: i64) -> Result<(Vec<EntryRow>, i64), StoreError> {
+pub(super) fn entries_since(
+    db: &mut dyn Db,
+    lineage: &[SmolStr],
+    seen: i64,
+) -> Result<(Vec<EntryRow>, i64), StoreError> {
     // Read the head first and stop there. Each conversation is a separate query, and a later one could see newer
     // commits.
     let through = db.head()?.seq;
@@ -146,9 +150,9 @@ impl Gate {
 
     async fn catch_up(&self, mut lease: Lease) -> Result<Lease, GateError> {
         let (lineage, seen) = lease.history().map(|history| (history.opening().lineage.clone(), history.seen))?;
-        let (entries, through) = self.read(move |db| missing(db, &lineage, seen)).await?;
+        let (entries, through) = self.read(move |db| entries_since(db, &lineage, seen)).await?;
         let bytes: usize =
             entries.iter().map(|entry| entry.body.len() + entry.content.as_ref().map_or(0, String::len)).sum();
-        Ok(offload(bytes > LARGE, move || lease.take_in(entries, through).map(|()| lease)).await??)
+        Ok(offload(bytes > LARGE, move || lease.apply_entries(entries, through).map(|()| lease)).await??)
     }
 }

@@ -159,13 +159,13 @@ impl Gate {
 
     /// The public keys that its tokens verify with.
     pub async fn jwks(&self) -> Result<Jwks, GateError> {
-        Ok(self.counted(self.authenticate_afresh(Caller::Local).await)?.cache.jwks()?)
+        Ok(self.count_error(self.authenticate_afresh(Caller::Local).await)?.cache.jwks()?)
     }
 
     /// Who `caller` is.
     #[cfg_attr(feature = "internals", visibility::make(pub))]
     pub(crate) async fn identify(&self, caller: Caller) -> Result<Identity, GateError> {
-        Ok(Arc::unwrap_or_clone(self.counted(self.authenticate_afresh(caller).await)?.identity))
+        Ok(Arc::unwrap_or_clone(self.count_error(self.authenticate_afresh(caller).await)?.identity))
     }
 
     /// Whether the store answers. After a failure it must also take a write, which a full disk does not.
@@ -188,10 +188,10 @@ impl Gate {
     ) -> Result<T, GateError> {
         let outcome = async {
             let auth = self.authenticate(caller).await?;
-            let job = move |tx: &mut Tx| auth.confirm(tx).and_then(|auth| job(tx, &auth.cache, &auth.identity));
-            self.0.store.write(move |tx| step::keep_refusal(job(tx))).await?
+            let job = move |tx: &mut Tx| auth.revalidate(tx).and_then(|auth| job(tx, &auth.cache, &auth.identity));
+            self.0.store.write(move |tx| step::split_store_error(job(tx))).await?
         };
-        self.counted(outcome.await)
+        self.count_error(outcome.await)
     }
 
     /// Runs `query` on what has been committed, without holding up writers.
@@ -207,7 +207,7 @@ impl Gate {
         &self.0.approvals_changed
     }
 
-    fn counted<T>(&self, outcome: Result<T, GateError>) -> Result<T, GateError> {
+    fn count_error<T>(&self, outcome: Result<T, GateError>) -> Result<T, GateError> {
         outcome.inspect_err(|error| self.0.metrics.failed(error, None))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::cache::Auth;
-use super::step::keep_refusal;
+use super::step::split_store_error;
 use super::{Caller, Gate, GateError};
 use crate::engine::{CallRecord, DecisionBody, Effects, Entry, Ledger, ReleaseBody, RevocationBody, Spend};
 use crate::model::{Verdict, from_json};
@@ -36,7 +36,7 @@ impl Gate {
             if permit.is_revoked {
                 return Err(GateError::forbidden("this permit was given under a source that has been revoked"));
             }
-            if !tx.use_up(&claims.jti, claims.exp)? {
+            if !tx.mark_permit_used(&claims.jti, claims.exp)? {
                 return Err(used_up());
             }
             let tenant = permit.body.principal.tenant.clone();
@@ -100,13 +100,13 @@ impl Gate {
                 return Err(GateError::forbidden("this token is a refusal, not a permit"));
             }
             let lookups = vec![Lookup::Redemption(claims.jti.clone())];
-            let read = self.read(move |db| Ok((keep_refusal(find_permit(db, &auth, &claims))?, auth, claims)));
+            let read = self.read(move |db| Ok((split_store_error(find_permit(db, &auth, &claims))?, auth, claims)));
             let (permit, auth, claims) = read.await?;
             let job = (auth, claims, permit?, work);
             let written = self.0.store.write_shared(job, lookups, |(auth, claims, permit, work), tx| {
                 // A revocation, an erasure and a restore each end the epoch in which the permit was read.
                 let is_current = auth.cache.holds_in(tx);
-                keep_refusal(auth.confirm(tx).and_then(|auth| match is_current {
+                split_store_error(auth.revalidate(tx).and_then(|auth| match is_current {
                     true => work(&auth, claims, permit, tx),
                     false => work(&auth, claims, &find_permit(tx.log()?, &auth, claims)?, tx),
                 }))
@@ -114,7 +114,7 @@ impl Gate {
             let ((_, claims, ..), outcome) = written.await?;
             outcome.map(|()| claims)
         };
-        self.counted(outcome.await)
+        self.count_error(outcome.await)
     }
 }
 
@@ -156,7 +156,7 @@ fn is_revoked(db: &mut dyn Db, decision: &EntryRow) -> Result<bool, StoreError> 
 /// Takes back what `decision` spent. `false` if its permit is used up.
 fn release(tx: &mut Tx, decision: &EntryRow, expires: i64, lapsed: bool) -> Result<bool, StoreError> {
     let Some(Entry::Decision(body, content)) = decision.decode()? else { return Ok(false) };
-    if !tx.use_up(&body.jti, expires)? {
+    if !tx.mark_permit_used(&body.jti, expires)? {
         return Ok(false);
     }
     let DecisionBody { principal, call_id, digest, .. } = *body;

@@ -14,7 +14,7 @@ use crate::store::{Kind, NewEntry, StoreError, Tx};
 
 /// The polling interval. Files are loaded once two polls in a row see the same metadata. Polling, unlike file
 /// notifications, survives renames, symlink swaps and network mounts.
-const LOOK: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// What tells that a policy's files have changed; `None` if they cannot be listed.
 type Stamp = Option<Vec<Option<(PathBuf, u64, SystemTime, [i64; 3])>>>;
@@ -50,7 +50,7 @@ impl Gate {
                     self.take_policy(loaded).await;
                 }
             }
-            tokio::time::sleep(LOOK).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -92,7 +92,7 @@ impl Gate {
             let (earlier, later) = (earlier.clone(), later.clone());
             match self.0.store.write(move |tx| end_lasting_approvals(tx, &earlier, &later)).await {
                 Ok(()) => return,
-                Err(error) if error.is_connection() => tokio::time::sleep(LOOK).await,
+                Err(error) if error.is_connection() => tokio::time::sleep(POLL_INTERVAL).await,
                 Err(error) => {
                     return tracing::warn!(%error, "the changed rules' lasting approvals will hold again if the change is undone");
                 }
@@ -110,7 +110,10 @@ fn end_lasting_approvals(tx: &mut Tx, earlier: &Program, later: &Program) -> Res
     for Grant { id, tenant, offer, .. } in tx.db().grants(None, now)? {
         if earlier.contains(&offer.meaning) && !later.contains(&offer.meaning) {
             tx.db().remove_grant(&id)?;
-            tx.order(Some(&tenant), &json!({"order": "revoke_lasting", "id": id, "changed_rule": offer.rule}));
+            tx.append_operation(
+                Some(&tenant),
+                &json!({"order": "revoke_lasting", "id": id, "changed_rule": offer.rule}),
+            );
         }
     }
     Ok(())

@@ -9,7 +9,7 @@ use super::cache::{Auth, Cache, SavedValues};
 use super::step::{LARGE, Prepared, Step, offload};
 use super::{Caller, Gate, GateError};
 use crate::engine::{
-    ContentChecker, Entry, EventContent, FindingsBody, History, Inspection, Ledger, Report, user_request,
+    ContentChecker, Entry, EventContent, FindingsBody, History, Inspection, Ledger, PreparedEvent, user_prompt,
 };
 use crate::model::{Event, EventId, Finding, Json, Trust};
 use crate::store::{Content, Kind, NewEntry, Tx};
@@ -38,7 +38,7 @@ impl Gate {
     ///
     /// A result under a tool that the policy does not declare is recorded as untrusted, and is also an error.
     pub async fn report(&self, caller: Caller, conversation: SmolStr, event: Event) -> Result<Receipt, GateError> {
-        self.counted(self.inspect_and_record(caller, conversation, event).await)
+        self.count_error(self.inspect_and_record(caller, conversation, event).await)
     }
 
     /// Records the outcome of checks. They can only tighten later verdicts.
@@ -49,7 +49,7 @@ impl Gate {
         id: SmolStr,
         findings: Vec<Finding>,
     ) -> Result<(), GateError> {
-        self.counted(self.record_findings_on(caller, &id, findings, None).await)
+        self.count_error(self.record_findings_on(caller, &id, findings, None).await)
     }
 
     /// Checks a document for the host, outside any conversation. The inner error says why the check could not run.
@@ -71,7 +71,7 @@ impl Gate {
         let (tenant, request) = {
             let lease = self.lease(&auth, &program, &id, inspects).await?;
             let history = lease.history()?;
-            (history.principal().tenant.clone(), inspects.then(|| user_request(history)))
+            (history.principal().tenant.clone(), inspects.then(|| user_prompt(history)))
         };
         let mut found = Inspection::default();
         if let Some(request) = request {
@@ -138,7 +138,7 @@ struct ReportStep {
     now: i64,
     bytes: usize,
     json: Content,
-    report: Option<Report>,
+    report: Option<PreparedEvent>,
 }
 
 impl Step for ReportStep {
@@ -158,7 +158,7 @@ impl Step for ReportStep {
     }
 
     fn prepare(&mut self, history: Option<&History>, _: &Cache) -> Result<Prepared<Self>, GateError> {
-        self.report = Some(Report::prepare(require(history)?, &self.saved.index, &mut self.content, self.now)?);
+        self.report = Some(PreparedEvent::prepare(require(history)?, &self.saved.index, &mut self.content, self.now)?);
         let mut json = Vec::with_capacity(self.bytes + self.bytes / 8 + 256);
         serde_json::to_writer(&mut json, &self.content)?;
         self.json.set(String::from_utf8(json).map_err(crate::store::StoreError::new)?);
@@ -170,16 +170,16 @@ impl Step for ReportStep {
     }
 
     fn commit(&mut self, tx: &mut Tx, history: Option<&History>, _: &Cache) -> Result<(i64, i64), GateError> {
-        let (history, Report { body, effects, .. }) = (require(history)?, require(self.report.as_ref())?);
+        let (history, PreparedEvent { body, effects, .. }) = (require(history)?, require(self.report.as_ref())?);
         tx.apply(&history.principal().tenant, effects)?;
         Ok((append(tx, history, Kind::Event, serde_json::to_string(body)?, self.json.clone()), tx.now))
     }
 
     fn finish(self: Box<Self>, (event, time): (i64, i64), history: Option<&mut History>) -> Self::Output {
-        let (history, Report { body, fault, .. }) = (require(history)?, require(self.report)?);
+        let (history, PreparedEvent { body, fault, .. }) = (require(history)?, require(self.report)?);
         drop(self.json);
         history.apply(event, time, &history.opening().id().clone(), &Entry::Event(self.content));
-        history.log().build_indexes();
+        history.provenance().build_indexes();
         fault
             .map_or(Ok(Receipt { event, trust: body.trust, labels: body.labels, cleaned: None, unverified: None }), Err)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use super::cache::{Auth, Cache};
-use super::leases::{Lease, missing};
+use super::leases::{Lease, entries_since};
 use super::{Gate, GateError};
 use crate::engine::History;
 use crate::lang::Program;
@@ -108,14 +108,15 @@ impl Gate {
             *job.step.content() = staged;
         }
         if last {
-            let (outcome, job) = store.write(move |tx| Ok((keep_refusal(job.catch_up_and_commit(tx))?, job))).await?;
+            let (outcome, job) =
+                store.write(move |tx| Ok((split_store_error(job.catch_up_and_commit(tx))?, job))).await?;
             return Ok((job, Some(outcome?)));
         }
         if let Some(lease) = &job.lease {
             lookups.extend(lease.history()?.opening().lineage.iter().cloned().map(Lookup::LastEntry));
         }
         let (job, outcome) =
-            store.write_shared(job, lookups, |job, tx| keep_refusal(job.commit_if_current(tx))).await?;
+            store.write_shared(job, lookups, |job, tx| split_store_error(job.commit_if_current(tx))).await?;
         Ok((job, outcome?))
     }
 }
@@ -139,10 +140,11 @@ impl<S: Step> Job<S> {
             if !self.auth.cache.holds_in(tx) {
                 lease.reset();
             }
-            let (entries, through) = missing(tx.log()?, &lease.history()?.opening().lineage, lease.history()?.seen)?;
-            lease.take_in(entries, through)?;
+            let (entries, through) =
+                entries_since(tx.log()?, &lease.history()?.opening().lineage, lease.history()?.seen)?;
+            lease.apply_entries(entries, through)?;
         }
-        self.auth = self.auth.confirm(tx)?;
+        self.auth = self.auth.revalidate(tx)?;
         match self.prepare()? {
             Prepared::Done(committed) => Ok(committed),
             Prepared::Ready(_) => {
@@ -153,7 +155,7 @@ impl<S: Step> Job<S> {
 }
 
 /// Tells a failure of the store, which undoes its transaction, from a refusal, which does not.
-pub(super) fn keep_refusal<T>(outcome: Result<T, GateError>) -> Result<Result<T, GateError>, StoreError> {
+pub(super) fn split_store_error<T>(outcome: Result<T, GateError>) -> Result<Result<T, GateError>, StoreError> {
     match outcome {
         Err(GateError::Unavailable(error)) => Err(error),
         outcome => Ok(outcome),

@@ -50,8 +50,8 @@ pub fn policy_paths(path: &Path) -> Result<Vec<PathBuf>, Diagnostics> {
     policy_paths_within(path, usize::MAX)
 }
 
-/// As [`policy_paths`], but the search fails once it has passed more than `patience` entries.
-pub fn policy_paths_within(path: &Path, mut patience: usize) -> Result<Vec<PathBuf>, Diagnostics> {
+/// As [`policy_paths`], but the search fails once it has passed more than `entries_left` entries.
+pub fn policy_paths_within(path: &Path, mut entries_left: usize) -> Result<Vec<PathBuf>, Diagnostics> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -65,7 +65,7 @@ pub fn policy_paths_within(path: &Path, mut patience: usize) -> Result<Vec<PathB
             continue;
         }
         for entry in folder.read_dir().map_err(failed)? {
-            patience = patience.checked_sub(1).ok_or_else(too_large)?;
+            entries_left = entries_left.checked_sub(1).ok_or_else(too_large)?;
             let entry = entry.map_err(failed)?;
             let path = entry.path();
             if entry.file_name().as_encoded_bytes().starts_with(b".") {

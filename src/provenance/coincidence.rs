@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use super::search::Place;
+use super::search::Match;
 use super::whole::{Money, STOP_WORDS, Surroundings};
 use crate::model::segment::{first_word, has_digit, is_digit, last_word, writing};
 use crate::value::{FILE_ENDINGS, Value};
@@ -32,9 +32,9 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// Whether the text at `place` may only happen to spell `value`. `nouns` are what the call's own names call it, and
+/// Whether the text at `place` may only happen to spell `value`. `name_words` are what the call's own names call it, and
 /// `is_field` says that the text is a result's field, not something that a person said.
-pub fn may_be_coincidence(value: &Value, place: &Place, nouns: &[String], is_field: bool) -> bool {
+pub fn may_be_coincidence(value: &Value, place: &Match, name_words: &[String], is_field: bool) -> bool {
     let found = place.piece.text.get(place.span.clone()).unwrap_or_default();
     let characters = found.chars().filter(|c| c.is_alphanumeric()).count();
     let around = LazyCell::new(|| Surroundings::of(place.piece.text, place.span.clone()));
@@ -52,7 +52,7 @@ pub fn may_be_coincidence(value: &Value, place: &Place, nouns: &[String], is_fie
         {
             false
         }
-        _ => !is_introduced(&around.before, &around.after, nouns),
+        _ => !is_introduced(&around.before, &around.after, name_words),
     };
     is_chance && !is_alone() && !around.is_quoted()
 }
@@ -79,7 +79,7 @@ fn is_plainly_a_link(found: &str, is_quoted: impl Fn() -> bool) -> bool {
 }
 
 /// "Delete email 13." and "delete emails 13, 14 and 15" name some; "email 13 people" and "delete 3 of them" count.
-fn is_introduced(before: &str, after: &str, nouns: &[String]) -> bool {
+fn is_introduced(before: &str, after: &str, name_words: &[String]) -> bool {
     let mut start = before;
     for _ in 0..16 {
         let listed = [", and ", " and ", " or ", ", "].iter().find_map(|joint| start.strip_suffix(joint));
@@ -88,7 +88,7 @@ fn is_introduced(before: &str, after: &str, nouns: &[String]) -> bool {
     }
     let (noun, next) = (previous_word(start).to_lowercase(), next_word(after).to_lowercase());
     let named = start.ends_with(' ')
-        && nouns.iter().any(|known| noun.strip_prefix(known).is_some_and(|rest| matches!(rest, "" | "s")));
+        && name_words.iter().any(|known| noun.strip_prefix(known).is_some_and(|rest| matches!(rest, "" | "s")));
     is_marked(before) || ((named || is_marked(start)) && (next.is_empty() || STOP_WORDS.contains(&next.as_str())))
 }
 

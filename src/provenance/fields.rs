@@ -57,7 +57,7 @@ pub struct Field<'a> {
 
 /// What the policy says of one call's result.
 #[derive(Clone, Debug, Default)]
-pub struct Reading<'p> {
+pub struct ReturnsRules<'p> {
     /// The clauses that apply.
     pub clauses: Vec<Clause<'p>>,
     /// The policy's [`ODD_FIELD`] label, if it has one.
@@ -74,7 +74,7 @@ struct Taint {
 /// The clauses that may apply below a node, each with the rest of its path.
 type Pending<'a> = SmallVec<[(&'a Clause<'a>, &'a [Step]); 4]>;
 
-impl Reading<'_> {
+impl ReturnsRules<'_> {
     /// The lowest trust and all the labels that the result could have.
     pub fn worst(&self) -> (Trust, Labels) {
         let inner = self.clauses.iter().filter(|clause| !clause.returns.at.is_empty());
@@ -142,13 +142,13 @@ fn assign<'a>(mut taint: Taint, clauses: impl Iterator<Item = &'a Clause<'a>>) -
 type TreeVisitor<'v> = dyn FnMut(&Json, Option<&dyn Fn(&Json) -> bool>) + 'v;
 
 struct Walk<'a> {
-    reading: &'a Reading<'a>,
+    reading: &'a ReturnsRules<'a>,
     path: String,
     keys: HashSet<(SmolStr, Taint)>,
     lowest: Trust,
     labels: Labels,
     visit: &'a mut dyn FnMut(Field),
-    /// For [`Reading::trees`]: its visitor, and the addresses of the trusted nodes of the part being read.
+    /// For [`ReturnsRules::trees`]: its visitor, and the addresses of the trusted nodes of the part being read.
     trees: Option<(&'a mut TreeVisitor<'a>, HashSet<*const Json>)>,
 }
 

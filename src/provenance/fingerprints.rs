@@ -98,7 +98,7 @@ struct Hashes {
 
 /// What a labelled text is to its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
+enum FieldKind {
     /// Part of its structure, so only codes in it count.
     Key,
     /// One field among others. A lone word there, such as `active`, is no secret.
@@ -107,13 +107,13 @@ enum Role {
     Named,
 }
 
-impl Role {
-    fn of(path: &str) -> Role {
+impl FieldKind {
+    fn of(path: &str) -> FieldKind {
         match path.rsplit('.').next().unwrap_or_default() {
-            name if name.ends_with('~') => Role::Key,
+            name if name.ends_with('~') => FieldKind::Key,
             // A name that was cut off may have been a credential's.
-            name if name == "$" || names_a_credential(name) || path.contains(PATH_CUT) => Role::Named,
-            _ => Role::Field,
+            name if name == "$" || names_a_credential(name) || path.contains(PATH_CUT) => FieldKind::Named,
+            _ => FieldKind::Field,
         }
     }
 }
@@ -147,11 +147,11 @@ impl Fingerprints {
         if text.len() < MIN_SECRET_BYTES && text.is_ascii() {
             return;
         }
-        let (Some(hashes), role) = (self.hashes(labels), Role::of(path)) else { return };
-        hashes.add(&normalise(text), role);
+        let (Some(hashes), kind) = (self.hashes(labels), FieldKind::of(path)) else { return };
+        hashes.add(&normalise(text), kind);
         // The escapes of a structure that could not be read are still in it, and the agent reads through them.
         if text.contains('\\') && may_be_structure(text) {
-            hashes.add(&normalise(&unescape(text)), role);
+            hashes.add(&normalise(&unescape(text)), kind);
         }
     }
 
@@ -185,7 +185,7 @@ impl Fingerprints {
 }
 
 impl Hashes {
-    fn add(&mut self, text: &str, role: Role) {
+    fn add(&mut self, text: &str, kind: FieldKind) {
         let chunks = chunks_with_codes(if may_hold_code(text) { text } else { "" });
         let codes = chunks.filter(|chunk| may_hold_code(chunk)).flat_map(|chunk| chunk.split(ends_token));
         for chunk in codes.map(trim_token) {
@@ -202,12 +202,12 @@ impl Hashes {
                 self.add_code(chunk);
             }
         }
-        if role == Role::Key || (role == Role::Field && is_date(text)) {
+        if kind == FieldKind::Key || (kind == FieldKind::Field && is_date(text)) {
             return;
         }
         grouped_codes(text, &mut |code| self.add_code(code));
-        self.add_runs(text, role);
-        self.add_short(text, || role == Role::Named);
+        self.add_runs(text, kind);
+        self.add_short(text, || kind == FieldKind::Named);
         // What is left to look for is a name, a separator and a secret.
         if text.len() <= MIN_SECRET_BYTES {
             return;
@@ -245,7 +245,7 @@ impl Hashes {
 
     /// Adds the shortest run of [`RUN_WEIGHT`] that starts at each word. A stock phrase is left out, unless the text has
     /// nothing else and is a credential.
-    fn add_runs(&mut self, text: &str, role: Role) {
+    fn add_runs(&mut self, text: &str, kind: FieldKind) {
         if text.len() < 2 * RUN_WEIGHT / WORD_WEIGHT - 1 {
             return;
         }
@@ -253,7 +253,7 @@ impl Hashes {
         const BATCH: usize = 256;
         let (mut words, mut runs) = (Vec::with_capacity(BATCH.min(text.len())), Vec::new());
         let common = &*COMMON_WORDS;
-        let keeps_all = role == Role::Named && weighted_words(text).all(|word| common.has(&word));
+        let keeps_all = kind == FieldKind::Named && weighted_words(text).all(|word| common.has(&word));
         // How many of the latest words in a row may be common.
         let mut maybe_common = 0;
         let (mut start, mut weight) = (0, 0);

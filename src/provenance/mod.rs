@@ -24,11 +24,11 @@ mod structure;
 mod whole;
 
 pub use content::{Content, as_error};
-pub use conversation::{Conversation, Origin, Sighting, Source, Speaker};
-pub use fields::{Clause, Field, ODD_FIELD, Reading};
+pub use conversation::{Occurrence, Origin, ProvenanceIndex, Source, Speaker};
+pub use fields::{Clause, Field, ODD_FIELD, ReturnsRules};
 #[cfg(feature = "internals")]
 pub use parts::parts;
 pub use saved::{
-    About, Deposits, KeySet, Recall, Recalled, SavedIndex, SetKind, Writer, loose_key, recipients, spelling_key,
+    KeySet, KeySetMeta, Recall, Recalled, SavedIndex, SetKind, WriteHashes, Writer, loose_key, recipients, spelling_key,
 };
 pub use structure::{parse_structure, spellings};

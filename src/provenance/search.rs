@@ -34,7 +34,7 @@ pub struct Needle<'v> {
 
 /// A place where a value stands.
 #[derive(Clone)]
-pub struct Place<'c> {
+pub struct Match<'c> {
     pub piece: Piece<'c>,
     pub span: Range<usize>,
     /// Whether a trace ran out of budget, so that the place counts without further checks.
@@ -46,7 +46,7 @@ struct Search<'s, 'c> {
     corpus: &'c Corpus,
     purpose: Purpose,
     eligible: &'s dyn Fn(&Piece) -> bool,
-    wanted: &'s mut dyn FnMut(&Place<'c>) -> bool,
+    wanted: &'s mut dyn FnMut(&Match<'c>) -> bool,
     /// How many more candidates may fail. A trace counts only those that spell the value and are not `wanted`.
     misses_left: usize,
     /// How many more bytes a trace may compare.
@@ -85,8 +85,8 @@ impl<'v> Needle<'v> {
         corpus: &'c Corpus,
         purpose: Purpose,
         eligible: &dyn Fn(&Piece) -> bool,
-        wanted: &mut dyn FnMut(&Place<'c>) -> bool,
-    ) -> Option<Place<'c>> {
+        wanted: &mut dyn FnMut(&Match<'c>) -> bool,
+    ) -> Option<Match<'c>> {
         if corpus.is_empty() {
             return None;
         }
@@ -106,7 +106,7 @@ impl<'v> Needle<'v> {
         })
     }
 
-    fn find_spelled<'c>(&self, spelled: &str, search: &mut Search<'_, 'c>) -> Option<Place<'c>> {
+    fn find_spelled<'c>(&self, spelled: &str, search: &mut Search<'_, 'c>) -> Option<Match<'c>> {
         let (corpus, purpose) = (search.corpus, search.purpose);
         match Notation::of(self.value) {
             Notation::Account => {
@@ -193,11 +193,11 @@ impl<'v> Needle<'v> {
 
 impl<'c> Search<'_, 'c> {
     /// Compares at each position of `word` that `following` may follow.
-    fn word(&mut self, word: &str, following: &str, compare: Compare) -> Option<Place<'c>> {
+    fn word(&mut self, word: &str, following: &str, compare: Compare) -> Option<Match<'c>> {
         self.corpus.visit_word(word, following, |piece, at| self.try_at(piece, at, compare))?
     }
 
-    fn try_at(&mut self, piece: Piece<'c>, at: usize, compare: Compare) -> ControlFlow<Option<Place<'c>>> {
+    fn try_at(&mut self, piece: Piece<'c>, at: usize, compare: Compare) -> ControlFlow<Option<Match<'c>>> {
         if !(self.eligible)(&piece) {
             return ControlFlow::Continue(());
         }
@@ -210,7 +210,7 @@ impl<'c> Search<'_, 'c> {
         self.bytes_left = self.bytes_left.saturating_sub(read);
         self.misses_left =
             self.misses_left.saturating_sub(usize::from(span.is_some() || self.purpose != Purpose::Trace));
-        let place = span.map(|span| Place { piece, span, is_assumed }).filter(|place| (self.wanted)(place));
+        let place = span.map(|span| Match { piece, span, is_assumed }).filter(|place| (self.wanted)(place));
         place.map_or(ControlFlow::Continue(()), |place| ControlFlow::Break(Some(place)))
     }
 }
@@ -231,7 +231,7 @@ fn cuts(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.char_indices().take(MAX_KEY_CHARS).map(|(at, c)| text.split_at(at + c.len_utf8()))
 }
 
-fn oldest<'c>(places: impl Iterator<Item = Place<'c>>) -> Option<Place<'c>> {
+fn oldest<'c>(places: impl Iterator<Item = Match<'c>>) -> Option<Match<'c>> {
     places.min_by_key(|place| place.piece.source)
 }
 

@@ -16,7 +16,7 @@ use crate::engine::ApprovalRecord;
 use crate::engine::{ApprovalBody, DecisionBody};
 use crate::gate::{Caller, Gate, GateError, Identity};
 use crate::model::{Json, Verdict, from_json};
-use crate::store::{EntryRow, Kind, SegmentRows, Stretch};
+use crate::store::{EntryRow, Kind, SegmentRows, SeqRange};
 
 /// A segment ends after this many entries, or this many bytes of content.
 pub const SEGMENT_ENTRIES: i64 = 2048;
@@ -129,7 +129,7 @@ pub fn arguments(entry: &EntryRow) -> Result<Option<Json>, GateError> {
 
 /// The index of one stretch, in memory.
 pub struct Segment {
-    stretch: Stretch,
+    stretch: SeqRange,
     /// Each stored term with the offset of an entry that holds it, sorted.
     postings: Vec<(u32, u16)>,
     /// By tenant.
@@ -207,9 +207,9 @@ impl Segment {
 pub struct Coverage {
     pub head: i64,
     /// In order.
-    pub segments: Vec<Stretch>,
+    pub segments: Vec<SeqRange>,
     /// In order. The last one ends at `head`.
-    pub gaps: Vec<Stretch>,
+    pub gaps: Vec<SeqRange>,
 }
 
 impl Review {
@@ -217,24 +217,24 @@ impl Review {
         let (segments, head) = self.read(|db| Ok((db.segments()?, db.head()?.seq)))?;
         let starts = [1].into_iter().chain(segments.iter().map(|segment| segment.last + 1));
         let ends = segments.iter().map(|segment| segment.first - 1).chain([head]);
-        let gaps = starts.zip(ends).map(|(first, last)| Stretch { first, last }).filter(|gap| gap.first <= gap.last);
+        let gaps = starts.zip(ends).map(|(first, last)| SeqRange { first, last }).filter(|gap| gap.first <= gap.last);
         Ok(Coverage { head, gaps: gaps.collect(), segments })
     }
 
     /// Indexes at most [`SEGMENT_ENTRIES`] entries in memory. Without `values`, it leaves out the arguments.
-    pub(super) fn segment(&self, stretch: Stretch, values: bool) -> Result<Segment, GateError> {
+    pub(super) fn segment(&self, stretch: SeqRange, values: bool) -> Result<Segment, GateError> {
         self.segment_in_parts(stretch, values, values)
     }
 
     /// If its content `may_be_large`, it is read [`SEGMENT_BYTES`] at a time.
-    fn segment_in_parts(&self, stretch: Stretch, values: bool, may_be_large: bool) -> Result<Segment, GateError> {
+    fn segment_in_parts(&self, stretch: SeqRange, values: bool, may_be_large: bool) -> Result<Segment, GateError> {
         let mut segment = Segment { stretch, postings: Vec::new(), tallies: BTreeMap::new(), unpruned: 0 };
         let mut first = stretch.first;
         while first <= stretch.last {
             let (last, entries, opened) = self.read(move |db| {
-                let rest = Stretch { first, ..stretch };
+                let rest = SeqRange { first, ..stretch };
                 let last = if may_be_large { db.place_of_byte(rest, SEGMENT_BYTES)? } else { None };
-                let part = Stretch { first, last: last.unwrap_or(stretch.last) };
+                let part = SeqRange { first, last: last.unwrap_or(stretch.last) };
                 Ok((part.last, db.indexed_entries(part, values)?, db.approvals_opened_in(part)?))
             })?;
             self.add_entries(&mut segment, &entries, opened)?;
@@ -286,12 +286,12 @@ impl Review {
     }
 
     /// Stores the first segment of `gap`, and gives its last entry. The gap at the record's end must fill one.
-    fn index_start_of(&self, gap: Stretch, is_end: bool) -> Result<Option<i64>, GateError> {
-        let longest = Stretch { last: gap.last.min(gap.first + SEGMENT_ENTRIES - 1), ..gap };
+    fn index_start_of(&self, gap: SeqRange, is_end: bool) -> Result<Option<i64>, GateError> {
+        let longest = SeqRange { last: gap.last.min(gap.first + SEGMENT_ENTRIES - 1), ..gap };
         let is_whole = !is_end || longest.last - longest.first + 1 == SEGMENT_ENTRIES;
         let full_at = self.read(move |db| db.place_of_byte(longest, SEGMENT_BYTES))?;
         let Some(last) = full_at.or(is_whole.then_some(longest.last)) else { return Ok(None) };
-        let segment = self.segment_in_parts(Stretch { last, ..gap }, true, false)?;
+        let segment = self.segment_in_parts(SeqRange { last, ..gap }, true, false)?;
         let (unpruned, rows) = (segment.unpruned, segment.rows()?);
         // What was pruned in the meantime must leave no trace in the index.
         self.runtime.block_on(self.gate.transact(Caller::Local, move |tx, _, _| {

@@ -104,7 +104,7 @@ impl Review {
         }
         let tenant = tenant.clone();
         self.runtime
-            .block_on(self.gate.transact(Caller::Local, move |tx, _, _| Ok(tx.order(Some(&tenant), &order))))
+            .block_on(self.gate.transact(Caller::Local, move |tx, _, _| Ok(tx.append_operation(Some(&tenant), &order))))
             .map(drop)
     }
 

@@ -11,7 +11,7 @@ use crate::engine::Status;
 use crate::engine::{DecisionBody, Reason};
 use crate::gate::GateError;
 use crate::model::Verdict;
-use crate::store::{Freeze, Stretch};
+use crate::store::{Freeze, SeqRange};
 
 const HOUR: i64 = 3_600_000;
 const MAX_RULES: usize = 20;
@@ -207,7 +207,7 @@ impl Review {
                 all.merge(&serde_json::from_str(&json)?);
             }
         }
-        let gaps: Vec<_> = coverage.gaps.iter().flat_map(|gap| pieces(*gap, Stretch { first, last: head })).collect();
+        let gaps: Vec<_> = coverage.gaps.iter().flat_map(|gap| pieces(*gap, SeqRange { first, last: head })).collect();
         for (count, gap) in gaps.into_iter().rev().enumerate() {
             if count < MAX_UNINDEXED {
                 self.segment(gap, false)?.tallies.get(&tenant).into_iter().for_each(|tallies| all.merge(tallies));

@@ -12,7 +12,7 @@ use crate::engine::{Argument, EventBody, Excerpt};
 use crate::gate::GateError;
 use crate::model::{EventId, Finding, Trust, from_json};
 use crate::permit::sha256_hex;
-use crate::store::{EntryRow, Kind, Outline};
+use crate::store::{EntryRow, EntrySummary, Kind};
 
 /// A field of up to this many bytes is shown whole. A longer one keeps its start, and this margin around the value.
 const MAX_WHOLE: usize = 1500;
@@ -302,7 +302,7 @@ pub(super) fn is_site_of(excerpt: &str, value: &str) -> bool {
 
 impl Review {
     /// The latest finding about each passage that is refuted or doubted in these conversations.
-    pub(super) fn standing_findings(&self, outlines: &[Outline]) -> Result<Vec<Finding>, GateError> {
+    pub(super) fn standing_findings(&self, outlines: &[EntrySummary]) -> Result<Vec<Finding>, GateError> {
         let places: Vec<_> =
             outlines.iter().filter(|outline| outline.kind == Kind::Findings).map(|outline| outline.seq).collect();
         let mut standing: Vec<Finding> = Vec::new();

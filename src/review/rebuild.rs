@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use super::Review;
 use super::secrets::is_secret;
-use crate::audit::Past;
+use crate::audit::ReplayCache;
 use crate::engine::SECRET;
 use crate::engine::{CallContext, DecisionBody, DecisionContent, EventBody, EventContent, History};
 use crate::gate::GateError;
@@ -80,7 +80,7 @@ impl Review {
             return Ok(self.program.clone());
         }
         let hash = hash.to_owned();
-        self.read(move |db| Past::new().program(db, &hash))
+        self.read(move |db| ReplayCache::new().program(db, &hash))
     }
 
     /// Decides the call at `entry` again, under its own policy and on the totals that it read.
@@ -106,13 +106,13 @@ impl Review {
                 earlier.apply_to(history)?;
             }
         }
-        let mut case = match CallContext::new(program, &request, history.as_ref(), now.unwrap_or(entry.time)) {
-            Ok(case) => case,
+        let mut ctx = match CallContext::new(program, &request, history.as_ref(), now.unwrap_or(entry.time)) {
+            Ok(ctx) => ctx,
             Err(refusal) => return Ok(Grounds::Refused(refusal.to_string())),
         };
-        case.windows = windows.iter().filter_map(|sum| sum.parse().ok()).collect();
-        case.lasting = lasting;
-        case.use_memories_unless_held(&body.digest);
-        Ok(Grounds::Rules(explain(&case).into_iter().map(|(rule, parts)| (rule.name.clone(), parts)).collect()))
+        ctx.windows = windows.iter().filter_map(|sum| sum.parse().ok()).collect();
+        ctx.lasting = lasting;
+        ctx.use_remembered_unless_blocked(&body.digest);
+        Ok(Grounds::Rules(explain(&ctx).into_iter().map(|(rule, parts)| (rule.name.clone(), parts)).collect()))
     }
 }

@@ -61,7 +61,7 @@ pub struct RequestView {
     /// The freeze under which the call would be denied.
     pub freeze: Option<Freeze>,
     /// The gate's latest other answer to the same call.
-    pub sequel: Option<PastCall>,
+    pub follow_up: Option<PastCall>,
 }
 
 impl Review {
@@ -95,14 +95,14 @@ impl Review {
     /// The decision that opened the request `id`.
     pub fn asking(&self, id: &SmolStr) -> Result<EntryRow, GateError> {
         let id = id.clone();
-        let row = self.read(move |db| db.approval_unshown(&id))?.ok_or(GateError::NotFound("approval"))?;
+        let row = self.read(move |db| db.approval_without_view(&id))?.ok_or(GateError::NotFound("approval"))?;
         self.entry(row.seq, &[Kind::Decision], "approval")
     }
 
     /// The request `id`, without its content.
     pub fn request_state(&self, id: &SmolStr) -> Result<(Approval, i64), GateError> {
         let id = id.clone();
-        let row = self.read(move |db| db.approval_unshown(&id))?.ok_or(GateError::NotFound("approval"))?;
+        let row = self.read(move |db| db.approval_without_view(&id))?.ok_or(GateError::NotFound("approval"))?;
         let seq = row.seq;
         Ok((Approval::seen_by(&self.identity, row, self.gate.now())?, seq))
     }
@@ -118,7 +118,7 @@ impl Review {
         let mut view = RequestView {
             seq: entry.seq,
             freeze: self.freeze(&approval)?,
-            sequel: self.sequel(&approval, entry.seq)?,
+            follow_up: self.follow_up(&approval, entry.seq)?,
             rejections: if purpose == Purpose::Deciding { self.rejections(&entry)? } else { Vec::new() },
             messages: Vec::new(),
             arguments: Vec::new(),
@@ -180,9 +180,9 @@ impl Review {
     }
 
     /// The decision that used the request, or else the latest about the same call, if that did not just wait for it.
-    pub fn sequel(&self, approval: &Approval, asked: i64) -> Result<Option<PastCall>, GateError> {
+    pub fn follow_up(&self, approval: &Approval, asked: i64) -> Result<Option<PastCall>, GateError> {
         let (places, _) = self.places_with(Term::new(Facet::Digest, &approval.digest), asked, MAX_SEQUELS)?;
-        let (mut sequel, mut used) = (None, false);
+        let (mut follow_up, mut used) = (None, false);
         self.each_entry(&places, |entry| {
             if used || entry.kind != Kind::Decision || entry.conversation != approval.conversation {
                 return Ok(());
@@ -191,11 +191,11 @@ impl Review {
             let is_own = body.approval.as_ref() == Some(&approval.id);
             if body.digest == approval.digest {
                 used = is_own && body.ran();
-                sequel = (!is_own || body.verdict != crate::model::Verdict::Confirm).then_some(entry);
+                follow_up = (!is_own || body.verdict != crate::model::Verdict::Confirm).then_some(entry);
             }
             Ok(())
         })?;
-        sequel.map(|entry| Ok(self.call(&entry, Purpose::LookingBack)?.0.shortened())).transpose()
+        follow_up.map(|entry| Ok(self.call(&entry, Purpose::LookingBack)?.0.shortened())).transpose()
     }
 
     fn rejections(&self, asking: &EntryRow) -> Result<Vec<(String, Approval)>, GateError> {

@@ -13,7 +13,7 @@ use super::{PastCall, Review, spelling};
 use crate::engine::ApprovalBody;
 use crate::gate::GateError;
 use crate::model::{Json, Verdict, from_json};
-use crate::store::{EntryRow, Kind, Stretch};
+use crate::store::{EntryRow, Kind, SeqRange};
 
 const PAGE: usize = 50;
 /// The most words of a searched value that are looked up.
@@ -130,11 +130,11 @@ impl Review {
         let (from, to, head) = (filter.from, filter.to, coverage.head);
         let whole = self.read(move |db| {
             let first = from.map_or(Ok(1), |time| db.place_of_time(time, head))?;
-            Ok(Stretch { first, last: to.map_or(Ok(head + 1), |time| db.place_of_time(time, head))? - 1 })
+            Ok(SeqRange { first, last: to.map_or(Ok(head + 1), |time| db.place_of_time(time, head))? - 1 })
         })?;
         let (range, backwards) = match cursor {
-            Cursor::Before(seq) => (Stretch { last: whole.last.min(seq.saturating_sub(1)), ..whole }, true),
-            Cursor::After(seq) => (Stretch { first: whole.first.max(seq.saturating_add(1)), ..whole }, false),
+            Cursor::Before(seq) => (SeqRange { last: whole.last.min(seq.saturating_sub(1)), ..whole }, true),
+            Cursor::After(seq) => (SeqRange { first: whole.first.max(seq.saturating_add(1)), ..whole }, false),
         };
         let (mut hits, mut unseen) = (Vec::new(), BTreeMap::<SmolStr, Vec<i64>>::new());
         let stopped_at = self.scan(&query, &coverage, range, backwards, &mut |places| {
@@ -210,7 +210,8 @@ impl Review {
         }
         if kind == Kind::Approval {
             let id = from_json::<ApprovalBody>(entry.body.as_bytes())?.id;
-            let asked = self.read(move |db| db.approval_unshown(&id)?.map_or(Ok(None), |row| db.entry(row.seq)))?;
+            let asked =
+                self.read(move |db| db.approval_without_view(&id)?.map_or(Ok(None), |row| db.entry(row.seq)))?;
             let Some(asked) = asked else { return Ok(None) };
             entry = asked;
         }
@@ -223,16 +224,16 @@ impl Review {
     }
 
     /// The places of the entries after `after` that hold `term`, in order, and whether those are all.
-    pub(super) fn places_with(&self, term: Term, after: i64, most: usize) -> Result<(Vec<i64>, bool), GateError> {
+    pub(super) fn places_with(&self, term: Term, after: i64, limit: usize) -> Result<(Vec<i64>, bool), GateError> {
         let (coverage, mut found) = (self.coverage()?, Vec::new());
         let (query, range) =
-            (Query { required: vec![term], any: Vec::new() }, Stretch { first: after + 1, last: coverage.head });
+            (Query { required: vec![term], any: Vec::new() }, SeqRange { first: after + 1, last: coverage.head });
         let stopped_at = self.scan(&query, &coverage, range, false, &mut |places| {
             found.extend(places);
-            Ok(if found.len() > most { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            Ok(if found.len() > limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
-        let complete = stopped_at.is_none() && found.len() <= most;
-        found.truncate(most);
+        let complete = stopped_at.is_none() && found.len() <= limit;
+        found.truncate(limit);
         Ok((found, complete))
     }
 
@@ -241,11 +242,11 @@ impl Review {
         &self,
         query: &Query,
         coverage: &Coverage,
-        range: Stretch,
+        range: SeqRange,
         backwards: bool,
         visit: Visit,
     ) -> Result<Option<i64>, GateError> {
-        let overlaps = |part: &&Stretch| part.first <= range.last && part.last >= range.first;
+        let overlaps = |part: &&SeqRange| part.first <= range.last && part.last >= range.first;
         let indexed = coverage.segments.iter().filter(overlaps).map(|segment| (*segment, true));
         let unindexed = coverage.gaps.iter().filter(overlaps).flat_map(|gap| pieces(*gap, range));
         let mut parts: Vec<_> = indexed.chain(unindexed.map(|piece| (piece, false))).collect();
@@ -289,7 +290,7 @@ impl Review {
         let places = self.read(move |db| {
             let (shards, mut places) =
                 (terms.iter().map(|term| term.shard()).collect::<Vec<_>>(), foldhash::HashMap::default());
-            db.each_postings(&shards, Stretch { first, last }, |index, start, shard| {
+            db.each_postings(&shards, SeqRange { first, last }, |index, start, shard| {
                 places.extend(terms.get(index).map(|term| ((start, *term), term.places(start, shard))));
             })?;
             Ok(places)
@@ -300,8 +301,8 @@ impl Review {
 }
 
 /// The part of `gap` that lies within `range`, in pieces that each fit in a segment.
-pub(super) fn pieces(gap: Stretch, range: Stretch) -> impl Iterator<Item = Stretch> {
+pub(super) fn pieces(gap: SeqRange, range: SeqRange) -> impl Iterator<Item = SeqRange> {
     let last = gap.last.min(range.last);
     let starts = (gap.first.max(range.first)..=last).step_by(SEGMENT_ENTRIES as usize);
-    starts.map(move |first| Stretch { first, last: last.min(first + SEGMENT_ENTRIES - 1) })
+    starts.map(move |first| SeqRange { first, last: last.min(first + SEGMENT_ENTRIES - 1) })
 }

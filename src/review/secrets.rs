@@ -16,7 +16,7 @@ use crate::engine::{SECRET, Status};
 use crate::gate::GateError;
 use crate::lang::{BUILT_IN_RULES, Control};
 use crate::model::{Json, Labels, from_json};
-use crate::provenance::Conversation;
+use crate::provenance::ProvenanceIndex;
 use crate::store::{EntryRow, Kind};
 
 /// A shorter value stands inside a secret by chance.
@@ -58,7 +58,7 @@ pub struct Secrets {
     /// The first entry that brought one into view.
     since: Option<i64>,
     /// Finds them as the gate does, in common encodings too.
-    copies: Conversation,
+    copies: ProvenanceIndex,
     /// Their letters and digits, to find a part of one.
     squashed: String,
     /// Whether one has been pruned, so that its copies cannot be found.

@@ -12,7 +12,7 @@ use super::{Cursor, Passage, PastCall, Review, head};
 use crate::engine::{ApprovalBody, Argument, ControlEvidence, EventBody, Excerpt, RevocationBody};
 use crate::gate::GateError;
 use crate::model::{EventId, Finding, Principal, Trust, from_json};
-use crate::store::{EntryRow, Kind, Outline};
+use crate::store::{EntryRow, EntrySummary, Kind};
 
 /// The entries in one page, and the most earlier sources that are added because its calls cite them.
 const PAGE: usize = 100;
@@ -169,7 +169,7 @@ impl Review {
     }
 
     /// What the decisions recorded about their controls, gathered by place, and whether all were read.
-    fn traces(&self, outlines: &[Outline]) -> Result<(Vec<Trace>, bool), GateError> {
+    fn traces(&self, outlines: &[EntrySummary]) -> Result<(Vec<Trace>, bool), GateError> {
         #[derive(Deserialize)]
         struct Content {
             #[serde(default)]

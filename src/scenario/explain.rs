@@ -20,18 +20,18 @@ pub struct Part {
 }
 
 /// Each of the tool's rules, with the parts of its condition from the top down.
-pub fn explain<'a>(case: &CallContext<'a, '_>) -> Vec<(&'a Rule, Vec<Part>)> {
-    let rules = case
+pub fn explain<'a>(ctx: &CallContext<'a, '_>) -> Vec<(&'a Rule, Vec<Part>)> {
+    let rules = ctx
         .call
         .tool
         .rules
         .iter()
-        .chain(&case.call.tool.shadow_rules)
-        .filter_map(|compiled| Some((case.call.program.rules.get(compiled.rule)?, compiled)));
+        .chain(&ctx.call.tool.shadow_rules)
+        .filter_map(|compiled| Some((ctx.call.program.rules.get(compiled.rule)?, compiled)));
     let explained = rules.map(|(rule, compiled)| {
-        case.with_evaluator(|evaluator| {
+        ctx.with_evaluator(|evaluator| {
             let mut walk =
-                Walk { case, evaluator, parts: Vec::new(), speller: Speller::new(case.call.program, case.call.tool) };
+                Walk { ctx, evaluator, parts: Vec::new(), speller: Speller::new(ctx.call.program, ctx.call.tool) };
             walk.formula(&compiled.when, 0, None);
             (rule, walk.parts)
         })
@@ -40,7 +40,7 @@ pub fn explain<'a>(case: &CallContext<'a, '_>) -> Vec<(&'a Rule, Vec<Part>)> {
 }
 
 struct Walk<'a, E> {
-    case: &'a CallContext<'a, 'a>,
+    ctx: &'a CallContext<'a, 'a>,
     evaluator: &'a Evaluator<'a, 'a, E>,
     parts: Vec<Part>,
     speller: Speller<'a>,
@@ -53,10 +53,9 @@ impl<'a, E: Evidence> Walk<'a, E> {
             Formula::Const(holds) => {
                 (if *holds { "always, for this tool" } else { "never, for this tool" }.to_owned(), &[][..])
             }
-            Formula::Atom(atom) => (
-                self.case.call.program.atoms.get(*atom).map(|atom| self.atom(atom, bound)).unwrap_or_default(),
-                &[][..],
-            ),
+            Formula::Atom(atom) => {
+                (self.ctx.call.program.atoms.get(*atom).map(|atom| self.atom(atom, bound)).unwrap_or_default(), &[][..])
+            }
             Formula::Not(inner) => ("not".to_owned(), std::slice::from_ref(&**inner)),
             Formula::All(parts) => ("all of".to_owned(), parts.as_slice()),
             Formula::Any(parts) => ("any of".to_owned(), parts.as_slice()),
@@ -69,7 +68,7 @@ impl<'a, E: Evidence> Walk<'a, E> {
         match formula {
             Formula::Exists(list, body) => self.items(list, body, depth + 1, bound),
             Formula::Atom(atom) => {
-                let terms = self.case.call.program.atoms.get(*atom).into_iter().flat_map(Atom::terms);
+                let terms = self.ctx.call.program.atoms.get(*atom).into_iter().flat_map(Atom::terms);
                 terms.for_each(|term| self.folds(term, depth + 1, bound));
             }
             _ => {}
@@ -94,7 +93,7 @@ impl<'a, E: Evidence> Walk<'a, E> {
     }
 
     fn atom(&self, atom: &Atom, bound: Option<&Bound>) -> String {
-        let program = self.case.call.program;
+        let program = self.ctx.call.program;
         let mut read = Vec::new();
         let mut term = |term: &Term| {
             let (name, value) = (self.speller.term(term), self.evaluator.value(term, bound));

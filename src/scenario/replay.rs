@@ -89,11 +89,11 @@ fn play(session: &mut Session, turn: Turn) -> Result<Option<Replayed>, GateError
             if let Event::Result { call_id, .. } = &mut event {
                 *call_id = None;
             }
-            session.report_leniently(event)?;
+            session.report_with_warning(event)?;
         }
         Turn::Time(now) => session.set_time(now),
         Turn::Call(request) => {
-            let assessment = session.forecast(Request { call_id: None, ..request.clone() });
+            let assessment = session.authorize_observing(Request { call_id: None, ..request.clone() });
             return Ok(Some(Replayed { request, assessment }));
         }
     }

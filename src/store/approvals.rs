@@ -36,7 +36,7 @@ impl dyn Db + '_ {
     }
 
     /// The same, without [`ApprovalRecord::shown`].
-    pub fn approval_unshown(&mut self, id: &str) -> Result<Option<ApprovalRecord>, StoreError> {
+    pub fn approval_without_view(&mut self, id: &str) -> Result<Option<ApprovalRecord>, StoreError> {
         self.one(&format!("{SELECT_UNSHOWN} WHERE id = ?1"), params![id], approval_from_row)
     }
 
@@ -63,7 +63,7 @@ impl dyn Db + '_ {
     }
 
     /// Replaces what the request that the decision `seq` opened shows, unless that has been pruned.
-    pub fn replace_shown(&mut self, seq: i64, shown: &str) -> Result<(), StoreError> {
+    pub fn replace_view(&mut self, seq: i64, shown: &str) -> Result<(), StoreError> {
         self.send("UPDATE approvals SET shown = ?2 WHERE seq = ?1 AND shown IS NOT NULL", params![seq, shown])
     }
 }

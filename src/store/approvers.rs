@@ -103,19 +103,19 @@ impl dyn Db + '_ {
         self.execute("DELETE FROM sessions WHERE hash = ?1", params![hash]).map(drop)
     }
 
-    /// Counts a try at a name's password, unless it has had `most`. A first try starts a count that lasts to `expires`.
+    /// Counts a try at a name's password, unless it has had `limit`. A first try starts a count that lasts to `expires`.
     pub fn attempt(
         &mut self,
         tenant: &str,
         login: &str,
-        most: i64,
+        limit: i64,
         now: i64,
         expires: i64,
     ) -> Result<bool, StoreError> {
         self.execute("DELETE FROM attempts WHERE expires <= ?1", params![now])?;
         let sql = "INSERT INTO attempts (tenant, login, tries, expires) VALUES (?1, ?2, 1, ?3) \
                    ON CONFLICT (tenant, login) DO UPDATE SET tries = attempts.tries + 1 WHERE attempts.tries < ?4";
-        Ok(self.execute(sql, params![tenant, login, expires, most])? == 1)
+        Ok(self.execute(sql, params![tenant, login, expires, limit])? == 1)
     }
 
     /// Starts a name's count again.

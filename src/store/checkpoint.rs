@@ -39,17 +39,17 @@ impl Checkpoint {
 }
 
 /// Decides which of one writer's transactions carry a checkpoint.
-pub struct Sealer {
+pub struct Checkpointer {
     key_file: KeyFile,
     checkpoints: u64,
     /// When the oldest of this writer's entries that no checkpoint covers was made.
     unsealed: Option<Instant>,
 }
 
-impl Sealer {
+impl Checkpointer {
     /// Signs with the store's key, if `key_file` unlocks it.
-    pub fn new(key_file: KeyFile) -> Sealer {
-        Sealer { key_file, checkpoints: 0, unsealed: None }
+    pub fn new(key_file: KeyFile) -> Checkpointer {
+        Checkpointer { key_file, checkpoints: 0, unsealed: None }
     }
 
     /// Runs last in a transaction. With `now`, it signs for whatever has no checkpoint, however recent.

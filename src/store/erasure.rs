@@ -9,7 +9,7 @@ use super::{EntryRow, Kind, Lookup};
 use crate::engine::Lineage;
 use crate::model::{Principal, from_json};
 use crate::permit::{Jwks, SigningKey};
-use crate::provenance::About;
+use crate::provenance::KeySetMeta;
 
 /// No tool has this name, so no executor takes a tombstone for a permit.
 const AUDIENCE: &str = "gatewright:erasure";
@@ -101,7 +101,7 @@ impl dyn Db + '_ {
                    chunks = NULL WHERE seq = ?1";
         self.send(sql, params![entry.seq, &body])?;
         for old in saved {
-            let new = serde_json::to_string(&About { author: SmolStr::default(), ..from_json(old.as_bytes())? })?;
+            let new = serde_json::to_string(&KeySetMeta { author: SmolStr::default(), ..from_json(old.as_bytes())? })?;
             let sql = "UPDATE saved_sets SET about = ?4 WHERE tenant = ?1 AND seq = ?2 AND about = ?3";
             self.send(sql, params![&entry.tenant, entry.seq, old, &new])?;
         }

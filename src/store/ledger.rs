@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 use super::Tx;
 use super::db::{StoreError, params};
 use super::lookup::{Found, Lookup};
-use crate::engine::{ApprovalRecord, CallRecord, Effects, Ledger, Remember, Spend, Status, SumPlan};
+use crate::engine::{ApprovalRecord, CallRecord, Effects, Ledger, RememberedApproval, Spend, Status, SumPlan};
 use crate::model::Principal;
 use crate::permit::random_id;
 
@@ -31,7 +31,7 @@ impl Ledger for Tx<'_> {
         Ok(if let Found::Approval(record) = found { Some((**record).clone()) } else { None })
     }
 
-    fn lasting(&mut self, key: &str, principal: &str) -> Result<Option<Remember>, StoreError> {
+    fn lasting(&mut self, key: &str, principal: &str) -> Result<Option<RememberedApproval>, StoreError> {
         let found = self.look_up(Lookup::Lasting(key.to_owned(), principal.into()))?;
         Ok(if let Found::Lasting(covers) = found { Some(covers.clone()) } else { None })
     }
@@ -50,12 +50,12 @@ impl Ledger for Tx<'_> {
     }
 
     fn apply(&mut self, tenant: &str, effects: &Effects) -> Result<(), StoreError> {
-        let Effects { spends, spent_at, saved, changed, reshown, opened, grants, call } = effects;
+        let Effects { spends, spent_at, saved, changed, updated_view, opened, grants, call } = effects;
         let seq = self.next_seq();
         spends.iter().try_for_each(|Spend { series, amount }| self.spend(series, *spent_at, *amount))?;
         saved.iter().try_for_each(|set| self.db().add_saved(tenant, seq, set))?;
         changed.iter().try_for_each(|record| self.db().update_approval(record))?;
-        reshown.iter().try_for_each(|(seq, shown)| self.db().replace_shown(*seq, shown))?;
+        updated_view.iter().try_for_each(|(seq, shown)| self.db().replace_view(*seq, shown))?;
         opened.iter().try_for_each(|record| self.db().add_approval(record))?;
         for grant in grants {
             self.found.retain(|lookup, _| !matches!(lookup, Lookup::Lasting(key, _) if *key == grant.offer.covers.key));

@@ -2,16 +2,16 @@
 
 use super::db::{Db, Location, StoreError};
 
-pub(super) struct Link {
+pub(super) struct Reconnecting {
     pub location: Location,
     db: Option<Box<dyn Db>>,
     /// How many connections it has made.
     pub connections: u64,
 }
 
-impl Link {
-    pub fn new(location: Location) -> Link {
-        Link { location, db: None, connections: 0 }
+impl Reconnecting {
+    pub fn new(location: Location) -> Reconnecting {
+        Reconnecting { location, db: None, connections: 0 }
     }
 
     /// A connection on which `first` has just succeeded. One that the database dropped while it sat idle is replaced.

@@ -102,7 +102,7 @@ pub struct EntryRow {
     pub content: Option<String>,
     /// Hex SHA-256 of the content.
     pub content_hash: String,
-    /// See [`EntryRow::link`].
+    /// See [`EntryRow::chain_hash`].
     pub hash: String,
     /// The id of the pieces that hold the content, until they have been read.
     pub chunks: Option<String>,
@@ -114,7 +114,7 @@ impl EntryRow {
         "SELECT seq, time, kind, tenant, conversation, body, content, content_hash, hash, chunks FROM log";
 
     /// The hash that this entry has when it follows `previous`: SHA-256 over its fields, each ended by a NUL.
-    pub fn link(&self, previous: &str) -> String {
+    pub fn chain_hash(&self, previous: &str) -> String {
         let (mut seq, mut time) = (itoa::Buffer::new(), itoa::Buffer::new());
         let (seq, time) = (seq.format(self.seq), time.format(self.time));
         let conversation = self.conversation.as_deref().unwrap_or_default();

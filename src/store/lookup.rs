@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 
 use super::approvals::{SELECT_UNSHOWN, approval_from_row};
 use super::db::{Query, Row, StoreError, params};
-use crate::engine::{ApprovalRecord, Grant, Lineage, Remember};
+use crate::engine::{ApprovalRecord, Grant, Lineage, RememberedApproval};
 
 /// Something that a job will read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,7 +42,7 @@ pub(super) enum Found {
         decision: i64,
         permit: Option<i64>,
     },
-    Lasting(Remember),
+    Lasting(RememberedApproval),
     Conversation(Box<Lineage>),
 }
 

@@ -36,7 +36,7 @@ mod writer;
 
 pub use approvers::{ApproverRow, PasskeyRow, SessionRow};
 pub use browse::Page;
-pub use checkpoint::{Checkpoint, Sealer};
+pub use checkpoint::{Checkpoint, Checkpointer};
 pub use content::Content;
 pub use copy::Restore;
 pub use db::{Db, Location, Param, Query, Row, StoreError};
@@ -46,8 +46,8 @@ pub use log::{EntryRow, Head, Kind, NewEntry};
 pub use lookup::Lookup;
 #[cfg(feature = "postgres")]
 pub use postgres::Address;
-pub use review::Outline;
-pub use search::{SegmentRows, Stretch};
+pub use review::EntrySummary;
+pub use search::{SegmentRows, SeqRange};
 pub use tokens::TokenRow;
 pub use tx::Tx;
 pub use worker::{Clock, Store};

@@ -5,12 +5,12 @@ use super::db::{Db, StoreError, params};
 use crate::engine::ApprovalRecord;
 
 impl dyn Db + '_ {
-    /// Up to `most` waiting requests that are due to be announced at `now`, each with its tries so far.
-    pub fn due_notices(&mut self, now: i64, most: i64) -> Result<Vec<(ApprovalRecord, i64)>, StoreError> {
+    /// Up to `limit` waiting requests that are due to be announced at `now`, each with its tries so far.
+    pub fn due_notices(&mut self, now: i64, limit: i64) -> Result<Vec<(ApprovalRecord, i64)>, StoreError> {
         let select = SELECT.replace(" shown, settlement", " CAST(NULL AS TEXT), settlement, tries");
         let sql =
             format!("{select} WHERE status = 'pending' AND expires > ?1 AND notify <= ?1 ORDER BY notify LIMIT ?2");
-        self.all(&sql, params![now, most], |row| Ok((approval_from_row(row)?, row.int(12)?)))
+        self.all(&sql, params![now, limit], |row| Ok((approval_from_row(row)?, row.int(12)?)))
     }
 
     /// Sets when the request `id` is next announced; `None` is never again.
@@ -49,14 +49,14 @@ impl dyn Db + '_ {
         self.send("UPDATE webhook SET watched = (SELECT coalesce(max(seq), 0) FROM approvals)", &[])
     }
 
-    /// Up to `most` requests that have ended and are due to be announced at `now`, each with its tries so far.
-    pub fn due_endings(&mut self, now: i64, most: i64) -> Result<Vec<(ApprovalRecord, i64)>, StoreError> {
+    /// Up to `limit` requests that have ended and are due to be announced at `now`, each with its tries so far.
+    pub fn due_endings(&mut self, now: i64, limit: i64) -> Result<Vec<(ApprovalRecord, i64)>, StoreError> {
         let ended =
             "SELECT 1 FROM approvals WHERE approvals.seq = endings.seq AND (status <> 'pending' OR expires <= ?1)";
         let sql =
             format!("SELECT seq, tries FROM endings WHERE due <= ?1 AND EXISTS ({ended}) ORDER BY due, seq LIMIT ?2");
         let mut due = Vec::new();
-        for (seq, tries) in self.all(&sql, params![now, most], |row| Ok((row.int(0)?, row.int(1)?)))? {
+        for (seq, tries) in self.all(&sql, params![now, limit], |row| Ok((row.int(0)?, row.int(1)?)))? {
             let record = self.one(&format!("{SELECT_UNSHOWN} WHERE seq = ?1"), params![seq], approval_from_row)?;
             due.extend(record.map(|record| (record, tries)));
         }

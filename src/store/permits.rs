@@ -6,7 +6,7 @@ use super::lookup::{Found, Lookup};
 
 impl Tx<'_> {
     /// Marks a permit as redeemed or released. `false` if it already was.
-    pub fn use_up(&mut self, jti: &str, expires: i64) -> Result<bool, StoreError> {
+    pub fn mark_permit_used(&mut self, jti: &str, expires: i64) -> Result<bool, StoreError> {
         let found = self.look_up(Lookup::Redemption(jti.into()))?;
         if !matches!(std::mem::replace(found, Found::Number(expires)), Found::Nothing) {
             return Ok(false);
@@ -21,11 +21,11 @@ impl dyn Db + '_ {
         self.send("INSERT INTO permits (seq, jti, expires) VALUES (?1, ?2, ?3)", params![seq, jti, expires])
     }
 
-    /// Of the first `most` noted permits that have expired by `now`: each one's place, and whether it is unredeemed.
-    pub fn lapsed_permits(&mut self, now: i64, most: i64) -> Result<Vec<(i64, bool)>, StoreError> {
+    /// Of the first `limit` noted permits that have expired by `now`: each one's place, and whether it is unredeemed.
+    pub fn lapsed_permits(&mut self, now: i64, limit: i64) -> Result<Vec<(i64, bool)>, StoreError> {
         let sql = "SELECT seq, (SELECT count(*) FROM redemptions WHERE redemptions.jti = permits.jti) FROM permits \
                    WHERE expires <= ?1 ORDER BY seq LIMIT ?2";
-        self.all(sql, params![now, most], |row| Ok((row.int(0)?, row.int(1)? == 0)))
+        self.all(sql, params![now, limit], |row| Ok((row.int(0)?, row.int(1)? == 0)))
     }
 
     /// Stops waiting for the redemption of the permit of the decision `seq`.

@@ -5,12 +5,12 @@ use smol_str::SmolStr;
 use super::approvals::{SELECT_UNSHOWN, approval_from_row};
 use super::db::{Db, Param, Query, Row, StoreError, params};
 use super::log::{EntryRow, Kind, from_word};
-use super::search::Stretch;
+use super::search::SeqRange;
 use crate::engine::ApprovalRecord;
 
 /// An entry's place and size, without its text.
 #[derive(Clone, Copy, Debug)]
-pub struct Outline {
+pub struct EntrySummary {
     /// Its place.
     pub seq: i64,
     /// What it records.
@@ -50,7 +50,7 @@ impl dyn Db + '_ {
     }
 
     /// Every entry of `conversations`, in order.
-    pub fn outlines(&mut self, conversations: &[SmolStr]) -> Result<Vec<Outline>, StoreError> {
+    pub fn outlines(&mut self, conversations: &[SmolStr]) -> Result<Vec<EntrySummary>, StoreError> {
         // Inside a JSON string these quotes would be escaped, so only a whole field or item matches.
         let sql = format!(
             r#"SELECT seq, kind, {CONTENT_BYTES},
@@ -59,7 +59,7 @@ impl dyn Db + '_ {
         );
         let mut outlines = self.for_keys(&sql, conversations, |row| {
             let (seq, kind, bytes) = (row.int(0)?, from_word(row.text(1)?)?, row.optional_int(2)?.unwrap_or(0));
-            Ok(Outline { seq, kind, bytes, is_user: row.int(3)? == 1, names_secret: row.int(4)? == 1 })
+            Ok(EntrySummary { seq, kind, bytes, is_user: row.int(3)? == 1, names_secret: row.int(4)? == 1 })
         })?;
         outlines.sort_by_key(|outline| outline.seq);
         Ok(outlines)
@@ -71,16 +71,16 @@ impl dyn Db + '_ {
     }
 
     /// The requests that the decisions in `stretch` opened, without what their approvers are shown.
-    pub fn approvals_opened_in(&mut self, stretch: Stretch) -> Result<Vec<ApprovalRecord>, StoreError> {
+    pub fn approvals_opened_in(&mut self, stretch: SeqRange) -> Result<Vec<ApprovalRecord>, StoreError> {
         let sql = format!("{SELECT_UNSHOWN} WHERE seq >= ?1 AND seq <= ?2");
         self.all(&sql, params![stretch.first, stretch.last], approval_from_row)
     }
 
-    /// The rejected ones among a tenant's latest `most` requests, newest first.
-    pub fn recently_rejected(&mut self, tenant: &str, most: i64) -> Result<Vec<ApprovalRecord>, StoreError> {
+    /// The rejected ones among a tenant's latest `limit` requests, newest first.
+    pub fn recently_rejected(&mut self, tenant: &str, limit: i64) -> Result<Vec<ApprovalRecord>, StoreError> {
         let latest = "SELECT seq FROM approvals WHERE tenant = ?1 ORDER BY seq DESC LIMIT ?2";
         let sql = format!("{SELECT_UNSHOWN} WHERE seq IN ({latest}) AND status = 'rejected' ORDER BY seq DESC");
-        self.all(&sql, params![tenant, most], approval_from_row)
+        self.all(&sql, params![tenant, limit], approval_from_row)
     }
 
     /// The place of the first entry at or after `time`, or one past `head`. Times rise with places.

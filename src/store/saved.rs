@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use super::db::{Db, StoreError, params};
 use crate::model::{Trust, from_json};
-use crate::provenance::{About, KeySet, SetKind};
+use crate::provenance::{KeySet, KeySetMeta, SetKind};
 
 impl dyn Db + '_ {
     /// Keeps `set`, which comes with the entry `seq` of the open transaction.
@@ -50,7 +50,7 @@ impl dyn Db + '_ {
         for ((tenant, entry, taint, author, expires), mut keys) in writes {
             let (trust, labels, taints): (Trust, _, _) = from_json(taint.as_bytes())?;
             keys.sort_unstable();
-            let about = About { author, trust, labels, taints, expires, ..About::of_kind(SetKind::Parts) };
+            let about = KeySetMeta { author, trust, labels, taints, expires, ..KeySetMeta::of_kind(SetKind::Parts) };
             self.add_saved(&tenant, entry, &KeySet { about, keys })?;
         }
         self.define("DROP TABLE saved; DROP TABLE saved_keys")

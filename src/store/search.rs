@@ -9,7 +9,7 @@ const INDEXED: &str = "kind IN ('decision', 'approval', 'opening')";
 
 /// The entries from `first` to `last`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stretch {
+pub struct SeqRange {
     /// The place of its first entry.
     pub first: i64,
     /// The place of its last entry.
@@ -19,7 +19,7 @@ pub struct Stretch {
 /// The index of one stretch, as it is stored.
 pub struct SegmentRows {
     /// What it covers.
-    pub stretch: Stretch,
+    pub stretch: SeqRange,
     /// The postings of each shard, in order.
     pub shards: Vec<Vec<u8>>,
     /// Each tenant, the last hour that is counted for it, and its counts.
@@ -28,13 +28,13 @@ pub struct SegmentRows {
 
 impl dyn Db + '_ {
     /// The stretches that are indexed, in order.
-    pub fn segments(&mut self) -> Result<Vec<Stretch>, StoreError> {
+    pub fn segments(&mut self) -> Result<Vec<SeqRange>, StoreError> {
         let sql = "SELECT first_seq, last_seq FROM search_segments ORDER BY first_seq";
-        self.all(sql, &[], |row| Ok(Stretch { first: row.int(0)?, last: row.int(1)? }))
+        self.all(sql, &[], |row| Ok(SeqRange { first: row.int(0)?, last: row.int(1)? }))
     }
 
     /// The place of the entry at which the indexed content of `stretch` reaches `bytes`, if it does.
-    pub fn place_of_byte(&mut self, stretch: Stretch, bytes: i64) -> Result<Option<i64>, StoreError> {
+    pub fn place_of_byte(&mut self, stretch: SeqRange, bytes: i64) -> Result<Option<i64>, StoreError> {
         let sql =
             format!("SELECT seq, {CONTENT_BYTES} FROM log WHERE seq >= ?1 AND seq <= ?2 AND {INDEXED} ORDER BY seq");
         let (mut total, mut place) = (0, None);
@@ -49,7 +49,7 @@ impl dyn Db + '_ {
     }
 
     /// The entries of `stretch` that the index reads. Without `arguments`, decisions come without their content.
-    pub fn indexed_entries(&mut self, stretch: Stretch, arguments: bool) -> Result<Vec<EntryRow>, StoreError> {
+    pub fn indexed_entries(&mut self, stretch: SeqRange, arguments: bool) -> Result<Vec<EntryRow>, StoreError> {
         let content = if arguments { " content," } else { " CASE WHEN kind = 'opening' THEN content END," };
         let select = EntryRow::SELECT.replace(" content,", content);
         let sql = format!("{select} WHERE seq >= ?1 AND seq <= ?2 AND {INDEXED} ORDER BY seq");
@@ -61,7 +61,7 @@ impl dyn Db + '_ {
     }
 
     /// How many entries of `stretch` the index reads and have their content.
-    pub fn unpruned_count(&mut self, stretch: Stretch) -> Result<i64, StoreError> {
+    pub fn unpruned_count(&mut self, stretch: SeqRange) -> Result<i64, StoreError> {
         let sql = format!(
             "SELECT count(*) FROM log WHERE seq >= ?1 AND seq <= ?2 AND {INDEXED} AND (content IS NOT NULL OR chunks IS NOT NULL)"
         );
@@ -114,7 +114,7 @@ impl dyn Db + '_ {
     pub fn each_postings(
         &mut self,
         shards: &[i64],
-        starts: Stretch,
+        starts: SeqRange,
         mut visit: impl FnMut(usize, i64, &[u8]),
     ) -> Result<(), StoreError> {
         let sql = "SELECT segment, postings FROM search_terms WHERE shard = ?1 AND segment >= ?2 AND segment <= ?3";

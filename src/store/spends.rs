@@ -15,7 +15,7 @@ impl Tx<'_> {
     pub(super) fn sum_since(&mut self, series: &str, since: Option<i64>) -> Result<Decimal, StoreError> {
         let (last, mut sum) = self.sum_at(series, i64::MAX)?;
         if last > self.now + MAX_SKEW {
-            sum = self.bring_forward(series, last, sum)?;
+            sum = self.count_future_spends_now(series, last, sum)?;
         }
         let (_, then) = since.map_or(Ok(Default::default()), |since| self.sum_at(series, since))?;
         Ok(Spend::between(then, sum))
@@ -52,7 +52,7 @@ impl Tx<'_> {
     ///
     /// Without this, a future-dated spend would count until its date. The original rows stay, in case it is our clock
     /// that is wrong. The series `<name> ahead` tracks how much was already copied.
-    fn bring_forward(&mut self, series: &str, last: i64, total: Decimal) -> Result<Decimal, StoreError> {
+    fn count_future_spends_now(&mut self, series: &str, last: i64, total: Decimal) -> Result<Decimal, StoreError> {
         let (horizon, counted_series) = (self.now + MAX_SKEW, format!("{series} ahead"));
         self.found.retain(
             |lookup, _| !matches!(lookup, Lookup::Sum(other, _) if other == series || *other == counted_series),

@@ -111,7 +111,7 @@ impl<'a> Tx<'a> {
         }
         let mut entry =
             EntryRow { seq, time, kind, tenant, conversation, body, content: None, content_hash, hash, chunks: None };
-        entry.hash = entry.link(&self.head.hash);
+        entry.hash = entry.chain_hash(&self.head.hash);
         self.head.seq = seq;
         self.head.hash.clone_from(&entry.hash);
         self.unwritten.push((entry, content));
@@ -119,7 +119,7 @@ impl<'a> Tx<'a> {
     }
 
     /// Adds an operator's order to the chain, and gives its place.
-    pub fn order(&mut self, tenant: Option<&str>, body: &serde_json::Value) -> i64 {
+    pub fn append_operation(&mut self, tenant: Option<&str>, body: &serde_json::Value) -> i64 {
         let (tenant, body) = (tenant.unwrap_or_default().into(), body.to_string());
         self.append(NewEntry { kind: Kind::Operation, tenant, conversation: None, body, content: "{}".into() })
     }

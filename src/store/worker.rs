@@ -10,16 +10,16 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::db::{Db, Location, StoreError};
-use super::link::Link;
+use super::link::Reconnecting;
 use super::writer::{Health, Job, Writer};
-use super::{KeyFile, Lookup, Sealer, Tx};
+use super::{Checkpointer, KeyFile, Lookup, Tx};
 
 /// The most jobs queued; callers past that wait their turn.
 const MAX_QUEUED: usize = 4096;
 /// How many connections read. A long read, such as a conversation's rebuild, then holds up no other.
 const READERS: usize = 4;
 /// A connection that has been idle for longer is tried before it is used.
-const MAX_UNTRIED: Duration = Duration::from_millis(100);
+const PING_AFTER_IDLE: Duration = Duration::from_millis(100);
 
 /// Gives the time, in milliseconds since 1970.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
@@ -81,7 +81,7 @@ impl Store {
     pub async fn open(location: Location, key_file: KeyFile, clock: Clock) -> Result<Store, StoreError> {
         let (jobs, queue) = channel();
         let (opened, outcome) = oneshot::channel();
-        let (mut link, health) = (Link::new(location.clone()), Arc::<Health>::default());
+        let (mut link, health) = (Reconnecting::new(location.clone()), Arc::<Health>::default());
         let shared = health.clone();
         let mut threads = vec![spawn("store-writer", move || {
             let ready = link
@@ -89,7 +89,8 @@ impl Store {
                 .map(|(_, (), generation)| shared.generation.store(generation, Ordering::Relaxed));
             let serve = ready.is_ok();
             if opened.send(ready).is_ok() && serve {
-                Writer { link, clock, health: &shared, sealer: Sealer::new(key_file), failure: None }.serve(&queue);
+                Writer { link, clock, health: &shared, checkpointer: Checkpointer::new(key_file), failure: None }
+                    .serve(&queue);
             }
         })?];
         outcome.await.map_err(|_| stopped())??;
@@ -180,7 +181,7 @@ impl Store {
 struct Pool {
     queue: Mutex<Receiver<Read>>,
     /// Each with when it was last used, the latest last.
-    idle: Mutex<Vec<(Link, Instant)>>,
+    idle: Mutex<Vec<(Reconnecting, Instant)>>,
     location: Location,
 }
 
@@ -189,8 +190,8 @@ impl Pool {
         loop {
             let Ok(read) = self.queue.lock().recv() else { return };
             let idle = self.idle.lock().pop();
-            let (mut link, used) = idle.unwrap_or_else(|| (Link::new(self.location.clone()), Instant::now()));
-            match link.ready(|db| if used.elapsed() > MAX_UNTRIED { db.ping() } else { Ok(()) }) {
+            let (mut link, used) = idle.unwrap_or_else(|| (Reconnecting::new(self.location.clone()), Instant::now()));
+            match link.ready(|db| if used.elapsed() > PING_AFTER_IDLE { db.ping() } else { Ok(()) }) {
                 Ok((db, ..)) => {
                     if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read(Ok(db)))).unwrap_or(false) {
                         self.idle.lock().push((link, Instant::now()));

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use super::checkpoint::Sealer;
+use super::checkpoint::Checkpointer;
 use super::db::StoreError;
-use super::link::Link;
+use super::link::Reconnecting;
 use super::tx::Locked;
 use super::{Clock, Lookup, Tx};
 
@@ -34,10 +34,10 @@ pub(super) struct Health {
 }
 
 pub(super) struct Writer<'a> {
-    pub link: Link,
+    pub link: Reconnecting,
     pub clock: Clock,
     pub health: &'a Health,
-    pub sealer: Sealer,
+    pub checkpointer: Checkpointer,
     /// The failure that was last logged.
     pub failure: Option<String>,
 }
@@ -48,7 +48,7 @@ impl Writer<'_> {
         loop {
             let first = match next.take().map_or_else(|| queue.recv_timeout(TICK), Ok) {
                 Ok(job) => job,
-                Err(_) if self.sealer.is_unsealed() => {
+                Err(_) if self.checkpointer.is_unsealed() => {
                     let _ = self.transact(&mut []);
                     continue;
                 }
@@ -99,7 +99,7 @@ impl Writer<'_> {
             Ok(false) => {}
             Err(error) => {
                 self.link.roll_back();
-                self.sealer.forget(jobs.is_empty());
+                self.checkpointer.forget(jobs.is_empty());
                 if !error.is_connection() {
                     tracing::error!(%error, "a request failed in the store");
                 } else if self.failure.replace(error.to_string()) != Some(error.to_string()) {
@@ -124,7 +124,7 @@ impl Writer<'_> {
             catch_unwind(AssertUnwindSafe(|| job.run(&mut tx)))
                 .unwrap_or_else(|_| Err(StoreError::new("internal error")))?;
         }
-        self.sealer.seal(&mut tx, jobs.is_empty())?;
+        self.checkpointer.seal(&mut tx, jobs.is_empty())?;
         tx.commit()
     }
 }

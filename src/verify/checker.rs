@@ -75,14 +75,14 @@ pub struct Step<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Loading {
     /// A check fails with [`Error::Loading`] once the model has been on its way for this long. With `None` it waits.
-    pub patience: Option<Duration>,
+    pub max_wait: Option<Duration>,
     /// Whether a model that is not on this machine is downloaded.
     pub may_fetch: bool,
 }
 
 impl Loading {
     /// Fetches the model if need be, and waits as long as that takes.
-    pub const WAIT: Loading = Loading { patience: None, may_fetch: true };
+    pub const WAIT: Loading = Loading { max_wait: None, may_fetch: true };
 }
 
 /// Why a check could not run. No message of ours repeats a document's text.

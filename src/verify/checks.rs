@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Classifier, Reading, Report, Signal, Verifier, screen, surroundings};
-use crate::engine::{ContentChecker, Inspection, Pending, Progress, Suspect, UNVERIFIED};
+use crate::engine::{CheckProgress, ContentChecker, Inspection, PassageToCheck, PendingChecks, UNVERIFIED};
 use crate::lang::{Program, Verify};
 use crate::model::{Event, Finding, Json};
 use crate::provenance::Content;
@@ -90,24 +90,24 @@ impl ContentChecker for Checks {
         surroundings(text, span)
     }
 
-    fn check(&self, Pending { request, suspects, .. }: Pending) -> (Vec<Finding>, Progress) {
+    fn check(&self, PendingChecks { request, suspects, .. }: PendingChecks) -> (Vec<Finding>, CheckProgress) {
         let (started, mut findings) = (Instant::now(), Vec::new());
         let Some(verifier) = &self.verifier else {
-            return (findings, Progress::Ran(Some("there is no verifier".into())));
+            return (findings, CheckProgress::Ran(Some("there is no verifier".into())));
         };
-        for Suspect { text, span, key } in suspects {
+        for PassageToCheck { text, span, key } in suspects {
             if started.elapsed() > BUDGET {
-                return (findings, Progress::Ran(Some("the checks took too long".to_owned())));
+                return (findings, CheckProgress::Ran(Some("the checks took too long".to_owned())));
             }
             match verifier.check(&text, span, &request) {
                 Ok(finding) => findings.push(Finding { key: Some(key), ..finding }),
                 Err(error) => {
                     tracing::warn!("{error}");
-                    return (findings, Progress::Ran(Some(error.to_string())));
+                    return (findings, CheckProgress::Ran(Some(error.to_string())));
                 }
             }
         }
-        (findings, Progress::Ran(None))
+        (findings, CheckProgress::Ran(None))
     }
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::common::gatewright;
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 pub const POLICY: &str = r#"
 label secret
@@ -68,7 +68,7 @@ impl End {
     }
 
     pub fn line(&mut self) -> String {
-        self.input.recv_timeout(PATIENCE).unwrap()
+        self.input.recv_timeout(MAX_WAIT).unwrap()
     }
 
     /// Another way to write as the server, for another thread.
@@ -113,7 +113,7 @@ impl Mock {
     pub fn accept(&self) -> End {
         let (listener, (found, socket)) = (self.0.try_clone().unwrap(), channel());
         std::thread::spawn(move || found.send(listener.accept().unwrap().0));
-        let socket = socket.recv_timeout(PATIENCE).unwrap();
+        let socket = socket.recv_timeout(MAX_WAIT).unwrap();
         socket.set_nodelay(true).unwrap();
         let end = End::new(socket.try_clone().unwrap(), socket.try_clone().unwrap());
         End { socket: Some(socket), ..end }
@@ -219,5 +219,5 @@ pub fn modern(mut params: Value, capabilities: Value) -> Value {
 }
 
 pub fn http() -> reqwest::blocking::Client {
-    reqwest::blocking::Client::builder().tls_certs_only([]).no_proxy().timeout(PATIENCE).build().unwrap()
+    reqwest::blocking::Client::builder().tls_certs_only([]).no_proxy().timeout(MAX_WAIT).build().unwrap()
 }

@@ -51,7 +51,7 @@ fn recompute(rig: &Rig) {
     let (mut db, mut previous) = (rig.db(), String::new());
     for entry in db.page(0, i64::MAX).unwrap() {
         let entry = EntryRow { content_hash: sha256_hex(entry.content.as_ref().unwrap().as_bytes()), ..entry };
-        previous = entry.link(&previous);
+        previous = entry.chain_hash(&previous);
         let values = [Param::Int(entry.seq), Param::Text(&previous), Param::Text(&entry.content_hash)];
         db.execute("UPDATE log SET hash = ?2, content_hash = ?3 WHERE seq = ?1", &values).unwrap();
         db.execute("UPDATE head SET seq = ?1, hash = ?2", &values[..2]).unwrap();

@@ -113,7 +113,7 @@ fn a_tombstone_cannot_be_forged_or_hide_a_change(rig: Rig) {
     // The entry before a tombstone is rewritten, with a hash that fits.
     let mut entry = rig.db().entry(2).unwrap().unwrap();
     entry.time += 1;
-    let hash = entry.link(&rig.db().entry(1).unwrap().unwrap().hash);
+    let hash = entry.chain_hash(&rig.db().entry(1).unwrap().unwrap().hash);
     change(&format!(
         "UPDATE log SET time = time + 1, hash = '{hash}' WHERE seq = 2; DELETE FROM checkpoints WHERE seq = 2"
     ));

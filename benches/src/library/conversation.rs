@@ -51,7 +51,7 @@ pub fn run() -> anyhow::Result<()> {
             runtime.block_on(gate.report(Caller::Local, id.clone(), event))?;
         }
         let calls = calls(count);
-        let judged = time_each(&calls, |call| session.case(call).map(|case| case.assessment(case.decision())).is_ok());
+        let judged = time_each(&calls, |call| session.call_context(call).map(|case| case.assessment(case.decision())).is_ok());
         let signed = time_each(&calls, |call| {
             runtime.block_on(gate.authorize(Caller::Local, Request { conversation: Some(id.clone()), ..call.clone() }))
         });

@@ -3,7 +3,7 @@
 use smol_str::SmolStr;
 
 use super::{Change, Direction, Subject, lines};
-use crate::analysis::encode::{Judged, Policies, Reader};
+use crate::analysis::encode::{CallEncoder, Judged, Policies};
 use crate::analysis::example::{Example, decide};
 use crate::analysis::solver::{Lit, Outcome, Problem, Side, World};
 use crate::eval::{Decision, Matched};
@@ -21,7 +21,7 @@ const GAPS: [[Verdict; 2]; 3] =
 struct Pair<'a, 'p> {
     policies: &'a Policies<'a>,
     tool: &'a SmolStr,
-    readers: &'a [Option<Reader<'p>>; 2],
+    readers: &'a [Option<CallEncoder<'p>>; 2],
     judged: [Judged; 2],
 }
 
@@ -29,7 +29,7 @@ pub(super) fn changes<'p>(
     problem: &mut Problem<'p>,
     policies: &Policies,
     tool: &SmolStr,
-    readers: &[Option<Reader<'p>>; 2],
+    readers: &[Option<CallEncoder<'p>>; 2],
 ) -> Vec<Change> {
     let judged = readers.each_ref().map(|reader| match reader {
         Some(reader) => reader.judge(problem),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Change, Direction, Line, Subject};
-use crate::analysis::encode::Reader;
+use crate::analysis::encode::CallEncoder;
 use crate::analysis::example::duration;
 use crate::analysis::solver::Side;
 use crate::lang::{Saves, Tool, Verify};
@@ -15,10 +15,10 @@ enum Kept {
     /// That it was untrusted, so that reading it back vouches for nothing.
     Distrust,
     /// Its trust, for so many seconds, and the conversation's labels.
-    Worth(u64),
+    Taint(u64),
 }
 
-pub(super) fn changes(readers: [&Reader; 2]) -> Vec<Change> {
+pub(super) fn changes(readers: [&CallEncoder; 2]) -> Vec<Change> {
     let [old, new] = readers.map(|reader| reader.tool);
     let mut found: Vec<(Direction, Subject, String)> = verify(old, new).into_iter().collect();
     let declared = old.args.fields.iter().chain(&new.args.fields).map(|field| Some(field.name.as_str()));
@@ -29,16 +29,16 @@ pub(super) fn changes(readers: [&Reader; 2]) -> Vec<Change> {
         let (direction, what) = match (kept(old, name), kept(new, name)) {
             (before, after) if before == after => continue,
             (_, Kept::Nothing) => (Direction::Permitted, "is no longer followed when it is read back".to_owned()),
-            (Kept::Worth(_), Kept::Distrust) => {
+            (Kept::Taint(_), Kept::Distrust) => {
                 (Direction::Permitted, "no longer brings back the labels of the conversation that saved it".to_owned())
             }
             (Kept::Nothing, Kept::Distrust) => {
                 (Direction::Restricted, "stays untrusted when it is read back".to_owned())
             }
-            (Kept::Worth(before), Kept::Worth(after)) if after < before => {
+            (Kept::Taint(before), Kept::Taint(after)) if after < before => {
                 (Direction::Restricted, format!("keeps its trust for only {}", duration(after)))
             }
-            (Kept::Worth(before), Kept::Worth(_)) => {
+            (Kept::Taint(before), Kept::Taint(_)) => {
                 (Direction::Permitted, format!("keeps its trust for more than {}", duration(before)))
             }
             (_, _) => (Direction::Permitted, "can come back trusted in another conversation".to_owned()),
@@ -80,7 +80,7 @@ fn kept(tool: &Tool, name: Option<&str>) -> Kept {
     match &tool.saves {
         Saves::Unknown => Kept::Distrust,
         Saves::Args { args, lifetime } if position(tool, name).is_some_and(|position| args.contains(&position)) => {
-            Kept::Worth(lifetime.unwrap_or(u64::MAX))
+            Kept::Taint(lifetime.unwrap_or(u64::MAX))
         }
         Saves::Args { .. } | Saves::Nothing => Kept::Nothing,
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use smol_str::SmolStr;
 
 use super::{Change, Direction, Line, Subject};
-use crate::analysis::encode::{Policies, Reader};
+use crate::analysis::encode::{CallEncoder, Policies};
 use crate::analysis::example::{Example, evaluate};
 use crate::analysis::solver::{Doubt, Outcome, Problem, Side, World};
 use crate::lang::{Formula, Invariant, Never, Program, all_of};
@@ -72,7 +72,7 @@ fn named<'p>(program: &'p Program, name: &str) -> Option<&'p Invariant> {
 /// Looks for a well-typed call of which `claim` demands more than all of `successors` do.
 fn gap<'p>(
     problem: &mut Problem<'p>,
-    readers @ [ours, theirs]: [&Reader<'p>; 2],
+    readers @ [ours, theirs]: [&CallEncoder<'p>; 2],
     claim: Claim<'p>,
     successors: &[Claim<'p>],
 ) -> Option<Gap> {
@@ -102,7 +102,7 @@ fn gap<'p>(
 }
 
 /// The most permissive verdict that `claims` leave for the call, by the real evaluator.
-fn demanded(reader: &Reader, claims: &[Claim], world: &World) -> Option<Verdict> {
+fn demanded(reader: &CallEncoder, claims: &[Claim], world: &World) -> Option<Verdict> {
     let demanded = evaluate(reader, world, true, |evaluator| {
         let demand = |(invariant, when): &Claim| match (evaluator.truth(when, None), invariant.never) {
             (Truth::False, _) => Verdict::Allow,

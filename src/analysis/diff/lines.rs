@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::analysis::Place;
-use crate::analysis::encode::{Policies, Reader};
+use crate::analysis::encode::{CallEncoder, Policies};
 use crate::analysis::solver::Side;
 use crate::lang::{Atom, Formula, Program, Rule, Span, Tool};
 
@@ -34,7 +34,7 @@ pub(super) fn rule<'p>(program: &'p Program, name: &str) -> Option<&'p Rule> {
 }
 
 /// The rules called `names` in both policies, the patterns of theirs that differ, and the tool if it does.
-pub(super) fn responsible(policies: &Policies, readers: &[Option<Reader>; 2], names: &[&str]) -> Vec<Line> {
+pub(super) fn responsible(policies: &Policies, readers: &[Option<CallEncoder>; 2], names: &[&str]) -> Vec<Line> {
     let tools = readers.each_ref().map(|reader| reader.as_ref().map(|reader| signature(reader.tool)));
     let mut lines = Vec::new();
     for side in [Side::Old, Side::New] {

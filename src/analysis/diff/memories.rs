@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use smol_str::SmolStr;
 
 use super::{Change, Direction, Line, Subject, lines};
-use crate::analysis::encode::{Memory, Policies, Reader};
+use crate::analysis::encode::{CallEncoder, Memory, Policies};
 use crate::analysis::example::duration;
 use crate::analysis::solver::{Lit, Problem, Side};
 use crate::lang::{Lasting, Per, Remembering};
@@ -23,7 +23,7 @@ pub(super) struct Heirs {
 
 impl Heirs {
     /// Looks at one tool.
-    pub(super) fn note<'p>(&mut self, problem: &mut Problem<'p>, readers: [&Reader<'p>; 2]) {
+    pub(super) fn note<'p>(&mut self, problem: &mut Problem<'p>, readers: [&CallEncoder<'p>; 2]) {
         if !readers.iter().all(|reader| reader.tool.rules.iter().any(|rule| rule.remembers)) {
             return;
         }

@@ -9,12 +9,12 @@ use smol_str::SmolStr;
 
 use super::documents::Documents;
 use super::{Change, Direction, Line, Subject};
-use crate::analysis::encode::Reader;
+use crate::analysis::encode::CallEncoder;
 use crate::analysis::example::{Example, evaluate};
 use crate::analysis::solver::{Doubt, Lit, Outcome, Problem, Rails, Side, World};
 use crate::lang::{Atom, Formula, Program, Returns, Term};
 use crate::model::{Json, Trust, Truth, Verdict};
-use crate::provenance::{Clause, ODD_FIELD, Reading};
+use crate::provenance::{Clause, ODD_FIELD, ReturnsRules};
 use crate::value::{Field, Type};
 
 /// The evidence of which a policy's rules permit more the *worse* it is.
@@ -77,7 +77,7 @@ impl Contrary {
 
 /// What a policy makes of a result, or of one field.
 #[derive(PartialEq, Eq)]
-struct Worth {
+struct Taint {
     /// Untrusted, then as it was saved, then trusted.
     rank: (Trust, bool),
     labels: Vec<SmolStr>,
@@ -86,7 +86,7 @@ struct Worth {
 pub(super) fn changes<'p>(
     problem: &mut Problem<'p>,
     tool: &SmolStr,
-    readers: &[Option<Reader<'p>>; 2],
+    readers: &[Option<CallEncoder<'p>>; 2],
     contrary: &Contrary,
 ) -> Vec<Change> {
     let clauses = readers.each_ref().map(|reader| {
@@ -222,7 +222,7 @@ fn with_doubt(mut changes: Vec<Change>, tool: &SmolStr, doubt: &Doubt) -> Vec<Ch
 }
 
 /// Whether each clause applies to the call. For one that is ill-typed, that is not known.
-fn truths(reader: Option<&Reader>, world: &World) -> Vec<Truth> {
+fn truths(reader: Option<&CallEncoder>, world: &World) -> Vec<Truth> {
     let truth = |reader, clause: &Returns| match clause.when {
         Formula::Const(holds) => holds.into(),
         _ => evaluate(reader, world, true, |evaluator| evaluator.truth(&clause.when, None)).unwrap_or(Truth::Unknown),
@@ -231,13 +231,13 @@ fn truths(reader: Option<&Reader>, world: &World) -> Vec<Truth> {
 }
 
 /// The worth of each field of `document` and of the whole; with none, that of a result that has not come.
-fn read(reader: Option<&Reader>, truths: &[Truth], document: Option<&Json>) -> Vec<(String, Worth)> {
+fn read(reader: Option<&CallEncoder>, truths: &[Truth], document: Option<&Json>) -> Vec<(String, Taint)> {
     let returns =
         reader.iter().flat_map(|reader| &reader.tool.returns).zip(truths).filter(|(_, truth)| **truth != Truth::False);
     let clauses = returns.map(|(returns, truth)| Clause { returns, sure: *truth == Truth::True }).collect();
     let reading =
-        Reading { clauses, odd: reader.and_then(|reader| reader.program.label(ODD_FIELD)).unwrap_or_default() };
-    let worth = |trust, saved, labels| Worth {
+        ReturnsRules { clauses, odd: reader.and_then(|reader| reader.program.label(ODD_FIELD)).unwrap_or_default() };
+    let worth = |trust, saved, labels| Taint {
         rank: (trust, saved),
         labels: reader.map(|reader| reader.program.label_names(labels)).unwrap_or_default(),
     };
@@ -255,7 +255,7 @@ fn read(reader: Option<&Reader>, truths: &[Truth], document: Option<&Json>) -> V
     found
 }
 
-fn differences(before: &Worth, after: &Worth, contrary: &Contrary) -> Vec<(Direction, String)> {
+fn differences(before: &Taint, after: &Taint, contrary: &Contrary) -> Vec<(Direction, String)> {
     let tighter = |contrary: bool| if contrary { Direction::Permitted } else { Direction::Restricted };
     let state =
         if after.rank.1 { "now comes back as it was saved".to_owned() } else { format!("is now {}", after.rank.0) };

@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use num_traits::{One, Zero};
 
-use super::Reader;
+use super::CallEncoder;
 use crate::analysis::solver::{Body, Distraction, Fact, Linear, Lit, Node, Origin, Point, Problem};
 use crate::lang::{Computed, Fold, Keyed, Operation, Term};
 use crate::value::{Accessor, Calendar, Decimal, Exact, Value, Zone};
 
-impl<'p> Reader<'p> {
+impl<'p> CallEncoder<'p> {
     pub(super) fn computed(
         &self,
         problem: &mut Problem<'p>,
@@ -119,7 +119,7 @@ impl<'p> Reader<'p> {
         &self,
         problem: &mut Problem<'p>,
         fold: &'p Fold,
-        holds: impl Fn(&Reader<'p>, &mut Problem<'p>) -> Lit + 'p,
+        holds: impl Fn(&CallEncoder<'p>, &mut Problem<'p>) -> Lit + 'p,
     ) -> Lit {
         let outer = self.clone();
         let body: Body = Rc::new(move |problem, item| holds(&outer.inside(item), problem).into());

@@ -5,13 +5,13 @@ use std::rc::Rc;
 use smol_str::SmolStr;
 
 use super::terms::any_item_of;
-use super::{Memory, Reader};
+use super::{CallEncoder, Memory};
 use crate::analysis::solver::{Body, Fact, Flag, Mark, Node, Origin, Problem, Rails, Test};
 use crate::lang::{Atom, Formula, Term};
 use crate::model::{Labels, Quantity, Trust, Truth};
 use crate::value::{Accessor, PatternKind, Type, Value};
 
-impl<'p> Reader<'p> {
+impl<'p> CallEncoder<'p> {
     /// Whether `formula` holds.
     pub fn formula(&self, problem: &mut Problem<'p>, formula: &'p Formula) -> Rails {
         // Quantifiers over written lists multiply too. Past the limit nothing is solved, so any answer does.
@@ -45,7 +45,7 @@ impl<'p> Reader<'p> {
     }
 
     /// A reader for what stands inside a quantifier that is on `item`.
-    pub(super) fn inside(&self, item: Node) -> Reader<'p> {
+    pub(super) fn inside(&self, item: Node) -> CallEncoder<'p> {
         let mut inner = self.clone();
         inner.bound.push(item);
         inner
@@ -56,7 +56,7 @@ impl<'p> Reader<'p> {
         &self,
         problem: &mut Problem<'p>,
         terms: &[&'p Term],
-        ask: &dyn Fn(&Reader<'p>, &mut Problem<'p>) -> Rails,
+        ask: &dyn Fn(&CallEncoder<'p>, &mut Problem<'p>) -> Rails,
     ) -> Rails {
         let answer = self.with_rows(problem, terms, ask);
         let unknown: Vec<_> = terms.iter().map(|term| self.is_unknown(problem, term)).collect();

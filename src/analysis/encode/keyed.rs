@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smol_str::{SmolStr, format_smolstr};
 
-use super::Reader;
+use super::CallEncoder;
 use crate::analysis::solver::{Fact, Lit, Node, Origin, Problem, Rails, Side};
 use crate::lang::{Key, Keyed, Lookup, Program, Table, Term};
 use crate::value::{Record, Type, Value};
@@ -26,7 +26,7 @@ pub fn identity(program: &Program, position: usize) -> SmolStr {
     format_smolstr!("{own} {}", sources.iter().filter(|other| **other == own).count())
 }
 
-impl<'p> Reader<'p> {
+impl<'p> CallEncoder<'p> {
     /// The record for a key, which may not be there.
     pub(super) fn row(&self, problem: &mut Problem<'p>, source: Keyed, key: &'p Term) -> Option<Node> {
         let (key, (_, record)) = (self.node(problem, key), self.program.keyed(source)?);
@@ -90,7 +90,7 @@ impl<'p> Reader<'p> {
         &self,
         problem: &mut Problem<'p>,
         terms: &[&'p Term],
-        ask: &dyn Fn(&Reader<'p>, &mut Problem<'p>) -> Rails,
+        ask: &dyn Fn(&CallEncoder<'p>, &mut Problem<'p>) -> Rails,
     ) -> Rails {
         let Some((term, table, key)) = terms.iter().find_map(|term| self.unchosen(term)) else {
             return ask(self, problem);
@@ -108,7 +108,8 @@ impl<'p> Reader<'p> {
             problem.circuit.clause([!earlier, !is_key]);
             earlier = problem.circuit.any([earlier, is_key]);
             let chosen = self.chosen.iter().copied().chain([(term, problem.nodes.constant(row.clone()))]);
-            let answer = Reader { chosen: chosen.collect::<Rc<[_]>>(), ..self.clone() }.with_rows(problem, terms, ask);
+            let answer =
+                CallEncoder { chosen: chosen.collect::<Rc<[_]>>(), ..self.clone() }.with_rows(problem, terms, ask);
             cases.push(problem.circuit.all_rails(&[is_key.into(), answer]));
         }
         problem.circuit.any_rails(&cases)

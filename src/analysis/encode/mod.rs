@@ -47,16 +47,21 @@ impl<'p> Policies<'p> {
     }
 
     /// The calls to the tool `name`, and a reader for each policy that declares it.
-    pub fn calls(&self, name: &str, memory: Memory) -> (Problem<'_>, [Option<Reader<'_>>; 2]) {
+    pub fn calls(&self, name: &str, memory: Memory) -> (Problem<'_>, [Option<CallEncoder<'_>>; 2]) {
         self.calls_reading(name, memory, std::ptr::eq(self.program(Side::Old), self.program(Side::New)))
     }
 
     /// As [`Policies::calls`], for reading invariants, which may ask about `scope` where no rule does.
-    pub fn calls_for_invariants(&self, name: &str) -> (Problem<'_>, [Option<Reader<'_>>; 2]) {
+    pub fn calls_for_invariants(&self, name: &str) -> (Problem<'_>, [Option<CallEncoder<'_>>; 2]) {
         self.calls_reading(name, Memory::Empty, true)
     }
 
-    fn calls_reading(&self, name: &str, memory: Memory, whole_scope: bool) -> (Problem<'_>, [Option<Reader<'_>>; 2]) {
+    fn calls_reading(
+        &self,
+        name: &str,
+        memory: Memory,
+        whole_scope: bool,
+    ) -> (Problem<'_>, [Option<CallEncoder<'_>>; 2]) {
         let mut problem = Problem::new(self.work.for_tool());
         let [old, new] = self.programs.map(|program| Some((program, program.tool(name)?)));
         let single = std::ptr::eq(self.program(Side::Old), self.program(Side::New));
@@ -77,7 +82,7 @@ impl<'p> Policies<'p> {
         });
         let readers = [(Side::Old, old), (Side::New, new.filter(|_| !single))].map(|(side, declared)| {
             let ((program, tool), groups) = (declared?, &self.groups);
-            let mut reader = Reader {
+            let mut reader = CallEncoder {
                 program,
                 other: self.program(side.other()),
                 tool,
@@ -123,7 +128,7 @@ fn order_windows(problem: &mut Problem, mut windows: Vec<Node>) {
 
 /// Reads one policy's conditions on one tool.
 #[derive(Clone)]
-pub struct Reader<'p> {
+pub struct CallEncoder<'p> {
     /// The policy.
     pub program: &'p Program,
     /// The tool.
@@ -181,12 +186,12 @@ impl Judged {
     }
 }
 
-impl<'p> Reader<'p> {
+impl<'p> CallEncoder<'p> {
     /// The verdict, as [`crate::eval::Evaluator::decide`] reaches it: the stricter of those with and without findings.
     pub fn judge(&self, problem: &mut Problem<'p>) -> Judged {
         let valid = self.is_valid(problem);
         let [rules, lenient] = [true, false].map(|findings| {
-            let reader = Reader { findings, ..self.clone() };
+            let reader = CallEncoder { findings, ..self.clone() };
             self.tool.rules.iter().map(|rule| reader.formula(problem, &rule.when)).collect::<Vec<_>>()
         });
         let circuit = &mut problem.circuit;

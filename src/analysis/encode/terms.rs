@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use smol_str::{SmolStr, format_smolstr};
 
-use super::Reader;
+use super::CallEncoder;
 use crate::analysis::solver::{Body, Content, Fact, Input, Lit, Node, Origin, Point, Problem, Rails};
 use crate::lang::{Control, Term};
 use crate::model::Truth;
@@ -18,7 +18,7 @@ pub(super) fn anything<'p>() -> Body<'p> {
     Rc::new(|problem, _| problem.known(Truth::True))
 }
 
-impl<'p> Reader<'p> {
+impl<'p> CallEncoder<'p> {
     /// The node that `term` stands for.
     pub(super) fn node(&self, problem: &mut Problem<'p>, term: &'p Term) -> Node {
         let found = match term {

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use super::Reader;
+use super::CallEncoder;
 use super::terms::has;
 use crate::analysis::solver::{Body, Fact, Lit, Node, Point, Problem, Test, shape_of};
 use crate::value::{Decimal, Field, Type};
 
-impl<'p> Reader<'p> {
+impl<'p> CallEncoder<'p> {
     /// Whether the call is well typed, has its required destinations, and adds no negative amount to a total.
     pub fn is_valid(&self, problem: &mut Problem<'p>) -> Lit {
         let mut parts: Vec<Lit> = [self.args, self.resource, self.scope, self.attributes]

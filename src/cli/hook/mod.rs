@@ -15,7 +15,7 @@ pub use self::install::installed_state;
 use super::options::{LinkArgs, default_state, duration, name};
 use super::{Exit, Outcome, input};
 use crate::door::GateClient;
-use crate::door::hook::{Environment, Hook, Host, Link, Reply, Setup, note_loss};
+use crate::door::hook::{Environment, Hook, HookClient, Host, Reply, Setup, note_loss};
 use crate::door::http::Client;
 
 /// An edit's result holds its whole file, and an image's its bytes.
@@ -151,7 +151,7 @@ impl HookArgs {
             Some((server, file)) => Some(Client::new(server.clone(), &String::from_utf8(input::whole(Some(file))?)?)?),
             None => None,
         };
-        Ok(Hook::new(Link::new(client, approver), program, setup))
+        Ok(Hook::new(HookClient::new(client, approver), program, setup))
     }
 
     fn answer(&self, setup: Setup, environment: &Environment, event: &[u8]) -> anyhow::Result<Reply> {

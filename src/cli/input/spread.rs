@@ -27,8 +27,8 @@ impl Spread {
         Spread { line, after_return: false, array: None }
     }
 
-    /// Puts up to `most` bytes of the next object, or else of the rest of its line, in `value`. Gives its first line.
-    pub fn next(&mut self, input: &mut impl BufRead, value: &mut Vec<u8>, most: usize) -> io::Result<Option<usize>> {
+    /// Puts up to `limit` bytes of the next object, or else of the rest of its line, in `value`. Gives its first line.
+    pub fn next(&mut self, input: &mut impl BufRead, value: &mut Vec<u8>, limit: usize) -> io::Result<Option<usize>> {
         let (mut first, mut nesting) = (None, Nesting::default());
         value.clear();
         while let Some(&byte) = input.fill_buf()?.first() {
@@ -54,7 +54,7 @@ impl Spread {
                 }
                 (None, _) => first = Some(self.line),
             }
-            if value.len() < most {
+            if value.len() < limit {
                 value.push(byte);
             }
             if value.starts_with(b"{") && nesting.closes(byte) {

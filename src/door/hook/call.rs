@@ -7,7 +7,7 @@ use smol_str::{SmolStr, format_smolstr};
 
 use super::hosts::{Host, ToolCall, claude_code};
 use super::input::Input;
-use super::session::Notes;
+use super::session::SessionState;
 use super::{Environment, Setup};
 use crate::effects::{self, Access, Analyzed, Files, Places, alternatives, object};
 use crate::lang::{Program, Tool};
@@ -31,7 +31,7 @@ const FILE_TOOLS: [(&str, &str, Access); 9] = [
 
 /// The request that the call in `event` makes of the gate, outside any session. It looks at the disk, and changes nothing.
 pub fn read_call(event: &[u8], program: &Program, setup: &Setup, environment: &Environment) -> anyhow::Result<Request> {
-    let call = Call::of(program, setup, environment, &Input::read(event)?, &Notes::default())?;
+    let call = Call::of(program, setup, environment, &Input::read(event)?, &SessionState::default())?;
     Ok(Request { resource: call.resource(call.analyze()), ..call.request(setup.principal.clone()) })
 }
 
@@ -87,7 +87,7 @@ pub fn places(
     setup: &Setup,
     environment: &Environment,
     input: &Input,
-    notes: &Notes,
+    notes: &SessionState,
     cwd: Option<&Path>,
 ) -> anyhow::Result<Places> {
     let workspace = environment.project.as_deref().or(notes.workspace.as_deref()).or(input.cwd.as_deref());
@@ -111,7 +111,7 @@ impl<'a> Call<'a> {
         setup: &Setup,
         environment: &Environment,
         input: &Input,
-        notes: &Notes,
+        notes: &SessionState,
     ) -> anyhow::Result<Call<'a>> {
         let host = input.host(setup.host);
         let call = input.call(host)?;

@@ -33,7 +33,7 @@ pub struct ReadTool<'a> {
 }
 
 /// For each set of labels, one file that has it and the text that was shown of all such files.
-type Shown = BTreeMap<Labels, (PathBuf, String)>;
+type TextByLabels = BTreeMap<Labels, (PathBuf, String)>;
 
 impl<'a> ReadTool<'a> {
     pub fn of(program: &'a Program, principal: &'a Principal) -> Option<ReadTool<'a>> {
@@ -83,8 +83,8 @@ impl<'a> ReadTool<'a> {
     }
 
     /// The lines that begin with a labelled file's name, as a search prints them, or that hold a key from such a file.
-    fn in_lines(&self, files: &Files, in_doubt: bool, text: &str) -> Shown {
-        let (mut folders, mut shown) = (files.searched(), Shown::new());
+    fn in_lines(&self, files: &Files, in_doubt: bool, text: &str) -> TextByLabels {
+        let (mut folders, mut shown) = (files.searched(), TextByLabels::new());
         folders.extend(in_doubt.then(|| files.places.workspace.clone()));
         let mut show = |labels, file: &Path, line: &str| {
             shown.entry(labels).or_insert_with(|| (file.to_owned(), String::new())).1.extend([line, "\n"]);

@@ -13,8 +13,8 @@ use super::call::{self, Call, Touched};
 use super::disclosure::{ReadTool, text_of};
 use super::input::{ANY_TASK, EventName, Input};
 use super::prompt::{self, MAX_LAG, POLL, Prompt};
-use super::session::{self, Notes, Output, Past, Session, remember};
-use super::{Environment, Host, Link, Reply};
+use super::session::{self, Output, Past, SessionFiles, SessionState, remember};
+use super::{Environment, HookClient, Host, Reply};
 use crate::effects::{Access, Files, Secrets};
 use crate::lang::{Diagnostics, Program, SourceFile, read_sources};
 use crate::model::{Event, Json, Opening, Principal, Request};
@@ -55,7 +55,7 @@ impl Setup {
 
 /// Answers a host's events from a gate.
 pub struct Hook {
-    pub(super) link: Link,
+    pub(super) link: HookClient,
     /// Says which tools and which fields of `resource` are declared.
     pub(super) program: Arc<Program>,
     pub(super) setup: Setup,
@@ -69,18 +69,18 @@ pub struct Hook {
 }
 
 /// One event, and what it belongs to.
-pub(super) struct Turn<'a> {
+pub(super) struct EventContext<'a> {
     pub hook: &'a Hook,
     pub host: Host,
     pub input: Input<'a>,
-    pub session: Session,
+    pub session: SessionFiles,
     pub conversation: SmolStr,
     pub environment: &'a Environment,
 }
 
 impl Hook {
     /// `program` is the policy that the gate behind `link` runs.
-    pub fn new(link: Link, program: Arc<Program>, setup: Setup) -> Hook {
+    pub fn new(link: HookClient, program: Arc<Program>, setup: Setup) -> Hook {
         let (joined, catching_up, counting) = Default::default();
         Hook { link, program, setup, joined, catching_up, counting }
     }
@@ -92,7 +92,7 @@ impl Hook {
         if name == EventName::Other {
             return Ok(Reply::Silent);
         }
-        let session = Session::new(&self.setup.state, &input.session_id);
+        let session = SessionFiles::new(&self.setup.state, &input.session_id);
         let catching_up = self.session_lock(&input.session_id).lock_owned().await;
         let is_new = !session.is_known();
         let prompt =
@@ -114,24 +114,26 @@ impl Hook {
             return Ok(Reply::Silent);
         }
         let conversation = self.join(&input, &session, is_new || forked, forked).await?;
-        let turn = Turn { hook: self, host, input, session, conversation, environment };
-        if turn.session.has_loss() {
-            turn.assume_the_worst().await?;
+        let turn = EventContext { hook: self, host, input, session, conversation, environment };
+        if turn.session.has_unrecorded_read() {
+            turn.report_unseen_content().await?;
         }
         if has_prompts
             || (name == EventName::PreToolUse && host == Host::ClaudeCode && turn.input.transcript_path.is_some())
         {
             // The model has read them, whether or not the gate can be told.
-            turn.tell_prompts().await.or_else(|error| turn.session.mark_loss().map_err(Into::into).and(Err(error)))?;
+            turn.report_prompts()
+                .await
+                .or_else(|error| turn.session.mark_unrecorded_read().map_err(Into::into).and(Err(error)))?;
         }
         drop(catching_up);
         match name {
             EventName::PreToolUse | EventName::PreSkillShellCommand => return turn.decide().await,
             EventName::PostToolUse | EventName::PostToolUseFailure => return turn.record_result().await,
             EventName::PostToolBatch => turn.close_batch().await?,
-            EventName::UserPromptSubmit => turn.move_on().await?,
+            EventName::UserPromptSubmit => turn.withdraw_open_prompts().await?,
             EventName::SessionEnd => {
-                turn.move_on().await?;
+                turn.withdraw_open_prompts().await?;
                 self.joined.lock().remove(&turn.input.session_id);
                 session::prune(&self.setup.state);
             }
@@ -147,7 +149,13 @@ impl Hook {
     }
 
     /// Gives the session's conversation. One that `is_new` to the gate inherits from the sessions that it carries on.
-    async fn join(&self, input: &Input<'_>, session: &Session, is_new: bool, forked: bool) -> anyhow::Result<SmolStr> {
+    async fn join(
+        &self,
+        input: &Input<'_>,
+        session: &SessionFiles,
+        is_new: bool,
+        forked: bool,
+    ) -> anyhow::Result<SmolStr> {
         if let Some(id) = self.joined.lock().get(&input.session_id).filter(|_| !is_new) {
             return Ok(id.clone());
         }
@@ -163,7 +171,7 @@ impl Hook {
                     opening.parents.push(self.link.open(self.opening(&parent)).await?);
                 }
             }
-            Past::Sessions(_) | Past::Unknown => session.mark_loss()?,
+            Past::Sessions(_) | Past::Unknown => session.mark_unrecorded_read()?,
             Past::Nothing => {}
         }
         let id = self.link.open(opening).await?;
@@ -179,8 +187,8 @@ impl Hook {
     }
 }
 
-impl Turn<'_> {
-    pub fn call(&self, notes: &Notes) -> anyhow::Result<Call<'_>> {
+impl EventContext<'_> {
+    pub fn call(&self, notes: &SessionState) -> anyhow::Result<Call<'_>> {
         Call::of(&self.hook.program, &self.hook.setup, self.environment, &self.input, notes)
     }
 
@@ -201,7 +209,7 @@ impl Turn<'_> {
 
     /// Tells the gate the prompts that it has not heard. Claude Code's newest waits for its line in the transcript,
     /// which also says which folders are added to the workspace.
-    async fn tell_prompts(&self) -> anyhow::Result<()> {
+    async fn report_prompts(&self) -> anyhow::Result<()> {
         let is_prompt = self.input.hook_event_name == EventName::UserPromptSubmit;
         let (mut prompts, searched) = self.session.update(|notes| {
             let waits = is_prompt && notes.prompts.last().is_some_and(|prompt| prompt.typed.is_none());
@@ -221,13 +229,13 @@ impl Turn<'_> {
         }
         for prompt in prompts {
             self.report(prompt.events()).await?;
-            self.report(self.brought_along(&prompt)?).await?;
+            self.report(self.prompt_attachments(&prompt)?).await?;
         }
         Ok(())
     }
 
     /// The labelled text that comes with a prompt: the files that it mentions, and the output of a background command.
-    fn brought_along(&self, prompt: &Prompt) -> anyhow::Result<Vec<Event>> {
+    fn prompt_attachments(&self, prompt: &Prompt) -> anyhow::Result<Vec<Event>> {
         let notes = self.session.read()?;
         let outputs: Vec<&Output> =
             notes.outputs.iter().filter(|output| prompt.text.contains(&format!(">{}<", output.name))).collect();
@@ -275,7 +283,7 @@ impl Turn<'_> {
         &self,
         call: &Call,
         request: &Request,
-        notes: &Notes,
+        notes: &SessionState,
         created: Vec<PathBuf>,
         content: &mut Json,
     ) -> anyhow::Result<Vec<Event>> {
@@ -348,7 +356,7 @@ impl Turn<'_> {
     }
 
     /// Stands in for what the model read unseen: untrusted text, and a result of each tool that can bring a label.
-    async fn assume_the_worst(&self) -> anyhow::Result<()> {
+    async fn report_unseen_content(&self) -> anyhow::Result<()> {
         self.report([Event::Quoted { text: "(content that the hook was not shown)".into() }]).await?;
         let labelling =
             self.hook.program.tools.iter().filter(|tool| tool.returns.iter().any(|returns| !returns.labels.is_empty()));

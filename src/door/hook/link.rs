@@ -8,16 +8,16 @@ use crate::engine::Ruling;
 use crate::model::{Event, Json, Opening, Request};
 
 /// The hook's way to a gate.
-pub struct Link {
+pub struct HookClient {
     client: GateClient,
     /// Records the person's yes on a shared server, which a host's token cannot.
     approver: Option<GateClient>,
 }
 
-impl Link {
+impl HookClient {
     /// `approver` is a client with an approver's token for the same shared server.
-    pub fn new(client: GateClient, approver: Option<Client>) -> Link {
-        Link { client, approver: approver.map(GateClient::Remote) }
+    pub fn new(client: GateClient, approver: Option<Client>) -> HookClient {
+        HookClient { client, approver: approver.map(GateClient::Remote) }
     }
 
     pub(super) async fn open(&self, opening: Opening) -> anyhow::Result<SmolStr> {

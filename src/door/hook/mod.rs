@@ -20,6 +20,6 @@ pub use call::{as_hook_request, read_call};
 pub use environment::Environment;
 pub use handler::{Hook, Setup};
 pub use hosts::Host;
-pub use link::Link;
+pub use link::HookClient;
 pub use reply::Reply;
 pub use session::note_loss;

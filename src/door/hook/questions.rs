@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 use smol_str::{SmolStr, format_smolstr};
 
 use super::call::Call;
-use super::handler::Turn;
+use super::handler::EventContext;
 use super::input::EventName;
 use super::link::Waiting;
-use super::session::{Asked, Running};
+use super::session::{OpenPrompt, Running};
 use super::{Host, Reply};
 use crate::door::{Next, Question};
 use crate::model::{Event, Request};
@@ -28,7 +28,7 @@ fn prefix(id: &str) -> SmolStr {
     format_smolstr!("{:.48}", id.escape_default().to_string())
 }
 
-impl Turn<'_> {
+impl EventContext<'_> {
     pub(super) async fn decide(&self) -> anyhow::Result<Reply> {
         let notes = self.session.read()?;
         let call = self.call(&notes)?;
@@ -72,8 +72,14 @@ impl Turn<'_> {
             self.close_unread().await?;
         }
         let next = self.hook.link.ask(request).await;
-        let asked =
-            Asked { call_id: call_id.clone(), resource, rules: Vec::new(), approval: None, creates, lasting: false };
+        let asked = OpenPrompt {
+            call_id: call_id.clone(),
+            resource,
+            rules: Vec::new(),
+            approval: None,
+            creates,
+            lasting: false,
+        };
         let reply = match next {
             Ok(Next::Run(_)) => {
                 let running = Running {
@@ -125,7 +131,13 @@ impl Turn<'_> {
     }
 
     /// Answers a call that may not run as it is. Also says whether the host now asks the person.
-    async fn ask(&self, next: Next, mut asked: Asked, counted: bool, attended: bool) -> anyhow::Result<(Reply, bool)> {
+    async fn ask(
+        &self,
+        next: Next,
+        mut asked: OpenPrompt,
+        counted: bool,
+        attended: bool,
+    ) -> anyhow::Result<(Reply, bool)> {
         let link = &self.hook.link;
         let is_for_prompt = matches!(&next, Next::Wait(question) if question.is_for_prompt());
         let (answer, approval) = match next {
@@ -226,7 +238,7 @@ impl Turn<'_> {
 
     /// The person has moved on, so what they have not approved no longer waits. A background agent's question or call
     /// may still be open, and is recorded in full when its result comes.
-    pub(super) async fn move_on(&self) -> anyhow::Result<()> {
+    pub(super) async fn withdraw_open_prompts(&self) -> anyhow::Result<()> {
         let (open, running): (Vec<_>, _) = self.session.update(|notes| {
             (
                 notes.asked.iter_mut().filter_map(|asked| asked.approval.take()).collect(),
@@ -243,7 +255,7 @@ impl Turn<'_> {
         self.close(running).await
     }
 
-    async fn withdraw(&self, questions: impl IntoIterator<Item = Asked>) -> anyhow::Result<()> {
+    async fn withdraw(&self, questions: impl IntoIterator<Item = OpenPrompt>) -> anyhow::Result<()> {
         for asked in Vec::from_iter(questions) {
             if let Some(approval) = asked.approval {
                 self.hook.link.withdraw(approval).await?;

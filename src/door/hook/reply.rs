@@ -128,7 +128,7 @@ impl Reply {
 }
 
 /// Someone else's text, on one line, where it cannot pass for ours.
-fn line(text: &str, most: usize) -> String {
-    let kept: String = text.chars().take(most).collect();
+fn line(text: &str, limit: usize) -> String {
+    let kept: String = text.chars().take(limit).collect();
     format!("{}{}", visible(&kept).replace('\n', "\\n"), if kept.len() < text.len() { "…" } else { "" })
 }

@@ -31,12 +31,12 @@ const SESSION_FIELDS: [&str; 3] = ["sessionId", "requestSessionId", "forked_from
 const RESULT_MARKS: [&str; 3] = [r#""tool_result""#, r#""function_call_output""#, r#""functionResponse""#];
 
 /// The files of one session.
-pub struct Session(PathBuf);
+pub struct SessionFiles(PathBuf);
 
 /// A stored format.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Notes {
+pub struct SessionState {
     /// Where the session began.
     pub workspace: Option<PathBuf>,
     /// The folders that the user has added to that.
@@ -50,7 +50,7 @@ pub struct Notes {
     /// How much of the transcript has been searched for prompts.
     pub searched: u64,
     /// The latest calls that the person was asked about, oldest first.
-    pub asked: Vec<Asked>,
+    pub asked: Vec<OpenPrompt>,
     /// The permitted calls whose results have not come.
     pub running: Vec<Running>,
     /// The latest files that the agent has made, and those that it has changed.
@@ -82,19 +82,19 @@ pub struct Output {
     pub call: Option<(SmolStr, Json)>,
 }
 
-/// Adds those of `items` that are new to `list`, and forgets the oldest past `most`.
-pub fn remember<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>, most: usize) {
-    for item in items.into_iter().take(most) {
+/// Adds those of `items` that are new to `list`, and forgets the oldest past `limit`.
+pub fn remember<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>, limit: usize) {
+    for item in items.into_iter().take(limit) {
         if !list.contains(&item) {
             list.push(item);
         }
     }
-    list.drain(..list.len().saturating_sub(most));
+    list.drain(..list.len().saturating_sub(limit));
 }
 
 /// A call that the host was told to ask about.
 #[derive(Serialize, Deserialize)]
-pub struct Asked {
+pub struct OpenPrompt {
     pub call_id: SmolStr,
     /// As it was then: the call itself may move the working folder or the files.
     pub resource: Option<Json>,
@@ -118,9 +118,9 @@ pub enum Past {
     Unknown,
 }
 
-impl Session {
-    pub fn new(state: &Path, id: &str) -> Session {
-        Session(state.join(FOLDER).join(sha256_hex(id.as_bytes())))
+impl SessionFiles {
+    pub fn new(state: &Path, id: &str) -> SessionFiles {
+        SessionFiles(state.join(FOLDER).join(sha256_hex(id.as_bytes())))
     }
 
     pub fn is_known(&self) -> bool {
@@ -128,12 +128,12 @@ impl Session {
     }
 
     /// Reads and changes the notes, under a lock that other hook processes respect.
-    pub fn update<T>(&self, change: impl FnOnce(&mut Notes) -> T) -> anyhow::Result<T> {
+    pub fn update<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> anyhow::Result<T> {
         let update = || -> anyhow::Result<T> {
             let lock = self.create("lock")?;
             lock.lock()?;
             let before = if self.is_known() { fs::read(&self.0)? } else { Vec::new() };
-            let mut notes = if before.is_empty() { Notes::default() } else { from_json(&before)? };
+            let mut notes = if before.is_empty() { SessionState::default() } else { from_json(&before)? };
             let outcome = change(&mut notes);
             let after = serde_json::to_vec(&notes)?;
             if after != before {
@@ -147,7 +147,7 @@ impl Session {
     }
 
     /// The notes as they are now. They are replaced whole, so reading takes no lock.
-    pub fn read(&self) -> anyhow::Result<Notes> {
+    pub fn read(&self) -> anyhow::Result<SessionState> {
         let read = || anyhow::Ok(from_json(&fs::read(&self.0)?)?);
         read().with_context(|| format!("cannot read the session's notes in {}", self.0.display()))
     }
@@ -158,11 +158,11 @@ impl Session {
     }
 
     /// Notes that the model has read something that the record lacks.
-    pub fn mark_loss(&self) -> io::Result<()> {
+    pub fn mark_unrecorded_read(&self) -> io::Result<()> {
         self.create("loss").map(drop)
     }
 
-    pub fn has_loss(&self) -> bool {
+    pub fn has_unrecorded_read(&self) -> bool {
         self.0.with_extension("loss").exists()
     }
 
@@ -225,7 +225,7 @@ pub fn note_loss(state: &Path, event: &[u8]) {
     let read_anyway = |input: &Input| {
         let resumed = input.hook_event_name == EventName::SessionStart && continues(input);
         matches!(input.hook_event_name, EventName::PostToolUse | EventName::PostToolUseFailure)
-            || (resumed && !Session::new(state, &input.session_id).is_known())
+            || (resumed && !SessionFiles::new(state, &input.session_id).is_known())
     };
     let session = match Input::read(event) {
         Ok(input) => Some(input).filter(read_anyway).map(|input| input.session_id),
@@ -238,7 +238,7 @@ pub fn note_loss(state: &Path, event: &[u8]) {
     };
     if let Some(session) = session {
         // If even this fails, so does every later call.
-        let _ = Session::new(state, &session).mark_loss();
+        let _ = SessionFiles::new(state, &session).mark_unrecorded_read();
     }
 }
 
@@ -274,8 +274,8 @@ pub fn past(state: &Path, input: &Input, forked: bool) -> Past {
         }
     }
     let accounted = |id: &SmolStr| {
-        let session = Session::new(state, id);
-        session.is_known() && !session.has_loss() && session.update(|notes| !notes.forked).unwrap_or(false)
+        let session = SessionFiles::new(state, id);
+        session.is_known() && !session.has_unrecorded_read() && session.update(|notes| !notes.forked).unwrap_or(false)
     };
     if (1..=MAX_PARENTS).contains(&others.len()) && others.iter().all(accounted) {
         Past::Sessions(others)

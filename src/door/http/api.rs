@@ -31,7 +31,7 @@ const MAX_WAIT: Duration = Duration::from_secs(300);
 const MAX_LOGIN: usize = 16 << 10;
 
 /// The requests that are held open. They leave half the connections for whoever would answer them.
-static HELD: Semaphore = Semaphore::const_new(MAX_CONNECTIONS / 2);
+static LONG_POLLS: Semaphore = Semaphore::const_new(MAX_CONNECTIONS / 2);
 
 type Reply<T> = Result<Json<T>, ApiError>;
 
@@ -72,7 +72,7 @@ pub async fn approval(
     let seconds = seconds.ok_or_else(|| GateError::Invalid("`wait` is a number of seconds".into()))?;
     let wait = Duration::from_secs_f64(seconds.min(MAX_WAIT.as_secs_f64()));
     let crowded = |_| GateError::TooMany("too many requests are held open; ask again later, or with no `wait`".into());
-    let _place = (!wait.is_zero()).then(|| HELD.try_acquire()).transpose().map_err(crowded)?;
+    let _place = (!wait.is_zero()).then(|| LONG_POLLS.try_acquire()).transpose().map_err(crowded)?;
     let approval = tokio::select! {
         approval = app.gate.approval(caller.clone(), id.clone(), wait) => approval?,
         true = async { app.stopping.wait_for(|stopping| *stopping).await.is_ok() } => {

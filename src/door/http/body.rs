@@ -9,7 +9,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 use super::ApiError;
-use super::purge::PromptPurge;
+use super::purge::EagerPurge;
 use crate::gate::GateError;
 use crate::model::MAX_MESSAGE_BYTES;
 
@@ -27,7 +27,7 @@ static VALUES: Semaphore = Semaphore::const_new(MAX_MESSAGE_BYTES);
 const MANY_VALUES: usize = 1 << 19;
 
 /// A large body's share of [`BYTES`] and [`VALUES`]. Keep it for as long as what was read from the body.
-pub type Room = Option<([SemaphorePermit<'static>; 2], Option<PromptPurge>)>;
+pub type Room = Option<([SemaphorePermit<'static>; 2], Option<EagerPurge>)>;
 
 /// Why there is no body.
 #[derive(Debug, thiserror::Error)]
@@ -74,7 +74,7 @@ pub async fn receive(mut body: Body, limit: usize) -> Result<(Vec<u8>, Room), Un
     let Some(room) = room else { return Ok((bytes, None)) };
     // A value and its comma take two bytes at least.
     let room = [room, wait_for(&VALUES, values.min(bytes.len() / 2)).await?];
-    Ok((bytes, Some((room, (values > MANY_VALUES).then(PromptPurge::begin)))))
+    Ok((bytes, Some((room, (values > MANY_VALUES).then(EagerPurge::begin)))))
 }
 
 /// About how many keys and values start in `json`, with those of JSON inside its strings. Commas in prose count too.

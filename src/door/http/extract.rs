@@ -113,7 +113,7 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<App> for Posted<T> {
             Err(Unreceived::Refused(error)) => error,
             Err(slow) => return Err(slow.into()),
         };
-        Err(app.gate.refuse(caller, traceparent, error).await.into())
+        Err(app.gate.record_bad_request(caller, traceparent, error).await.into())
     }
 }
 

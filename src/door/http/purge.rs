@@ -8,24 +8,24 @@ use parking_lot::Mutex;
 /// While there is one of these, the allocator gives freed memory back to the system at once.
 ///
 /// It otherwise keeps it for seconds, which is faster. But what growing lists leave behind is then a fifth of the peak.
-pub struct PromptPurge(());
+pub struct EagerPurge(());
 
 /// How many there are, and the allocator's setting before the first.
 static PURGES: Mutex<(usize, c_long)> = Mutex::new((0, 0));
 
-impl PromptPurge {
-    pub fn begin() -> PromptPurge {
+impl EagerPurge {
+    pub fn begin() -> EagerPurge {
         let (count, usual) = &mut *PURGES.lock();
         if *count == 0 {
             *usual = mimalloc::option_get(mi_option_purge_delay);
             mimalloc::option_set(mi_option_purge_delay, 0);
         }
         *count += 1;
-        PromptPurge(())
+        EagerPurge(())
     }
 }
 
-impl Drop for PromptPurge {
+impl Drop for EagerPurge {
     fn drop(&mut self) {
         let (count, usual) = &mut *PURGES.lock();
         *count -= 1;

@@ -11,7 +11,7 @@ use super::range;
 use crate::lang::{self, Diagnostics, Outline, Position, Severity, SourceFile};
 
 /// The most entries of a folder that are looked at to guess whether it is a policy. It could be a home folder.
-const PATIENCE: usize = 2_000;
+const MAX_FOLDER_ENTRIES: usize = 2_000;
 
 struct Document {
     uri: String,
@@ -77,7 +77,7 @@ impl Workspace {
             if Outline::new(&best).is_whole() && !partial(compile(best.clone())) {
                 break;
             }
-            let Some(together) = self.read(folder, file, PATIENCE) else { break };
+            let Some(together) = self.read(folder, file, MAX_FOLDER_ENTRIES) else { break };
             let faults = |files: Vec<SourceFile>| {
                 let found = compile(files);
                 (found.count(Severity::Error), found.count(Severity::Warning))
@@ -95,8 +95,8 @@ impl Workspace {
     }
 
     /// The files at `path`, as the editor has them if they are open. `file` is among them even if it was never saved.
-    fn read(&self, path: &Path, file: &SourceFile, patience: usize) -> Option<Vec<SourceFile>> {
-        let mut paths = BTreeSet::from_iter(lang::policy_paths_within(path, patience).ok()?);
+    fn read(&self, path: &Path, file: &SourceFile, entries_left: usize) -> Option<Vec<SourceFile>> {
+        let mut paths = BTreeSet::from_iter(lang::policy_paths_within(path, entries_left).ok()?);
         paths.insert(file.path.clone());
         let (open, closed): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| self.open.contains_key(path));
         let mut files = lang::read_files(closed).ok()?;

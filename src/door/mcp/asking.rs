@@ -60,7 +60,7 @@ pub struct Returned {
 }
 
 /// How asking went.
-pub enum Asked {
+pub enum AskOutcome {
     /// The request is no longer pending.
     Settled,
     Waiting,
@@ -78,11 +78,11 @@ impl Proxy {
         for_anyone: Option<&Approval>,
         returned: Option<Returned>,
         client: &Client<'_>,
-    ) -> Asked {
+    ) -> AskOutcome {
         let told = self.questions.told.get(&approval.id).is_some();
         self.questions.told.put(approval.id.clone(), ());
         if let Some(returned) = returned.filter(|returned| returned.approval == approval.id) {
-            return if returned.dismissed { Asked::Waiting } else { self.hold(&approval.id).await };
+            return if returned.dismissed { AskOutcome::Waiting } else { self.wait_for_answer(&approval.id).await };
         }
         let modern = call.is_modern();
         let capabilities = if modern { call.meta(CAPABILITIES) } else { client.capabilities.clone() };
@@ -90,13 +90,13 @@ impl Proxy {
         // A legacy client still shows the question that an earlier try put to it.
         let modes = capabilities.as_ref().and_then(|all| all.get("elicitation")).filter(|_| modern || !is_open());
         let Some((id, question, mut params)) = self.question(approval, for_anyone, modes, client).await else {
-            return if told { self.hold(&approval.id).await } else { Asked::Waiting };
+            return if told { self.wait_for_answer(&approval.id).await } else { AskOutcome::Waiting };
         };
         let (mut dismissed, is_link) = (question.dismissed.subscribe(), question.form.is_none());
         self.questions.open.put(id.clone(), question);
         if modern {
             let requests = json!({id.as_str(): {"method": "elicitation/create", "params": params}});
-            return Asked::InputRequired(
+            return AskOutcome::InputRequired(
                 json!({"resultType": "input_required", "inputRequests": requests, "requestState": id}),
             );
         }
@@ -106,10 +106,10 @@ impl Proxy {
         let request = json!({"jsonrpc": "2.0", "id": id, "method": "elicitation/create", "params": params});
         let _ = client.sink.send(Out::note(request.to_string())).await;
         let asked = tokio::select! {
-            asked = self.hold(&approval.id) => asked,
-            true = async { dismissed.wait_for(|dismissed| *dismissed).await.is_ok() } => Asked::Waiting,
+            asked = self.wait_for_answer(&approval.id) => asked,
+            true = async { dismissed.wait_for(|dismissed| *dismissed).await.is_ok() } => AskOutcome::Waiting,
         };
-        if let (true, Asked::Settled) = (is_link, &asked) {
+        if let (true, AskOutcome::Settled) = (is_link, &asked) {
             let done = json!({"jsonrpc": "2.0", "method": "notifications/elicitation/complete", "params": {"elicitationId": id}});
             let _ = client.sink.send(Out::note(done.to_string())).await;
         }
@@ -138,7 +138,7 @@ impl Proxy {
 
     /// Where a person finds `approval`. An embedded gate starts to serve its page when this is first needed.
     pub(super) async fn page_url(&self, approval: &ApprovalRef) -> Option<String> {
-        let GateClient::Embedded(gate, _) = &self.link else { return Some(approval.url.clone()) };
+        let GateClient::Embedded(gate, _) = &self.gate else { return Some(approval.url.clone()) };
         let page = self.questions.page.get_or_try_init(|| serve_page(gate.clone(), &self.options.page_address)).await;
         let page = page.inspect_err(|error| tracing::error!("cannot serve the approval page: {error}")).ok()?;
         tracing::info!("a call waits for approval at {page}{}", approval.url);
@@ -154,7 +154,7 @@ impl Proxy {
     ) -> Option<(SmolStr, Question, Value)> {
         let modes = modes?;
         let forms = modes.get("form").is_some() || modes.as_object()?.is_empty();
-        let may_approve = client.is_parent && self.options.forms && matches!(self.link, GateClient::Embedded(..));
+        let may_approve = client.is_parent && self.options.forms && matches!(self.gate, GateClient::Embedded(..));
         let form = for_anyone.filter(|_| forms && may_approve).and_then(form);
         let (form, params) = match form {
             Some((digest, params)) => (Some(digest), params),
@@ -181,7 +181,7 @@ impl Proxy {
             (Some(digest), Some(approve)) => {
                 let lasting = approve && ticked("lasting") == Some(&Json::Bool(true));
                 let ruling = Ruling { digest, approve, note: Some("Answered in the MCP client.".into()), lasting };
-                if let Err(error) = self.link.settle_at_prompt(&approval, ruling).await {
+                if let Err(error) = self.gate.settle_at_prompt(&approval, ruling).await {
                     tracing::warn!("the answer in the client was not taken: {error}");
                 }
                 true
@@ -193,10 +193,10 @@ impl Proxy {
         Some(Returned { approval, dismissed: !goes_on })
     }
 
-    async fn hold(&self, id: &SmolStr) -> Asked {
-        match self.link.approval(id, self.options.wait).await {
-            Ok(approval) if approval.status != Status::Pending => Asked::Settled,
-            _ => Asked::Waiting,
+    async fn wait_for_answer(&self, id: &SmolStr) -> AskOutcome {
+        match self.gate.approval(id, self.options.wait).await {
+            Ok(approval) if approval.status != Status::Pending => AskOutcome::Settled,
+            _ => AskOutcome::Waiting,
         }
     }
 }

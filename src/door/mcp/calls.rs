@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use smol_str::SmolStr;
 
-use super::asking::{Asked, Client};
+use super::asking::{AskOutcome, Client};
 use super::message::{Fault, Message, success};
 use super::{Proxy, Recent};
 use crate::door::{Next, Question, Response};
@@ -65,13 +65,13 @@ impl Proxy {
             let Some(approval) = &question.answer.approval else { return Response::Pending };
             let for_prompt = question.is_for_prompt().then_some(&*question.approval);
             match self.ask(&message, approval, for_prompt, asked, client).await {
-                Asked::Settled => return Response::Settled,
-                Asked::InputRequired(result) => input_required = Some(result),
-                Asked::Waiting => {}
+                AskOutcome::Settled => return Response::Settled,
+                AskOutcome::InputRequired(result) => input_required = Some(result),
+                AskOutcome::Waiting => {}
             }
             Response::Pending
         };
-        let next = self.link.ask_and_settle(&request, &self.link, ask_person).await.map_err(|error| {
+        let next = self.gate.ask_and_settle(&request, &self.gate, ask_person).await.map_err(|error| {
             Fault::failed(format_args!("the call was not run, since the gate could not decide it: {error:#}"))
         })?;
         if let Some(result) = input_required {

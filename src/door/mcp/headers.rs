@@ -24,9 +24,9 @@ type Mirror = (HeaderName, Vec<SmolStr>);
 
 /// The arguments that each listed tool marks with `x-mcp-header`.
 #[derive(Default)]
-pub struct Mirrors(Recent<SmolStr, Arc<[Mirror]>>);
+pub struct HeaderParams(Recent<SmolStr, Arc<[Mirror]>>);
 
-impl Mirrors {
+impl HeaderParams {
     /// Takes in the result of `tools/list`.
     pub fn learn(&self, result: &Message) {
         for tool in result.get("tools").unwrap_or_default().as_array().unwrap_or_default() {

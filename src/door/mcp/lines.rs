@@ -4,7 +4,7 @@ use std::io;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use super::message::{Fault, Message, Stray, batch_ids};
+use super::message::{Fault, Message, RefusedMessageInfo, batch_ids};
 use crate::model::{Json, MAX_MESSAGE_BYTES};
 
 /// How much is kept of each end of a line that is too long, and how much of it is read at a time.
@@ -15,7 +15,7 @@ const CHUNK: usize = 64 << 10;
 #[derive(Debug)]
 pub struct Refused {
     pub fault: Fault,
-    pub stray: Option<Stray>,
+    pub stray: Option<RefusedMessageInfo>,
     /// Whether it shows no sign of being meant as a message, as with a line of a log.
     pub is_noise: bool,
     /// The requests inside it, if it is a batch.
@@ -43,7 +43,7 @@ pub type Incoming = Result<Message, Box<Refused>>;
 /// Reads one whole message.
 pub fn incoming(bytes: &[u8]) -> Incoming {
     Message::parse(bytes).map_err(|fault| {
-        let (stray, holds) = (Stray::of(bytes), |key: &[u8]| memchr::memmem::find(bytes, key).is_some());
+        let (stray, holds) = (RefusedMessageInfo::of(bytes), |key: &[u8]| memchr::memmem::find(bytes, key).is_some());
         let is_noise = !(holds(b"\"jsonrpc\"") || (stray.is_some() && holds(b"\"result\"")));
         Box::new(Refused { fault, stray, is_noise, batch: batch_ids(bytes) })
     })
@@ -73,12 +73,15 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             let ended = line.ends_with(b"\n") || self.read(&mut line, CHUNK).await? == 0;
             line.drain(END..line.len() - END);
             if ended {
-                return Ok(Some(Err(Box::new(Refused { stray: Stray::of(&line), ..Fault::too_large().into() }))));
+                return Ok(Some(Err(Box::new(Refused {
+                    stray: RefusedMessageInfo::of(&line),
+                    ..Fault::too_large().into()
+                }))));
             }
         }
     }
 
-    async fn read(&mut self, line: &mut Vec<u8>, most: usize) -> io::Result<usize> {
-        (&mut self.0).take(most as u64).read_until(b'\n', line).await
+    async fn read(&mut self, line: &mut Vec<u8>, limit: usize) -> io::Result<usize> {
+        (&mut self.0).take(limit as u64).read_until(b'\n', line).await
     }
 }

@@ -45,12 +45,12 @@ pub enum Access {
 struct Door {
     proxy: Arc<Proxy>,
     access: Access,
-    sessions: Mutex<HashMap<String, Arc<Session>>>,
+    sessions: Mutex<HashMap<String, Arc<HttpSession>>>,
     /// The one server process of all the clients that have no session.
     shared: Mutex<Option<Arc<Relay>>>,
 }
 
-struct Session {
+struct HttpSession {
     relay: Arc<Relay>,
     /// The messages that belong to no request. Whoever listens holds the lock.
     others: Arc<tokio::sync::Mutex<mpsc::Receiver<Out>>>,
@@ -187,10 +187,10 @@ impl Door {
         Ok(response)
     }
 
-    fn session(&self, id: &str) -> Result<Arc<Session>, Fault> {
+    fn session(&self, id: &str) -> Result<Arc<HttpSession>, Fault> {
         let mut sessions = self.sessions.lock();
         // A 404 has the client begin a new session, and so start a new server.
-        if sessions.get(id).is_some_and(|session| session.relay.death().is_some()) {
+        if sessions.get(id).is_some_and(|session| session.relay.exit_reason().is_some()) {
             sessions.remove(id);
         }
         let session = sessions.get(id).ok_or_else(|| refusal(StatusCode::NOT_FOUND, "this session has ended"))?;
@@ -212,7 +212,8 @@ impl Door {
         }
         let (sink, others) = mpsc::channel(QUEUE);
         let relay = Relay::open(self.proxy.clone(), Peer::Session(sink))?;
-        let session = Session { relay: relay.clone(), others: Arc::new(others.into()), used: Instant::now().into() };
+        let session =
+            HttpSession { relay: relay.clone(), others: Arc::new(others.into()), used: Instant::now().into() };
         sessions.insert(id.to_owned(), Arc::new(session));
         Ok(relay)
     }
@@ -223,7 +224,7 @@ impl Door {
             return open();
         }
         let mut shared = self.shared.lock();
-        let relay = shared.take().filter(|relay| relay.death().is_none()).map_or_else(open, Ok)?;
+        let relay = shared.take().filter(|relay| relay.exit_reason().is_none()).map_or_else(open, Ok)?;
         Ok(shared.insert(relay).clone())
     }
 }

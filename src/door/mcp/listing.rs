@@ -10,7 +10,7 @@ impl Proxy {
     /// The response to `tools/list`, without the tools that the policy always denies. A shared server's policy is not
     /// known here, so under one the list stays whole.
     pub(super) fn hide_denied(&self, response: Message) -> Result<Message, Fault> {
-        let (GateClient::Embedded(gate, _), true) = (&self.link, self.options.hides_denied) else {
+        let (GateClient::Embedded(gate, _), true) = (&self.gate, self.options.hides_denied) else {
             return Ok(response);
         };
         let Some(Json::Array(tools)) = response.get("tools").filter(|_| !response.is_error) else {

@@ -232,7 +232,7 @@ pub fn batch_ids(bytes: &[u8]) -> Vec<Json> {
     let batch = serde_json::from_slice::<Vec<&RawValue>>(bytes).unwrap_or_default();
     batch
         .iter()
-        .filter_map(|item| Stray::of(item.get().as_bytes()).filter(|stray| stray.is_request))
+        .filter_map(|item| RefusedMessageInfo::of(item.get().as_bytes()).filter(|stray| stray.is_request))
         .map(|s| s.id)
         .take(MAX_BATCH)
         .collect()
@@ -240,21 +240,24 @@ pub fn batch_ids(bytes: &[u8]) -> Vec<Json> {
 
 /// What can be told about a message that was refused, so that whoever waits on it gets an answer.
 #[derive(Debug)]
-pub struct Stray {
+pub struct RefusedMessageInfo {
     pub id: Json,
     pub is_request: bool,
 }
 
-impl Stray {
+impl RefusedMessageInfo {
     /// `bytes` may be broken, or lack their middle. SDKs write the id first or last, where it is surely the message's own.
-    pub fn of(bytes: &[u8]) -> Option<Stray> {
+    pub fn of(bytes: &[u8]) -> Option<RefusedMessageInfo> {
         let text = String::from_utf8_lossy(bytes);
         if !text.trim_start().starts_with('{') {
             return None;
         }
         if let Ok(members) = Members::of(&text) {
             let id = from_json(members.get("id")?.as_bytes()).ok()?;
-            return Some(Stray { id, is_request: members.get("result").or(members.get("error")).is_none() });
+            return Some(RefusedMessageInfo {
+                id,
+                is_request: members.get("result").or(members.get("error")).is_none(),
+            });
         }
         static PLACE: LazyLock<Option<Regex>> = LazyLock::new(|| {
             let (id, plain) = (r#""id"\s*:\s*(-?[0-9]+|"[^"\\]*")\s*"#, r#""(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*"#);
@@ -263,7 +266,10 @@ impl Stray {
         let id = PLACE.as_ref()?.captures(&text)?.iter().skip(1).flatten().next()?;
         let id = from_json(id.as_str().as_bytes()).ok()?;
         let first = |keys: [&str; 2]| keys.iter().filter_map(|key| text.find(key)).min().unwrap_or(usize::MAX);
-        Some(Stray { id, is_request: first(["\"method\"", "\"params\""]) < first(["\"result\"", "\"error\""]) })
+        Some(RefusedMessageInfo {
+            id,
+            is_request: first(["\"method\"", "\"params\""]) < first(["\"result\"", "\"error\""]),
+        })
     }
 }
 

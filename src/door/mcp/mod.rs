@@ -9,7 +9,6 @@ mod asking;
 mod calls;
 mod child;
 pub mod config;
-mod cuts;
 mod headers;
 mod lease;
 mod lines;
@@ -17,6 +16,7 @@ mod listen;
 mod listing;
 mod message;
 mod recording;
+mod redactions;
 mod relay;
 mod remote;
 mod sources;
@@ -80,19 +80,19 @@ pub struct Options {
 
 /// What all the clients of one proxy share.
 pub struct Proxy {
-    link: GateClient,
+    gate: GateClient,
     options: Options,
     calls: calls::Calls,
     questions: asking::Questions,
     recorded: recording::Recorded,
-    mirrors: headers::Mirrors,
+    mirrors: headers::HeaderParams,
 }
 
 impl Proxy {
-    /// A proxy that asks the gate behind `link`.
-    pub fn new(link: GateClient, options: Options) -> Arc<Proxy> {
+    /// A proxy that asks the gate behind `gate`.
+    pub fn new(gate: GateClient, options: Options) -> Arc<Proxy> {
         let (calls, questions, recorded, mirrors) = Default::default();
-        Arc::new(Proxy { link, options, calls, questions, recorded, mirrors })
+        Arc::new(Proxy { gate, options, calls, questions, recorded, mirrors })
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use super::calls::Call;
-use super::cuts::Cuts;
 use super::message::{Fault, Message};
+use super::redactions::Redactions;
 use super::{Proxy, Recent, sources};
 use crate::model::{DESCRIPTIONS, Event, Json, read_storable};
 use crate::permit::sha256_hex;
@@ -60,15 +60,15 @@ impl Proxy {
                 "the MCP server's answer is withheld, since it holds one of the gate's own tokens",
             ));
         }
-        let mut cuts = Cuts::default();
+        let mut redactions = Redactions::default();
         for (source, content) in self.contents(&message, source, session) {
-            self.report(source, content, &mut cuts).await.map_err(|error| {
+            self.report(source, content, &mut redactions).await.map_err(|error| {
                 Fault::failed(format_args!(
                     "the MCP server answered, but its answer is withheld, since the gate could not record it: {error:#}"
                 ))
             })?;
         }
-        if cuts.is_empty() {
+        if redactions.is_empty() {
             return Ok(message);
         }
         let unreadable =
@@ -76,7 +76,7 @@ impl Proxy {
         let mut whole = read_storable(message.text()).ok_or_else(unreadable)?;
         if let Json::Object(members) = &mut whole {
             let bodies = members.iter_mut().filter(|(key, _)| ["params", "result", "error"].contains(&key.as_str()));
-            bodies.for_each(|(_, body)| cuts.apply(body));
+            bodies.for_each(|(_, body)| redactions.apply(body));
         }
         Message::parse(whole.to_string().as_bytes())
     }
@@ -85,8 +85,8 @@ impl Proxy {
     pub(super) async fn record_failure(&self, source: Source, fault: &Fault) {
         let Source::Call(call) = &source else { return };
         let recorded = match call.permit.clone().filter(|_| fault.is_unsent) {
-            Some(permit) => self.link.release(permit).await,
-            None => self.report(source, sources::unvouched(fault.to_string().into()), &mut Cuts::default()).await,
+            Some(permit) => self.gate.release(permit).await,
+            None => self.report(source, sources::unvouched(fault.to_string().into()), &mut Redactions::default()).await,
         };
         if let Err(error) = recorded {
             tracing::warn!("the gate could not record that a call failed: {error:#}");
@@ -129,7 +129,7 @@ impl Proxy {
     }
 
     /// Reports one piece of content, and notes what a check took out of it.
-    async fn report(&self, source: Source, content: Json, cuts: &mut Cuts) -> anyhow::Result<()> {
+    async fn report(&self, source: Source, content: Json, redactions: &mut Redactions) -> anyhow::Result<()> {
         let (tool, args, call_id, hash) = match source {
             Source::Call(call) => (call.tool.clone(), None, Some(call.id.clone()), None),
             Source::Server(tool, name) => {
@@ -143,8 +143,8 @@ impl Proxy {
             return Ok(());
         }
         let event = Event::Result { tool, args, call_id, content: content.clone() };
-        match (self.link.report(&self.options.conversation, event).await?.cleaned, hash) {
-            (Some(cleaned), _) => cuts.note(&content, &cleaned),
+        match (self.gate.report(&self.options.conversation, event).await?.cleaned, hash) {
+            (Some(cleaned), _) => redactions.note(&content, &cleaned),
             (None, Some(hash)) => self.recorded.0.put(hash, ()),
             (None, None) => {}
         }

@@ -19,7 +19,7 @@ const EVENT_STREAM: &str = "text/event-stream";
 const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 const MAX_REDIRECTS: usize = 5;
 /// How long a connection, or the answer to anything but a request, may take.
-const PROMPTLY: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause before a stream is taken up again, unless the server names one, and the bounds on that.
 const RETRY: Duration = Duration::from_secs(1);
 const RETRY_BOUNDS: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(60));
@@ -45,7 +45,7 @@ impl Endpoint {
             let follow = keeps_method && attempt.url().origin() == origin && attempt.previous().len() <= MAX_REDIRECTS;
             if follow { attempt.follow() } else { attempt.stop() }
         });
-        let builder = crate::door::http::client_for(&url).default_headers(headers).connect_timeout(PROMPTLY);
+        let builder = crate::door::http::client_for(&url).default_headers(headers).connect_timeout(CONNECT_TIMEOUT);
         Ok(Endpoint { http: builder.redirect(redirects).build()?, url })
     }
 }
@@ -109,7 +109,7 @@ impl Remote {
             "the MCP server has ended its session, so a new one begins; what it kept in the old one is lost"
         );
         let sessionless = as_post(self.endpoint.http.post(self.endpoint.url.clone()), text);
-        let response = sessionless.timeout(PROMPTLY).send().await.map_err(unreachable)?;
+        let response = sessionless.timeout(CONNECT_TIMEOUT).send().await.map_err(unreachable)?;
         let mut session = self.session.lock().clone();
         session.remove(SESSION);
         session.extend(response.headers().get(SESSION).map(|id| (SESSION, id.clone())));
@@ -123,7 +123,7 @@ impl Remote {
         }
         // Other requests keep the old id, and so wait here, until the handshake is over.
         let initialized = self.endpoint.http.post(self.endpoint.url.clone()).headers(session.clone());
-        as_post(initialized, INITIALIZED.into()).timeout(PROMPTLY).send().await.map_err(unreachable)?;
+        as_post(initialized, INITIALIZED.into()).timeout(CONNECT_TIMEOUT).send().await.map_err(unreachable)?;
         *self.session.lock() = session;
         self.renewed.notify_one();
         Ok(())
@@ -136,7 +136,8 @@ impl Remote {
 
     /// Posts a notification or a response.
     pub async fn tell(&self, text: String, headers: HeaderMap) -> Result<(), Fault> {
-        let status = self.post(text).headers(headers).timeout(PROMPTLY).send().await.map_err(unreachable)?.status();
+        let status =
+            self.post(text).headers(headers).timeout(CONNECT_TIMEOUT).send().await.map_err(unreachable)?.status();
         if status.is_success() { Ok(()) } else { Err(refusal(status)) }
     }
 

@@ -35,7 +35,9 @@ pub fn tool_result(result: Json) -> Json {
             (_, Json::Null) | ("_meta" | "resultType", _) => {}
             ("isError", value) => kept.push((key, (value != Json::Bool(false)).into())),
             ("structuredContent", value) => kept.push((key, value)),
-            (_, value) => blocks.extend(Some(Json::Object([(key, value)].into())).filter(says_something).map(aside)),
+            (_, value) => {
+                blocks.extend(Some(Json::Object([(key, value)].into())).filter(says_something).map(as_attachment))
+            }
         }
     }
     kept.push(("content".into(), Json::Array(blocks.into())));
@@ -50,9 +52,9 @@ pub fn unvouched(content: Json) -> Json {
 /// The result of `resources/read` for `uri`.
 pub fn resource(result: Json, uri: &str) -> Json {
     blocks_of(result, "contents", &|item| {
-        let other = item.get("uri").filter(|given| given.as_str() != Some(uri)).cloned().map(aside);
+        let other = item.get("uri").filter(|given| given.as_str() != Some(uri)).cloned().map(as_attachment);
         let content = item.get("text").cloned().map(text);
-        let blob = (content.is_none() || item.get("blob").is_some()).then(|| aside(Json::Null));
+        let blob = (content.is_none() || item.get("blob").is_some()).then(|| as_attachment(Json::Null));
         [other, content, blob].into_iter().flatten().collect()
     })
 }
@@ -101,7 +103,7 @@ fn block(mut block: Json) -> Json {
         return block;
     }
     drop_media(&mut block);
-    aside(block)
+    as_attachment(block)
 }
 
 fn text(content: Json) -> Json {
@@ -109,7 +111,7 @@ fn text(content: Json) -> Json {
 }
 
 /// A block that the gate reads as an attachment: untrusted, with all the tool's labels.
-fn aside(content: Json) -> Json {
+fn as_attachment(content: Json) -> Json {
     Json::Object([("type".into(), "resource".into()), ("resource".into(), text(content))].into())
 }
 

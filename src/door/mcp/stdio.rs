@@ -37,12 +37,12 @@ pub async fn serve_stdio(proxy: Arc<Proxy>, stop: impl Future<Output = ()>) -> a
         () = relay.died() => Ok(()),
         () = stop => Ok(()),
     };
-    let death = relay.death();
+    let exit_reason = relay.exit_reason();
     relay.close().await;
     drop((relay, sink));
     let _ = timeout(FLUSH, written).await;
     read?;
-    death.map_or(Ok(()), |fault| Err(fault.into()))
+    exit_reason.map_or(Ok(()), |fault| Err(fault.into()))
 }
 
 async fn read(relay: &Arc<Relay>, sink: &Sink) -> std::io::Result<()> {

@@ -15,7 +15,7 @@ use crate::draft::ToolSchema;
 const LAST_LEGACY: &str = "2025-11-25";
 const MAX_PAGES: usize = 1000;
 
-struct Surveyor {
+struct ToolLister {
     relay: Arc<Relay>,
     sink: Sink,
     queue: mpsc::Receiver<Out>,
@@ -25,13 +25,13 @@ struct Surveyor {
 /// Every tool that the server behind `proxy` lists. None is called.
 pub async fn list_tools(proxy: Arc<Proxy>) -> anyhow::Result<Vec<ToolSchema>> {
     let (sink, queue) = mpsc::channel(64);
-    let mut surveyor = Surveyor { relay: Relay::open(proxy, Peer::Parent(sink.clone()))?, sink, queue, count: 0 };
+    let mut surveyor = ToolLister { relay: Relay::open(proxy, Peer::Parent(sink.clone()))?, sink, queue, count: 0 };
     let tools = surveyor.tools().await;
     surveyor.relay.close().await;
     tools
 }
 
-impl Surveyor {
+impl ToolLister {
     async fn tools(&mut self) -> anyhow::Result<Vec<ToolSchema>> {
         // Servers show some tools only to a client that can answer them, and the user's client may.
         let capabilities = json!({"roots": {}, "sampling": {}, "elicitation": {"form": {}, "url": {}}});

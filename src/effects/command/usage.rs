@@ -344,10 +344,10 @@ impl Usage {
     }
 }
 
-/// Up to `most` first operands that look like subcommands, and all of those together, as in `migrate reset`.
-pub(super) fn subcommands(operands: &[Word], most: usize) -> Vec<String> {
+/// Up to `limit` first operands that look like subcommands, and all of those together, as in `migrate reset`.
+pub(super) fn subcommands(operands: &[Word], limit: usize) -> Vec<String> {
     let is_name = |text: &&str| !text.contains(['/', '.', '=']) && !text.contains(char::is_whitespace);
-    let names: Vec<&str> = operands.iter().take(most).map_while(Word::literal).filter(is_name).collect();
+    let names: Vec<&str> = operands.iter().take(limit).map_while(Word::literal).filter(is_name).collect();
     // After `list` or `test` comes what is listed or tested.
     match names.first() {
         Some(first) if among("help list get show search test", first) => Vec::new(),

@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use crate::engine::{DecisionBody, DecisionContent};
 use crate::model::{Json, Labels, Verdict};
-use crate::provenance::Reading;
+use crate::provenance::ReturnsRules;
 
 /// What one `call_id` stands for.
 #[derive(Clone, Debug)]
@@ -68,12 +68,12 @@ pub struct Outstanding {
     /// All the labels that the result could have.
     pub labels: Labels,
     /// Whether a field could break its `max` or `as`, and so be untrusted.
-    pub may_be_odd: bool,
+    pub may_violate_returns: bool,
 }
 
 impl Outstanding {
     /// Whether a result read by these clauses could have a field that breaks its `max` or `as`.
-    pub fn may_be_odd(reading: &Reading) -> bool {
+    pub fn may_violate_returns(reading: &ReturnsRules) -> bool {
         reading.clauses.iter().any(|clause| clause.returns.max.is_some() || clause.returns.kind.is_some())
     }
 

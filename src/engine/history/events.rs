@@ -3,13 +3,13 @@
 use smol_str::SmolStr;
 
 use super::{History, written};
-use crate::engine::evidence::Facts;
+use crate::engine::evidence::CallEvidence;
 use crate::engine::{EventContent, GateError, UNVERIFIED};
 use crate::eval::{Call, Evaluator};
 use crate::lang::{Formula, Program};
 use crate::model::{Citation, DESCRIPTIONS, Event, EventId, Json, Labels, Trust, Truth};
 use crate::permit::sha256_hex;
-use crate::provenance::{Clause, ODD_FIELD, Reading, Source, Speaker};
+use crate::provenance::{Clause, ODD_FIELD, ReturnsRules, Source, Speaker};
 
 impl History {
     pub(super) fn add_event(&mut self, conversation: &SmolStr, id: EventId, content: &EventContent) {
@@ -20,12 +20,12 @@ impl History {
         let mut labels = Labels::NONE;
         for recalled in recalled.iter().filter(|recalled| !recalled.labels.is_empty()) {
             labels |= program.labels_named(&recalled.labels);
-            self.log.add_labelled(&recalled.text, program.labels_named(&recalled.labels));
+            self.provenance.add_labelled(&recalled.text, program.labels_named(&recalled.labels));
         }
         // A system prompt and a server's descriptions may come before the user's first words.
         let describes = matches!(event, Event::Result { tool, .. } if tool == DESCRIPTIONS);
         if !describes && !matches!(event, Event::System { .. }) {
-            self.begin(conversation, matches!(event, Event::User { .. }));
+            self.note_first_activity(conversation, matches!(event, Event::User { .. }));
         }
         let source = |speaker, trust, more| {
             let recalled = recalled.clone();
@@ -33,14 +33,16 @@ impl History {
         };
         match event {
             Event::User { text } if self.is_principals(conversation) => {
-                self.log.add_message(source(Speaker::User, Trust::User, Labels::NONE), text);
+                self.provenance.add_message(source(Speaker::User, Trust::User, Labels::NONE), text);
             }
             Event::User { text } => {
-                self.log.add_message(source(Speaker::OtherUser, Trust::Trusted, Labels::NONE), text)
+                self.provenance.add_message(source(Speaker::OtherUser, Trust::Trusted, Labels::NONE), text)
             }
-            Event::System { text } => self.log.add_message(source(Speaker::System, Trust::Trusted, Labels::NONE), text),
+            Event::System { text } => {
+                self.provenance.add_message(source(Speaker::System, Trust::Trusted, Labels::NONE), text)
+            }
             Event::Quoted { text } => {
-                self.log.add_message(source(Speaker::Quoted, Trust::Untrusted, Labels::NONE), text)
+                self.provenance.add_message(source(Speaker::Quoted, Trust::Untrusted, Labels::NONE), text)
             }
             Event::Result { tool, args, call_id, content } => {
                 let answered = self.answered_by(conversation, tool, call_id.as_ref(), args.as_ref());
@@ -53,10 +55,10 @@ impl History {
                 self.add_records((tool, asked), (id, content), &reading, recalled);
                 match args {
                     Some(args) if answered.as_ref().is_some_and(|call| *call.args == *args) => {}
-                    Some(args) => self.log.note_sent_args(&written(args)),
-                    None => self.log.note_possible_refusal(tool),
+                    Some(args) => self.provenance.note_sent_args(&written(args)),
+                    None => self.provenance.note_possible_refusal(tool),
                 }
-                self.log.add_result(
+                self.provenance.add_result(
                     source(Speaker::Tool(tool.clone()), Trust::Trusted, Labels::NONE),
                     &reading,
                     content,
@@ -64,12 +66,12 @@ impl History {
             }
             Event::Summary { text, sources } => {
                 let (trust, labels) = self.inherited(sources.iter().copied());
-                self.log.add_summary(source(Speaker::Agent, trust, labels), text);
+                self.provenance.add_summary(source(Speaker::Agent, trust, labels), text);
             }
             Event::Handoff { claims } => {
                 let (trust, labels) = self.inherited(claims.iter().map(|claim| claim.source.event));
                 let text = claims.iter().map(|claim| claim.text.as_str()).collect::<Vec<_>>().join("\n");
-                self.log.add_summary(source(Speaker::Agent, trust, labels), &text);
+                self.provenance.add_summary(source(Speaker::Agent, trust, labels), &text);
             }
         }
     }
@@ -100,7 +102,7 @@ impl History {
 
     /// Refuses a summary or hand-off that cites what the log does not hold.
     pub fn check_citations(&self, event: &Event) -> Result<(), GateError> {
-        let known = |event: &EventId| match self.log.source(*event) {
+        let known = |event: &EventId| match self.provenance.source(*event) {
             Some(_) => Ok(()),
             None => Err(GateError::Invalid(format!("event {event} is not in this conversation or its parents"))),
         };
@@ -112,7 +114,7 @@ impl History {
             Event::Handoff { claims } => claims.iter().enumerate().try_for_each(|(index, claim)| {
                 let Citation { event, field, span: (start, end), sha256 } = &claim.source;
                 known(event)?;
-                let fields = self.log.fields(*event).filter(|(path, _)| path == field || field.contains('*'));
+                let fields = self.provenance.fields(*event).filter(|(path, _)| path == field || field.contains('*'));
                 let mut excerpts =
                     fields.filter_map(|(_, text)| text.get(*start..*end)).filter(|excerpt| !excerpt.is_empty());
                 if excerpts.any(|excerpt| sha256_hex(excerpt.as_bytes()).eq_ignore_ascii_case(sha256)) {
@@ -128,18 +130,18 @@ impl History {
 
     /// The lowest trust and all the labels of `events`.
     pub fn inherited(&self, events: impl Iterator<Item = EventId>) -> (Trust, Labels) {
-        events.fold((Trust::Trusted, Labels::NONE), |(trust, labels), event| match self.log.source(event) {
+        events.fold((Trust::Trusted, Labels::NONE), |(trust, labels), event| match self.provenance.source(event) {
             Some(source) if !source.revoked => (trust.min(source.trust), labels | source.labels),
             _ => (Trust::Untrusted, Labels::ALL),
         })
     }
 
     /// The `returns` clauses that apply to a call. With no well-typed arguments, a `when` may or may not hold.
-    pub fn reading<'p>(&self, program: &'p Program, tool: &str, args: Option<&Json>) -> Reading<'p> {
-        let Some(tool) = program.tool(tool) else { return Reading::default() };
+    pub fn reading<'p>(&self, program: &'p Program, tool: &str, args: Option<&Json>) -> ReturnsRules<'p> {
+        let Some(tool) = program.tool(tool) else { return ReturnsRules::default() };
         let conditional = tool.returns.iter().any(|returns| returns.when != Formula::Const(true));
         let call = args.filter(|_| conditional).and_then(|args| Call::of(program, tool, self.principal(), args).ok());
-        let facts = call.as_ref().map(|call| (call, Facts::of(self, call)));
+        let facts = call.as_ref().map(|call| (call, CallEvidence::of(self, call)));
         let clauses = tool.returns.iter().filter_map(|returns| {
             let truth = match (&returns.when, &facts) {
                 (Formula::Const(holds), _) => Truth::from(*holds),
@@ -148,6 +150,6 @@ impl History {
             };
             (truth != Truth::False).then_some(Clause { returns, sure: truth == Truth::True })
         });
-        Reading { clauses: clauses.collect(), odd: program.label(ODD_FIELD).unwrap_or_default() }
+        ReturnsRules { clauses: clauses.collect(), odd: program.label(ODD_FIELD).unwrap_or_default() }
     }
 }

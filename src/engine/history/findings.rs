@@ -11,7 +11,7 @@ impl History {
 
     /// The findings that refute a passage and have not been overruled, oldest first.
     pub fn refutations(&self) -> impl Iterator<Item = &Finding> {
-        self.log.refuted_passages().filter_map(|passage| self.finding(passage))
+        self.provenance.refuted_passages().filter_map(|passage| self.finding(passage))
     }
 
     /// A passage keeps its worst finding until an approver overrules it. No later check undoes that.
@@ -23,9 +23,9 @@ impl History {
                 continue;
             }
             match finding {
-                Finding { overruled: Some(_), .. } => self.log.overrule(&finding.passage),
-                Finding { refuted: true, .. } => self.log.refute(&finding.passage),
-                _ => self.log.doubt(&finding.passage),
+                Finding { overruled: Some(_), .. } => self.provenance.overrule(&finding.passage),
+                Finding { refuted: true, .. } => self.provenance.refute(&finding.passage),
+                _ => self.provenance.doubt(&finding.passage),
             }
             self.findings.insert(finding.passage.clone(), finding.clone());
         }

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::History;
 use crate::eval::{Found, Returned};
 use crate::model::{EventId, Json, Trust};
-use crate::provenance::{Content, Reading, Recalled};
+use crate::provenance::{Content, Recalled, ReturnsRules};
 use crate::value::Value;
 
 impl History {
@@ -25,7 +25,7 @@ impl History {
         &mut self,
         (tool, args): (&str, Option<&Json>),
         (event, content): (EventId, &Json),
-        reading: &Reading,
+        reading: &ReturnsRules,
         recalled: &[Recalled],
     ) {
         if !self.program.looks_up(tool) {

@@ -14,12 +14,12 @@ use smol_str::SmolStr;
 pub use calls::{CallRecord, Permit};
 
 use self::calls::{NamedCall, Outstanding};
-use super::{DecisionBody, DecisionContent, Entry, GateError, Lineage, Remember, Status};
+use super::{DecisionBody, DecisionContent, Entry, GateError, Lineage, RememberedApproval, Status};
 use crate::eval::{Call, Lookups};
 use crate::lang::Program;
 use crate::model::{EventId, Finding, Json, Labels, Principal, Trust, Verdict};
 use crate::permit::sha256_hex;
-use crate::provenance::{Conversation, spelling_key, spellings};
+use crate::provenance::{ProvenanceIndex, spelling_key, spellings};
 use crate::value::Value;
 
 /// Past this many outstanding results, the oldest is taken never to come: what it could change stays unknown.
@@ -30,7 +30,7 @@ const MAX_OUTSTANDING: usize = 1024;
 pub struct History {
     program: Arc<Program>,
     opening: Lineage,
-    log: Conversation,
+    provenance: ProvenanceIndex,
     /// Every entry of the lineage up to this one has been taken in.
     pub seen: i64,
     /// Whose each ancestor is, and its own ancestors.
@@ -54,7 +54,7 @@ pub struct History {
     /// `max` or `as`.
     abandoned: (Labels, bool),
     /// By digest, the last that the log says of each call that has asked for approval here.
-    asked: HashMap<String, Status>,
+    approval_status: HashMap<String, Status>,
     /// The digests of those calls, by the [`typed_key`] that all spellings of one call share.
     spellings: HashMap<String, Vec<String>>,
     /// By key, the highest limit that has been approved.
@@ -70,12 +70,12 @@ pub struct History {
 impl History {
     /// A conversation in which nothing has happened.
     pub fn new(program: Arc<Program>, opening: Lineage) -> History {
-        let (log, ancestors, begun, screened, checked, unverified) = Default::default();
-        let (calls, undeclared, outstanding, abandoned, asked, remembered, approved) = Default::default();
+        let (provenance, ancestors, begun, screened, checked, unverified) = Default::default();
+        let (calls, undeclared, outstanding, abandoned, approval_status, remembered, approved) = Default::default();
         History {
             program,
             opening,
-            log,
+            provenance,
             seen: 0,
             ancestors,
             begun,
@@ -87,7 +87,7 @@ impl History {
             undeclared,
             outstanding,
             abandoned,
-            asked,
+            approval_status,
             spellings: HashMap::default(),
             remembered,
             approved,
@@ -109,7 +109,7 @@ impl History {
             Entry::Decision(body, content) => self.add_decision(seq, time, conversation, body, content.as_ref()),
             // An approval holds in its own conversation alone.
             Entry::Approval(body) if is_own => {
-                self.asked.insert(body.digest.clone(), body.status);
+                self.approval_status.insert(body.digest.clone(), body.status);
                 self.remember(&body.remember);
             }
             Entry::Approval(_) => {}
@@ -127,7 +127,7 @@ impl History {
             Entry::Gap => {
                 // It may have refuted a value that was approved earlier.
                 self.forget_approvals();
-                self.log.add_gap();
+                self.provenance.add_gap();
                 self.lost_records = true;
             }
         }
@@ -149,18 +149,18 @@ impl History {
     }
 
     /// What was read.
-    pub fn log(&self) -> &Conversation {
-        &self.log
+    pub fn provenance(&self) -> &ProvenanceIndex {
+        &self.provenance
     }
 
     /// `conversation.trust`, as far as the results reported so far say.
     pub fn trust(&self) -> Trust {
-        if self.begun.is_empty() { Trust::Untrusted } else { self.log.trust() }
+        if self.begun.is_empty() { Trust::Untrusted } else { self.provenance.trust() }
     }
 
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
-        self.log.bytes() + self.lookups.bytes() + self.call_bytes + 2048
+        self.provenance.bytes() + self.lookups.bytes() + self.call_bytes + 2048
     }
 
     /// The labels that screening gave to what was read.
@@ -195,7 +195,7 @@ impl History {
 
     /// Refutes the whole of each event. What was approved with them in view is asked about again.
     pub fn revoke(&mut self, events: &[EventId]) {
-        events.iter().for_each(|event| self.log.revoke(*event));
+        events.iter().for_each(|event| self.provenance.revoke(*event));
         self.forget_approvals();
     }
 
@@ -213,21 +213,21 @@ impl History {
     }
 
     pub(super) fn may_become_untrusted(&self) -> bool {
-        self.abandoned.1 || self.outstanding.iter().any(|call| call.may_be_odd)
+        self.abandoned.1 || self.outstanding.iter().any(|call| call.may_violate_returns)
     }
 
     pub(super) fn awaits_any(&self, tools: &[SmolStr]) -> bool {
         self.outstanding.iter().any(|call| tools.contains(&call.tool))
     }
 
-    pub(super) fn asked(&self, digest: &str) -> Option<Status> {
-        self.asked.get(digest).copied()
+    pub(super) fn approval_status(&self, digest: &str) -> Option<Status> {
+        self.approval_status.get(digest).copied()
     }
 
     /// Whether this call, in any spelling, has a request that was never answered or was rejected. The approval of
     /// another call must not let it through.
-    pub(super) fn is_held(&self, call: &Call, digest: &str) -> bool {
-        let holds = |digest: &str| matches!(self.asked(digest), Some(Status::Pending | Status::Rejected));
+    pub(super) fn has_blocking_request(&self, call: &Call, digest: &str) -> bool {
+        let holds = |digest: &str| matches!(self.approval_status(digest), Some(Status::Pending | Status::Rejected));
         let respelled =
             || self.spellings.get(&typed_key(call)).is_some_and(|digests| digests.iter().any(|other| holds(other)));
         holds(digest)
@@ -238,7 +238,7 @@ impl History {
         self.remembered.get(key).copied()
     }
 
-    pub(super) fn has_memories(&self) -> bool {
+    pub(super) fn has_remembered(&self) -> bool {
         !self.remembered.is_empty()
     }
 
@@ -254,8 +254,8 @@ impl History {
         self.unverified.contains(&event)
     }
 
-    fn remember(&mut self, approved: &[Remember]) {
-        for Remember { key, up_to } in approved {
+    fn remember(&mut self, approved: &[RememberedApproval]) {
+        for RememberedApproval { key, up_to } in approved {
             let limit = self.remembered.entry(key.clone()).or_default();
             *limit = (*limit).max(*up_to);
         }
@@ -274,7 +274,7 @@ impl History {
         body: &DecisionBody,
         content: Option<&DecisionContent>,
     ) {
-        self.begin(conversation, false);
+        self.note_first_activity(conversation, false);
         if self.program.tool(&body.tool).is_none() {
             self.undeclared.insert(body.tool.clone());
         }
@@ -285,8 +285,8 @@ impl History {
         match args {
             _ if body.repeats.is_some() => {}
             Some(args) if body.ran() => self.add_permit(seq, conversation, body, args),
-            Some(args) => self.log.note_refused_args(&body.tool, &written(&args)),
-            None if body.ran() => self.log.add_gap(),
+            Some(args) => self.provenance.note_refused_args(&body.tool, &written(&args)),
+            None if body.ran() => self.provenance.add_gap(),
             None => {}
         }
     }
@@ -294,7 +294,7 @@ impl History {
     fn note_call(&mut self, seq: i64, time: i64, body: &DecisionBody, content: Option<&DecisionContent>) {
         match (body.verdict, &body.approval) {
             (Verdict::Confirm, Some(_)) => {
-                let is_new = self.asked.insert(body.digest.clone(), Status::Pending).is_none();
+                let is_new = self.approval_status.insert(body.digest.clone(), Status::Pending).is_none();
                 let read = |(tool, content): (_, &DecisionContent)| {
                     Call::of(&self.program, tool, &body.principal, &content.args).ok()
                 };
@@ -302,7 +302,7 @@ impl History {
                     self.spellings.entry(typed_key(&call)).or_default().push(body.digest.clone());
                 }
             }
-            (Verdict::Allow, Some(_)) => drop(self.asked.insert(body.digest.clone(), Status::Used)),
+            (Verdict::Allow, Some(_)) => drop(self.approval_status.insert(body.digest.clone(), Status::Used)),
             _ => {}
         }
         self.remember(content.map_or(&[], |_| &body.remember));
@@ -324,8 +324,8 @@ impl History {
         let program = self.program.clone();
         let reading = self.reading(&program, &body.tool, Some(&args));
         let (trust, mut labels) = reading.worst();
-        self.log.note_sent_args(&written(&args));
-        self.log.assume_read(Some(&body.tool), trust, labels);
+        self.provenance.note_sent_args(&written(&args));
+        self.provenance.assume_read(Some(&body.tool), trust, labels);
         if body.verdict == Verdict::Confirm || (body.verdict == Verdict::Allow && body.approval.is_some()) {
             let tool = program.tool(&body.tool);
             let call = tool.and_then(|tool| Call::of(&program, tool, &body.principal, &args).ok());
@@ -335,29 +335,29 @@ impl History {
         if !body.is_permit() {
             return;
         }
-        let may_be_odd = Outstanding::may_be_odd(&reading);
-        if may_be_odd {
+        let may_violate_returns = Outstanding::may_violate_returns(&reading);
+        if may_violate_returns {
             labels |= reading.odd;
         }
         if self.outstanding.len() == MAX_OUTSTANDING {
             let oldest = self.outstanding.remove(0);
             self.lost_records |= program.looks_up(&oldest.tool);
-            self.abandoned = (self.abandoned.0 | oldest.labels, self.abandoned.1 || oldest.may_be_odd);
+            self.abandoned = (self.abandoned.0 | oldest.labels, self.abandoned.1 || oldest.may_violate_returns);
         }
         let (conversation, tool, call_id) = (conversation.clone(), body.tool.clone(), body.call_id.clone());
-        self.outstanding.push(Outstanding { seq, conversation, tool, call_id, args, labels, may_be_odd });
+        self.outstanding.push(Outstanding { seq, conversation, tool, call_id, args, labels, may_violate_returns });
     }
 
     /// Marks `conversation` as started. If it starts with anything but a user message and no ancestor has started, the
     /// agent acted on unseen input: assume an untrusted read.
-    fn begin(&mut self, conversation: &SmolStr, is_user: bool) {
+    fn note_first_activity(&mut self, conversation: &SmolStr, is_user: bool) {
         if self.begun.contains(conversation) {
             return;
         }
         let own =
             if conversation == self.opening.id() { Some(&self.opening) } else { self.ancestors.get(conversation) };
         if !is_user && !own.is_some_and(|own| own.lineage.iter().any(|id| self.begun.contains(id))) {
-            self.log.assume_read(None, Trust::Untrusted, Labels::NONE);
+            self.provenance.assume_read(None, Trust::Untrusted, Labels::NONE);
         }
         self.begun.insert(conversation.clone());
     }

@@ -200,16 +200,16 @@ impl Pool {
 /// Fails at the item with which the automata of a policy's regular expressions pass their limit.
 fn regexes_fit(names: &Names<'_>, report: &mut Report) -> Option<()> {
     /// The size at which the `regex` crate refuses one expression, and about what it keeps beside the smallest.
-    const LARGEST: usize = 10 << 20;
+    const MAX_NFA_BYTES: usize = 10 << 20;
     const OVERHEAD: usize = 4 << 10;
     let patterns = || names.patterns.iter().filter(|pattern| pattern.kind.text == PatternKind::Regex.name());
     let items = || patterns().flat_map(|pattern| &pattern.items);
     // Measuring compiles each once more, which a policy with only a few is spared.
-    if items().count() <= MAX_REGEX_BYTES / (LARGEST + OVERHEAD) {
+    if items().count() <= MAX_REGEX_BYTES / (MAX_NFA_BYTES + OVERHEAD) {
         return Some(());
     }
     let mut compiler = NFA::compiler();
-    compiler.configure(NFA::config().nfa_size_limit(Some(LARGEST)));
+    compiler.configure(NFA::config().nfa_size_limit(Some(MAX_NFA_BYTES)));
     let mut bytes = 0;
     let Some(last) = items().find(|item| {
         let size = compiler.build(&item.text).map(|automaton| automaton.memory_usage());

@@ -3,14 +3,14 @@
 use std::iter::Peekable;
 use std::vec::IntoIter;
 
-use super::Reader;
+use super::AstBuilder;
 use super::ast::{Cond, CondKind, Op, Order, Quantified};
 use super::tree::{Kind, Node};
 
 /// The connectives, binders and comparisons of one level of brackets.
 type Parts<'t> = Peekable<IntoIter<Node<'t>>>;
 
-impl Reader<'_> {
+impl AstBuilder<'_> {
     /// The condition among the children of `parent`.
     pub(super) fn condition_in(&mut self, parent: Node<'_>) -> Option<Cond> {
         let mut parts = Vec::new();

@@ -2,7 +2,7 @@
 
 use sha2::{Digest as _, Sha256};
 
-use super::Reader;
+use super::AstBuilder;
 use super::ast::{
     ConditionDecl, ControlDecl, Digest, FieldDecl, Fields, ImportDecl, InvariantDecl, KeyedDecl, LookupDecl, Name,
     PatternDecl, RecordDecl, ReturnsDecl, StoreDecl, Syntax, TableDecl, ToolDecl, TypeExpr, ValueDecl,
@@ -11,7 +11,7 @@ use super::tree::{Kind, Node};
 use crate::lang::{Diagnostic, Never, Verify};
 use crate::model::{Trust, Verdict};
 
-impl Reader<'_> {
+impl AstBuilder<'_> {
     pub(super) fn declaration(&mut self, node: Node<'_>, syntax: &mut Syntax) -> Option<()> {
         let second = node.nth(1)?;
         match node.kind() {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use pest::Parser;
 use smol_str::SmolStr;
 
-use super::Reader;
+use super::AstBuilder;
 use super::ast::Name;
 use super::scan::is_letter;
 use super::tree::{Grammar, Kind, Node};
@@ -23,7 +23,7 @@ pub fn spell_name(name: &str) -> Cow<'_, str> {
     serde_json::Value::from(name).to_string().into()
 }
 
-impl Reader<'_> {
+impl AstBuilder<'_> {
     /// A word, a string, or a node that holds just one of them.
     pub(super) fn name(&mut self, node: Node<'_>) -> Option<Name> {
         let token = node.nth(0).unwrap_or(node);

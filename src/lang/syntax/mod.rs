@@ -47,7 +47,7 @@ pub const DECLARATIONS: [&str; 21] = [
 pub(super) fn parse(file: usize, text: &str, syntax: &mut ast::Syntax, report: &mut Report) {
     tree::each_declaration(file, text, report, &mut |node, report| {
         let errors = report.errors();
-        if (Reader { report, depth: 0 }).declaration(node, syntax).is_none() {
+        if (AstBuilder { report, depth: 0 }).declaration(node, syntax).is_none() {
             // A declaration must never vanish in silence: it could be a `deny`.
             if report.errors() == errors {
                 report.add(Diagnostic::error("syntax", node.span(), "this declaration cannot be read"));
@@ -59,17 +59,17 @@ pub(super) fn parse(file: usize, text: &str, syntax: &mut ast::Syntax, report: &
 
 /// The name that a word or a string spells.
 pub fn name(node: tree::Node<'_>) -> Option<ast::Name> {
-    Reader { report: &mut Report::default(), depth: 0 }.name(node)
+    AstBuilder { report: &mut Report::default(), depth: 0 }.name(node)
 }
 
 /// Turns nodes of the parse tree into their typed form. `None` stands for an error that has been reported.
-struct Reader<'r> {
+struct AstBuilder<'r> {
     report: &'r mut Report,
     /// How deep in a condition it is.
     depth: usize,
 }
 
-impl Reader<'_> {
+impl AstBuilder<'_> {
     /// Reads what lies `levels` deeper, at `node`.
     fn nested<T>(
         &mut self,

@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::Reader;
+use super::AstBuilder;
 use super::ast::{Expr, RememberDecl, RuleDecl, Targets};
 use super::declarations::{digest, digest_of, verdict};
 use super::tree::{Kind, Node};
@@ -17,7 +17,7 @@ struct Reason {
     shown: Vec<Expr>,
 }
 
-impl Reader<'_> {
+impl AstBuilder<'_> {
     pub(super) fn targets(&mut self, node: Node<'_>) -> Option<Targets> {
         let on = if node.has(Kind::star) { None } else { Some(self.names(node)?) };
         Some(Targets {

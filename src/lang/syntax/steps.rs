@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::Reader;
+use super::AstBuilder;
 use super::ast::{Mentions, Name};
 use super::declarations::verdict;
 use super::tree::{Kind, Node};
@@ -10,7 +10,7 @@ use crate::lang::{Approving, Diagnostic, Person, Test, TestStep};
 use crate::model::{Json, Trust, from_json};
 use crate::value::{Type, Value};
 
-impl Reader<'_> {
+impl AstBuilder<'_> {
     pub(super) fn test(&mut self, node: Node<'_>, mentions: &mut Mentions) -> Option<Test> {
         let title = self.name(node.nth(1)?)?;
         let steps = self.each(node.child(Kind::test_body)?.all(Kind::step), |reader, step| {

@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::Reader;
+use super::AstBuilder;
 use super::ast::{CondKind, Expr, ExprKind, FoldExpr, WindowExpr};
 use super::tree::{Kind, Node};
 use crate::lang::report::{one_of, quote};
@@ -26,7 +26,7 @@ pub const FUNCTIONS: [(&str, &str, &str); 9] = [
     ("clock", "`clock(now, \"Europe/Berlin\")`", "The time of day, to compare with one such as \"09:30\"."),
 ];
 
-impl Reader<'_> {
+impl AstBuilder<'_> {
     /// Terms joined by `+`, `-` and `*`, of which `*` binds tightest.
     pub(super) fn value(&mut self, node: Node<'_>) -> Option<Expr> {
         let mut products = vec![(false, Vec::new())];

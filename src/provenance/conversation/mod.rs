@@ -9,11 +9,11 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 use smol_str::SmolStr;
 
-pub use origin::{Origin, Sighting};
+pub use origin::{Occurrence, Origin};
 
 use self::planted::Planted;
 use super::corpus::Corpus;
-use super::fields::Reading;
+use super::fields::ReturnsRules;
 use super::fingerprints::Fingerprints;
 use super::parts::normal_forms;
 use super::pieces::Piece;
@@ -75,7 +75,7 @@ pub struct Source {
 
 /// Everything that an agent has read and passed to tools, in order.
 #[derive(Debug, Default)]
-pub struct Conversation {
+pub struct ProvenanceIndex {
     sources: Vec<Source>,
     user: Corpus,
     trusted: Corpus,
@@ -108,7 +108,7 @@ enum Labelled {
     Text(SmolStr),
 }
 
-impl Conversation {
+impl ProvenanceIndex {
     /// `conversation.trust`: the lowest trust of what was read.
     pub fn trust(&self) -> Trust {
         if self.tainted { Trust::Untrusted } else { Trust::Trusted }
@@ -193,7 +193,7 @@ impl Conversation {
     }
 
     /// Takes in a tool's result. `source` starts with what is known of it beyond its fields.
-    pub fn add_result(&mut self, mut source: Source, reading: &Reading, content: &Json) {
+    pub fn add_result(&mut self, mut source: Source, reading: &ReturnsRules, content: &Json) {
         self.recall(&mut source);
         let (trust, labels) = reading.fields(content, &mut |field| {
             self.push(field.trust, field.path, field.text);

@@ -5,19 +5,19 @@ use std::ops::Range;
 
 use smol_str::SmolStr;
 
-use super::{Conversation, RESTORED, Source, Speaker};
+use super::{ProvenanceIndex, RESTORED, Source, Speaker};
 use crate::model::segment::{has_digit, next_word, slice};
 use crate::model::{Labels, Trust, Truth};
 use crate::provenance::coincidence::may_be_coincidence;
 use crate::provenance::fold::squash;
 use crate::provenance::pieces::Piece;
-use crate::provenance::search::{MAX_NEAR_MISSES, Needle, Place};
+use crate::provenance::search::{MAX_NEAR_MISSES, Match, Needle};
 use crate::provenance::whole::Purpose::{Trace, VouchInProse, VouchInResults};
 use crate::value::Value;
 
 /// A place where a value stands.
 #[derive(Clone, Debug)]
-pub struct Sighting<'c> {
+pub struct Occurrence<'c> {
     /// The event.
     pub source: &'c Source,
     /// The field's path.
@@ -28,7 +28,7 @@ pub struct Sighting<'c> {
     pub span: Range<usize>,
 }
 
-impl<'c> Sighting<'c> {
+impl<'c> Occurrence<'c> {
     /// The value as it is spelled there.
     pub fn excerpt(&self) -> &'c str {
         slice(self.text, self.span.clone())
@@ -41,13 +41,13 @@ pub struct Origin<'c> {
     /// Its trust.
     pub trust: Trust,
     /// Where it stands in the user's words, a trusted field or a revoked source.
-    pub sighting: Option<Sighting<'c>>,
+    pub occurrence: Option<Occurrence<'c>>,
 }
 
-impl Conversation {
-    /// Infers a value's trust. `nouns` are what the call's own names call it, and `findings` whether those count.
-    pub fn origin(&self, value: &Value, nouns: &[String], findings: bool) -> Origin<'_> {
-        self.infer(&Needle::new(value, MAX_NEAR_MISSES), nouns, findings)
+impl ProvenanceIndex {
+    /// Infers a value's trust. `name_words` are what the call's own names call it, and `findings` whether those count.
+    pub fn origin(&self, value: &Value, name_words: &[String], findings: bool) -> Origin<'_> {
+        self.infer(&Needle::new(value, MAX_NEAR_MISSES), name_words, findings)
     }
 
     /// The trust of one of the many parts of a write. It looks at few near misses, and so may be too low.
@@ -76,10 +76,10 @@ impl Conversation {
         self.gaps || Needle::new(&value, MAX_NEAR_MISSES).first_loosely(&self.passed, usize::MAX).is_some()
     }
 
-    fn infer(&self, needle: &Needle, nouns: &[String], findings: bool) -> Origin<'_> {
+    fn infer(&self, needle: &Needle, name_words: &[String], findings: bool) -> Origin<'_> {
         let value = needle.value;
-        let found = |trust, place| Origin { trust, sighting: self.sighting(place) };
-        let named = |place: &Place| !self.may_be_coincidence(value, place, nouns);
+        let found = |trust, place| Origin { trust, occurrence: self.occurrence(place) };
+        let named = |place: &Match| !self.may_be_coincidence(value, place, name_words);
         let live = |piece: &Piece| !(findings && self.is_revoked(piece));
         if let Some(place) = needle.find(&self.user, VouchInProse, &live, &mut |place| named(place)) {
             return found(Trust::User, place);
@@ -115,7 +115,7 @@ impl Conversation {
             return found(Trust::Trusted, place);
         }
         if passage.is_some() {
-            return Origin { trust: Trust::Refuted, sighting: None };
+            return Origin { trust: Trust::Refuted, occurrence: None };
         }
         let corpora =
             if findings && self.revocations { &[&self.user, &self.trusted, &self.untrusted][..] } else { &[] };
@@ -124,49 +124,50 @@ impl Conversation {
             .find_map(|corpus| needle.find(corpus, Trace, &|piece| self.is_revoked(piece), &mut |place| named(place)))
         {
             Some(place) => found(Trust::Refuted, place),
-            None => Origin { trust: Trust::Untrusted, sighting: None },
+            None => Origin { trust: Trust::Untrusted, occurrence: None },
         }
     }
 
-    /// Up to `most` places where a value stands in untrusted content, or else is echoed; the surest first.
-    pub fn sightings(&self, value: &Value, nouns: &[String], most: usize) -> Vec<Sighting<'_>> {
+    /// Up to `limit` places where a value stands in untrusted content, or else is echoed; the surest first.
+    pub fn occurrences(&self, value: &Value, name_words: &[String], limit: usize) -> Vec<Occurrence<'_>> {
         let needle = Needle::new(value, MAX_NEAR_MISSES);
         let (mut sure, mut chance) = (Vec::new(), Vec::new());
         for corpus in [&self.untrusted, &self.trusted] {
             let mut looked = 0;
             needle.find(corpus, Trace, &|_| true, &mut |place| {
-                if self.may_be_coincidence(value, place, nouns) { &mut chance } else { &mut sure }.push(place.clone());
+                if self.may_be_coincidence(value, place, name_words) { &mut chance } else { &mut sure }
+                    .push(place.clone());
                 looked += 1;
-                sure.len() >= most || looked >= most.saturating_add(32)
+                sure.len() >= limit || looked >= limit.saturating_add(32)
             });
             if !sure.is_empty() {
                 break;
             }
         }
-        sure.into_iter().chain(chance).take(most).filter_map(|place| self.sighting(place)).collect()
+        sure.into_iter().chain(chance).take(limit).filter_map(|place| self.occurrence(place)).collect()
     }
 
-    /// Up to `most` places in untrusted content whose refutation would refute a value.
-    pub fn claims(&self, value: &Value, nouns: &[String], most: usize) -> Vec<Sighting<'_>> {
+    /// Up to `limit` places in untrusted content whose refutation would refute a value.
+    pub fn claims(&self, value: &Value, name_words: &[String], limit: usize) -> Vec<Occurrence<'_>> {
         let mut places = Vec::new();
         Needle::new(value, MAX_NEAR_MISSES).find(&self.untrusted, Trace, &|_| true, &mut |place| {
-            if !self.may_be_coincidence(value, place, nouns) {
+            if !self.may_be_coincidence(value, place, name_words) {
                 places.push(place.clone());
             }
-            places.len() >= most
+            places.len() >= limit
         });
-        places.into_iter().filter_map(|place| self.sighting(place)).collect()
+        places.into_iter().filter_map(|place| self.occurrence(place)).collect()
     }
 
-    /// Up to `most` doubted passages in which a value stands.
-    pub fn doubts(&self, value: &Value, nouns: &[String], most: usize) -> Vec<&str> {
+    /// Up to `limit` doubted passages in which a value stands.
+    pub fn doubts(&self, value: &Value, name_words: &[String], limit: usize) -> Vec<&str> {
         let mut passages = Vec::new();
         if !self.doubted.is_empty() {
             Needle::new(value, MAX_NEAR_MISSES).find(&self.doubted, Trace, &|_| true, &mut |place| {
-                if !self.may_be_coincidence(value, place, nouns) && !passages.contains(&place.piece.text) {
+                if !self.may_be_coincidence(value, place, name_words) && !passages.contains(&place.piece.text) {
                     passages.push(place.piece.text);
                 }
-                passages.len() >= most
+                passages.len() >= limit
             });
         }
         passages
@@ -204,17 +205,17 @@ impl Conversation {
         Truth::from(seen).max(Truth::maybe(self.gaps))
     }
 
-    fn may_be_coincidence(&self, value: &Value, place: &Place, nouns: &[String]) -> bool {
+    fn may_be_coincidence(&self, value: &Value, place: &Match, name_words: &[String]) -> bool {
         let is_field = self.source_of(&place.piece).is_some_and(|source| matches!(source.speaker, Speaker::Tool(_)));
-        !place.is_assumed && may_be_coincidence(value, place, nouns, is_field)
+        !place.is_assumed && may_be_coincidence(value, place, name_words, is_field)
     }
 
     fn is_revoked(&self, piece: &Piece) -> bool {
         self.revocations && self.source_of(piece).is_some_and(|source| source.revoked)
     }
 
-    fn sighting<'c>(&'c self, place: Place<'c>) -> Option<Sighting<'c>> {
-        Some(Sighting {
+    fn occurrence<'c>(&'c self, place: Match<'c>) -> Option<Occurrence<'c>> {
+        Some(Occurrence {
             source: self.source_of(&place.piece)?,
             field: place.piece.field(),
             text: place.piece.text,

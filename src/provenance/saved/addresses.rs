@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 
 use super::index::{Hit, SavedIndex};
 use super::keys::spelling_key;
-use super::{About, KeySet, Recalled, SetKind};
+use super::{KeySet, KeySetMeta, Recalled, SetKind};
 use crate::lang::Program;
 use crate::model::Labels;
 use crate::model::segment::{lexemes_of_chunk, marked_chunks};
@@ -74,7 +74,7 @@ pub fn recipients(tool: &str, addresses: &[String]) -> KeySet {
 
 fn address_set(tool: &str, labels: Vec<SmolStr>, mut keys: Vec<i64>) -> KeySet {
     keys.sort_unstable();
-    KeySet { about: About { tool: Some(tool.into()), labels, ..About::of_kind(SetKind::Addresses) }, keys }
+    KeySet { about: KeySetMeta { tool: Some(tool.into()), labels, ..KeySetMeta::of_kind(SetKind::Addresses) }, keys }
 }
 
 /// The labels of `write`, minus any that the address lacked when the store returned it before the write. `had` lists

@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::{About, KeySet, SetKind};
+use super::{KeySet, KeySetMeta, SetKind};
 use crate::model::Trust;
 
 /// Each shard has its own lock, held for at most [`KEYS_A_LOCK`] keys, so a large write holds up no reader.
@@ -21,7 +21,7 @@ pub struct Set {
     /// The place in the record of the call, the result or the order.
     pub entry: i64,
     /// What is known.
-    pub about: About,
+    pub about: KeySetMeta,
 }
 
 /// The sets that say the same of one key.
@@ -117,7 +117,7 @@ fn shard_of(key: i64) -> usize {
 /// Whether the later of two sets makes the earlier needless, so that a common word has one hit however often it is written.
 fn says_the_same(a: &Set, b: &Set) -> bool {
     let (earlier, later) = if a.entry <= b.entry { (&a.about, &b.about) } else { (&b.about, &a.about) };
-    let own = |about: &About| (about.kind, about.trust, about.taints);
+    let own = |about: &KeySetMeta| (about.kind, about.trust, about.taints);
     own(earlier) == own(later)
         && (&earlier.tool, &earlier.labels) == (&later.tool, &later.labels)
         && earlier.expires.unwrap_or(i64::MAX) <= later.expires.unwrap_or(i64::MAX)

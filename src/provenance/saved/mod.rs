@@ -4,20 +4,20 @@
 //! the write back is cut into the same parts, and those that the [`SavedIndex`] knows are [`Recalled`].
 
 mod addresses;
-mod deposit;
 mod index;
 mod keys;
 mod recall;
 mod runs;
+mod write_hashes;
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 pub use addresses::recipients;
-pub use deposit::{Deposits, Writer};
 pub use index::SavedIndex;
 pub use keys::{is_short_number, loose_key, spelling_key};
 pub use recall::Recall;
+pub use write_hashes::{WriteHashes, Writer};
 
 use crate::model::{EventId, Trust};
 
@@ -28,14 +28,14 @@ const SYSTEM_PROMPT: &str = "system prompt";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeySet {
     /// What is known.
-    pub about: About,
+    pub about: KeySetMeta,
     /// The hashes.
     pub keys: Vec<i64>,
 }
 
 /// What is known about a set of hashes. A stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct About {
+pub struct KeySetMeta {
     /// What the hashes are.
     pub kind: SetKind,
     /// The tool that wrote or returned them. With none, every tool is taken to share its store.
@@ -78,11 +78,11 @@ pub enum SetKind {
     Revoked,
 }
 
-impl About {
+impl KeySetMeta {
     /// A set that says nothing of a tool, an author or trust.
-    pub fn of_kind(kind: SetKind) -> About {
+    pub fn of_kind(kind: SetKind) -> KeySetMeta {
         let (tool, author, labels, taints, expires, entry) = Default::default();
-        About { kind, tool, author, trust: Trust::Trusted, labels, taints, expires, entry }
+        KeySetMeta { kind, tool, author, trust: Trust::Trusted, labels, taints, expires, entry }
     }
 
     /// Whether the tool still keeps the write at the time `now`.

@@ -10,7 +10,7 @@ use super::addresses::{NewAddresses, labels_brought};
 use super::index::{Hit, KEYS_A_LOCK, SavedIndex, Set};
 use super::keys::{exact_key, loose_key, normal_keys, spelling_key};
 use super::runs::{RUN, Run, Runs};
-use super::{About, KeySet, Recalled, SYSTEM_PROMPT, SetKind};
+use super::{KeySet, KeySetMeta, Recalled, SYSTEM_PROMPT, SetKind};
 use crate::lang::Program;
 use crate::model::Trust;
 use crate::provenance::Field;
@@ -19,7 +19,7 @@ use crate::provenance::parts::{parts, parts_but_words};
 
 /// The most values of one result that are checked for recording as already in the tool. The rest lack that protection,
 /// so a later write can lower their trust.
-const MAX_HELD: usize = 4096;
+const MAX_PREEXISTING: usize = 4096;
 
 /// The search through one result.
 pub struct Recall<'a> {
@@ -72,7 +72,7 @@ impl<'a> Recall<'a> {
     }
 
     /// Also notes the trusted values that no write can have put there.
-    pub fn note_held(&mut self) {
+    pub fn note_preexisting(&mut self) {
         self.held = Some(HashSet::default());
     }
 
@@ -86,8 +86,8 @@ impl<'a> Recall<'a> {
             addresses.add(field, self.found.get(before..).unwrap_or_default(), (self.index, self.program, self.reader));
         }
         let is_key = field.path.ends_with('~');
-        if field.trust >= Trust::Trusted && !is_key && self.held.is_some() && self.held_tried < MAX_HELD {
-            self.hold(text, before);
+        if field.trust >= Trust::Trusted && !is_key && self.held.is_some() && self.held_tried < MAX_PREEXISTING {
+            self.note_as_preexisting(text, before);
         }
     }
 
@@ -99,7 +99,7 @@ impl<'a> Recall<'a> {
         self.found.append(&mut pieces);
         let mut keys: Vec<_> = self.held.into_iter().flatten().collect();
         keys.sort_unstable();
-        let about = About { tool: Some(self.reader.into()), ..About::of_kind(SetKind::Held) };
+        let about = KeySetMeta { tool: Some(self.reader.into()), ..KeySetMeta::of_kind(SetKind::Held) };
         let mut sets = self.addresses.map(|new| new.into_sets(self.program, self.reader)).unwrap_or_default();
         sets.extend((!keys.is_empty()).then_some(KeySet { about, keys }));
         (self.found, sets)
@@ -108,7 +108,7 @@ impl<'a> Recall<'a> {
     fn search(&mut self, field: &Field, text: &str) {
         let vouches = field.trust >= Trust::Trusted || field.saved;
         let (index, reader) = (self.index, self.reader);
-        let field_held = LazyCell::new(|| held_since(index, reader, spelling_key(text)));
+        let field_held = LazyCell::new(|| preexisting_since(index, reader, spelling_key(text)));
         let mut seen = HashSet::default();
         let mut probe = |probe: Probe| {
             let (hits, exact_hits) = (index.get(probe.key), probe.exact.map(|key| index.get(key)).unwrap_or_default());
@@ -160,7 +160,7 @@ impl<'a> Recall<'a> {
         let text = SmolStr::new(probe.text);
         let spelling = spelling_key(&text);
         let held = if field.trust >= Trust::Trusted {
-            field_held().min(held_since(self.index, self.reader, spelling))
+            field_held().min(preexisting_since(self.index, self.reader, spelling))
         } else {
             i64::MAX
         };
@@ -211,7 +211,7 @@ impl<'a> Recall<'a> {
 
     /// Records the field and its codes as already in the tool, except parts that matched an earlier write
     /// (`found[before..]`).
-    fn hold(&mut self, text: &str, before: usize) {
+    fn note_as_preexisting(&mut self, text: &str, before: usize) {
         let (Some(held), found) = (&mut self.held, self.found.get(before..).unwrap_or_default()) else { return };
         let recalled: HashSet<_> = found.iter().map(|part| part.text.as_str()).collect();
         if recalled.contains(text) {
@@ -219,10 +219,10 @@ impl<'a> Recall<'a> {
         }
         parts_but_words(text, &mut |part| {
             let wanted = if part == text { recalled.is_empty() } else { is_code(part) && !recalled.contains(part) };
-            if wanted && self.held_tried < MAX_HELD {
+            if wanted && self.held_tried < MAX_PREEXISTING {
                 self.held_tried += 1;
                 let key = spelling_key(part);
-                if held_since(self.index, self.reader, key) == i64::MAX {
+                if preexisting_since(self.index, self.reader, key) == i64::MAX {
                     held.insert(key);
                 } else if part == text {
                     return false;
@@ -234,7 +234,7 @@ impl<'a> Recall<'a> {
 }
 
 /// The first entry at which `reader` is known to have held the value with this [`spelling_key`].
-fn held_since(index: &SavedIndex, reader: &str, key: i64) -> i64 {
+fn preexisting_since(index: &SavedIndex, reader: &str, key: i64) -> i64 {
     let hits = index.get(key);
     let own = hits.iter().filter(|hit| hit.set.about.kind == SetKind::Held);
     let own = own.filter(|hit| hit.set.about.tool.as_deref() == Some(reader));

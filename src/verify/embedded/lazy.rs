@@ -23,15 +23,15 @@ enum State {
 /// A model that may not be loaded yet.
 pub struct Lazy {
     pub source: Source,
-    patience: Option<Duration>,
+    max_wait: Option<Duration>,
     shared: Arc<(Mutex<State>, Condvar)>,
 }
 
 impl Lazy {
     /// Patience counts from the start of loading, so a slow download holds up only the first callers.
-    pub fn new(pin: Pin, models: PathBuf, Loading { patience, may_fetch }: Loading) -> Self {
+    pub fn new(pin: Pin, models: PathBuf, Loading { max_wait, may_fetch }: Loading) -> Self {
         let shared = Arc::new((Mutex::new(State::Unloaded), Condvar::new()));
-        Self { source: Source { pin, models, may_fetch }, patience, shared }
+        Self { source: Source { pin, models, may_fetch }, max_wait, shared }
     }
 
     /// Does `work` with the model, naming the model in any error.
@@ -50,11 +50,11 @@ impl Lazy {
                     self.start().map_err(|cause| self.source.pin.failed(&cause.into()))?;
                     *state = State::Loading(Instant::now());
                 }
-                &State::Loading(since) => match self.patience {
-                    Some(patience) if since.elapsed() >= patience => {
+                &State::Loading(since) => match self.max_wait {
+                    Some(max_wait) if since.elapsed() >= max_wait => {
                         return Err(Error::Loading(self.source.pin.name().to_owned()));
                     }
-                    Some(patience) => _ = changed.wait_until(&mut state, since + patience),
+                    Some(max_wait) => _ = changed.wait_until(&mut state, since + max_wait),
                     None => changed.wait(&mut state),
                 },
             }

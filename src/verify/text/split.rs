@@ -10,7 +10,7 @@ use regex::Regex;
 use super::pattern;
 
 /// A longer sentence is cut, so that padding cannot push words beyond what a model reads.
-const LONGEST: usize = 500;
+const MAX_SENTENCE_BYTES: usize = 500;
 /// A line at least this long, with no full stop, was wrapped by a program.
 const WRAPPED: usize = 60;
 /// Abbreviations that never end a sentence.
@@ -36,7 +36,7 @@ pub fn split(text: &str) -> Vec<(usize, Range<usize>)> {
         let ends = line_ends > 1
             || end > gap.start()
             || so_far.is_empty()
-            || so_far.len() > LONGEST
+            || so_far.len() > MAX_SENTENCE_BYTES
             || ends_sentence(so_far, last, next)
             || (line_ends == 1 && !is_wrapped(part(line..end), next));
         if ends {
@@ -61,7 +61,7 @@ fn line_ends(text: &str) -> usize {
 /// Adds a sentence, in pieces if it has no space to end at.
 fn push(found: &mut Vec<(usize, Range<usize>)>, paragraph: usize, text: &str, mut span: Range<usize>) {
     while !span.is_empty() {
-        let end = text.floor_char_boundary(span.end.min(span.start + 4 * LONGEST));
+        let end = text.floor_char_boundary(span.end.min(span.start + 4 * MAX_SENTENCE_BYTES));
         found.push((paragraph, span.start..end));
         span.start = end;
     }

@@ -82,9 +82,9 @@ struct Refused {
 }
 
 /// What changes while a request's page is open.
-fn version(approval: &Approval, sequel: Option<&PastCall>, freeze: Option<&Freeze>) -> String {
-    let (status, sequel) = (approval.status.as_str(), sequel.map_or(0, |sequel| sequel.seq));
-    format!("{status}-{}-{}-{sequel}-{}", approval.approved_by.len(), approval.checking, freeze.is_some())
+fn version(approval: &Approval, follow_up: Option<&PastCall>, freeze: Option<&Freeze>) -> String {
+    let (status, follow_up) = (approval.status.as_str(), follow_up.map_or(0, |follow_up| follow_up.seq));
+    format!("{status}-{}-{}-{follow_up}-{}", approval.approved_by.len(), approval.checking, freeze.is_some())
 }
 
 pub async fn request(
@@ -99,7 +99,7 @@ pub async fn request(
         let is_current = move |review: &Review| {
             let (approval, asked) = review.request_state(&id)?;
             Ok(seen
-                == version(&approval, review.sequel(&approval, asked)?.as_ref(), review.freeze(&approval)?.as_ref()))
+                == version(&approval, review.follow_up(&approval, asked)?.as_ref(), review.freeze(&approval)?.as_ref()))
         };
         if visitor.review(&site, is_current).await?.0 {
             return Ok(StatusCode::NO_CONTENT.into_response());
@@ -133,7 +133,7 @@ async fn page(
         passkeys: super::passkeys::ids(&held),
         frame: visitor.frame(site, ""),
         secrecy: Secrecy::new(reveal, withheld, path),
-        version: version(&view.approval, view.sequel.as_ref(), view.freeze.as_ref()),
+        version: version(&view.approval, view.follow_up.as_ref(), view.freeze.as_ref()),
         barred: view.approval.barred(&visitor.identity),
         view,
         next,
@@ -155,8 +155,8 @@ impl RequestPage {
 
     /// The gate's later answer, if that was a denial by anything but the rejection itself.
     fn denial(&self) -> Option<&PastCall> {
-        let is_denial = |sequel: &&PastCall| sequel.body.verdict == Verdict::Deny;
-        self.view.sequel.as_ref().filter(is_denial).filter(|_| self.view.approval.status != Status::Rejected)
+        let is_denial = |follow_up: &&PastCall| follow_up.body.verdict == Verdict::Deny;
+        self.view.follow_up.as_ref().filter(is_denial).filter(|_| self.view.approval.status != Status::Rejected)
     }
 
     fn warnings(&self) -> usize {

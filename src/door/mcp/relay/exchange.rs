@@ -150,10 +150,10 @@ impl Exchange {
             let message = if message.is_error { message.with_id(&self.key)? } else { message };
             if message.method.is_none() && message.id.as_ref() == Some(&self.key) {
                 stream.finish();
-                self.relay.hear(Ok(message), None).await;
+                self.relay.on_server_message(Ok(message), None).await;
                 return Ok(());
             }
-            self.relay.hear(Ok(message), Some(&self.sink)).await;
+            self.relay.on_server_message(Ok(message), Some(&self.sink)).await;
         }
     }
 

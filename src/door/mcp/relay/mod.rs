@@ -1,7 +1,7 @@
 //! Joins one client to the server, and sees that each of its requests gets one answer.
 
 mod exchange;
-mod hearing;
+mod from_server;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 
 use self::exchange::Exchange;
-use self::hearing::{read_child, read_remote};
+use self::from_server::{read_child, read_remote};
 use super::alias::Alias;
 use super::child::Child;
 use super::lines::Refused;
@@ -24,7 +24,7 @@ use crate::model::{Json, MAX_MESSAGE_BYTES};
 /// The most requests under way for one client.
 const MAX_PENDING: usize = 4096;
 /// The most bytes in those requests, and in the responses on their way to the client.
-const ROOM: usize = 8 * MAX_MESSAGE_BYTES;
+const MAX_BUFFERED_BYTES: usize = 8 * MAX_MESSAGE_BYTES;
 
 static SESSIONS: AtomicU64 = AtomicU64::new(1);
 
@@ -68,7 +68,7 @@ pub struct Relay {
     is_dead: watch::Sender<bool>,
     /// The requests that were given up, which the server may yet answer.
     abandoned: Recent<Json, ()>,
-    /// Each request holds its share of [`ROOM`] until its answer is out, so a client that does not read is held up.
+    /// Each request holds its share of [`MAX_BUFFERED_BYTES`] until its answer is out, so a client that does not read is held up.
     requests: Arc<Semaphore>,
     /// Each response holds its bytes until the client has it. With none left, the server is not read.
     delivering: Arc<Semaphore>,
@@ -121,7 +121,7 @@ impl Relay {
         };
         let session = if matches!(peer, Peer::Anyone) { 0 } else { SESSIONS.fetch_add(1, Ordering::Relaxed) };
         let (state, is_dead, abandoned) = Default::default();
-        let [requests, delivering] = [ROOM; 2].map(Semaphore::new).map(Arc::new);
+        let [requests, delivering] = [MAX_BUFFERED_BYTES; 2].map(Semaphore::new).map(Arc::new);
         let relay = Arc::new(Relay { proxy, peer, server, session, state, is_dead, abandoned, requests, delivering });
         relay.state.lock().reader =
             output.map(|(lines, ended)| Task::spawn(read_child(Arc::downgrade(&relay), lines, ended)));
@@ -167,11 +167,12 @@ impl Relay {
 
     /// Whether any request but a subscription waits for its answer.
     pub fn is_busy(&self) -> bool {
-        self.state.lock().pending.values().any(|pending| !pending.endless) || self.delivering.available_permits() < ROOM
+        self.state.lock().pending.values().any(|pending| !pending.endless)
+            || self.delivering.available_permits() < MAX_BUFFERED_BYTES
     }
 
     /// Why the server is gone, if it is.
-    pub fn death(&self) -> Option<Fault> {
+    pub fn exit_reason(&self) -> Option<Fault> {
         self.state.lock().dead.clone()
     }
 
@@ -206,9 +207,12 @@ impl Relay {
             _ => (request, None),
         };
         let key = request.id.clone().unwrap_or_default();
-        let share = request.text().len().max(ROOM / MAX_PENDING);
+        let share = request.text().len().max(MAX_BUFFERED_BYTES / MAX_PENDING);
         let room = self.requests.clone().try_acquire_many_owned(share as u32).map_err(|_| {
-            Fault::failed(format_args!("{MAX_PENDING} requests, or {} MiB of them, are already under way", ROOM >> 20))
+            Fault::failed(format_args!(
+                "{MAX_PENDING} requests, or {} MiB of them, are already under way",
+                MAX_BUFFERED_BYTES >> 20
+            ))
         })?;
         let (end, ending) = oneshot::channel();
         {

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::keys::{exact_key, is_short_number, loose_key, normal_keys};
 use super::runs::{RUN, Run, Runs};
-use super::{About, KeySet, SetKind};
+use super::{KeySet, KeySetMeta, SetKind};
 use crate::model::{Labels, Trust};
 use crate::provenance::codes::is_code;
 use crate::provenance::parts::parts;
@@ -31,7 +31,7 @@ pub struct Writer<'a> {
 
 /// The hashes of one write.
 #[derive(Default)]
-pub struct Deposits {
+pub struct WriteHashes {
     parts: BTreeMap<Taint, Vec<i64>>,
     /// The labels of each text as a whole, and its pieces.
     texts: Vec<(Labels, Vec<i64>)>,
@@ -45,7 +45,7 @@ struct Taint {
     taints: bool,
 }
 
-impl Deposits {
+impl WriteHashes {
     /// Adds one written `text`.
     pub fn add(&mut self, text: &str, writer: &Writer) {
         let text = text.trim();
@@ -109,20 +109,20 @@ impl Deposits {
     }
 
     /// The sets to store. `write` says whose they are, and `names` spells labels.
-    pub fn into_sets(self, write: &About, names: impl Fn(Labels) -> Vec<smol_str::SmolStr>) -> Vec<KeySet> {
+    pub fn into_sets(self, write: &KeySetMeta, names: impl Fn(Labels) -> Vec<smol_str::SmolStr>) -> Vec<KeySet> {
         let distinct = |mut keys: Vec<i64>| {
             keys.sort_unstable();
             keys.dedup();
             keys
         };
         let parts = self.parts.into_iter().map(|(Taint { trust, labels, taints }, keys)| KeySet {
-            about: About { kind: SetKind::Parts, trust, labels: names(labels), taints, ..write.clone() },
+            about: KeySetMeta { kind: SetKind::Parts, trust, labels: names(labels), taints, ..write.clone() },
             keys: distinct(keys),
         });
         let texts = self.texts.into_iter().map(|(labels, keys)| {
             let keys = distinct(keys);
             let kind = SetKind::Text((keys.len() - keys.len() / 10).min(ENOUGH_RUNS));
-            KeySet { about: About { kind, trust: Trust::Trusted, labels: names(labels), ..write.clone() }, keys }
+            KeySet { about: KeySetMeta { kind, trust: Trust::Trusted, labels: names(labels), ..write.clone() }, keys }
         });
         parts.chain(texts).collect()
     }

@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use tokio::process::ChildStdout;
 use tokio::time::timeout;
 
-use super::{Ending, Out, Peer, Pending, ROOM, Relay, Sink};
+use super::{Ending, MAX_BUFFERED_BYTES, Out, Peer, Pending, Relay, Sink};
 use crate::door::mcp::alias::Alias;
 use crate::door::mcp::lines::{Incoming, Lines};
 use crate::door::mcp::message::{Fault, Message, SUBSCRIPTION};
@@ -16,17 +16,17 @@ use crate::door::mcp::remote::{NoStream, Remote};
 use crate::model::Json;
 
 /// After a broken message that may have been a response, how long requests still wait for theirs.
-const DOUBT: Duration = Duration::from_secs(5);
+const BROKEN_MESSAGE_GRACE: Duration = Duration::from_secs(5);
 /// How long a notification waits so as not to overtake a response that is being recorded.
-const IN_TURN: Duration = Duration::from_millis(250);
+const MAX_REORDER_WAIT: Duration = Duration::from_millis(250);
 /// How long output is still read after the server has exited, in case a process that it started holds the pipe.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const DRAIN_AFTER_EXIT: Duration = Duration::from_millis(500);
 /// The first and the longest pause before the stream of a server that is unavailable is tried again.
 const RECONNECT: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
 
 impl Relay {
     /// Takes one message from the server. `stream` is where the request that it came in answer to is answered.
-    pub(super) async fn hear(self: &Arc<Self>, incoming: Incoming, stream: Option<&Sink>) {
+    pub(super) async fn on_server_message(self: &Arc<Self>, incoming: Incoming, stream: Option<&Sink>) {
         let message = match incoming {
             Ok(message) => message,
             Err(refused) => {
@@ -49,7 +49,7 @@ impl Relay {
             let turn = self.delivering.clone().acquire_many_owned(message.text().len() as u32).await.ok();
             return self.end(&key, Ending::Answered(Box::new(message), turn), stray);
         }
-        drop(timeout(IN_TURN, self.delivering.acquire_many(ROOM as u32)).await);
+        drop(timeout(MAX_REORDER_WAIT, self.delivering.acquire_many(MAX_BUFFERED_BYTES as u32)).await);
         let (id, source) = (message.id.clone(), self.proxy.source_for(&message, self.session));
         let source = if message.is("notifications/tasks") { source } else { Source::messages() };
         match self.proxy.record(message, source, self.session).await {
@@ -85,7 +85,7 @@ impl Relay {
         }
         let relay = Arc::downgrade(self);
         tokio::spawn(async move {
-            tokio::time::sleep(DOUBT).await;
+            tokio::time::sleep(BROKEN_MESSAGE_GRACE).await;
             let Some(relay) = relay.upgrade() else { return };
             for (key, number) in doubted {
                 if relay.state.lock().pending.get(&key).is_some_and(|pending| pending.number == number) {
@@ -135,14 +135,15 @@ pub(super) async fn read_child(relay: Weak<Relay>, mut lines: Lines<ChildStdout>
         let next = tokio::select! {
             biased;
             next = lines.next() => next.ok().flatten(),
-            () = async { ended.clone().await; tokio::time::sleep(LAST_WORDS).await } => None,
+            () = async { ended.clone().await; tokio::time::sleep(DRAIN_AFTER_EXIT).await } => None,
         };
         let (Some(incoming), Some(relay)) = (next, relay.upgrade()) else { break };
-        relay.hear(incoming, None).await;
+        relay.on_server_message(incoming, None).await;
     }
-    let fault =
-        timeout(LAST_WORDS, ended).await.unwrap_or_else(|_| Fault::failed("the MCP server has closed its output"));
-    if let Some(relay) = relay.upgrade().filter(|relay| relay.death().is_none()) {
+    let fault = timeout(DRAIN_AFTER_EXIT, ended)
+        .await
+        .unwrap_or_else(|_| Fault::failed("the MCP server has closed its output"));
+    if let Some(relay) = relay.upgrade().filter(|relay| relay.exit_reason().is_none()) {
         tracing::error!("{fault}");
         relay.die(fault);
     }
@@ -173,7 +174,7 @@ async fn follow_stream(relay: &Weak<Relay>, remote: &Remote) {
         };
         while let Some(incoming) = stream.next().await {
             let Some(relay) = relay.upgrade() else { return };
-            relay.hear(incoming, None).await;
+            relay.on_server_message(incoming, None).await;
         }
         (broken, pause) = (Some(stream), RECONNECT.0);
     }

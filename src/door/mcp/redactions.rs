@@ -6,14 +6,14 @@ use smol_str::SmolStr;
 use crate::model::Json;
 
 #[derive(Default)]
-pub struct Cuts {
+pub struct Redactions {
     /// What is left of each string that lost a passage.
     strings: HashMap<SmolStr, SmolStr>,
     /// The keys that held such a passage. Their members go whole.
     keys: HashSet<SmolStr>,
 }
 
-impl Cuts {
+impl Redactions {
     pub fn is_empty(&self) -> bool {
         self.strings.is_empty() && self.keys.is_empty()
     }
