@@ -11,6 +11,7 @@ on_both!(
     an_edited_removed_or_reordered_entry_is_found,
     only_a_checkpoint_kept_elsewhere_shows_a_rewrite_by_someone_with_the_key,
     replay_reproduces_decisions_and_lists_what_a_policy_would_change,
+    replay_finds_a_permit_whose_approval_was_never_given,
     a_retry_replays_after_its_first_decision_is_pruned,
     another_policy_counts_a_retry_once_and_keeps_a_reworded_rules_approvals,
     a_running_server_forgets_what_is_pruned,
@@ -188,16 +189,20 @@ fn replay_reproduces_decisions_and_lists_what_a_policy_would_change(rig: Rig) {
     let counted = "deny few on pay when count(per principal, within 1h) > 2 and args.amount == 50";
     assert_eq!(changes(format!("{POLICY}\n{counted}")), ["9 allow deny"]);
 
-    // An approval is read from its own entry, not from the decision that claims to have used it.
-    let rule = |from, to| format!("UPDATE log SET body = replace(body, '{from}', '{to}') WHERE kind = 'approval'");
-    rig.db().script(&rule("approved", "pending")).unwrap();
-    let ran = rig.run(&["audit", "replay"]);
-    assert!(ran.status == 1 && ran.out.contains("allow [stranger, all] -> confirm [stranger, all]"), "{ran:?}");
-    rig.db().script(&rule("pending", "approved")).unwrap();
-
     rig.db().script("UPDATE log SET body = replace(body, 'allow', 'deny') WHERE seq = 5").unwrap();
     let ran = rig.run(&["audit", "replay"]);
     assert!(ran.status == 1 && ran.out.starts_with("entry 5: pay for ann: deny [all] -> allow [all]"), "{ran:?}");
+}
+
+fn replay_finds_a_permit_whose_approval_was_never_given(rig: Rig) {
+    let server = rig.serve();
+    let ask = || server.ok("/v1/authorize", call("pay", json!({"to": STRANGER, "amount": 5})));
+    server.settle(&ask(), "approve");
+    assert_eq!(ask()["verdict"], "allow");
+    assert_eq!(rig.ok(&["audit", "replay"]), "2 of 2 decisions reproduced\n");
+    rig.db().script("UPDATE log SET body = replace(body, 'approved', 'pending') WHERE kind = 'approval'").unwrap();
+    let ran = rig.run(&["audit", "replay"]);
+    assert!(ran.status == 1 && ran.out.contains("allow [stranger, all] -> confirm [stranger, all]"), "{ran:?}");
 }
 
 fn a_retry_replays_after_its_first_decision_is_pruned(rig: Rig) {

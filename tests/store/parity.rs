@@ -2,7 +2,10 @@
 //!
 //! `PARITY_EVERY=10` takes every tenth transcript.
 
+use std::sync::Arc;
+
 use gatewright::internals::scenario::{Transcript, Turn};
+use gatewright::{Assessment, Program, Request, Session};
 use serde_json::{Value, json};
 
 use crate::common::{Server, gatewright, repo, run, shared};
@@ -54,7 +57,38 @@ fn compare(rig: &Rig, in_one_tenant: bool) {
         let outcome = |answer: &Value| (answer["verdict"].clone(), answer["rules"].clone());
         assert_eq!(outcome(served), outcome(&replayed), "{} {}", replayed["conversation"], replayed["call"]);
     }
+    let approved =
+        approve_in_a_session(std::fs::read_to_string(&policy).unwrap().parse().unwrap(), &transcripts, in_one_tenant);
+    assert_eq!(approved.len(), served.len());
+    for (served, assessment) in served.iter().zip(approved) {
+        assert_eq!([&served["verdict"], &served["rules"]], [&json!(assessment.verdict), &json!(assessment.rules)]);
+    }
     rig.assert_sound();
+}
+
+/// What [`play`] does to a server, through the library's own calls. `replay` takes a shorter way to the same state.
+fn approve_in_a_session(program: Program, transcripts: &[String], in_one_tenant: bool) -> Vec<Assessment> {
+    let (program, mut last, mut answers) = (Arc::new(program), None::<Session>, Vec::new());
+    for line in transcripts {
+        let Transcript { opening, turns, .. } = Transcript::parse(line.as_bytes()).unwrap();
+        let earlier = last.take().filter(|_| in_one_tenant);
+        let session = last.insert(earlier.unwrap_or_else(|| Session::new(program.clone(), opening.clone())));
+        session.open(opening).unwrap();
+        for turn in turns {
+            match turn {
+                Turn::Event(event) => drop(session.report(event).unwrap()),
+                Turn::Time(now) => session.set_time(now),
+                Turn::Call(request) => answers.push(authorize_and_approve(session, &request)),
+            }
+        }
+    }
+    answers
+}
+
+fn authorize_and_approve(session: &mut Session, request: &Request) -> Assessment {
+    let assessment = session.authorize(request);
+    session.approve(request, &assessment);
+    assessment
 }
 
 /// The first answer to each call. The recorded calls did run, so each `confirm` is approved and asked again.

@@ -81,3 +81,21 @@ pub async fn receive(mut body: Body, limit: usize) -> Result<(Vec<u8>, Room), Un
 fn count_values(json: &[u8]) -> usize {
     b",:[{".iter().map(|mark| memchr::memchr_iter(*mark, json).count()).sum()
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_body_waits_while_others_hold_the_room_for_its_values() {
+        let receiving = |item: &str| receive(item.repeat(SMALL).into(), MAX_MESSAGE_BYTES);
+        let others = VALUES.try_acquire_many((MAX_MESSAGE_BYTES - SMALL / 2) as u32);
+        assert!(others.is_ok() && receiving("words ").await.is_ok());
+        let mut numbers = std::pin::pin!(receiving("1,"));
+        assert!(numbers.as_mut().now_or_never().is_none());
+        drop(others);
+        assert!(numbers.await.is_ok());
+    }
+}
