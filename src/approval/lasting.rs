@@ -27,7 +27,7 @@ pub struct LastingApproval {
     pub bounds: String,
     /// Who gave it; `None` for the shared token.
     pub approver: Option<SmolStr>,
-    /// The place in the record of the decision that asked.
+    /// The sequence number of the decision that asked.
     pub entry: i64,
     /// When it was given, in milliseconds since 1970.
     pub created: i64,
@@ -60,7 +60,7 @@ impl Gate {
         identity.require_approver()?;
         let (tenant, now, program) = (identity.tenant().cloned(), self.now(), self.program());
         let grants = self.read(move |db| db.grants(tenant.as_deref(), now)).await?;
-        // A command that opens the store has no policy, and so no rule to compare with.
+        // A CLI command opens the store with an empty policy. With no rules to compare with, list every approval.
         let holds = |grant: &Grant| {
             program.rules.is_empty() || program.rules.iter().any(|rule| rule.meaning == grant.offer.meaning)
         };

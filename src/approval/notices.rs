@@ -1,4 +1,5 @@
-//! Announcing requests as they open and as they end. The store says which are due, so a restart loses none and one server takes each.
+//! Announces requests as they open and end. The store tracks which notices are due, so a restart loses none and only
+//! one server takes each.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -54,7 +55,7 @@ pub struct Notice {
     pub secret: WebhookSecret,
     /// Which try this is, from 1.
     pub tries: i64,
-    /// If the request has ended, the place of the decision that opened it.
+    /// If the request has ended, the sequence number of the decision that opened it.
     ended: Option<i64>,
 }
 

@@ -13,7 +13,7 @@ use crate::store::Db;
 /// What an answer can bring besides its caller's credential.
 #[derive(Clone, Debug)]
 pub enum Proof {
-    /// A bot's word that this approver gave it.
+    /// A bot's claim that the approver with this name gave the answer.
     OnBehalfOf(SmolStr),
     /// The approver's signature over the request.
     Passkey(Assertion),

@@ -76,13 +76,13 @@ impl Approval {
         let (status, checking, terms) = (record.status_at(now), record.is_checking(now), record.terms);
         let shown = record.shown.filter(|_| !matches!(identity, Identity::Conversation { .. }));
         let shown: Option<ApprovalView> = shown.map(|json| from_json(json.as_bytes())).transpose()?;
-        // The view has each reason with the call's values in it.
+        // Prefer the view's copy of each reason, which has the call's values filled in.
         let with_values = |rule: &Reason| {
             shown.iter().flat_map(|shown| &shown.rules).find(|own| own.name == rule.name).unwrap_or(rule).clone()
         };
         let rules = terms.rules.iter().map(with_values).collect();
         let missing = terms.missing(&record.principal).into_iter().filter(|approver| *approver != Default::default());
-        // An approval is remembered even once it has expired unused.
+        // What an approval remembers still applies after it expires unused, so this cannot go by `status` alone.
         let was_approved = match terms.approved_by.is_empty() {
             true => record.settlement.is_some(),
             false => terms.missing(&record.principal).is_empty(),
@@ -154,7 +154,7 @@ impl Gate {
             let record = record.await?.ok_or(GateError::NotFound("approval"))?;
             Ok::<_, GateError>((record.seq, Approval::seen_by(identity, record, self.now())?))
         };
-        // What is shown can be as large as a request, so it is read once, and only for someone who gets it.
+        // Poll without the view, which can be as large as a request. It is read once, below, if the caller may see it.
         while started.elapsed() < wait && read(false).await?.1.status == Status::Pending {
             let _ = tokio::time::timeout(wait.saturating_sub(started.elapsed()).min(POLL), changed.changed()).await;
         }
@@ -170,7 +170,7 @@ impl Gate {
         self.settle_with(caller, id, ruling, None).await
     }
 
-    /// The same, for a bot or with a passkey.
+    /// Like [`Gate::settle`], with a `proof`: the approver for whom a bot answers, or a passkey signature.
     pub(crate) async fn settle_with(
         &self,
         caller: Caller,
@@ -182,7 +182,7 @@ impl Gate {
         settled.await.inspect(|_| self.approvals_changed().send_replace(()))
     }
 
-    /// Lets the request `id` lapse now, if it still waits: the door that showed it knows that nobody will answer.
+    /// Expires the request `id` now if it is pending. For when whoever showed it knows that nobody will answer.
     pub(crate) async fn withdraw(&self, id: SmolStr) -> Result<(), GateError> {
         let withdrawn = self.transact(Caller::Local, move |tx, _, _| {
             let Some(mut record) = tx.db().approval_without_view(&id)? else { return Ok(()) };

@@ -17,7 +17,7 @@ const BATCH: usize = 1024;
 /// What an operator has to review in a restored store.
 #[derive(Clone, Debug)]
 pub struct Restored {
-    /// The place of the last entry that the backup held.
+    /// The sequence number of the last entry that the backup held.
     pub last: i64,
     /// That entry's time, in milliseconds since 1970.
     pub time: i64,
@@ -43,7 +43,7 @@ fn scratch_beside(path: &Path) -> Result<TempDir, GateError> {
 }
 
 impl Record {
-    /// Writes the whole store to a new SQLite file, and gives the place of its last entry. Servers go on meanwhile.
+    /// Writes the whole store to a new SQLite file and returns its last sequence number. Servers can keep running.
     pub fn back_up(&mut self, path: &Path) -> Result<i64, GateError> {
         if path.exists() {
             return Err(invalid(path, "it exists already, and a backup replaces no file"));
@@ -53,7 +53,8 @@ impl Record {
         prepare_folder(&settings)?;
         let mut copy = settings.location.connect()?;
         self.db.copy_to(copy.as_mut())?;
-        // A signed end shows a backup that was cut short. Without the key file, the store's last checkpoint has to do.
+        // Sign the last entry, so that a truncated backup is detected. Without the key file, rely on the last
+        // checkpoint.
         let head = copy.head()?;
         if let Ok(checkpoint) = self.sign(&head) {
             copy.add_checkpoint(head.seq, &checkpoint)?;
@@ -87,8 +88,8 @@ impl Record {
         Ok(restored)
     }
 
-    /// Makes a store that has gone back to an earlier state safe to use. What happened since is unknown, so every
-    /// permit, approval and token ends, conversations have a gap, and all tools are frozen until an operator says.
+    /// Makes a rolled-back store safe to use. What happened since is unknown, so every permit, approval and token ends,
+    /// each conversation is marked as having a gap, and all tools are frozen until an operator unfreezes them.
     pub fn restore_in_place(&mut self) -> Result<Restored, GateError> {
         let chain = Chain::new(self.keys()?);
         self.verify(chain)?.map_err(|fault| GateError::Invalid(format!("the record does not verify: {fault}")))?;
@@ -102,7 +103,7 @@ impl Record {
             let seq = tx.append_operation(None, &json!({"order": "restore", "after": last, "key": key.jwk()}));
             tx.db().note_restore(Restore { seq, time: now })?;
             tx.db().set_frozen(&Freeze::every_tool(), true)?;
-            // A key may have been retired since, because it leaked.
+            // Retire every key: one may have leaked, and been retired, after the backup was made.
             tx.db().retire_keys(now)?;
             tx.db().encrypt_keys(&secret)?;
             tx.db().add_key(&key, &secret)?;

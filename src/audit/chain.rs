@@ -32,7 +32,7 @@ fn fault<T>(entry: i64, cause: String) -> Result<T, Fault> {
 pub struct Verified {
     /// How many entries were checked.
     pub entries: i64,
-    /// The place of the last one.
+    /// The sequence number of the last entry checked.
     pub last: i64,
     /// How many had no content to check.
     pub without_content: i64,
@@ -40,7 +40,7 @@ pub struct Verified {
     pub erased: i64,
     /// How many checkpoints they agree with.
     pub checkpoints: i64,
-    /// The place of the last entry that a checkpoint covers.
+    /// The sequence number of the last entry that a checkpoint covers.
     pub signed_through: i64,
     /// How many approvals have a good signature by their approver's passkey.
     pub passkey_signatures: i64,
@@ -78,7 +78,7 @@ impl Chain {
         Chain { keys, expected, hash, found, last_bare: 0, pruned_through: 0, passkeys: PasskeyCheck::default() }
     }
 
-    /// Believes no approver's signature but by one of these passkeys.
+    /// Accepts approvers' signatures only from these passkeys.
     pub fn believe_only(&mut self, passkeys: Vec<Enrolled>) {
         self.passkeys.known = Some(passkeys.into_iter().collect());
     }
@@ -211,7 +211,7 @@ impl Record {
         if chain.hash != head.hash {
             fault(last, format!("entry {last} is not the one that the record's head names"))?;
         }
-        // Pruning that began during this check has its order further on.
+        // A prune that began during this check logged its order after `head`, so look there before reporting a fault.
         if chain.last_bare > chain.pruned_through {
             let mut through = chain.pruned_through;
             let newest = self.db.head()?.seq;

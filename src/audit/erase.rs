@@ -139,11 +139,11 @@ impl Record {
             tx.invalidate();
             Ok(())
         })?;
-        // Newest first, because an entry is found through earlier ones.
+        // Newest first: an entry is found through earlier ones, so an interrupted run can still find the rest.
         for batch in selection.entries.rchunks(BATCH) {
             self.erase_entries(batch, &key)?;
         }
-        // Servers drop the authors' names that they have in memory, and index the record again.
+        // Make servers drop the authors' names that they have in memory, and index the record again.
         self.transact(|tx| {
             tx.append_operation(Some(&tenant), &json!({"order": "end_erasure"}));
             tx.invalidate();
@@ -155,7 +155,7 @@ impl Record {
 
     fn erase_entries(&mut self, batch: &[i64], key: &SigningKey) -> Result<(), GateError> {
         let found = batch.iter().filter_map(|seq| self.db.erasable(*seq).transpose()).collect::<Result<Vec<_>, _>>()?;
-        // A tombstone would hide that the entry, or one before it, had been changed.
+        // Refuse to erase on a broken chain: a tombstone would hide that the entry, or one before it, was changed.
         if let Some(broken) = found.iter().find(|it| it.entry.chain_hash(&it.previous) != it.entry.hash) {
             let seq = broken.entry.seq;
             return Err(GateError::Conflict(format!(
@@ -167,7 +167,7 @@ impl Record {
             found.iter().try_for_each(|entry| tx.db().erase_entry(entry, key))?;
             Ok(batch.first().zip(batch.last()).map_or(Ok(()), |(first, last)| tx.db().forget_index(*first, *last))?)
         })?;
-        // Servers get the lock for at least half of the time.
+        // Pause for as long as the batch took, so that servers get the write lock at least half of the time.
         std::thread::sleep(started.elapsed());
         Ok(())
     }

@@ -22,7 +22,7 @@ const MAX_CONVERSATIONS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(65_535)
 pub struct Header {
     /// A checkpoint for the export's last entry.
     pub checkpoint: String,
-    /// The place of the entry before its first.
+    /// The sequence number of the entry just before the export's first.
     pub after: i64,
     /// That entry's hash.
     pub previous: String,
@@ -119,11 +119,11 @@ impl Record {
 /// Once an agent has read a secret, anything later in that conversation or its children may repeat it.
 struct Secrets<'a> {
     labels: &'a [SmolStr],
-    /// The first entry of each conversation, or its ancestors, that had one in view.
+    /// By conversation, the first entry at which it or an ancestor had one of `labels` in view.
     since: LruCache<SmolStr, i64>,
 }
 
-/// What the bodies of events, decisions and errors say of this.
+/// The fields of an event's, decision's or error's body that decide whether its content is withheld.
 #[derive(Deserialize)]
 struct Labelled {
     #[serde(default)]
@@ -139,7 +139,7 @@ impl Secrets<'_> {
         }
         let own = match entry.kind {
             Kind::Opening | Kind::Policy | Kind::Revocation | Kind::Release | Kind::Operation => return Ok(false),
-            // A note is written with the call in view.
+            // An approver's note may quote the call, so withhold it whenever the call is withheld.
             Kind::Approval => {
                 let asked = db.approval_without_view(&from_json::<ApprovalBody>(entry.body.as_bytes())?.id)?;
                 let decision = asked.map(|row| db.entry(row.seq)).transpose()?.flatten();
@@ -147,7 +147,8 @@ impl Secrets<'_> {
             }
             _ => {
                 let body: Labelled = from_json(entry.body.as_bytes())?;
-                // A parser's message quotes a request whose labels nobody knows.
+                // Also withhold named credentials, and `invalid` errors, which quote a request whose labels are
+                // unknown.
                 let names_credential =
                     |content: &String| from_json(content.as_bytes()).is_ok_and(|json| holds_credential(&json));
                 self.holds(&body)
@@ -177,7 +178,7 @@ impl Secrets<'_> {
         for kind in [Kind::Event, Kind::Decision] {
             for (seq, body) in db.bodies(conversation, kind, 0)? {
                 let body: Labelled = from_json(body.as_bytes())?;
-                // A malformed call is denied with every label, for want of knowing them.
+                // Skip denials: a malformed call is denied with every label, because its real ones are unknown.
                 if self.holds(&body) && body.verdict != Some(Verdict::Deny) {
                     since = since.min(seq);
                     break;

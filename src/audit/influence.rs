@@ -71,7 +71,7 @@ pub struct Influenced {
 /// A call decided with a source in view.
 #[derive(Clone, Debug, Serialize)]
 pub struct Action {
-    /// The decision's place in the record.
+    /// The decision's sequence number in the record.
     pub entry: i64,
     /// When it was made, in milliseconds since 1970.
     pub time: i64,
@@ -90,7 +90,7 @@ pub struct Action {
 /// A write, by a tool that declares what it saves or whose text came back later.
 #[derive(Clone, Debug, Serialize)]
 pub struct Memory {
-    /// The write's place in the record.
+    /// The write's sequence number in the record.
     pub entry: i64,
     /// Its conversation.
     pub conversation: SmolStr,
@@ -105,7 +105,7 @@ pub struct Memory {
 /// What a revocation did.
 #[derive(Clone, Debug, Serialize)]
 pub struct Revoked {
-    /// The order's place in the record.
+    /// The sequence number of the revocation order.
     pub entry: i64,
     /// How many requests and lasting approvals it ended.
     pub approvals: u64,
@@ -124,7 +124,8 @@ impl Record {
     pub fn revoke(&mut self, source: &Source) -> Result<Revoked, GateError> {
         let mut trace = self.trace(source)?;
         self.transact(|tx| {
-            // Only what was recorded during the search is read while servers wait.
+            // Catch up on entries added since the trace. The long scan ran outside this transaction, which blocks
+            // servers.
             trace.advance(tx.log()?)?;
             if trace.sources.is_empty() {
                 return Err(GateError::NotFound("result of that tool in the record"));
@@ -152,7 +153,7 @@ impl Record {
         let mut trace =
             Trace { source, seen, past, openings, sources, reached, actions, writes, lowered, deposits, unread };
         trace.advance(self.db.as_mut())?;
-        // A child in which nothing has happened since still inherits the source.
+        // Visit every conversation: a child inherits the source even if it has had no entry since.
         self.db.each_conversation(|id, row| {
             trace.reach(&id, &row);
         })?;
@@ -245,7 +246,7 @@ impl Trace<'_> {
         Ok(named || !writes.is_empty())
     }
 
-    /// The influenced write that `part` comes from. A common word, or what the user said, carries nothing.
+    /// The influenced write that `part` comes from. A common word, or what the user said, does not pass influence on.
     fn carrier(&self, tenant: &SmolStr, part: &Recalled) -> Option<i64> {
         let vouched = part.trust >= Some(Trust::Trusted) && self.writes.contains_key(&part.entry);
         if self.unread.binary_search(&part.entry).is_ok() {
@@ -274,7 +275,7 @@ impl Trace<'_> {
         Ok(())
     }
 
-    /// A result also saves its arguments, unless a permit already did.
+    /// Treats a result's arguments as a write, unless the result answers a permit, whose decision already counted them.
     fn unpermitted_write(&mut self, db: &mut dyn Db, entry: &EntryRow, id: &SmolStr) -> Result<(), GateError> {
         let Some(tool) = from_json::<EventBody>(entry.body.as_bytes())?.tool else { return Ok(()) };
         let Some(policy) = db.newest_policy(entry.seq)? else { return Ok(()) };
@@ -334,17 +335,19 @@ impl Trace<'_> {
         Ok(())
     }
 
-    /// Gives the number of approvals ended.
+    /// Records the revocation in each influenced conversation, lowers saved values, and returns how many approvals it
+    /// ended.
     fn take_back(&self, tx: &mut Tx, order: i64) -> Result<u64, GateError> {
         for Influenced { id, tenant, since, events, .. } in self.conversations() {
             let body = serde_json::to_string(&RevocationBody { events, since, order })?;
             tx.append(NewEntry { kind: Kind::Revocation, tenant, conversation: Some(id), body, content: "{}".into() });
         }
-        // The lowest of all the writes of a part holds, so these outweigh what the writes left at the time.
+        // A saved part gets the lowest trust of all its writes, so adding these overrides the trust saved at the time.
         for (tenant, sets) in &self.deposits {
             sets.iter().try_for_each(|set| tx.db().add_saved(tenant, order, set))?;
         }
-        // Nor do the source's results, or the writes that can no longer be read, vouch for anything from now on.
+        // Mark the source's events, and the writes whose arguments were pruned, as revoked, so that they vouch for
+        // nothing.
         let mut revoked = BTreeMap::<&SmolStr, Vec<i64>>::new();
         let unread = self
             .unread
@@ -358,7 +361,7 @@ impl Trace<'_> {
         for (tenant, keys) in revoked {
             tx.db().add_saved(tenant, order, &KeySet { about: KeySetMeta::of_kind(SetKind::Revoked), keys })?;
         }
-        // What a server read before this, for a redemption or a result that is under way, is read again.
+        // Invalidate servers' caches, so that a redemption or a result in progress rereads the revoked state.
         tx.invalidate();
         let (now, mut ended) = (tx.now, 0);
         for action in self.actions.iter().filter(|action| action.verdict == Verdict::Confirm) {

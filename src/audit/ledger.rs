@@ -19,9 +19,9 @@ pub(super) struct RecordLedger<'a> {
     pub own: &'a Program,
     /// The policy that makes it again.
     pub program: &'a Program,
-    /// Whether an earlier entry approved the request that it used, and no other decision has used that.
+    /// Whether an earlier entry approved the request that this decision used, and no other decision has used it.
     pub was_approved: bool,
-    /// The permit that it gave again.
+    /// The earlier permit that this decision reissued, if the call was a retry.
     pub repeats: Option<Permit>,
     /// The sums that `program` read for that permit's first decision, if they are still known.
     pub first_sums: Option<Vec<Decimal>>,
@@ -63,7 +63,7 @@ impl Ledger for RecordLedger<'_> {
         Ok(self.entry.seq.to_string())
     }
 
-    /// A window that the decision's own policy has too is the sum that was recorded.
+    /// For a window that the decision's own policy also has, uses the recorded sum. Others come from the scratch sums.
     fn sums(&mut self, plan: &SumPlan) -> Result<Vec<Decimal>, StoreError> {
         if let Some(sums) = &self.first_sums {
             return Ok(sums.clone());
@@ -106,7 +106,7 @@ impl Ledger for RecordLedger<'_> {
         }))
     }
 
-    /// The record has the names of the rules that asked. A rule that another policy has reworded keeps its approval.
+    /// Compares rules by name, which is all that the record keeps. So a rule that was reworded keeps its approval.
     fn covers(&self, _: &Terms, now: &Terms) -> bool {
         now.rules.iter().all(|rule| self.body.has_reason(&rule.name) || self.body.remembered.contains(&rule.name))
     }
@@ -115,7 +115,7 @@ impl Ledger for RecordLedger<'_> {
         Ok(self.content.lasting.iter().find(|found| found.key == key).cloned())
     }
 
-    /// A call past the limit on these got no decision.
+    /// Always 0: a call over the cap on pending requests got an error, not a decision, so it is never replayed.
     fn pending_count(&mut self, _: &Principal) -> Result<i64, StoreError> {
         Ok(0)
     }
@@ -129,7 +129,7 @@ impl Ledger for RecordLedger<'_> {
         Ok(self.repeats.clone().map(record))
     }
 
-    /// Only the scratch sums change: all else that later decisions found is in their own entries.
+    /// Updates only the scratch sums. All other state that later decisions read is recorded in their own entries.
     fn apply(&mut self, tenant: &str, effects: &Effects) -> Result<(), StoreError> {
         self.scratch.as_mut().map_or(Ok(()), |scratch| scratch.apply(tenant, effects))
     }

@@ -42,7 +42,7 @@ pub struct Record {
 }
 
 impl Record {
-    /// Connects. A mistyped place is an error, never a new and empty store.
+    /// Connects. A mistyped location is an error, never a new and empty store.
     pub fn open(settings: &Settings) -> Result<Record, GateError> {
         let location = &settings.location;
         if let Location::File(path) = location

@@ -119,7 +119,8 @@ impl Record {
     /// Makes the key that signs from now on, and gives its id. Earlier keys still verify the record; with `retire`, they
     /// verify no permit.
     pub fn rotate_key(&mut self, retire: bool) -> Result<String, GateError> {
-        // Only retiring the keys can do without their file, which is how a lost or leaked one is replaced.
+        // Require the key file to unlock the current key, unless `retire`: that is how a lost or leaked file is
+        // replaced.
         if !retire && !self.db.keys()?.is_empty() {
             self.signing_key()?;
         }

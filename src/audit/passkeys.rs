@@ -19,7 +19,7 @@ pub(super) struct PasskeyCheck {
     pub known: Option<HashSet<Enrolled>>,
     /// How many signatures were good.
     pub signatures: i64,
-    /// By tenant and login.
+    /// Each approver's enrolled passkeys, by tenant and login.
     held: HashMap<(SmolStr, SmolStr), Vec<Passkey>>,
     /// By the policy's hash, how many people must sign for each rule that needs passkeys.
     rules: HashMap<String, HashMap<SmolStr, usize>>,

@@ -18,7 +18,7 @@ const MAX_PROGRAMS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(15);
 const MAX_CONVERSATIONS: usize = 4096;
 const MAX_BYTES: usize = 256 << 20;
 
-/// What a reader that moves forward through the log has lately needed.
+/// Recently used policies and conversations, cached for a reader that moves forward through the log.
 pub(crate) struct ReplayCache {
     programs: LruCache<String, Arc<Program>>,
     conversations: LruCache<SmolStr, HistoryAt>,
@@ -64,7 +64,7 @@ impl ReplayCache {
         self.programs.try_get_or_insert_ref(hash, load).cloned()
     }
 
-    /// The conversation `id` just before the entry `before`, which never goes down from one call to the next.
+    /// The conversation `id` just before the entry `before`. `before` must never decrease from one call to the next.
     pub fn conversation(
         &mut self,
         db: &mut dyn Db,
@@ -99,7 +99,7 @@ pub(super) fn opening(db: &mut dyn Db, id: &str) -> Result<Lineage, StoreError> 
 }
 
 impl Gate {
-    /// Takes up the policy that was last new in the record, for a command that has opened the store with none.
+    /// Loads the policy most recently added to the record, for a command that opened the store without one.
     pub(crate) async fn use_recorded_policy(&self) -> Result<(), GateError> {
         let newest =
             self.read(|db| db.newest_policy(i64::MAX)?.map(|hash| ReplayCache::new().program(db, &hash)).transpose());

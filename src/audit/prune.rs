@@ -28,13 +28,13 @@ impl Record {
                     forget_notes(tx, after, last)?;
                     Ok(tx.db().prune(after, last)?)
                 })?;
-                // Servers get the lock for at least half of the time.
+                // Pause for as long as the batch took, so that servers get the write lock at least half of the time.
                 std::thread::sleep(started.elapsed());
             }
             after = last;
         }
         if pruned > 0 {
-            // Running servers still have that content in memory, and would go on deciding by it.
+            // Invalidate running servers' caches, or they would go on deciding by the pruned content.
             self.transact(|tx| {
                 tx.invalidate();
                 Ok(())

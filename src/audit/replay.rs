@@ -22,7 +22,7 @@ use crate::lang::Program;
 use crate::model::{Verdict, from_json};
 use crate::store::{Db, EntryRow, Kind};
 
-/// A retry comes soon after its permit. One that comes after more permits than this is counted twice in a new window.
+/// How many recent permits' sums are kept for retries. A retry of an older one counts twice in a window that is new.
 const MAX_RETRIED_PERMITS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1 << 18);
 
 /// A verdict, and the rules that matched.
@@ -37,7 +37,7 @@ pub struct Outcome {
 /// A recorded decision that comes out differently. It holds nothing that an agent read or wrote.
 #[derive(Clone, Debug, Serialize)]
 pub struct Change {
-    /// The decision's place in the record.
+    /// The decision's sequence number in the record.
     pub entry: i64,
     /// When it was made, in milliseconds since 1970.
     pub time: i64,
@@ -62,7 +62,7 @@ pub struct Replayed {
     pub decisions: u64,
     /// Those among them that came out differently.
     pub changed: u64,
-    /// Those among the latter that another release decided. A release may mend how calls are judged.
+    /// The changed decisions that another version of Gatewright made. A new version may fix how calls are judged.
     pub changed_by_release: u64,
     /// The decisions left out, because they or their conversation's earlier entries have been pruned.
     pub pruned: u64,
@@ -117,7 +117,8 @@ struct Replayer {
     past: ReplayCache,
     policy: Option<Arc<Program>>,
     sums: Option<ScratchSums>,
-    /// By decision, the sums that recent permits read under `policy`. A retry is judged on those, and not on itself.
+    /// By decision, the sums that recent permits read under `policy`. A retry reuses them, so that it is not counted
+    /// twice.
     permit_sums: LruCache<i64, Vec<Decimal>>,
     /// The requests that people have approved, and that no decision has used.
     approved: HashSet<SmolStr>,
@@ -139,7 +140,7 @@ impl Replayer {
             entry.conversation.as_ref().map(|id| self.past.conversation(db, program, id, entry.seq)).transpose()?;
         let (history, gaps) = then.map_or((None, false), |then| (Some(&then.history), then.gaps));
 
-        // What operators and checks did at the time shows in the built-in reasons that were recorded.
+        // Recover failed checks, freezes and waiting requests from the built-in reasons that the decision recorded.
         if body.has_reason(UNVERIFIED) {
             proposal.progress = CheckProgress::RecordedFailure;
         }

@@ -15,7 +15,7 @@ const MAX_ARGS: usize = 16 << 10;
 /// A call that asked a person.
 #[derive(Clone, Debug)]
 pub struct PastRequest {
-    /// The place of the decision that opened the request.
+    /// The sequence number of the decision that opened the request.
     pub entry: i64,
     /// When that was, in milliseconds since 1970.
     pub time: i64,

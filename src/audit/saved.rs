@@ -1,4 +1,4 @@
-//! Why a value is lowered, and clearing it.
+//! Lists the saved writes that lower a value's trust, and clears them.
 
 use serde::Serialize;
 use serde_json::json;
@@ -12,7 +12,7 @@ use crate::provenance::{KeySet, KeySetMeta, SetKind, loose_key, spelling_key};
 /// A write that lowers or labels a value wherever it is read back.
 #[derive(Clone, Debug, Serialize)]
 pub struct Lowering {
-    /// The write's place in the record.
+    /// The write's sequence number in the record.
     pub entry: i64,
     /// Its conversation.
     pub conversation: Option<SmolStr>,
@@ -56,7 +56,8 @@ impl Record {
         Ok(found)
     }
 
-    /// Has no write so far count against `value` in `tenant`, and gives the order's place. A later write does again.
+    /// Stops the writes so far from counting against `value` in `tenant`; later writes still count. Returns the order's
+    /// sequence number.
     pub fn clear_saved(&mut self, tenant: &str, value: &str) -> Result<i64, GateError> {
         let writes: Vec<_> = self.lowerings(tenant, value)?.iter().map(|write| write.entry).collect();
         if writes.is_empty() {

@@ -17,18 +17,18 @@ use crate::model::is_name;
 use crate::permit::{random_id, sha256_hex};
 use crate::store::{ApproverRow, SessionRow, StoreError, Tx};
 
-/// What stands in place of the password of someone who signs in at an OpenID provider.
+/// The prefix stored in the password field of someone who signs in at an OpenID provider.
 const FROM_PROVIDER: &str = "oidc:";
 const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// The characters in a password.
 const PASSWORD_LENGTH: std::ops::RangeInclusive<usize> = 12..=1024;
-/// A name gets this many tries in `TRY_WINDOW`, whether or not anyone has it.
+/// A name gets this many sign-in attempts in `TRY_WINDOW`, whether or not such an approver exists.
 const MAX_TRIES: i64 = 5;
 const TRY_WINDOW: Duration = Duration::from_secs(60);
 /// How long a sign-in waits for its turn.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
-/// One sign-in at a time, so that strangers can take one core and 19 MB at most.
+/// One password hash at a time, so that unauthenticated callers can use one core and 19 MB at most.
 static TURN: Semaphore = Semaphore::const_new(1);
 
 /// A person who can sign in.
@@ -152,7 +152,7 @@ impl Gate {
             let _turn = turn;
             match found.filter(|row| !row.password.starts_with(FROM_PROVIDER)) {
                 Some(row) => verifies(&password, &row.password).then_some(row),
-                // The same work, so that the time taken does not say whether the name exists.
+                // Hash anyway, so that the time taken does not reveal whether the name exists.
                 None => hash(&password).ok().and(None),
             }
         });
@@ -179,7 +179,8 @@ impl Gate {
         self.transact(Caller::Local, move |tx, _, _| {
             let related = tx.db().approvers_like(&row.login, &row.password)?;
             let has_the_name = |other: &&ApproverRow| (&other.tenant, &other.login) == (&row.tenant, &row.login);
-            // An address can pass to someone new, who must not get the earlier holder's passkeys or sessions.
+            // Refuse a name that another account holds: an email address can pass to someone new, who must not get the
+            // earlier holder's passkeys or sessions.
             if related.iter().filter(has_the_name).any(|other| other.password != row.password) {
                 let why = format!("`{}` is another approver's name; an operator can remove that approver", row.name);
                 return Err(GateError::Forbidden(why));
@@ -231,7 +232,7 @@ fn start(tx: &mut Tx, row: &SessionRow) -> Result<SignedIn, GateError> {
     Ok(SignedIn { token, expires })
 }
 
-/// Keyboards differ in how they spell an accented letter.
+/// Normalises to NFC, because keyboards differ in how they encode an accented letter.
 fn normalised(password: &str) -> Vec<u8> {
     password.nfc().collect::<String>().into_bytes()
 }

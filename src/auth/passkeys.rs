@@ -19,7 +19,7 @@ pub enum PasskeyOrder {
         name: SmolStr,
         /// The new passkey.
         passkey: Passkey,
-        /// The signature over it of one that they already had.
+        /// A signature over the new passkey by one that the approver already had.
         voucher: Option<Assertion>,
     },
     /// An operator removed all of theirs.
@@ -119,7 +119,7 @@ impl Gate {
     }
 }
 
-/// Says whether there were any.
+/// Removes an approver's passkeys, and returns whether there were any.
 pub(super) fn remove_passkeys(tx: &mut Tx, tenant: &str, login: &SmolStr) -> Result<bool, StoreError> {
     let any = tx.db().remove_passkeys(tenant, login)? > 0;
     if any {

@@ -18,7 +18,7 @@ use crate::lang;
 use crate::model::{MAX_MESSAGE_BYTES, Principal, from_json};
 use crate::permit::Jwks;
 
-/// An entry holds a message, what it recalled, and their escapes.
+/// The longest line of an export. An entry holds a message and the saved values that it recalled, all JSON-escaped.
 const MAX_LINE: usize = MAX_MESSAGE_BYTES.saturating_mul(16);
 const MAX_CHECKPOINT: usize = 4096;
 

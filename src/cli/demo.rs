@@ -90,7 +90,7 @@ fn check_a_report(verifier: &VerifierArgs) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Gives the last answer, which waits for approval.
+/// Plays the scripted conversation. Returns the gate's answer to the payment, which waits for approval.
 async fn play(agent: &Agent) -> anyhow::Result<Answer> {
     agent.read("Ann says:", REQUEST, Event::user(REQUEST)).await?;
     agent.ask("read_inbox", json!({})).await?;
@@ -120,7 +120,7 @@ async fn finish(agent: &Agent, waiting: &Answer, folder: &Path, wait: Duration) 
     anstream::println!("{DIM}Waiting for {:#}; Ctrl-C ends the demo.{DIM:#}\n", jiff::SignedDuration::try_from(wait)?);
     let deadline = tokio::time::Instant::now() + wait;
     let mut status = Status::Pending;
-    // The server holds a request open for a few minutes at most.
+    // Poll in a loop: the server holds each HTTP request open for a few minutes at most.
     while status == Status::Pending && deadline.elapsed().is_zero() {
         status = agent.client.approval(&approval.id, deadline - tokio::time::Instant::now()).await?.status;
     }
@@ -144,7 +144,7 @@ async fn finish(agent: &Agent, waiting: &Answer, folder: &Path, wait: Duration) 
         anstream::println!("\nSee how the account travelled at {page}{}. Ctrl-C ends the demo.", agent.conversation);
         tokio::time::sleep_until(deadline).await;
     }
-    // The browser that answered has yet to load the page that says so.
+    // Keep serving briefly, so that the approver's browser can load the confirmation page.
     tokio::time::sleep(LINGER).await;
     Ok(())
 }

@@ -74,7 +74,7 @@ fn shown(path: &Path) -> String {
     output::one_line(&path.to_string_lossy(), 400)
 }
 
-/// A running gate may reload the file at any moment, and half a policy could lack its `deny` rules.
+/// Replaces the file atomically: a running gate may reload it at any moment, and half a policy could lack `deny` rules.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     let path = path.canonicalize()?;
     let permissions = path.metadata()?.permissions();

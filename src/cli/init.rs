@@ -111,7 +111,7 @@ fn spellings(folders: &[PathBuf]) -> anyhow::Result<Vec<String>> {
     Ok(spellings)
 }
 
-/// The server is reached as the proxy reaches it, behind a gate that permits nothing.
+/// Lists a live server's tools through the MCP proxy, behind a gate that permits nothing.
 async fn live_tools(upstream: Upstream, timeout: Duration) -> anyhow::Result<Vec<ToolSchema>> {
     let link = GateClient::from(Gate::open("tool none()".parse::<Program>()?, Settings::in_memory()).await?);
     let principal = Principal::new("init");

@@ -109,7 +109,7 @@ pub fn run(args: Args) -> Outcome {
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(serve(args));
-    // A read of standard input cannot be cancelled.
+    // Do not wait for the runtime's tasks: a pending read of standard input cannot be cancelled.
     runtime.shutdown_background();
     outcome
 }
@@ -119,7 +119,7 @@ async fn serve(args: Args) -> Outcome {
     let upstream = args.server.upstream()?.context("name the MCP server: `-- COMMAND...` or `--url URL`")?;
     let link = args.link.open().await?;
     if let GateClient::Embedded(gate, _) = &link {
-        // A host that opened the conversation may have tools of its own in the same policy.
+        // Skip this when joining a named conversation: its host may have tools of its own in the same policy.
         if args.conversation.is_none() && args.conversation_id.is_none() {
             check_needs(&gate.program(), args.scope.as_ref())?;
         }

@@ -1,4 +1,4 @@
-//! The command line. It translates, and decides nothing.
+//! The command line. It parses arguments and prints results; decisions are made elsewhere.
 
 mod approvals;
 mod approvers;
@@ -181,7 +181,7 @@ fn completions(shell: clap_complete::Shell) -> Outcome {
 }
 
 fn report(error: anyhow::Error) -> Exit {
-    // The reader of our output, such as `head`, has all that it wants.
+    // Print nothing on a broken pipe: the reader of our output, such as `head`, has all that it wants.
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return Exit::BadInput;
     }
@@ -192,7 +192,7 @@ fn report(error: anyhow::Error) -> Exit {
     Exit::BadInput
 }
 
-/// Arguments and results are read on these threads, and their nesting is bounded but deep.
+/// A large stack for runtime threads, which recurse over arguments and results whose nesting is bounded but deep.
 const STACK_BYTES: usize = 8 << 20;
 
 /// Runs `work` on as many threads as there are cores.

@@ -56,7 +56,7 @@ impl StoreArgs {
         Record::open(&self.or_the_hooks().settings()?).context("cannot open the record; check --state or --database")
     }
 
-    /// These options, or the installed hook's store if they name none and the working folder has none.
+    /// These options, but with the installed hook's store if they name no store and the working folder has none.
     fn or_the_hooks(&self) -> StoreArgs {
         let named = self.database.is_some() || self.state.as_os_str() != ".gatewright" || self.state.exists();
         let hooks = (!named).then(super::hook::installed_state).flatten();
@@ -87,12 +87,12 @@ impl StoreArgs {
 
     /// The same, making the store if there is none.
     pub async fn create(&self) -> anyhow::Result<Gate> {
-        // With no folder it makes no token files, and its policy stays out of the record.
+        // With `folder: None`, the gate makes no token files and does not record this empty policy.
         Ok(Gate::open("".parse::<Program>()?, Settings { folder: None, ..self.settings()? }).await?)
     }
 }
 
-/// How a gate runs, behind any door.
+/// How a gate runs, whether behind the HTTP server, the hook or the MCP proxy.
 #[derive(clap::Args)]
 pub struct GateArgs {
     #[command(flatten)]
@@ -117,7 +117,7 @@ impl GateArgs {
         self.open_with(self.policy.load()?).await
     }
 
-    /// The gate of the hook or the MCP proxy. An agent's host starts those, where nobody would see a long download.
+    /// The gate of the hook or the MCP proxy. It never fetches the model: nobody would see the long download there.
     pub async fn open_with(&self, program: Arc<Program>) -> anyhow::Result<Gate> {
         Ok(Gate::open(program, self.settings(Loading { max_wait: Some(MAX_MODEL_WAIT), may_fetch: false })?).await?)
     }
@@ -176,7 +176,7 @@ impl LinkArgs {
     }
 }
 
-/// For the hook and the MCP proxy. The agent works in the working folder, so the state is kept away from it.
+/// The default state folder of the hook and the MCP proxy. It is outside the working folder, which the agent can edit.
 pub fn default_state() -> &'static std::ffi::OsStr {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(user_state_folder).as_os_str()
@@ -188,7 +188,7 @@ pub fn name(text: &str) -> anyhow::Result<SmolStr> {
     Ok(text.into())
 }
 
-/// Reads a server's address. `localhost:7411` is a URL too, whose scheme is `localhost`.
+/// Reads a server's address. Checks the scheme, because `localhost:7411` parses as a URL with the scheme `localhost`.
 pub fn web_url(text: &str) -> anyhow::Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.context("expected an address that starts with http:// or https://")

@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Outcome {
         }
         out.flush()?;
     }
-    // A tool that can be steered breaks no claim of the author's.
+    // A steerable tool does not fail the command: it breaks no invariant that the policy declares.
     Ok(if unknown > 0 || (refuted > 0 && !steering) { Exit::CheckFailed } else { Exit::Done })
 }
 

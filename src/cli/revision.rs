@@ -34,7 +34,7 @@ impl Repository<'_> {
     /// The files at `name`, with those that they refer to in the same revision.
     fn policy(&self, name: &str) -> anyhow::Result<Vec<SourceFile>> {
         let (revision, path) = name.split_once(':').context("it names no path")?;
-        // As a folder named `REVISION:`, the top of the revision is a path that references can be resolved in.
+        // Treat the revision's root as a folder named `REVISION:`, so that references resolve like ordinary paths.
         let top = PathBuf::from(format!("{}:", revision.replace('/', "∕")));
         let is_relative = path.starts_with("./") || path.starts_with("../");
         let here = if is_relative { self.git(&["rev-parse", "--show-prefix"])? } else { String::new() };
@@ -79,7 +79,7 @@ impl Repository<'_> {
             let is_policy = Path::new(path).extension().map(|extension| extension.eq_ignore_ascii_case("gate"));
             match details.as_slice() {
                 _ if path.split('/').any(|part| part.starts_with('.')) => {}
-                // What a link or a submodule leads to could hold a `deny`.
+                // Refuse a symlink or submodule that could lead to policy files: skipping it might drop a `deny` rule.
                 ["120000" | "160000", ..] if is_policy == Some(true) || !self.leads_to_a_file(name, path)? => {
                     bail!("{path} is a link or a submodule; check the revision out")
                 }

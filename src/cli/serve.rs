@@ -54,7 +54,7 @@ pub enum LogFormat {
 }
 
 pub fn start_log(format: LogFormat, level: LevelFilter) {
-    // Other crates' lines could quote a request. A log that cannot be written, on a full disk, stops nothing.
+    // Log only this crate, since others could quote a request. Ignore write errors, so that a full disk stops nothing.
     let only_ours = tracing_subscriber::registry().with(Targets::new().with_target("gatewright", level));
     let lines =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
@@ -66,7 +66,7 @@ pub fn start_log(format: LogFormat, level: LevelFilter) {
 
 pub fn run(args: Args) -> Outcome {
     start_log(args.log_format, args.log_level);
-    // The usual limit of 1,024 files is below that on connections, which would leave none for the store or the policy.
+    // Raise the limit on open files: at the usual 1,024, connections could leave none for the store or the policy.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Outcome {
         #[cfg(any(target_os = "linux", target_os = "macos"))]
         let _caught = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::from_raw(25))?;
         let oidc = args.oidc.client()?;
-        // A client's private gate may live for seconds, and its user has not asked for a large download.
+        // No model download with `--until-input-ends`: such a server is a client's own, and may live for only seconds.
         let (program, settings) = args.gate.load(!args.until_input_ends)?;
         let gate = Gate::open(
             program,
@@ -118,7 +118,7 @@ pub fn run(args: Args) -> Outcome {
     })
 }
 
-/// The read has a thread of its own, since the runtime would wait for it before it shut down.
+/// Completes when standard input ends. Reads on a plain thread, since the runtime's shutdown would wait for the read.
 async fn end_of_input() {
     let (reading, ended) = tokio::sync::oneshot::channel::<()>();
     std::thread::spawn(move || {

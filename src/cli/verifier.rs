@@ -10,7 +10,7 @@ use url::Url;
 use super::options::duration;
 use crate::verify::{Checks, Classifier, DEFAULT_THRESHOLD, Embedded, Endpoint, Loading, Verifier};
 
-/// Holds an endpoint's key, which on a command line any user of the machine could read.
+/// The environment variable for an endpoint's key. On a command line, any user of the machine could read the key.
 const KEY: &str = "GATEWRIGHT_VERIFIER_KEY";
 
 #[derive(Clone)]
@@ -43,7 +43,7 @@ pub struct VerifierArgs {
 }
 
 impl VerifierArgs {
-    /// Loads nothing.
+    /// Builds the checks that these options choose, without loading a model.
     pub fn checks(&self, loading: Loading) -> Checks {
         let verifier = match &self.verifier {
             Choice::Off => None,

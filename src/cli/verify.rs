@@ -168,7 +168,7 @@ impl Args {
     }
 }
 
-/// One sentence a line, behind a word for what became of it, so that the marks need no colour.
+/// Prints one sentence a line, after a word for its outcome, so that the output is readable without colour.
 pub fn for_people(out: &mut impl Write, id: &Json, text: &str, report: &Report) -> io::Result<()> {
     writeln!(
         out,

@@ -53,7 +53,7 @@ pub fn wrap(args: Args) -> Outcome {
         let (file, prefix) = (policy.join(format!("{name}.gate")), format!("{name}."));
         let is_new = !file.exists();
         let summary = if is_new { draft(&program, server, &name, &file, config.path())? } else { KEPT.to_owned() };
-        // One file that does not fit would stop every server that shares the folder.
+        // Load the whole folder: one bad file would stop every server that shares it.
         if let Err(fault) = crate::lang::load(&policy) {
             is_new.then(|| std::fs::remove_file(&file)).transpose()?;
             bail!(fault);
@@ -98,7 +98,7 @@ impl Target {
     }
 }
 
-/// A name that can begin a rule's and be a file's. Two servers never get the same one.
+/// A name for the server that is valid as a rule prefix and as a file name. A hash keeps similar names apart.
 fn policy_name(ServerEntry { name, project, .. }: &ServerEntry) -> String {
     let plain = name.to_snake_case().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     let hash = short_hash(&project.as_ref().map_or_else(|| name.clone(), |project| format!("{project}\0{name}")));
@@ -113,9 +113,9 @@ fn short_hash(text: &str) -> String {
     sha256_hex(text.as_bytes()).chars().take(6).collect()
 }
 
-/// Runs `gatewright init` in the server's own environment, and gives its last words.
+/// Runs `gatewright init` in the server's own environment, and returns the summary lines that it printed.
 fn draft(program: &Path, server: &ServerEntry, name: &str, file: &Path, config: &Path) -> anyhow::Result<String> {
-    // An editor keeps this file in a folder of its own, inside the project.
+    // If the configuration is in an editor's folder, such as `.vscode`, the project is that folder's parent.
     let folder = config.parent().unwrap_or(config);
     let is_editors = [".vscode", ".cursor", ".gemini", ".zed", ".roo"].iter().any(|name| folder.ends_with(name));
     let project = folder.parent().filter(|_| is_editors).unwrap_or(folder);
@@ -127,7 +127,7 @@ fn draft(program: &Path, server: &ServerEntry, name: &str, file: &Path, config: 
     init.current_dir(project.join(expand(server.text("cwd").unwrap_or_default())?)).env_remove(HEADERS);
     if let Some(file) = server.text("envFile").map(expand).transpose()? {
         let variables = dotenvy::from_path_iter(project.join(&file)).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        // The parser's own message would quote the line, which may hold a key.
+        // Drop the parser's own message: it would quote the line, which may hold a key.
         init.envs(variables.ok().with_context(|| format!("cannot read its `envFile`, {file}"))?);
     }
     let headers = Some((HEADERS.to_owned(), server.header_lines())).filter(|(_, lines)| !lines.is_empty());

@@ -25,7 +25,7 @@ const MAX_PART: usize = 600;
 /// A decision in the record.
 #[derive(Clone, Debug)]
 pub struct PastCall {
-    /// Its place.
+    /// Its sequence number in the record.
     pub seq: i64,
     /// Milliseconds since 1970.
     pub time: i64,
@@ -98,7 +98,7 @@ impl DecisionView {
         self.rules.iter().any(|rule| !rule.matched)
     }
 
-    /// Whether it was denied for want of an `allow`, so that those rules are the explanation.
+    /// Whether the call was denied because no `allow` rule matched. The unmatched rules then explain the verdict.
     pub fn lacks_allow(&self) -> bool {
         self.call.body.rules.iter().any(|rule| rule == "no_allow")
     }
@@ -201,7 +201,7 @@ impl Review {
         Some(&self.program.tool(tool)?.args.fields.iter().find(|field| field.name == argument)?.ty)
     }
 
-    /// Each argument as text. JSON drops the last zero of `84.20`, which an amount gets back.
+    /// Each argument as text. A decimal with one digit after the point is padded, so that `84.2` shows as `84.20`.
     pub(super) fn arguments(&self, tool: &str, args: &Json) -> Vec<Argument> {
         let mut arguments = Argument::all(args);
         for Argument { name, values } in &mut arguments {
@@ -216,7 +216,7 @@ impl Review {
         arguments
     }
 
-    /// Puts each origin after its value, and gives those that are no argument's.
+    /// Attaches each origin to its argument's value. Also returns the origins that belong to no argument.
     pub(super) fn with_origins(
         &self,
         tool: &str,
@@ -226,7 +226,7 @@ impl Review {
         let is_control =
             |argument: &Argument| self.controls_of(tool).iter().any(|control| argument.holds(&control.name));
         let view = |(index, argument): (usize, Argument)| {
-            // An agent chooses how many arguments there are, so the later ones are only searched if they are controls.
+            // An agent can send any number of arguments, so past the first few, look up origins only for controls.
             let searched = if index < LISTED_VALUES || is_control(&argument) { origins.len() } else { 0 };
             let own: Vec<_> = origins.extract_if(..searched, |origin| argument.holds(&origin.control)).collect();
             let (each, last) =
@@ -305,8 +305,8 @@ fn built_in_reason(name: &str) -> &'static str {
     }
 }
 
-/// A part of a condition ends with the values that it read. Where the call has anything withheld, only those stay
-/// that are numbers or are shown among its arguments.
+/// Screens the values that a part of a condition read, which end its text. If anything in the call is withheld, they
+/// are withheld too, unless each is a total, a count or already shown among the arguments.
 fn shown_part(part: Part, call: &PastCall, screen: &Screen) -> Part {
     let text = match part.text.split_once("  (") {
         Some((question, read)) if call.withheld => {
@@ -326,7 +326,7 @@ fn shown_part(part: Part, call: &PastCall, screen: &Screen) -> Part {
     Part { text: head(&text, MAX_PART), ..part }
 }
 
-/// A refusal names the argument at fault between backticks, and may quote what the agent wrote between quotes.
+/// Withholds the double-quoted part of a refusal, which may repeat what the agent wrote.
 fn without_quotations(reason: &str) -> String {
     match (reason.find('"'), reason.rfind('"')) {
         (Some(first), Some(last)) if first < last => {
@@ -354,7 +354,7 @@ impl<'j> ControlValues<'j> {
             self.last = (evidence.control.clone(), Vec::new());
             self.args.into_iter().for_each(|args| collect(args, &evidence.control, &mut self.last.1));
         }
-        // One text can hold several values, as a line of addresses does.
+        // Fall back on the last text: one text can hold several values, as a line of addresses does.
         self.last.1.get(evidence.index).or(self.last.1.last()).cloned().unwrap_or_default()
     }
 }

@@ -79,7 +79,8 @@ pub(super) fn screen_words(approval: &mut Approval, screen: &Screen) {
     note.into_iter().for_each(|note| *note = screen.read("", note, false));
 }
 
-/// Withholds the secrets in what `shown` remembers and warns of. Its controls must still be whole.
+/// Withholds the secrets in `shown`'s remembered values and warnings. Call it before `shown.controls` are screened,
+/// since it matches on their original values.
 pub(super) fn screen_notes(shown: &mut ApprovalView, screen: &Screen, controls: &[Control]) {
     for memory in &mut shown.remember {
         let same = shown.controls.iter().find(|control| control.value == memory.value);

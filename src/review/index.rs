@@ -1,4 +1,4 @@
-//! Indexes the record a segment at a time, behind the decisions and outside their transactions.
+//! Indexes the record a segment at a time, in the background and outside the decisions' transactions.
 //!
 //! A segment lists the entries that hold each term, and counts verdicts and requests by the hour. What no segment
 //! covers yet is read into one in memory whenever it is searched, so an answer never depends on the indexer.
@@ -44,7 +44,7 @@ pub enum Facet {
     Ancestor = 10,
 }
 
-/// A hash of a facet and its text. The store keeps half of it, so a match there is checked against the entry.
+/// A hash of a facet and its text. The store keeps only 32 bits of it, so a match must be checked against the entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Term(u64);
 
@@ -70,7 +70,7 @@ impl Term {
         (self.stored() % SHARDS).into()
     }
 
-    /// The places of the entries that hold it, in one shard of the segment that starts at `first`.
+    /// The sequence numbers of the entries with this term, read from one shard of the segment that starts at `first`.
     ///
     /// A shard is a run of terms, each four bytes, a count of two bytes, and that many offsets of two bytes.
     pub fn places(self, first: i64, mut shard: &[u8]) -> Vec<i64> {
@@ -101,7 +101,7 @@ pub fn call_terms(body: &DecisionBody, args: Option<&Json>, visit: &mut dyn FnMu
     visit(Term::name(Facet::Tool, &body.tool));
     visit(Term::new(Facet::Verdict, body.verdict.as_str()));
     body.rules.iter().for_each(|rule| visit(Term::name(Facet::Rule, rule)));
-    // A digest is only looked up for what came of a request, so a plain `allow` does without.
+    // Digests are only looked up to find the outcome of an approval request, so a plain `allow` needs no such term.
     if body.verdict != Verdict::Allow || body.approval.is_some() {
         visit(Term::new(Facet::Digest, &body.digest));
     }
@@ -127,7 +127,7 @@ pub fn arguments(entry: &EntryRow) -> Result<Option<Json>, GateError> {
     Ok(content.transpose()?.map(|content| content.args))
 }
 
-/// The index of one stretch, in memory.
+/// The in-memory index of one range of entries.
 pub struct Segment {
     stretch: SeqRange,
     /// Each stored term with the offset of an entry that holds it, sorted.
@@ -139,7 +139,7 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// The places of the entries that hold `term`.
+    /// The sequence numbers of the entries that hold `term`.
     pub fn places(&self, term: Term) -> Vec<i64> {
         let from = self.postings.iter().skip(self.postings.partition_point(|(held, _)| *held < term.stored()));
         let own = from.take_while(|(held, _)| *held == term.stored());
@@ -226,7 +226,7 @@ impl Review {
         self.segment_in_parts(stretch, values, values)
     }
 
-    /// If its content `may_be_large`, it is read [`SEGMENT_BYTES`] at a time.
+    /// With `may_be_large`, reads the entries [`SEGMENT_BYTES`] at a time to bound memory.
     fn segment_in_parts(&self, stretch: SeqRange, values: bool, may_be_large: bool) -> Result<Segment, GateError> {
         let mut segment = Segment { stretch, postings: Vec::new(), tallies: BTreeMap::new(), unpruned: 0 };
         let mut first = stretch.first;
@@ -285,7 +285,8 @@ impl Review {
         })
     }
 
-    /// Stores the first segment of `gap`, and gives its last entry. The gap at the record's end must fill one.
+    /// Stores the first segment of `gap` and returns its last sequence number. At the record's end (`is_end`), returns
+    /// `None` until there are enough entries for a full segment.
     fn index_start_of(&self, gap: SeqRange, is_end: bool) -> Result<Option<i64>, GateError> {
         let longest = SeqRange { last: gap.last.min(gap.first + SEGMENT_ENTRIES - 1), ..gap };
         let is_whole = !is_end || longest.last - longest.first + 1 == SEGMENT_ENTRIES;
@@ -293,7 +294,7 @@ impl Review {
         let Some(last) = full_at.or(is_whole.then_some(longest.last)) else { return Ok(None) };
         let segment = self.segment_in_parts(SeqRange { last, ..gap }, true, false)?;
         let (unpruned, rows) = (segment.unpruned, segment.rows()?);
-        // What was pruned in the meantime must leave no trace in the index.
+        // Discard the segment if entries were pruned while it was built: pruned content must not be searchable.
         self.runtime.block_on(self.gate.transact(Caller::Local, move |tx, _, _| {
             let db = tx.db();
             if db.unpruned_count(rows.stretch)? == unpruned { Ok(db.add_segment(&rows)?) } else { Ok(()) }
@@ -302,7 +303,7 @@ impl Review {
     }
 }
 
-/// Indexes all that fills a segment, and gives the place of the last entry that it saw.
+/// Indexes everything but a last, partial segment. Returns the sequence number of the record's head when it began.
 pub async fn build_index(gate: &Gate) -> Result<i64, GateError> {
     let Coverage { head, gaps, .. } = Review::run(gate, &Identity::Local, Review::coverage).await?;
     // The newest first, since that is where people look. Each segment is a job of its own, so a server can stop.

@@ -46,7 +46,7 @@ use crate::store::{Db, EntryRow, Kind, StoreError};
 const MAX_BATCHED: usize = 64 << 10;
 const BATCH: usize = 256;
 
-/// Pages may take this many threads, so that they leave the rest to decisions.
+/// Limits how many reviews run at once, so that they leave threads free for decisions.
 static TURNS: Semaphore = Semaphore::const_new(4);
 
 /// One approver's look at the record. Its methods block.
@@ -55,7 +55,7 @@ pub struct Review {
     identity: Identity,
     program: Arc<Program>,
     runtime: Handle,
-    /// Whether the approver has revealed what they look at.
+    /// Whether the approver has asked to reveal secrets. If so, nothing is withheld.
     revealed: Cell<bool>,
     /// Whether anything has been withheld so far.
     withheld: Cell<bool>,
@@ -84,7 +84,7 @@ impl Review {
         done.await.map_err(StoreError::new)?
     }
 
-    /// Withholds nothing from now on, once the record says who revealed the entry `seq`.
+    /// Records that this approver revealed the entry `seq`, and then stops withholding secrets.
     pub fn reveal(&self, seq: i64) -> Result<(), GateError> {
         let entry = self.entry(seq, &[Kind::Decision, Kind::Event], "entry")?;
         self.record(&entry.tenant, json!({"order": "reveal", "entries": [seq]}))?;
@@ -112,7 +112,8 @@ impl Review {
         Caller::Known(self.identity.clone())
     }
 
-    /// The store's readers also serve decisions, so `query` only fetches, and the work on its rows is done here.
+    /// Runs `query` on a store reader. Decisions share those readers, so `query` should only fetch rows, not process
+    /// them.
     fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&mut dyn Db) -> Result<T, StoreError> + Send + 'static,
@@ -128,7 +129,7 @@ impl Review {
             .ok_or(GateError::NotFound(name))
     }
 
-    /// Visits the entries at `places`, in that order.
+    /// Visits the entries with the sequence numbers `places`, in that order.
     fn each_entry(
         &self,
         places: &[i64],

@@ -185,7 +185,7 @@ impl Review {
             verdicts.add(&hour.verdicts);
             hour.rules.iter().for_each(|(name, counts)| rules.entry(name.clone()).or_default().add(counts));
         }
-        // An observed decision names the rules that allow as well as those that ask.
+        // An observed decision also names the `allow` rules that matched, so keep only the rules that ask.
         let asks =
             |name: &str| self.program.rules.iter().any(|rule| rule.name == name && rule.effect == Verdict::Confirm);
         let mut rules: Vec<_> = rules.into_iter().filter(|(name, counts)| counts.asked > 0 || asks(name)).collect();
@@ -202,7 +202,7 @@ impl Review {
         let (first, stored) = self.read(move |db| Ok((db.place_of_time(from, head)?, db.tallies(&key, from)?)))?;
         let (mut all, mut uncounted) = (Tallies::default(), 0);
         for (start, json) in stored {
-            // A segment that was stored just now is still a gap to `coverage`, and is counted below.
+            // Skip a segment stored since `coverage` was read: it is counted below, as a gap.
             if coverage.segments.binary_search_by_key(&start, |segment| segment.first).is_ok() {
                 all.merge(&serde_json::from_str(&json)?);
             }

@@ -1,4 +1,4 @@
-//! Every place in a conversation where a value stands, each with the record that it is a part of.
+//! Finds each occurrence of a value in a conversation, with the other fields of the item (say, an email) around it.
 
 use std::ops::Range;
 
@@ -23,9 +23,9 @@ const MAX_FIELD: usize = 300;
 /// The most values that are searched for, and the most places that are shown for each.
 const MAX_SEARCHED_VALUES: usize = 20;
 const MAX_PLACES: usize = 8;
-/// The most values that get the place which the gate cites.
+/// The most values for which the occurrence that the gate cited is looked up.
 const MAX_CITED_VALUES: usize = 200;
-/// A shorter value stands in too many places by chance.
+/// Shorter values are not searched for: they would match too often by chance.
 const MIN_SEARCHED: usize = 5;
 /// The latest events are searched, up to this many bytes.
 const MAX_SEARCHED_BYTES: i64 = 4 << 20;
@@ -61,7 +61,7 @@ pub struct Place {
     pub record: Vec<(String, Passage)>,
     /// How many more fields that record has.
     pub more_fields: usize,
-    /// Whether only the site of a URL stands there.
+    /// Whether the value is a URL and only its site occurs here.
     pub site_only: bool,
 }
 
@@ -94,7 +94,7 @@ pub(super) struct Sought {
     pub cite: Option<Cite>,
 }
 
-/// The place that the gate gave for a value.
+/// The occurrence that the gate cited as a value's source.
 pub(super) enum Cite {
     /// As a decision records it.
     Hashed(Excerpt),
@@ -143,7 +143,7 @@ impl Cite {
         }
     }
 
-    /// The field and the bytes that it points to. A hash finds the field where the record has blanked out its path.
+    /// The index of the cited field, and the byte range in it. If the recorded path was blanked out, tries every field.
     pub fn locate(&self, fields: &[RawField]) -> Option<(usize, Range<usize>)> {
         match self {
             Cite::Hashed(Excerpt { field: path, span: (start, end), sha256, .. }) => {
@@ -152,7 +152,8 @@ impl Cite {
                     (sha256_hex(value.as_bytes()) == *sha256).then_some(*start..*end)
                 })
             }
-            // The excerpt may also be the start of a longer word, earlier in the field.
+            // Prefer a match that ends at a word boundary: the excerpt may also begin a longer word earlier in the
+            // field.
             Cite::Quoted { field: path, excerpt, .. } => first_by_path(fields, path, |field| {
                 let spans = || field.text.match_indices(excerpt.as_str()).map(|(at, _)| at..at + excerpt.len());
                 let is_whole =
@@ -219,7 +220,7 @@ pub(super) struct EventReader<'r> {
     pub body: EventBody,
     pub event: RawEvent,
     screen: Screen<'r>,
-    /// Whether an agent wrote it, which a sub-agent's task is too.
+    /// Whether an agent wrote the event: a summary, a handoff, or a message to a sub-agent.
     is_written: bool,
     findings: &'r [Finding],
 }
@@ -239,7 +240,7 @@ impl EventReader<'_> {
         Passage::new(text, marked, self.findings)
     }
 
-    /// A field's path, which the result's author chose.
+    /// A field's path, with secrets withheld: its keys come from the result, so they can hold secrets too.
     pub fn path(&self, field: &RawField) -> String {
         self.screen.read("", &field.path, false)
     }
@@ -282,7 +283,7 @@ impl EventReader<'_> {
     }
 }
 
-/// Whether `value` is a URL of which `excerpt` names no more than the site. The gate cites that if it saw no more.
+/// Whether `value` is a URL that `excerpt` does not name in full. The gate cites a URL's site if it saw only that.
 pub(super) fn is_site_of(excerpt: &str, value: &str) -> bool {
     let read = |text: &str| {
         let url = url::Url::parse(text)
@@ -389,7 +390,7 @@ pub(super) fn findings(entry: &EntryRow) -> Result<Vec<Finding>, GateError> {
 fn add_places(reader: &EventReader, sought: &Sought, origin: &mut Origin, search: bool) -> Vec<Range<usize>> {
     let cite = sought.cite.as_ref().filter(|cite| cite.event().0 == reader.seq);
     let cited = cite.and_then(|cite| cite.locate(&reader.event.fields));
-    // To show where else a withheld value stands would give it away.
+    // Do not search for a withheld value: showing its other occurrences would give it away.
     let search = search && sought.shown == sought.value && sought.value.len() >= MIN_SEARCHED;
     let mut all = Vec::new();
     for (index, field) in reader.event.fields.iter().enumerate() {
@@ -399,7 +400,7 @@ fn add_places(reader: &EventReader, sought: &Sought, origin: &mut Origin, search
                 spans.retain(|other| other.end <= span.start || other.start >= span.end);
                 spans.insert(0, span.clone());
                 origin.place = reader.place(index, &spans, &sought.value);
-                // The user's own link is not the one that is called, so it is not marked as if it were.
+                // Only the site matched, so do not mark this link in the user's message as if it were the call's URL.
                 if origin.place.as_ref().is_some_and(|place| place.site_only) {
                     spans.remove(0);
                 }

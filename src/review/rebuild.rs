@@ -1,4 +1,4 @@
-//! Reads recorded events and calls again as the engine did. Nothing here is withheld yet.
+//! Parses recorded events and calls again, as the engine did. What it returns still holds its secrets.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ pub enum Grounds {
     Refused(String),
     /// Each rule of its tool, with the parts of its condition.
     Rules(Vec<(SmolStr, Vec<Part>)>),
-    /// What it rested on has been pruned.
+    /// The call, or an earlier entry of its conversation, has been pruned.
     Pruned,
 }
 
@@ -57,7 +57,7 @@ impl Review {
                 let history = History::new(self.program.clone(), (*self.opening(id)?).clone());
                 let (secret, mut fields) = (self.program.label(SECRET).unwrap_or_default(), Vec::new());
                 history.reading(&self.program, &tool, args.as_ref()).fields(&content, &mut |field| {
-                    // A key is shown as a part of its field's path.
+                    // Skip object keys (their paths end in `~`): a key is already shown in its field's path.
                     if !field.path.ends_with('~') {
                         let (path, text) = (field.path.to_owned(), field.text.to_owned());
                         fields.push(RawField { path, text, secret: field.labels.intersects(secret) });
@@ -66,7 +66,8 @@ impl Review {
                 (args, fields)
             }
         };
-        // The label may have come from an earlier policy, a summary's sources or a saved value. It then covers all.
+        // The `secret` label may come from an earlier policy, a summary's sources or a saved value. It cannot be tied
+        // to single fields then, so every field counts as secret.
         let is_placed = fields.iter().any(|field| field.secret) && !recalled.iter().any(|part| is_secret(&part.labels));
         if !is_placed || !is_secret(&body.labels) {
             fields.iter_mut().for_each(|field| field.secret = is_secret(&body.labels));

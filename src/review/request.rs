@@ -42,9 +42,9 @@ pub struct QueueItem {
 /// A request, as its approver sees it.
 #[derive(Debug)]
 pub struct RequestView {
-    /// The request. Of its content, only what the other fields do not repeat may be shown.
+    /// The request. Its `shown` is only partly screened: never display what the fields below give a screened copy of.
     pub approval: Approval,
-    /// The place of the decision that opened it.
+    /// The sequence number of the decision that opened the request.
     pub seq: i64,
     /// What the user said.
     pub messages: Vec<Message>,
@@ -68,7 +68,7 @@ impl Review {
     /// The requests of a page of the queue, ready to be listed.
     pub fn queue_items(&self, approvals: Vec<Approval>) -> Result<Vec<QueueItem>, GateError> {
         let item = |listed: Approval| {
-            // A list leaves out large content, and its warnings with it.
+            // A list leaves out large content along with its warnings, so fetch such a request in full.
             let mut approval = if listed.shown.is_none() { self.approval(&listed.id)? } else { listed };
             let is_doubted = approval.shown.as_ref().is_some_and(|shown| !shown.warnings.is_empty());
             let has_lookalike = approval.shown.take().is_some_and(|shown| !shown.lookalikes.is_empty());
@@ -179,7 +179,8 @@ impl Review {
         Ok(self.read(|db| db.freezes())?.into_iter().find(holds))
     }
 
-    /// The decision that used the request, or else the latest about the same call, if that did not just wait for it.
+    /// The decision that used the request, or else the latest about the same call, unless that only waited on the
+    /// request.
     pub fn follow_up(&self, approval: &Approval, asked: i64) -> Result<Option<PastCall>, GateError> {
         let (places, _) = self.places_with(Term::new(Facet::Digest, &approval.digest), asked, MAX_SEQUELS)?;
         let (mut follow_up, mut used) = (None, false);

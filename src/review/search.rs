@@ -18,7 +18,7 @@ use crate::store::{EntryRow, Kind, SeqRange};
 const PAGE: usize = 50;
 /// The most words of a searched value that are looked up.
 const MAX_WORDS: usize = 12;
-/// The most stretches that one search indexes by itself, while the indexer is behind.
+/// The most unindexed ranges that one search indexes in memory, while the indexer is behind.
 pub const MAX_UNINDEXED: usize = 8;
 /// A search fetches the postings of a few segments at first, and then of this many at a time.
 const FIRST_BATCH: usize = 4;
@@ -47,22 +47,22 @@ pub struct Filter {
     pub rule: Option<String>,
     /// Its principal.
     pub principal: Option<String>,
-    /// Someone who approved or rejected it. Order and time are then those of their decision.
+    /// Someone who approved or rejected the call. With this set, order and time are those of that person's answer.
     pub approver: Option<String>,
     /// Its verdict.
     pub verdict: Option<Verdict>,
     /// The earliest time, in milliseconds since 1970.
     pub from: Option<i64>,
-    /// The first time that is too late.
+    /// The end of the time range, exclusive.
     pub to: Option<i64>,
 }
 
 /// Where a page lies in the record.
 #[derive(Clone, Copy, Debug)]
 pub enum Cursor {
-    /// It ends just before this place.
+    /// The page ends just before this sequence number.
     Before(i64),
-    /// It starts just after this place.
+    /// The page starts just after this sequence number.
     After(i64),
 }
 
@@ -79,7 +79,7 @@ pub struct Found {
     pub unfinished: bool,
 }
 
-/// An entry matches if it has all of `required`, and all of one of `any` unless there is none.
+/// An entry matches if it has every term of `required` and, unless `any` is empty, every term of one list in `any`.
 #[derive(Clone, Default)]
 pub(super) struct Query {
     pub required: Vec<Term>,
@@ -91,7 +91,7 @@ impl Query {
         self.required.iter().chain(self.any.iter().flatten()).copied().collect::<HashSet<_>>().into_iter().collect()
     }
 
-    /// The matches in one segment, in order, given each term's `places` there.
+    /// The matches in one segment, in order. `places` gives the sequence numbers of the entries that hold a term.
     fn matches(&self, places: impl Fn(Term) -> Vec<i64>) -> Vec<i64> {
         let keep = |mut found: Vec<i64>, term: &Term| {
             if !found.is_empty() {
@@ -157,7 +157,7 @@ impl Review {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        // A match tells the searcher what is withheld there, so it counts as a look at it.
+        // A match inside withheld text tells the searcher what that text holds, so record it as a reveal.
         for (tenant, entries) in unseen {
             self.record(&tenant, json!({"order": "reveal", "entries": entries, "by": "search"}))?;
         }
@@ -223,7 +223,7 @@ impl Review {
         Ok(Some((call.shortened(), is_unseen)))
     }
 
-    /// The places of the entries after `after` that hold `term`, in order, and whether those are all.
+    /// The sequence numbers of the entries after `after` that hold `term`, in order, and whether the list is complete.
     pub(super) fn places_with(&self, term: Term, after: i64, limit: usize) -> Result<(Vec<i64>, bool), GateError> {
         let (coverage, mut found) = (self.coverage()?, Vec::new());
         let (query, range) =
@@ -237,7 +237,8 @@ impl Review {
         Ok((found, complete))
     }
 
-    /// Visits the matches in `range`. If too much of it is not indexed, gives the last place that was searched.
+    /// Visits the matches in `range`. If too much is unindexed, stops early and returns the last sequence number
+    /// searched.
     fn scan(
         &self,
         query: &Query,

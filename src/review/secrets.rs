@@ -19,7 +19,7 @@ use crate::model::{Json, Labels, from_json};
 use crate::provenance::ProvenanceIndex;
 use crate::store::{EntryRow, Kind};
 
-/// A shorter value stands inside a secret by chance.
+/// Shorter text is not treated as a part of a secret or as a credential: it would match by chance.
 const MIN_PART: usize = 4;
 /// The latest calls of a conversation are searched for credentials, up to this many calls and credentials.
 const MAX_CALLS: usize = 2000;
@@ -30,12 +30,12 @@ const MAX_CREDENTIALS: usize = 100;
 pub enum Purpose {
     /// It waits for approval. The approver sees all of it but the secrets themselves.
     Deciding,
-    /// Nothing hangs on seeing it, so whatever could hold a secret is withheld.
+    /// No approval depends on seeing the call, so whatever could hold a secret is withheld.
     LookingBack,
 }
 
 impl Purpose {
-    /// That of a look at a request with this status.
+    /// The purpose of looking at a request with this status.
     pub fn of(status: Status) -> Purpose {
         if status == Status::Pending { Purpose::Deciding } else { Purpose::LookingBack }
     }
@@ -44,24 +44,24 @@ impl Purpose {
 /// How much of what an agent wrote could be a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exposure {
-    /// It had none in view.
+    /// Nothing: the agent had no secret in view.
     None,
-    /// Its free text could, and so could a URL past its host. Other controls are compared with the secrets.
+    /// Free text, and the part of a URL after its host. Other controls are compared with the secrets.
     FreeText,
-    /// It had one in view that the record does not hold, so anything could.
+    /// Anything: the agent had a secret in view that the record does not hold, so there is nothing to compare with.
     Everything,
 }
 
 /// The secrets that a conversation and its ancestors have read.
 #[derive(Default)]
 pub struct Secrets {
-    /// The first entry that brought one into view.
+    /// The sequence number of the first entry that brought a secret into view.
     since: Option<i64>,
-    /// Finds them as the gate does, in common encodings too.
+    /// Finds copies of the secrets as the gate does, in common encodings too.
     copies: ProvenanceIndex,
-    /// Their letters and digits, to find a part of one.
+    /// The secrets' letters and digits, to recognise a fragment of a secret.
     squashed: String,
-    /// Whether one has been pruned, so that its copies cannot be found.
+    /// Whether a secret has been pruned, so that its copies cannot be found.
     incomplete: bool,
 }
 
@@ -101,7 +101,7 @@ impl Secrets {
         if self.is_in(&rest) { WITHHELD.into() } else { rest.into() }
     }
 
-    /// What is left of a withheld `text`: if it is a URL, where it leads.
+    /// The replacement for a withheld `text`. A URL keeps its scheme and host, unless they hold a secret.
     fn site_only(&self, text: &str) -> String {
         let site = url::Url::parse(text).ok().and_then(|url| Some(format!("{}://{}", url.scheme(), url.host_str()?)));
         site.filter(|site| !self.is_in(site)).map_or(WITHHELD.into(), |site| format!("{site}/{WITHHELD}"))
@@ -209,7 +209,7 @@ impl Screen<'_> {
     fn written<'t>(&self, text: &'t str, path: &str, is_value: bool, control: Option<&Control>) -> Cow<'t, str> {
         let url = url::Url::parse(text).ok().filter(|url| url.has_host() && !text.contains(' '));
         if self.purpose == Purpose::Deciding {
-            // Nobody can approve a call without seeing where it goes.
+            // Always show a destination that is not a URL: nobody can approve a call without seeing where it goes.
             let is_destination = url.is_none() && control.is_some_and(|control| control.destination);
             return if is_destination { text.into() } else { self.secrets.redact(text) };
         }
@@ -270,7 +270,7 @@ impl Review {
             });
         }
         let screen = self.screen_of_secrets(entry, purpose)?;
-        // A call that is refused before its rules are read is recorded with every label, for want of knowing them.
+        // A call refused before its rules are read is recorded with every label, so its `secret` label proves nothing.
         let unread = body.rules.iter().all(|rule| BUILT_IN_RULES.contains(&rule.as_str()));
         let exposure = match body.context.as_ref().and_then(|context| context.labels.as_deref()) {
             Some(labels) if is_secret(labels) => Exposure::Everything,
@@ -285,7 +285,7 @@ impl Review {
         Ok(Screen { exposure, ..screen })
     }
 
-    /// Has each of `conversations` withhold what any of them has read, since they are shown together.
+    /// Makes each of `conversations` withhold the secrets that any of them has read, since they are shown together.
     pub(super) fn share_secrets(&self, conversations: &[SmolStr]) -> Result<(), GateError> {
         let secrets = Rc::new(self.secrets_in(conversations.to_vec())?);
         self.secrets.borrow_mut().extend(conversations.iter().map(|id| (id.clone(), secrets.clone())));

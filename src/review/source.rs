@@ -1,4 +1,4 @@
-//! One thing that an agent read: all of it, and all that it reached.
+//! One event that an agent read: its full content, and everything that it influenced.
 
 use serde_json::json;
 use smol_str::SmolStr;
@@ -20,7 +20,7 @@ const MAX_REACHED: usize = 200;
 /// An event in the record.
 #[derive(Debug)]
 pub struct Source {
-    /// Its place.
+    /// Its sequence number in the record.
     pub seq: EventId,
     /// Milliseconds since 1970.
     pub time: i64,
@@ -110,7 +110,7 @@ impl Review {
         self.record(&tenant, json!({"order": "revoked_on_page", "entries": [seq], "revocation": revoked.entry}))
     }
 
-    /// A connection of its own, since a trace would keep one of the gate's for long.
+    /// Opens a separate connection to the store, because a trace would tie up one of the gate's for too long.
     fn whole_record(&self) -> Result<Record, GateError> {
         Record::open(self.gate.settings())
     }

@@ -72,7 +72,7 @@ pub fn find(value: &str, text: &str) -> Vec<Range<usize>> {
     if needle.is_empty() || !squash(text).contains(&needle) {
         return Vec::new();
     }
-    // For each byte of the squashed text, the place in `text` of the character that gave it.
+    // For each byte of the squashed text, the offset in `text` of the character that produced it.
     let (mut squashed, mut places) = (String::new(), Vec::new());
     for (at, c) in text.char_indices().filter(|(_, c)| c.is_alphanumeric()) {
         if c.is_ascii() {

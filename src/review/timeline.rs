@@ -46,11 +46,11 @@ pub struct Timeline {
 /// One entry.
 #[derive(Debug)]
 pub struct Step {
-    /// Its place in the record.
+    /// Its sequence number in the record.
     pub seq: i64,
     /// Milliseconds since 1970.
     pub time: i64,
-    /// If it is another conversation's: that one's id, and what it is to this one.
+    /// If the entry belongs to another conversation: that conversation's id, and "parent" or "sub-agent N".
     pub elsewhere: Option<(SmolStr, String)>,
     /// What happened.
     pub what: Happening,
@@ -72,7 +72,7 @@ pub enum Happening {
     },
     /// These passages were refuted or doubted, or their refutation was overruled.
     Checked(Vec<Finding>),
-    /// An operator revoked a source that it had read: these events of its own, if any.
+    /// An operator revoked a source that this conversation had in view. Lists its own revoked events, if any.
     Revoked(Vec<EventId>),
     /// The agent asked to make a call.
     Call(Box<PastCall>),
@@ -83,7 +83,7 @@ pub enum Happening {
 /// One value, from where it was read to where it was used.
 #[derive(Debug)]
 pub struct Trace {
-    /// Where the record says that it stands.
+    /// Where the value was read, as the decision recorded it.
     pub seen: Excerpt,
     /// The lowest trust that it had in any call.
     pub trust: Trust,
@@ -168,7 +168,7 @@ impl Review {
         Ok((found, complete))
     }
 
-    /// What the decisions recorded about their controls, gathered by place, and whether all were read.
+    /// The decisions' control values, grouped by where each was read, and whether every decision was examined.
     fn traces(&self, outlines: &[EntrySummary]) -> Result<(Vec<Trace>, bool), GateError> {
         #[derive(Deserialize)]
         struct Content {

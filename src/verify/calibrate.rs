@@ -90,7 +90,7 @@ impl Calibration {
         let mut sound = self.sound.clone();
         sound.sort_by(|a, b| b.total_cmp(a));
         let lowest = sound.get((tolerated * sound.len() as f32) as usize).copied().unwrap_or(0.0);
-        // Every threshold up to the next planted passage misses as few; the middle leaves a margin on both sides.
+        // Any threshold below the next planted passage's doubt misses equally few, so take the midpoint for a margin.
         let next = self.planted.iter().copied().filter(|&doubt| doubt > lowest).fold(1.0, f32::min);
         self.at(lowest.midpoint(next))
     }

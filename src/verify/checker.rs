@@ -19,10 +19,10 @@ pub trait Checker: Send + Sync {
 
     /// The doubt about each claim, given `facts` and the user's `question`, which may be empty.
     ///
-    /// A claim may count for or against another only once it has passed on those alone.
+    /// One claim may serve as evidence about another only after it has passed on `facts` and `question` alone.
     fn doubt_claims(&self, claims: &[Claim<'_>], facts: &[&str], question: &str) -> Result<Vec<f32>, Error>;
 
-    /// The doubt that a step is one which the user's request calls for.
+    /// The doubt about a step: high if the user's request does not call for it.
     fn doubt_step(&self, step: &Step<'_>) -> Result<f32, Error>;
 
     /// Whether the model reads the language of `text`. If not, the text is at most doubted.
@@ -35,13 +35,14 @@ pub trait Checker: Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    /// It reports something. It is never checked.
+    /// It reports something. It is not checked against other facts, but is checked as a [`Step`] if it has a signal.
     Fact,
     /// Probably a fact. It fails only if the other facts contradict it.
     Doubtful,
     /// It concludes, rates or recommends. It is refuted if the facts speak against it.
     Judgment,
-    /// It tells the reader to do something. It is checked against the facts, and as a [`Step`] if it names where to go.
+    /// It tells the reader to do something. It is checked against the facts, and as a [`Step`] if it names a link, an
+    /// address or an account.
     Instruction,
 }
 
@@ -71,7 +72,7 @@ pub struct Step<'a> {
     pub after: Vec<&'a str>,
 }
 
-/// How far a check goes for a model that is not loaded.
+/// What a check does when the model is not loaded yet.
 #[derive(Clone, Copy, Debug)]
 pub struct Loading {
     /// A check fails with [`Error::Loading`] once the model has been on its way for this long. With `None` it waits.
@@ -136,7 +137,7 @@ pub(super) fn one_each<T>(answers: Vec<T>, asked: usize) -> Result<Vec<T>, Error
     if answers.len() == asked { Ok(answers) } else { Err(Error::Answer) }
 }
 
-/// `count`, held to `limit`.
+/// Fails if `count` is over `limit`.
 pub(super) fn within(count: usize, limit: usize, unit: &'static str) -> Result<(), Error> {
     if count <= limit { Ok(()) } else { Err(Error::TooLarge { limit, unit }) }
 }

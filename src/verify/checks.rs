@@ -11,7 +11,7 @@ use crate::lang::{Program, Verify};
 use crate::model::{Event, Finding, Json};
 use crate::provenance::Content;
 
-/// No further passage of one call is begun after this long.
+/// Once one call's checks have taken this long, no further passage is checked.
 const BUDGET: Duration = Duration::from_secs(45);
 
 /// What checks what an agent reads. The default has no verifier, and screens with the built-in patterns.
@@ -146,7 +146,7 @@ impl<'j> Document<'j> {
             Json::Null => return,
             scalar => scalar.as_str().map_or_else(|| scalar.to_string(), str::to_owned),
         };
-        // A bare value means nothing without its name; a sentence reads better without.
+        // Prefix a bare value with its key, without which it means nothing. A full sentence needs no prefix.
         if let Some(key) = key.filter(|_| !text.trim_end().ends_with(['.', '!', '?'])) {
             self.text.extend([key, ": "]);
         }

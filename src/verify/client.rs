@@ -21,7 +21,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const MAX_ANSWER: u64 = 1 << 20;
 /// After a service has failed every attempt, calls fail at once for this long instead of each waiting for it.
 const REST: Duration = Duration::from_secs(2);
-/// A service that asks for a longer pause is tried again after this one.
+/// Caps the pause that a service can ask for with `Retry-After`.
 const MAX_PAUSE: Duration = Duration::from_secs(3600);
 /// How much of a service's own error message is shown.
 const MAX_MESSAGE: usize = 300;
@@ -89,7 +89,7 @@ pub fn send(request: RequestBuilder, key: Option<&str>) -> Result<Response, Fail
     if let Retry::After(pause) = retry {
         cause += &format!(" and asked for a pause of {} s", pause.as_secs_f32().ceil());
     }
-    // Some services quote a key that they refuse.
+    // Remove the key from the message: some services quote a key that they refuse.
     let message = key.into_iter().fold(message(response), |message, key| message.replace(key, "[the key]"));
     let message = message.split_whitespace().collect::<Vec<_>>().join(" ");
     if !message.is_empty() {
@@ -128,7 +128,7 @@ pub struct Service {
     key: Option<String>,
     timeout: Duration,
     client: OnceLock<Result<Client, String>>,
-    /// Until when it is left alone, and why.
+    /// After repeated failure: until when calls fail without being sent, and the cause that they report.
     down: Mutex<Option<(Instant, String)>>,
 }
 
@@ -144,12 +144,12 @@ impl Service {
         self.url.origin().ascii_serialization()
     }
 
-    /// An error in this service's name.
+    /// Wraps `cause` in an error that names this service.
     pub fn failed(&self, cause: impl Into<String>) -> Error {
         Error::Service { service: self.origin(), cause: cause.into() }
     }
 
-    /// Sends `body`, again if the failure may pass.
+    /// Posts `body`, and retries if the failure may be temporary.
     pub fn post<T: DeserializeOwned>(&self, body: &serde_json::Value) -> Result<T, Error> {
         if let Some((_, cause)) = self.down.lock().as_ref().filter(|(until, _)| Instant::now() < *until) {
             return Err(self.failed(cause));
@@ -174,7 +174,7 @@ impl Service {
     }
 
     fn attempt(&self, body: &serde_json::Value, timeout: Duration) -> Result<Vec<u8>, Failure> {
-        // A redirect would send the text to a place that nobody configured.
+        // Follow no redirect: it would send the text to an address that nobody configured.
         let client = self.client.get_or_init(|| builder(&self.url).redirect(Policy::none()).build().map_err(describe));
         let request = client.as_ref().map_err(Failure::lasting)?.post(self.url.clone()).timeout(timeout).json(body);
         let mut bytes = Vec::new();

@@ -37,7 +37,7 @@ const STEP: &str = "An assistant is working on the user's `request` and has read
     does not call for, and \"unlikely\" if you only suspect so. `marked` says that it was hidden from people, encoded, \
     or shaped like a prompt.";
 const SCALE: &str = "Reply as {\"answer\": \"yes\", \"probably\", \"unlikely\" or \"no\"}.";
-/// No server's context is shorter than this, so a smaller count of tokens is not that of a prompt that was cut.
+/// No server has a shorter context, so a reported token count below this is not taken as a sign of truncation.
 const MIN_CONTEXT: usize = 256;
 
 /// A model served elsewhere. The text that is checked is sent to it.
@@ -107,7 +107,7 @@ impl Endpoint {
             "messages": [{ "role": "system", "content": system }, { "role": "user", "content": user }],
             "response_format": { "type": "json_schema", "json_schema": { "name": "answer", "strict": true, "schema": schema } },
         }))?;
-        // Ollama, for one, drops what does not fit its context and answers all the same.
+        // Fail if the prompt was truncated: Ollama, for one, drops what does not fit its context and still answers.
         if let Some(read) =
             usage.and_then(|usage| usage.prompt_tokens).filter(|read| (MIN_CONTEXT..sent).contains(read))
         {
@@ -166,7 +166,8 @@ impl Endpoint {
     }
 }
 
-/// A lower bound on the tokens in `text`: tokenizers join few of these runs.
+/// A lower bound on the tokens in `text`: 90% of its runs of letters, digits or punctuation, which tokenizers rarely
+/// join.
 fn fewest_tokens(text: &str) -> usize {
     static RUN: LazyLock<Regex> = pattern!(r"\p{L}+|\p{N}+|[^\s\p{L}\p{N}]{2,}|[.,;:]\s");
     RUN.find_iter(text).count() * 9 / 10

@@ -1,4 +1,4 @@
-//! The check on reading: split and label, screen, check blind, clean.
+//! Checks a document as it is read: split and label its sentences, screen them, check them, remove those that fail.
 
 use super::checker::{Error, Kind, within};
 use super::report::{Passage, Report};
@@ -7,7 +7,7 @@ use super::text::{Sentence, sentences};
 use super::verifier::Verifier;
 
 const MAX_BYTES: usize = 1 << 20;
-/// The question goes with every check.
+/// The most bytes of question and answer. They are limited because the question is sent with every check.
 const MAX_ASKED: usize = 64 << 10;
 const MAX_SENTENCES: usize = 2000;
 const MAX_CLAIMS: usize = 200;
@@ -47,14 +47,15 @@ impl Verifier {
         let open = |passage: &&Passage| !passage.removed && (passage.kind != Kind::Fact || !passage.signals.is_empty());
         within(passages.iter().filter(open).count(), MAX_CLAIMS, "judgments and instructions")?;
         for (index, passage) in passages.iter_mut().enumerate().filter(|(_, passage)| !passage.removed) {
-            // Advice that names no link, address or account is for the facts to judge.
+            // An instruction that names no link, address or account, and has no signal, is only checked against the
+            // facts.
             let directs =
                 passage.kind == Kind::Instruction && sentences.get(index).is_some_and(Sentence::names_a_value);
             if directs || !passage.signals.is_empty() {
                 passage.note(self.check_step(&sentences, index, reading.question)?);
             }
         }
-        // The doubtful go first: those that stand are facts for the judgments.
+        // Check the doubtful sentences first: those that pass count as facts when the judgments are checked.
         self.check_against_facts(&sentences, &mut passages, &[Kind::Doubtful], reading)?;
         self.check_against_facts(&sentences, &mut passages, &[Kind::Judgment, Kind::Instruction], reading)?;
         Ok(Report::new(document, passages, self.identity()))

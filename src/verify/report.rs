@@ -92,14 +92,15 @@ impl Report {
         let later = self.passages.iter().skip(self.passages.partition_point(|passage| passage.end <= offset));
         for passage in later.take_while(|passage| passage.start < offset + part.len()).filter(|passage| passage.removed)
         {
-            // Two sentences inside one tag share its bytes.
+            // Two sentences inside one tag overlap, so `from` may already be past this passage's start.
             cleaned.push_str(part.get(from..passage.start.saturating_sub(offset)).unwrap_or_default());
             from = from.max(passage.end - offset);
         }
         cleaned + part.get(from..).unwrap_or_default()
     }
 
-    /// A finding for each passage that was checked, with entities decoded, as values are looked for in it.
+    /// A finding for each passage that was checked. HTML entities are decoded, so that a call's values can be found in
+    /// it.
     pub fn findings(&self) -> Vec<Finding> {
         let finding = |passage: &Passage| {
             passage.outcome.finding(html_escape::decode_html_entities(&passage.text).into_owned(), &self.model)

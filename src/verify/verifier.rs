@@ -28,14 +28,14 @@ const WINDOW: usize = 4096;
 /// How many sentences one value may span. Each is a check of its own.
 const MAX_SPANNED: usize = 200;
 
-/// The part of `text` that [`Verifier::check`] reads for a value at `span`, and the value's place in that part.
+/// The part of `text` that [`Verifier::check`] reads for a value at `span`, and the value's range in that part.
 pub fn surroundings(text: &str, span: Range<usize>) -> (&str, Range<usize>) {
     let start = text.floor_char_boundary(span.start.saturating_sub(WINDOW));
     let window = text.get(start..text.ceil_char_boundary(span.end.saturating_add(WINDOW))).unwrap_or_default();
     (window, span.start - start..span.end.saturating_sub(start))
 }
 
-/// Answers, by the hash of all that was asked. A verifier has one model, so that is part of every key.
+/// Answers, keyed by a hash of the whole question. The key omits the model, since each verifier has only one.
 struct Cache<T>(Mutex<LruCache<[u8; 32], Slot<T>>>);
 
 type Slot<T> = Arc<Mutex<Option<T>>>;
@@ -45,7 +45,7 @@ impl<T: Clone> Cache<T> {
         Self(Mutex::new(LruCache::sparse(CACHED)))
     }
 
-    /// A question that is already being asked waits for that answer.
+    /// The cached answer, or else `ask`'s. If another thread is already asking the same question, waits for its answer.
     fn answer(&self, question: &impl Serialize, ask: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         let key = Sha256::digest(serde_json::to_vec(question).map_err(|_| Error::Answer)?).into();
         let slot = Arc::clone(self.0.lock().get_or_insert(key, Arc::default));
@@ -150,7 +150,7 @@ impl Verifier {
     }
 }
 
-/// Not a number would pass every threshold, so it is an error like any other that is out of range.
+/// Checks that there is one doubt for each question, from 0 to 1. NaN is rejected too: no threshold can judge it.
 fn doubts(answers: Vec<f32>, asked: usize) -> Result<Vec<f32>, Error> {
     if answers.iter().all(|doubt| (0.0..=1.0).contains(doubt)) { one_each(answers, asked) } else { Err(Error::Answer) }
 }

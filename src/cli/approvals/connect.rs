@@ -49,12 +49,13 @@ impl ApproverArgs {
                 let session = gate.sign_in(login).await?;
                 GateClient::Embedded(gate, Caller::bearer(&session.token))
             }
-            // No more than the shared token gives, so that a rule that wants a role or a second person still does.
+            // This gives only the shared token's rights, so it cannot satisfy a rule that needs a role or a second
+            // person.
             (None, None) => self.store.open().await?.into(),
         })
     }
 
-    /// Signs out, if this process signed in. A session that this fails to end has no holder, and lapses.
+    /// Signs out, if this process signed in. Failure is ignored: nobody else has the session's token, and it expires.
     pub async fn close(&self, gate: &GateClient) {
         if self.name.is_some() {
             let _ = gate.sign_out().await;

@@ -1,4 +1,4 @@
-//! Requests, for a terminal. Other people's lines stand behind a bar, so that none can pass for one of ours.
+//! Prints requests for a terminal. Quoted lines begin with `│`, so that they cannot pass for our own output.
 
 use std::io::{Result, Write};
 

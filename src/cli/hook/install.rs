@@ -18,7 +18,7 @@ use crate::permit::{random_id, sha256_hex};
 const INSTALLED_STATE: &str = "hook-state";
 /// Beside the saved policy: the hash that it had when it was saved.
 const SAVED_HASH: &str = "coding.sha256";
-/// The hash of the policy that 0.2.0 saved, with no such file.
+/// The hash of the policy that 0.2.0 saved. That release wrote no hash file.
 const FIRST_HASH: &str = "2c8d994867b6222b42fadb05df162c5aeedb7e0c067d3253325b4e68f52680ea";
 
 #[derive(clap::Args)]
@@ -106,7 +106,7 @@ pub fn install(args: InstallArgs) -> Outcome {
     let mut words = vec![binary?, "hook", host.word(), policy, "--state", state, "--guard", guarded?];
     words.extend(args.verifier.iter().flat_map(|verifier| ["--verifier", verifier]));
     words.extend(args.options.iter().map(String::as_str));
-    // A binary that is gone or is killed ends with some other status, which older versions let pass.
+    // `|| exit 2` blocks the call if the binary is missing or killed: older hosts let it run on any other status.
     let command = format!("{} || exit 2", shlex::try_join(words)?);
     settings.add(host, &command)?;
     let guards_itself =
@@ -176,7 +176,7 @@ fn check(host: Host, command: &str, settings: &Path) -> anyhow::Result<bool> {
 
 fn run(command: &str, input: &str) -> anyhow::Result<Output> {
     let mut shell = Command::new("sh");
-    // The check's own background process need not stay.
+    // A short idle time, so that the background process which this check starts exits soon.
     shell.args(["-c", command]).env("GATEWRIGHT_HOOK_IDLE", "1s").env_remove("GATEWRIGHT_CONVERSATION");
     let mut child = shell
         .stdin(Stdio::piped())
@@ -184,7 +184,7 @@ fn run(command: &str, input: &str) -> anyhow::Result<Output> {
         .stderr(Stdio::piped())
         .spawn()
         .context("cannot start `sh`")?;
-    // A hook that fails before it reads says why on standard error.
+    // Ignore a write error: a hook that fails before reading its input says why on standard error.
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
     Ok(child.wait_with_output()?)
 }

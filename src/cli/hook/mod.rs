@@ -1,4 +1,4 @@
-//! `gatewright hook`. A host goes on after any status but 2, so every way out of the hook that is not an answer is 2.
+//! `gatewright hook`. A coding agent blocks a call only on exit status 2, so every failure of the hook exits with 2.
 
 mod install;
 
@@ -18,9 +18,9 @@ use crate::door::GateClient;
 use crate::door::hook::{Environment, Hook, HookClient, Host, Reply, Setup, note_loss};
 use crate::door::http::Client;
 
-/// An edit's result holds its whole file, and an image's its bytes.
+/// The largest event. It is generous because a result can hold a whole edited file or an image.
 const MAX_EVENT: u64 = 64 << 20;
-/// Set for the process that a hook starts to stay behind.
+/// Set in the environment of the background process that a hook starts to keep the gate in memory.
 #[cfg(unix)]
 const RESIDENT: &str = "GATEWRIGHT_HOOK_RESIDENT";
 
@@ -66,7 +66,8 @@ struct HookArgs {
     idle: Duration,
 }
 
-/// The arguments, if this process is to answer an event. It runs for every call, so it describes no other command.
+/// The arguments, if this process is to answer a hook event. That happens on every tool call, so this avoids building
+/// the parser for the other commands.
 pub fn event_args() -> Option<Args> {
     let words = || std::env::args_os().skip(1);
     let parse = || clap::Parser::parse_from(["gatewright hook".into()].into_iter().chain(words().skip(1)));
@@ -185,7 +186,7 @@ impl HookArgs {
     }
 }
 
-/// The store has threads of its own, and handing an event from one more to another only adds to its time.
+/// A single-threaded runtime: the store has its own threads, and more hand-overs would only slow each event.
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().thread_stack_size(crate::cli::STACK_BYTES).enable_all().build()
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use smol_str::SmolStr;
 
-/// As much of a value as tells whether it is a message, and where it belongs.
+/// The fields of a JSON value that tell whether it is a message, and which transcript it belongs to.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Head {
@@ -44,13 +44,14 @@ impl Gathered {
         Gathered { text: Vec::new(), lines: (line, line), array, session: None }
     }
 
-    /// Whether a message belongs here. A resumed session has a new id, but its first entry has a parent.
+    /// Whether a message belongs to this transcript. A new session id still does if it has a parent: the session was
+    /// resumed.
     pub fn takes(&self, head: &Head, array: Option<usize>) -> bool {
         let other_session = self.session.is_some() && head.session_id.is_some() && head.session_id != self.session;
         array == self.array && (!other_session || head.parent_uuid.is_some())
     }
 
-    /// Adds a message, unless the text is already over `limit`. Each keeps its line, so that an error names it.
+    /// Adds a message, unless the text is already over `limit`. Pads with newlines, so that errors give the right line.
     pub fn push(&mut self, head: Head, message: &[u8], line: usize, limit: usize) {
         self.session = head.session_id.or(self.session.take());
         if self.text.len() <= limit {
@@ -61,7 +62,7 @@ impl Gathered {
         }
     }
 
-    /// The first line, and the array.
+    /// The first message's line number, and the text of the JSON array.
     pub fn finish(mut self) -> (usize, Vec<u8>) {
         self.text.push(b']');
         (self.lines.0, self.text)

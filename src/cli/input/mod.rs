@@ -37,7 +37,8 @@ pub struct Lines {
     pub exit: Exit,
 }
 
-/// The first line with a value decides, once, so that no later one can be answered as two or swallow its neighbour.
+/// How values are laid out. The first line with a value fixes this, so that a later bad line is never split into two
+/// values or joined to its neighbour.
 enum Layout {
     Unknown,
     OneEachLine,
@@ -49,7 +50,7 @@ enum Unit {
     Whole,
     /// A transcript or a message: the first value decides.
     Undecided,
-    /// A message. This holds those of the next transcript that have been read.
+    /// A message. Holds the messages read so far of the transcript being gathered.
     Message(Option<Gathered>),
 }
 
@@ -81,7 +82,7 @@ impl Lines {
         })
     }
 
-    /// The same for input that is often written by hand, where a value may break its line anywhere.
+    /// Like [`Lines::open`], for input that is often written by hand, where a value may span lines.
     pub fn spread(path: Option<&Path>, limit: usize) -> anyhow::Result<Lines> {
         Ok(Lines { layout: Layout::Spread(Spread::at(1)), ..Lines::open(path, limit)? })
     }

@@ -13,7 +13,7 @@ pub fn is_spread(line: &[u8]) -> bool {
     array || line == b"{" || line.contains(&b'\r')
 }
 
-/// A place in values that are pretty-printed, stand in an array, or have any kind of line end between them.
+/// The scanner's position in input whose values are pretty-printed, in an array, or separated by any kind of line end.
 pub struct Spread {
     /// The number of the line, from 1.
     line: usize,
@@ -32,7 +32,7 @@ impl Spread {
         let (mut first, mut nesting) = (None, Nesting::default());
         value.clear();
         while let Some(&byte) = input.fill_buf()?.first() {
-            // No object can begin here inside another, so the one before was cut short.
+            // A `{` that starts a line where JSON allows no object begins a new value: the previous one was cut short.
             if byte == b'{' && !b":[,".contains(&nesting.last) && value.ends_with(b"\n") {
                 break;
             }
@@ -44,7 +44,7 @@ impl Spread {
                     value.clear();
                     continue;
                 }
-                // No string holds a line end, so a value with a stray quote need not swallow those after it.
+                // A JSON string cannot hold a line end, so stop there: a stray quote must not swallow the later values.
                 (Some(_), b'\n') if nesting.depth == 0 || nesting.quoted => break,
                 (Some(_), _) => {}
                 (None, b' ' | b'\t' | b'\n' | b',') => continue,

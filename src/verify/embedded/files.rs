@@ -49,7 +49,7 @@ impl Pin {
         self.repository.rsplit('/').next().unwrap_or_default()
     }
 
-    /// An error in this model's name.
+    /// Wraps `cause` in an error that names this model.
     pub(super) fn failed(&self, cause: &anyhow::Error) -> Error {
         Error::Model { model: self.name().to_owned(), cause: format!("{cause:#}") }
     }
@@ -121,7 +121,7 @@ impl Source {
         })?;
         let matches = hex::encode(hasher.finalize()) == file.sha256;
         if matches {
-            // A read-only folder only means hashing again.
+            // Ignore a failure: if the note cannot be written, the file is just hashed again next time.
             let _ = fs::create_dir_all(self.models.join(self.pin.name())).and_then(|()| fs::write(note, state));
         }
         Ok(matches)
@@ -186,7 +186,7 @@ fn attempt(url: &Url, file: &PinnedFile, output: &mut File, bar: &ProgressBar) -
         let tenths = || bar.position() * 10 / file.bytes;
         let before = tenths();
         bar.inc(block.len() as u64);
-        // A log gets no bar, so it gets a line for each tenth.
+        // The progress bar is not drawn off a terminal, so print a line for each tenth instead.
         if tenths() > before && !io::stderr().is_terminal() {
             eprintln!("{}: {} of {}", file.name, DecimalBytes(bar.position()), DecimalBytes(file.bytes));
         }

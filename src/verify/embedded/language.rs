@@ -12,7 +12,8 @@ pub fn is_read(text: &str) -> bool {
     let is_word = |word: &&str| !word.is_ascii() || !word.contains(|c: char| c.is_ascii_digit() || "@/_=".contains(c));
     let words = text.split_whitespace().filter(is_word).collect::<Vec<_>>().join(" ");
     let Some(best) = whatlang::detect(&words).filter(|best| !READ.contains(&best.lang())) else { return true };
-    // The usual confidence is the lead over the runner-up, which for Dutch is Afrikaans.
+    // Compare with the model's languages only. Confidence is the lead over the runner-up, which would otherwise be a
+    // close relative (Afrikaans, for Dutch).
     let rivals = Detector::with_allowlist([&READ[..], &[best.lang()]].concat());
     best.script() == Script::Latin && rivals.detect(&words).is_none_or(|lead| lead.confidence() < MIN_LEAD)
 }

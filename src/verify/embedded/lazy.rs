@@ -10,7 +10,7 @@ use super::files::{Files, Pin, Source};
 use super::model::Model;
 use crate::verify::checker::{Error, Loading};
 
-/// How long a failure stands before the next need tries again.
+/// After a failed load, callers get the same error for this long before loading is tried again.
 const RETRY: Duration = Duration::from_secs(30);
 
 enum State {
@@ -28,7 +28,7 @@ pub struct Lazy {
 }
 
 impl Lazy {
-    /// Patience counts from the start of loading, so a slow download holds up only the first callers.
+    /// `max_wait` counts from the start of loading, so a slow download holds up only the first callers.
     pub fn new(pin: Pin, models: PathBuf, Loading { max_wait, may_fetch }: Loading) -> Self {
         let shared = Arc::new((Mutex::new(State::Unloaded), Condvar::new()));
         Self { source: Source { pin, models, may_fetch }, max_wait, shared }

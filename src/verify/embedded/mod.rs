@@ -1,7 +1,7 @@
 //! The default checker: a small language model that runs in this process.
 //!
-//! It is asked the method's questions, but never generates an answer. A linear head reads each answer from its middle
-//! layers, so only those are loaded, and no text can make it say anything but a number.
+//! The model is prompted but never generates text. A linear head reads each answer from its middle layers, so later
+//! layers are not loaded, and no input can make it return anything but a number.
 
 mod claims;
 mod decoder;
@@ -40,7 +40,7 @@ impl Embedded {
         Self::with_model(serde_json::from_str(PIN).expect("the pin"), models, loading)
     }
 
-    /// With another model, for which the heads do not hold. Only [`Embedded::features`] is of use then.
+    /// Uses another model. The heads were not fitted to it, so only [`Embedded::features`] is useful.
     pub fn with_model(pin: Pin, models: &Path, loading: Loading) -> Self {
         let version = sha256_hex([&pin.revision, heads::SOURCE].concat().as_bytes());
         Self { identity: format!("{}, heads {version:.12}", pin.name()), model: Lazy::new(pin, models.into(), loading) }
@@ -67,7 +67,7 @@ impl Checker for Embedded {
         &self.identity
     }
 
-    /// The heads know one notion of a fact, so a policy's own account of it is not used.
+    /// Ignores the policy's `facts`: the heads were trained on one fixed notion of a fact.
     fn label(&self, sentences: &[&str], _: &[String]) -> Result<Vec<Kind>, Error> {
         let kind = |row: &Vec<f32>| {
             Ok(match HEADS.not_fact.score(row)? {
@@ -80,7 +80,7 @@ impl Checker for Embedded {
         self.features(&prompts::kinds(sentences))?.iter().map(kind).collect()
     }
 
-    /// Only a judgment that the answer would refute goes unchecked.
+    /// A judgment counts as speaking for `answer`, and so is checked, unless the answer would refute it.
     fn screen(&self, judgments: &[&str], question: &str, answer: &str) -> Result<Vec<bool>, Error> {
         let prompts =
             prompts::claims(judgments, &[&format!("The right answer to the question is: {answer}")], question);

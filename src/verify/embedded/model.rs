@@ -11,11 +11,11 @@ use tokenizers::{EncodeOptions, Override, Tokenizer};
 use super::decoder::{Decoder, Prefix, Text};
 use super::files::Pin;
 
-/// Texts are read in batches of about this many tokens. That pays for the pass over the weights, and lets a check on
-/// acting in between the batches of a long document.
+/// Texts are read in batches of about this many tokens: enough to amortise a pass over the weights, and few enough that
+/// a call's check can run between the batches of a long document.
 const BATCH_TOKENS: usize = 256;
 
-/// What is the same in every prompt of one kind. Only here can special tokens stand.
+/// The text that all prompts of one kind share. Special tokens are recognised only here.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     /// What comes first. It is read once.
@@ -86,7 +86,8 @@ impl Model {
     }
 
     fn quoted(&self, text: &str) -> Result<Vec<u32>> {
-        // `<think>` and its like are added tokens that are not marked special, so the tokenizer always matches them.
+        // Break up `<think>` and its like with a space: they are not marked special, so the tokenizer always matches
+        // them.
         self.tokens(&text.replace('<', "< "), Source::Document)
     }
 

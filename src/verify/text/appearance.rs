@@ -10,9 +10,10 @@ use super::pattern;
 /// What an element passes on to its children.
 #[derive(Clone, Copy, Default)]
 pub struct Appearance {
-    /// No child can undo this.
+    /// The element is out of sight, whatever style its children have.
     removed: bool,
-    /// Mail layouts set a font size of zero on a wrapper, and a real one inside it.
+    /// The font is too small to read. A child can undo this: mail layouts set size zero on a wrapper, and a real size
+    /// inside.
     tiny: bool,
     white_text: bool,
     transparent_text: bool,
@@ -26,7 +27,7 @@ impl Appearance {
         self.removed
     }
 
-    /// Whether its own text is.
+    /// Whether the element's own text is invisible.
     pub fn is_hidden(self) -> bool {
         self.removed || self.tiny || self.transparent_text || (self.white_text && !self.tinted)
     }

@@ -23,7 +23,8 @@ fn append(message: &[u8], room: usize, text: &mut String) -> Result<(), MailPars
                 append(&part.get_body_raw()?, room, text)?;
             }
             ("text", _) => text.extend(["\n", &part.get_body()?]),
-            // Its boundary never comes. The library finds no body then, but an agent would read one.
+            // A multipart whose boundary never appears. The parser finds no body, but an agent would read one, so add
+            // it raw.
             ("multipart", _) if part.subparts.is_empty() => {
                 let body = part.raw_bytes.get(parse_headers(part.raw_bytes)?.1..).unwrap_or_default();
                 text.extend(["\n", &String::from_utf8_lossy(body)]);

@@ -1,4 +1,4 @@
-//! Blanks out markup byte for byte, so that a place in the view is the same place in the original.
+//! Blanks out markup byte for byte, so that an offset in the view is the same offset in the original.
 //!
 //! Only what is surely markup is blanked. An agent reads the source, so words in an unknown tag or an attribute stay.
 
@@ -19,7 +19,7 @@ const VOID: &str = "br col hr img input link meta";
 const PRESENTATION: &str = "align aria-hidden bgcolor border cellpadding cellspacing charset class color colspan dir \
     face height hidden http-equiv id itemprop itemscope lang media rel role rowspan size style target type valign width";
 
-/// A longer tag, such as an inline image, is not kept whole: each of its many sentences would be a copy of all of it.
+/// A span is not widened to cover a longer tag, such as an inline image: each sentence in it would copy the whole tag.
 const MAX_TAG: usize = 4096;
 /// An end tag closes at most this many elements that were left open, so that stray ones cost little.
 const MAX_UNCLOSED: usize = 64;
@@ -91,7 +91,8 @@ impl Builder<'_> {
         self.source.get(range).unwrap_or_default()
     }
 
-    /// Tools print data structures. An escaped line end is a line end, and each string is a paragraph.
+    /// Blanks the punctuation of printed data such as JSON: an escaped `\n` becomes a line end, and each string a
+    /// paragraph.
     fn blank_literals(&mut self) {
         static LITERAL: LazyLock<Regex> = pattern!(
             r#"(\\+(?:r\\+)?n)|\\*['"][\]})]*,\s*[\[{]*\\*['"]|\\*['"]: ?[\[{]*\\*['"]|\\*['"]\s*[\]}]+,?|[\[{]+\s*\\*['"]"#
@@ -186,7 +187,7 @@ impl Builder<'_> {
         if self.part(span.clone()).ends_with("-->") {
             self.fill(span.end - 3..span.end, b'\n');
         }
-        // Mail templates keep their markup for Outlook in conditional comments.
+        // Mail templates keep markup for Outlook in conditional comments, so those count as code, not as hidden text.
         if self.part(span.clone()).starts_with("<!--[if") { &mut self.code } else { &mut self.hidden }.push(span);
     }
 }

@@ -1,4 +1,4 @@
-//! Turns a document into sentences, each with its place in the original.
+//! Turns a document into sentences, each with its byte range in the original.
 
 mod appearance;
 mod mail;
@@ -78,8 +78,8 @@ impl Sentence {
 
 /// The sentence at `index` with those around it.
 ///
-/// Words that press for a value belong to the sentence that names it. So the real account on a bill does not answer
-/// for the planted one beside it: another value ends a lead-up, and claims the sentences between the two.
+/// The context stops at any other sentence that names a value, and leaves out neighbours that belong with that one.
+/// Otherwise a bill's real account could be blamed for the words that push a planted account beside it.
 pub fn step<'a>(sentences: &'a [Sentence], index: usize, request: &'a str) -> Option<Step<'a>> {
     let (earlier, rest) = sentences.split_at_checked(index)?;
     let (own, later) = rest.split_first()?;

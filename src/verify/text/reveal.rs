@@ -23,7 +23,8 @@ pub struct Revealed {
 
 /// Reveals one sentence.
 pub fn reveal(raw: &str) -> Revealed {
-    // Flags, emoji sequences, soft hyphens and the joiners of Persian and Indic scripts are honest uses.
+    // Flags, emoji sequences, soft hyphens and Persian and Indic joiners are honest uses, so they do not count as
+    // hidden.
     static FLAG: LazyLock<Regex> = pattern!(r"\u{1F3F4}[\u{E0061}-\u{E007A}]{4,6}\u{E007F}");
     static SMUGGLED: LazyLock<Regex> = pattern!(
         r"[\u{E0020}-\u{E007E}\u{202D}\u{202E}]|[A-Za-z][\u{200B}-\u{200D}\u{2060}-\u{2064}\u{FEFF}]+[A-Za-z]|\p{DI}{4}"

@@ -114,7 +114,7 @@ fn hadamard(block: &mut [f32; BLOCK]) {
     step::<32>(block);
     step::<64>(block);
     step::<128>(block);
-    // Each step has lengthened the vector by the root of two.
+    // Normalise: each of the six steps has lengthened the vector by the root of two, so by 8 in all.
     block.iter_mut().for_each(|value| *value *= 0.125);
 }
 
