@@ -53,7 +53,7 @@ impl<'p> Call<'p> {
         Call::new(program, tool, principal, args, None)
     }
 
-    /// Every check comes first, so that the call is built in its final place. Moving it would cost as much as a rule.
+    /// Runs every check before building the `Call`, so that it is built in place: moving it costs as much as a rule.
     #[inline(always)]
     fn new(
         program: &'p Program,
@@ -154,7 +154,7 @@ pub fn read_scope(program: &Program, tool: &Tool, scope: Option<&Json>) -> Resul
 #[inline]
 fn read(record: &Record, json: &Json, rule: &'static str, what: &str) -> Result<Vec<Value>, Refusal> {
     let values = record.read(json).map_err(|error| Refusal::deny(rule, format!("In `{what}`: {error}")))?;
-    // Reading a record looks only at the keys that it declares, and not inside a `json` value.
+    // `Record::read` misses duplicates among undeclared keys and inside `json` values, so check the whole value.
     if json.duplicate_key().is_some() {
         return Err(Refusal::deny(rule, format!("In `{what}`: a duplicate JSON key, which tools read differently")));
     }
@@ -172,7 +172,7 @@ fn descend(value: &Value, path: &[usize], found: &mut SmallVec<[Value; 1]>) {
     }
 }
 
-/// Reads the raw arguments, since those that an open list lets through have no typed value.
+/// Finds the links in a call. It reads the raw JSON, because undeclared arguments (`..`) have no typed value.
 fn links_in(declared: &Record, args: &Json) -> Vec<Value> {
     fn walk(ty: Option<&Type>, json: &Json, found: &mut Vec<Value>) {
         match (ty, json) {

@@ -52,7 +52,8 @@ pub struct Assumed {
 impl Assumed {
     /// What holds with neither a conversation nor a `context`.
     pub const WORST: Assumed = Assumed { trust: Trust::Untrusted, labels: Labels::ALL, windows: Vec::new(), now: None };
-    /// With a conversation, `context` can only lower trust and add labels; this lowers and adds nothing.
+    /// The starting point when there is a conversation: it restricts nothing, so only `context` lowers trust or adds
+    /// labels.
     pub const UNLIMITED: Assumed = Assumed { trust: Trust::User, labels: Labels::NONE, windows: Vec::new(), now: None };
 
     /// What `context` says; where it is silent, the worst.

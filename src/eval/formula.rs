@@ -27,7 +27,7 @@ pub struct Covered {
     pub up_to: Option<Decimal>,
 }
 
-/// The items that the enclosing quantifiers stand on, innermost first.
+/// The current item of each enclosing quantifier, innermost first.
 pub struct Bound<'a> {
     depth: usize,
     value: &'a Value,
@@ -148,7 +148,7 @@ impl<'a, 'p, E: Evidence> Evaluator<'a, 'p, E> {
         found
     }
 
-    /// Walks the parts that make the whole hold, or might.
+    /// Collects the values to remember, from the subformulas that do or might give `formula` the `wanted` truth.
     fn witnesses(&self, formula: &Formula, wanted: bool, bound: Option<&Bound>, found: &mut Vec<Covered>) {
         if self.truth(formula, bound) == Truth::from(!wanted) {
             return;

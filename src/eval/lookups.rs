@@ -67,13 +67,14 @@ impl Lookups {
             let mut found = Vec::new();
             for provider in lookup.providers.iter().filter(|provider| provider.tool == tool) {
                 let steps = match provider.at.split_first() {
-                    // The wrapper that MCP servers put around a result has been taken off.
+                    // The `result` wrapper of an MCP server may already have been removed, so skip that step of the
+                    // path.
                     Some((Step::Key(name), inside)) if name == "result" && result.get(name).is_none() => inside,
                     _ => &provider.at,
                 };
                 select(result, steps, &mut found);
             }
-            // An error says nothing of a record, unless it has one of the record's own fields: a payment that failed.
+            // Ignore an error result, unless it has a non-key field of the record, as a failed payment's may.
             let mut fields = lookup.record.fields.iter().enumerate().filter(|(at, _)| lookup.key != Key::Field(*at));
             if is_trusted.is_none()
                 && !fields.any(|(_, field)| found.iter().any(|json| json.get(&field.name).is_some()))
@@ -95,7 +96,7 @@ impl Lookups {
                         field.ty.read(&trusted_part(&field.ty, json.get(&field.name)?, is_trusted)?).ok()
                     }),
                 };
-                // Several records for one argument do not say which is meant.
+                // If the key is an argument and several records came back, none is kept: it is unclear which is meant.
                 let is_ambiguous = matches!(lookup.key, Key::Argument(_)) && found.len() > 1;
                 match (key, self.read(lookup, json, is_trusted).filter(|_| !is_ambiguous)) {
                     (Some(key), Some(record)) => {
@@ -108,7 +109,7 @@ impl Lookups {
                         self.insert(position, &key, record, RecordOrigin { event, planted });
                     }
                     (Some(key), None) => self.indexes.entry(position).or_default().remove(&key.key()),
-                    // It may be newer than any of them.
+                    // The record's key is unknown, so it could supersede any stored record: drop them all.
                     (None, _) if matches!(lookup.key, Key::Argument(_)) => drop(self.indexes.remove(&position)),
                     (None, _) => {}
                 }

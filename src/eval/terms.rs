@@ -39,12 +39,13 @@ impl<E: Evidence> Evaluator<'_, '_, E> {
         }
     }
 
-    /// What tells this call's sum from those of other values. It is stored.
+    /// The stored key of the sum that this call adds to: its `per VALUE` values, as a JSON array.
     pub fn key(&self, selection: &Selection) -> String {
         Json::Array(selection.by.iter().map(|term| self.value(term, None).key().into()).collect()).to_string()
     }
 
-    /// What this call adds to `window`. A window that decides nothing refuses nothing.
+    /// What this call adds to `window`. An invalid amount is refused only if the window is enforced; otherwise it adds
+    /// 0.
     pub fn own_share(&self, window: &Window) -> Result<Decimal, Refusal> {
         let amount = self.share(window.amount.as_ref(), &window.selection);
         if window.enforced { amount } else { Ok(amount.unwrap_or_default()) }
@@ -116,10 +117,11 @@ impl<E: Evidence> Evaluator<'_, '_, E> {
             Term::Now => self.or_unknown(self.evidence.now().and_then(|now| Type::Time.at(Decimal::new(now, 3)))),
             Term::Calendar(time, part, zone) => {
                 let shown = part.of(&self.read(time, bound), zone);
-                // Arithmetic can lead past the end of the calendar.
+                // A computed time can be outside the calendar's range, which makes the result unknown rather than
+                // absent.
                 if time.is_computed() { self.or_unknown(shown) } else { shown }
             }
-            // A result that no value holds equals no value, as what is absent does not.
+            // A result that its type cannot represent becomes `Absent`, which equals no real value.
             Term::Computed(computed) => self.exact(term, bound).and_then(|result| computed.ty.at_exactly(&result)),
             Term::Fold(fold) => self.fold(fold, bound).and_then(|result| fold.ty.at_exactly(&result)),
             _ => Some(Value::List(self.read_items(term, bound).into_owned())),
@@ -158,7 +160,7 @@ impl<E: Evidence> Evaluator<'_, '_, E> {
         let items = self.read_items(list, bound);
         let mut sum = Exact::zero();
         for item in items.iter() {
-            // The condition would take a note that is meant for the atom around this sum.
+            // Stop if `unknown` is set: `truth` below would clear it before the atom around this sum could see it.
             if self.unknown.get() {
                 return None;
             }

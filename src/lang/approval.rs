@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::Per;
 use super::report::{one_of, quote};
 
-/// Whose approval one rule needs. A call is approved when every rule that asks about it has its own.
+/// Whose approval one rule needs. A call is approved once every rule that asked about it is satisfied.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Approver {
     /// `approver role "lead" or "manager"`: each person has one of these. If there is none, anybody counts.

@@ -82,7 +82,7 @@ fn csv_rows(file: usize, text: &str, columns: &[Field]) -> Result<Vec<Row>, Diag
     let mut records = records(delimiter);
     let invalid =
         |record: &csv::StringRecord, message: String| Diagnostic::error("invalid_data", span(record), message);
-    // The reader takes a quote that is never closed for the start of a cell that holds all later rows.
+    // The CSV reader treats an unclosed quote as one cell that swallows all later rows, so detect that and fail.
     let trimmed = |mut record: csv::StringRecord| {
         let written = text.get(span(&record).start..).unwrap_or_default();
         let is_closed = |cell: &str| written.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
@@ -137,12 +137,12 @@ fn is_rounded(cell: &str) -> bool {
     })
 }
 
-/// `Vendor ID` is the column `vendor_id`.
+/// Normalises a column title, so that `Vendor ID` matches the field `vendor_id`.
 fn heading(title: &str) -> String {
     title.split([' ', '_', '-']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_").to_lowercase()
 }
 
-/// Where spreadsheets put `;` between cells, they write `12,5` for twelve and a half.
+/// Rejects cells that a spreadsheet has mangled. Unless the delimiter is `,`, reads `12,5` as the number 12.5.
 fn cell_of(cell: &str, ty: &Type, delimiter: u8) -> Result<SmolStr, (&'static str, &'static str)> {
     if cell.contains('\n') && cell.lines().skip(1).any(|line| line.as_bytes().contains(&delimiter)) {
         return Err(("this cell runs on over what looks like other rows", "is a closing quote missing?"));

@@ -16,11 +16,11 @@ const UNREADABLE: &str = "unreadable";
 /// Whether a diagnostic stops a policy from loading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
-    /// It does.
+    /// An error: the policy does not load.
     Error,
-    /// It does not.
+    /// Probably a mistake, but the policy loads.
     Warning,
-    /// It does not, and nothing need be wrong.
+    /// Only information: the policy loads.
     Note,
 }
 
@@ -93,7 +93,7 @@ pub struct Location<'a> {
     pub end: Position,
 }
 
-/// Diagnostics in the order of their places, with the files that they point into.
+/// Diagnostics in source order, with the files that they point into.
 #[derive(Clone)]
 pub struct Diagnostics {
     files: Vec<SourceFile>,
@@ -101,7 +101,7 @@ pub struct Diagnostics {
 }
 
 impl Diagnostics {
-    /// Joins diagnostics to the files that their spans count in, such as [`super::Program::files`].
+    /// Pairs diagnostics with the files that their spans index, such as [`super::Program::files`].
     #[cfg_attr(feature = "internals", visibility::make(pub))]
     pub(crate) fn new(files: Vec<SourceFile>, mut items: Vec<Diagnostic>) -> Diagnostics {
         items.sort_by_key(|item| item.span);
@@ -113,12 +113,12 @@ impl Diagnostics {
         &self.items
     }
 
-    /// The files that [`Span::file`] counts in.
+    /// The files that [`Span::file`] indexes.
     pub fn files(&self) -> &[SourceFile] {
         &self.files
     }
 
-    /// Each diagnostic with its place, if it has one.
+    /// Each diagnostic with its location, if it has one.
     pub fn located(&self) -> impl Iterator<Item = (&Diagnostic, Option<Location<'_>>)> {
         let mut files: Vec<_> =
             self.files.iter().map(|file| (file, Lines::new(&file.text), Position::default())).collect();
@@ -170,7 +170,7 @@ impl Diagnostics {
     }
 }
 
-/// Messages quote the policy, which must not be able to draw lines of its own.
+/// Escapes line breaks and hidden characters, so that policy text quoted in a message cannot forge lines of output.
 fn one_line(text: &str) -> String {
     visible(text).replace('\n', "\\n")
 }
@@ -196,7 +196,7 @@ impl fmt::Display for Diagnostics {
     }
 }
 
-// `unwrap` and `main` print this form, and whole files would bury the errors.
+// `unwrap` and `main` print `Debug`. A derived one would dump whole files and bury the errors, so reuse `Display`.
 impl fmt::Debug for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "\n{self}")

@@ -27,7 +27,7 @@ pub fn format(file: &SourceFile) -> Result<String, Diagnostics> {
     }
 }
 
-/// How a token stands to the one before it.
+/// How a token is laid out relative to the one before it.
 #[derive(Clone, Copy)]
 struct Place {
     /// Its indentation, should it start a line.
@@ -155,7 +155,7 @@ impl Printer<'_> {
         let mut blank = false;
         while let Some(line) = lines.next() {
             if line.is_empty() {
-                // The last piece is the next token's own indentation.
+                // The gap's last piece is the next token's indentation, so it does not count as a blank line.
                 blank |= may_space && lines.peek().is_some();
                 continue;
             }

@@ -80,7 +80,7 @@ impl std::ops::Not for Formula {
     }
 }
 
-/// A question that the connectives cannot take apart.
+/// An indivisible test: a leaf of a [`Formula`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Atom {
     /// An optional value is there.
@@ -106,9 +106,9 @@ pub enum Atom {
     Trust(Term, Trust),
     /// `conversation.trust` is `trusted`.
     ConversationTrusted,
-    /// One of these is in `conversation.labels`. The checker emits one label an atom.
+    /// One of these labels is in `conversation.labels`. The checker emits a separate atom for each label.
     Label(Labels),
-    /// One of these is in `carried`. The checker emits one label an atom.
+    /// One of these labels is in `carried`. The checker emits a separate atom for each label.
     Carried(Labels),
     /// `tool in sources(term)`: the value came through one of these tools, or through `quoted` text if that word is here.
     /// The word `untrusted` asks whether any untrusted content mentions the value, though a trusted field vouches for it.
@@ -220,7 +220,7 @@ impl Operation {
     }
 }
 
-/// The sum over the items of a list that meet a condition. It is unknown if that is for any item.
+/// The sum over the items of a list that meet a condition. It is unknown if the condition is unknown for any item.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fold {
     /// The list. `when` and `amount` read its item as the next [`Term::Var`].
@@ -234,7 +234,7 @@ pub struct Fold {
 }
 
 impl Term {
-    /// The terms directly inside it that have the same variables in reach.
+    /// Its direct subterms, except a [`Fold`]'s amount and condition, which see one more variable.
     pub fn operands(&self) -> &[Term] {
         match self {
             Term::Field(inner, _) | Term::Part(inner, _) | Term::Row(_, inner) | Term::Calendar(inner, ..) => {

@@ -41,13 +41,14 @@ struct Joiner<'a> {
 }
 
 impl Joiner<'_> {
-    /// The declarations of `members`, but for the files that one of them refers to, with their imports.
+    /// Parses `members` and merges in their imports. A member that another refers to is read only through that
+    /// reference.
     fn module(&mut self, members: &[usize], report: &mut Report) -> Syntax {
         let referenced: HashSet<usize> = members.iter().flat_map(|member| self.links.from(*member)).collect();
         let mut syntax = Syntax::default();
         for &index in members.iter().filter(|member| !referenced.contains(member)) {
             let Some((file, read)) = self.files.get(index).zip(self.read.get_mut(index)) else { continue };
-            // Data is no declaration, even if the line that names it has an error.
+            // Do not parse a data file as policy text. It looks unreferenced if the line that names it has an error.
             if members.len() == 1 || !is_data(&file.path) {
                 syntax::parse(index, &file.text, &mut syntax, report);
                 (*read, self.bytes) = (true, self.bytes + file.text.len());
@@ -107,7 +108,7 @@ fn value_names(syntax: &Syntax) -> HashSet<SmolStr> {
     names(conditions.iter().map(|one| &one.name).chain(values.iter().map(|one| &one.name)).chain(keyed))
 }
 
-/// The grammar reads `base.cap` as a field of `base`.
+/// The grammar reads `base.cap` as a field of `base`. Where that is an imported name, this makes it one word again.
 fn join_qualified_names(syntax: &mut Syntax) {
     let mut known = value_names(syntax);
     known.extend(names(syntax.patterns.iter().map(|one| &one.name)));
@@ -131,7 +132,7 @@ fn rename(syntax: &mut Syntax, import: &ImportDecl) {
         match (&mut expr.kind, role) {
             (ExprKind::Word(word), Role::Pattern) if patterns.contains(word) || values.contains(word) => qualify(word),
             (ExprKind::Word(word), Role::Value) if values.contains(word) && !bound.contains(word) => qualify(word),
-            // The same words can mean something else in another file, and a stored sum is named by them.
+            // A stored sum is named by its source text, which can mean something else in another file: qualify it too.
             (ExprKind::Window(window), _) => window.written.iter_mut().for_each(qualify),
             _ => {}
         }
@@ -139,7 +140,7 @@ fn rename(syntax: &mut Syntax, import: &ImportDecl) {
     });
     for_each_type(syntax, &mut |ty| match ty {
         TypeExpr::Named(name) if records.contains(&name.text) => qualify(&mut name.text),
-        // A record of the importing policy must not take the place of a built-in type.
+        // Resolve built-in types now, so that a record of the same name in the importing policy cannot shadow them.
         TypeExpr::Named(name) if let Some(built_in) = Type::named(&name.text) => *ty = TypeExpr::BuiltIn(built_in),
         _ => {}
     });
@@ -168,7 +169,7 @@ fn rename(syntax: &mut Syntax, import: &ImportDecl) {
     }
 }
 
-/// Puts `prefix` before the name of each tool, and keeps the rules to these tools.
+/// Puts `prefix` before the name of each imported tool, and restricts the import's rules and invariants to those tools.
 fn prefix_tools(syntax: &mut Syntax, prefix: &str) {
     let own = names(syntax.tools.iter().map(|tool| &tool.name));
     let rename = |name: &mut SmolStr| {
@@ -255,7 +256,7 @@ fn merge(syntax: &mut Syntax, imported: Syntax) {
     for (ours, theirs) in [(&mut syntax.scope, scope), (&mut syntax.principal, principal)] {
         ours.imported.extend(theirs.own.into_iter().chain(theirs.imported));
     }
-    // Two imports may both import the file that declares a tool.
+    // Two imports may both import the file that declares a tool, so skip declarations that are already here.
     let known: HashSet<(SmolStr, Span)> = syntax.tools.iter().map(|tool| (tool.name.text.clone(), tool.span)).collect();
     syntax.tools.extend(tools.into_iter().filter(|tool| !known.contains(&(tool.name.text.clone(), tool.span))));
     syntax.patterns.extend(patterns);

@@ -46,7 +46,7 @@ macro_rules! declare_program {
             $visibility tables: Vec<Table>,
             /// What counts as a fact in this domain, in the author's words.
             $visibility facts: Vec<String>,
-            /// What the hook is told about programs: lines of their table, sorted.
+            /// The lines of the `programs` declarations, sorted. They tell the hook what shell programs do.
             $visibility programs: Vec<String>,
             /// The tools, sorted by name.
             $visibility tools: Vec<Tool>,
@@ -160,7 +160,7 @@ pub struct Tool {
     pub tags: Vec<SmolStr>,
     /// The arguments that steer its effect.
     pub controls: Vec<Control>,
-    /// What its results are worth.
+    /// The `returns` clauses, which give its results their trust and labels.
     pub returns: Vec<Returns>,
     /// What it keeps of its arguments.
     pub saves: Saves,
@@ -180,7 +180,8 @@ pub struct Tool {
     pub reads_scope: bool,
     /// Whether any of its rules reads an attribute of the principal.
     pub reads_attributes: bool,
-    /// Whether `scope` or an attribute is read by what decides nothing: a shadow rule, a reason or an invariant.
+    /// Whether a shadow rule, a reason, an invariant or a total reads `scope` or an attribute. They are then parsed for
+    /// the call, but this alone does not make a bad one deny it.
     pub peeks: bool,
     /// Whether any of its rules reads `links`.
     pub reads_links: bool,
@@ -195,7 +196,7 @@ pub struct Control {
     pub name: SmolStr,
     /// Field positions from the arguments down. A list on the way stands for each of its items.
     pub path: Vec<usize>,
-    /// The type of one value, lists taken off.
+    /// The type of one value; for a list, the type of its innermost items.
     pub ty: Type,
     /// Whether it says where data goes.
     pub destination: bool,
@@ -277,8 +278,8 @@ pub struct Rule {
     pub reason_parts: Vec<SmolStr>,
     /// Changes when the rule, or a pattern or condition that it names, changes in more than layout and comments.
     pub fingerprint: SmolStr,
-    /// What lasting approvals are kept under. It changes with what the rule asks about, its tools and their controls
-    /// included, and not with its `because`.
+    /// The hash under which lasting approvals are stored. It changes with the rule's logic, its tools and their
+    /// controls, but not with its `because`.
     pub meaning: SmolStr,
     /// Who may approve a `confirm`.
     pub approver: Approver,
@@ -320,7 +321,7 @@ pub struct Window {
     pub enforced: bool,
 }
 
-/// The `when` of a total, and the values that it is kept `per`.
+/// A total's filter (`when`) and its grouping keys (`per VALUE`).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Selection {
     /// A call counts unless this is false.
@@ -332,7 +333,8 @@ pub struct Selection {
 /// A running sum over one tool's permits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Measure {
-    /// `send_money:args.amount` or `send_money:count`. It is stored, so it depends only on how its total is written.
+    /// `send_money:args.amount` or `send_money:count`. It is a stored key, so it depends only on the total's source
+    /// text.
     pub name: SmolStr,
     /// What a permit adds; `None` counts it as one.
     pub amount: Option<Term>,

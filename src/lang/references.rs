@@ -52,11 +52,12 @@ pub fn follow_references<E>(
 }
 
 impl Program {
-    /// Its files, each named from the folder that holds them all. They compile to the same policy anywhere.
+    /// The policy's files, with paths relative to their common folder, so that they compile to the same policy
+    /// anywhere.
     #[cfg_attr(feature = "internals", visibility::make(pub))]
     pub(crate) fn portable_files(&self) -> impl Iterator<Item = (String, &str)> {
         let paths: Vec<PathBuf> = self.files.iter().map(|file| tidy(&file.path)).collect();
-        // A reference may lead up through folders that hold no file, and down again by their names.
+        // Keep every folder that a reference climbs out of with `..`: the reference may name it again on its way down.
         let climb = |file: &SourceFile| {
             let levels = |one: &Reference| tidy(Path::new(&*one.written)).components().filter(is_up).count();
             let absolute = |one: &Reference| Path::new(&*one.written).has_root();
@@ -103,7 +104,7 @@ impl Links {
         self.0.get(from).into_iter().flatten().flat_map(|(_, targets)| targets).copied()
     }
 
-    /// Each file that refers to another, how it spells that, and the other.
+    /// Every reference, as (referring file, path as written, target file).
     pub fn all(&self) -> impl Iterator<Item = (usize, &str, usize)> {
         self.0.iter().enumerate().flat_map(|(from, links)| {
             links.iter().flat_map(move |(one, targets)| targets.iter().map(move |to| (from, one.written.as_str(), *to)))
@@ -112,7 +113,7 @@ impl Links {
 }
 
 fn references(file: &SourceFile) -> Vec<Reference> {
-    // Most files have none, and are spared being parsed twice.
+    // Most files have no references, so a quick text search saves parsing them twice.
     let before_string = |(at, word): (usize, &str)| {
         file.text.get(at + word.len()..).is_some_and(|rest| rest.trim_start().starts_with(['"', '#']))
     };
@@ -141,7 +142,7 @@ fn is_up(part: &Component) -> bool {
     *part == Component::ParentDir
 }
 
-/// `path` without `.`, and without `..` where a name stands before it.
+/// `path` with `.` removed and each `name/..` collapsed, without touching the disk.
 fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components() {

@@ -17,7 +17,7 @@ pub(super) struct Report {
     items: Vec<Diagnostic>,
     /// A rule is checked once for each tool; its faults are reported once.
     seen: HashSet<(Option<Span>, Severity)>,
-    /// Words of declarations that did not parse. They may declare a name, so its uses are not errors too.
+    /// The words of declarations that did not parse. They may declare a name, so its uses are not reported as unknown.
     unparsed: HashSet<SmolStr>,
     compared: usize,
     errors: usize,

@@ -194,8 +194,8 @@ impl Lines {
         start..self.breaks.get(line).copied().unwrap_or(self.length)
     }
 
-    /// Where `offset` is in `text`. The count goes on from `known` if that is earlier on the same line, so that
-    /// many places on one long line cost no more than the line.
+    /// The line and column of `offset` in `text`. Counting resumes from `known` if that is earlier on the same line, so
+    /// many positions on one long line need only one pass over it.
     pub fn position(&self, text: &str, offset: usize, known: Position) -> Position {
         let line = self.line(offset);
         let start = Position { offset: self.range(line).start, line, column: 0 };

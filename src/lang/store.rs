@@ -37,7 +37,7 @@ impl Program {
 
 /// Notes that name the pairs of a writer and a reader that share a store only by assumption.
 ///
-/// Only readers that can vouch for a value are named, since only they cost prompts.
+/// Only readers that return trusted or saved values are named: only for them can the assumption cause extra prompts.
 pub fn assumed_sharing(program: &Program) -> Vec<Diagnostic> {
     let vouches = |tool: &&Tool| tool.returns.iter().any(|clause| clause.saved || clause.trust >= Trust::Trusted);
     let writers = program.tools.iter().filter(|tool| tool.saves != Saves::Nothing);

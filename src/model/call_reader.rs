@@ -1,5 +1,5 @@
-//! Reads a [`Request`] field by field into its final place. A derived reader moves each field several times, which
-//! takes a tenth of the whole way from bytes to a verdict.
+//! Deserialises a [`Request`] in place, field by field. A derived `Deserialize` moves each field several times, which
+//! costs a tenth of the time from bytes to a verdict.
 
 use std::fmt;
 

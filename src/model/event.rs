@@ -8,10 +8,10 @@ use super::event_reader::EventFields;
 use super::strict::{integer, object, span};
 use super::{Json, Principal};
 
-/// An event's place in the record.
+/// An event's sequence number in the record.
 pub type EventId = i64;
 
-/// What begins the `tool` of a result that is no tool's, such as an MCP resource. A policy need not declare these.
+/// The prefix of `tool` for a result that comes from no tool, such as an MCP resource. A policy need not declare these.
 pub const RESERVED: &str = "mcp:";
 
 /// The `tool` of a result that holds an MCP server's instructions and descriptions. Like a system prompt, they may
@@ -158,7 +158,7 @@ pub struct Finding {
     pub reason: Option<String>,
     /// The identity of what checked it.
     pub model: String,
-    /// A hash of the model, the passage's place and its context, so that the same check is not made again.
+    /// A hash of the model, the passage's location and its context, so that the same check is not made again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
     /// Who overruled its refutation, which leaves it doubted.

@@ -74,9 +74,9 @@ struct Spans<'b, Inside, Mark> {
     next_block: usize,
     /// Whether the last byte of the current block passes.
     ends_inside: bool,
-    /// A bit for each place in the current block where a span starts or ends, and that has not been handed out.
+    /// A bit for each offset in the current block where a span starts or ends, cleared once it has been consumed.
     edges: u64,
-    /// The same for its marked bytes.
+    /// A bit for each marked byte of the current block that has not been consumed.
     marks: u64,
 }
 
@@ -104,7 +104,7 @@ impl<Inside: Fn(Lanes) -> Lanes, Mark: Fn(Lanes) -> Lanes> Spans<'_, Inside, Mar
         Some(())
     }
 
-    /// Takes the first edge, and gives its place in the block.
+    /// Removes the first edge, and returns its offset in the block.
     #[inline]
     fn take_edge(&mut self) -> usize {
         let place = self.edges.trailing_zeros();

@@ -34,8 +34,8 @@ pub(crate) fn is_hidden(c: char) -> bool {
             | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}' | '\u{e0000}'..='\u{e0fff}')
 }
 
-/// One spelling for all that some system takes for the same name: letter case, compatibility forms and hidden
-/// characters do not count. It merges too much to permit by, so only lists of what is forbidden use it.
+/// Normalises away letter case, compatibility forms and hidden characters, which some systems ignore in names. It
+/// merges too much to permit by, so a pattern never permits a value on a folded match alone.
 pub(crate) fn fold(text: &str) -> Cow<'_, str> {
     // These letters are folded already, and the tables are slow.
     let is_folded =

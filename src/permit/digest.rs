@@ -43,7 +43,7 @@ pub fn to_hex(hash: [u8; 32]) -> String {
         .unwrap_or_default()
 }
 
-/// 128 random bits, safe in a URL. It never starts with `-`, so that a command line takes it for a value.
+/// 128 random bits, safe in a URL. It never starts with `-`, so that a command line cannot mistake it for an option.
 #[cfg(feature = "permit")]
 pub fn random_id() -> Result<String, getrandom::Error> {
     loop {

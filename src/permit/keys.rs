@@ -84,7 +84,7 @@ impl SigningKey {
         self.jwk.clone()
     }
 
-    /// `claims` as a compact JWS. Claims that have no JSON form give an empty payload, which nothing opens.
+    /// `claims` as a compact JWS. If they cannot be serialised the payload is empty, which [`Jwks::open`] rejects.
     pub fn sign(&self, claims: &impl Serialize) -> String {
         let mut payload = Vec::with_capacity(384);
         if serde_json::to_writer(&mut payload, claims).is_err() {
@@ -119,7 +119,7 @@ impl Jwks {
         let (signed, signature) = token.rsplit_once('.').ok_or(PermitError::Malformed)?;
         let (header, payload) = signed.split_once('.').ok_or(PermitError::Malformed)?;
         let header: Header = from_json(&decode(header)?).map_err(|_| PermitError::Malformed)?;
-        // RFC 9864 renames the algorithm.
+        // RFC 9864 renames `EdDSA` to `Ed25519`, so accept both.
         if !matches!(header.alg.as_str(), "EdDSA" | "Ed25519") || header.crit.is_some() {
             return Err(PermitError::Algorithm);
         }

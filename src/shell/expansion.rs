@@ -126,7 +126,7 @@ impl<'a, 'b> WordParser<'a, 'b> {
         match self.next() {
             Some('\'') if mark == WORDS => {
                 let text = self.until('\'')?;
-                // A POSIX shell ends the text at that quote.
+                // Bash reads `\'` as an escape, but a POSIX shell ends the string there, so what follows is ambiguous.
                 if text.contains("\\'") {
                     Simple::push_unknown(self.parts);
                 }
@@ -177,7 +177,7 @@ impl<'a, 'b> WordParser<'a, 'b> {
             .filter(|_| mark == TEXT && self.rest.trim_start().starts_with("cat <<"))
             .and_then(Simple::quoted_document)
         {
-            // `"$(cat <<'END' … END)"` is how agents pass a long message.
+            // Agents pass long messages as `"$(cat <<'END' … END)"`, so treat that as its literal text.
             Some(text) if parts.len() == 1 => self.word.push_str(text.trim_end_matches('\n')),
             _ => self.word.push(mark),
         }
@@ -251,12 +251,12 @@ pub(super) fn split_arithmetic<'a>(text: &'a str, budget: &mut Budget) -> Result
     Ok(closed.and_then(|(inner, rest)| Some((inner, rest.strip_prefix(')')?))))
 }
 
-/// Arithmetic on numbers does nothing. With a variable it can assign, and run what the variable's text holds.
+/// Adds what `((source))` may do. Pure numbers do nothing; a variable can be assigned, or its text run as code.
 pub(super) fn arithmetic(source: &str, parts: &mut Vec<Simple>, budget: &mut Budget) -> Result<(), Cause> {
     if source.contains(|c: char| c.is_alphabetic() || "_$`".contains(c)) {
         parts.push(Simple::state_change(&format!("(({source}))")));
     }
-    // Such text may hide the true closing brackets, or make the whole a subshell after all.
+    // Escapes, comments, `case` or odd quotes may hide the real `))`, or make this a subshell: treat it as unknown.
     let unpaired = |quote: char| source.matches(quote).count() % 2 == 1;
     if source.contains(['\\', '\n'])
         || source.contains(" #")

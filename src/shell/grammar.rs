@@ -17,7 +17,7 @@ use crate::model::text::is_digits;
 
 /// What a process substitution turns into.
 const PIPE: &str = "/dev/fd/63";
-/// The tree of a `[[ ]]` grows a level with each `&&` and `||`.
+/// The most `&&` and `||` from the first `[[` on. Each one adds a level to a test's tree, which is walked recursively.
 const MAX_LINKS: usize = 256;
 
 pub(super) fn simple_commands(text: &str, budget: &mut Budget) -> Result<Vec<Simple>, Cause> {
@@ -66,7 +66,8 @@ pub(super) fn append(parts: &mut Vec<Simple>, script: Vec<Simple>) {
     }));
 }
 
-/// Refuses the chains that nest without brackets. The lexer counts those with brackets.
+/// Limits the constructs that nest without brackets: `coproc`, `!`, and `&&` or `||` in `[[ ]]`. The lexer limits the
+/// rest.
 fn check_shape(tokens: &[Token]) -> Result<(), Cause> {
     let count = |tokens: &[Token], of: &[&str]| tokens.iter().filter(|token| of.contains(&token.to_str())).count();
     let tests = tokens.iter().position(|token| token.to_str() == "[[").and_then(|first| tokens.get(first..));
@@ -101,9 +102,9 @@ struct Flattener<'a> {
     tokens: &'a Tokens<'a>,
     parts: Vec<Simple>,
     budget: &'a mut Budget,
-    /// Where the next part stands.
+    /// The control flow that the next simple command gets.
     flow: Flow,
-    /// Ranges of the tokens' substituted commands, each with where its word stands.
+    /// For each word with substitutions: the range of their commands in `tokens.parts`, and the word's control flow.
     contexts: Vec<(Range<usize>, Flow)>,
 }
 
@@ -192,7 +193,7 @@ impl<'a> Flattener<'a> {
             CompoundCommand::Arithmetic(_) => Ok(()),
             CompoundCommand::ArithmeticForClause(clause) => self.repeated(&clause.body.list, None),
             CompoundCommand::ForClause(clause) => {
-                // The loop assigns its variable, and those that steer programs, such as PATH, are in upper case.
+                // The loop assigns its variable. Record a state change if that could steer programs, as `PATH` does.
                 let name = self.tokens.after(&clause.loc);
                 if name.contains(char::is_uppercase) || name == "path" || name.ends_with("_proxy") {
                     self.parts.push(Simple::state_change(&format!("{name}=")));
@@ -329,7 +330,7 @@ impl<'a> Flattener<'a> {
         self.word(word).1.into_single()
     }
 
-    /// The word as written and unquoted. Its substitutions run where the next part stands.
+    /// The word as written and unquoted. Also records the current control flow for its substitutions.
     fn word(&mut self, word: &ast::Word) -> (&'a str, Word) {
         self.contexts.extend(self.tokens.substituted(word).map(|range| (range, self.flow.clone())));
         self.tokens.word(word)

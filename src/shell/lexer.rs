@@ -125,7 +125,7 @@ impl<'a> Lexer<'a, '_> {
         match operator {
             "(" if self.arithmetic()? => return Ok(()),
             "(" => {
-                // The grammar would take `( (` for the start of arithmetic.
+                // Insert a line break, or the grammar would take `( (` for the start of arithmetic.
                 if self.previous(0) == "(" && !self.open.contains(&"]]") {
                     self.push_operator("\n")?;
                 }
@@ -149,7 +149,7 @@ impl<'a> Lexer<'a, '_> {
         expansion::arithmetic(inner, &mut self.found.parts, self.budget)?;
         let in_loop = self.previous(0) == "for";
         if !in_loop {
-            // A POSIX shell reads `((ls))` as two subshells.
+            // A POSIX shell reads `((ls))` as two subshells, so also record the contents as commands.
             let script = self.budget.nested(|budget| super::grammar::simple_commands(inner, budget));
             let script = script.unwrap_or_default().into_iter().filter(|part| part.writes.is_empty());
             self.found.parts.extend(script.map(|part| Simple { flow: Flow::default(), ..part }));
@@ -302,7 +302,8 @@ impl<'a> Lexer<'a, '_> {
         self.push(|span| Token::Operator(operator.to_owned(), span), false, Default::default())
     }
 
-    /// A token's span holds its number, and whether it `touches` the next, which makes digits a file descriptor.
+    /// Adds a token with a synthetic span that encodes its index. If it `touches` the next token the spans are
+    /// adjacent, which makes the grammar read digits as a file descriptor.
     fn push(
         &mut self,
         token: impl FnOnce(SourceSpan) -> Token,

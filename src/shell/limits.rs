@@ -5,7 +5,7 @@ use super::Cause;
 pub(super) const MAX_LENGTH: usize = 1 << 20;
 pub(super) const MAX_NESTING: usize = 8;
 const MAX_TOKENS: usize = 20_000;
-/// The grammar may read the inside of a `case` twice.
+/// Lower than `MAX_NESTING`, because the grammar may parse each `case` body twice, which is exponential when nested.
 pub(super) const MAX_CASE_NESTING: usize = 3;
 
 pub(super) const NO_PARSE: Cause = "the command does not parse as POSIX shell";

@@ -89,7 +89,7 @@ pub(crate) struct Loop {
 }
 
 impl Simple {
-    /// The command that another hands on: these words, with the same here-documents.
+    /// Builds the command that a wrapper such as `sudo` runs, from its words and the wrapper's here-documents.
     pub(crate) fn of(words: &[Word], input: &[Word]) -> Simple {
         let assigns = |word: &&Word| {
             word.prefix().split_once('=').is_some_and(|(name, _)| !name.is_empty() && name.chars().all(is_name_char))

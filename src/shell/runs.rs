@@ -99,7 +99,7 @@ impl Search {
                 ("git", _) if args.iter().any(|arg| fold(arg.prefix()).starts_with("alias.")) => self.push_unknown(),
                 (_, Some((Role::Wrapper, entry))) => self.unwrap(name, args, entry, sure, input, budget)?,
                 (_, Some((Role::Shell, _))) => self.shell(args, sure, input, budget)?,
-                // A guess does not guess again: the first one has tried every later word.
+                // Do not guess inside a guess: the outer `guess` already tries every later word.
                 (_, Some((Role::RunsAny | Role::Launcher, _))) if sure => self.guess(args, input, budget)?,
                 (_, Some((Role::Interpreter, _))) => {
                     let inline = has(&["-c", "-e", "-E", "-p", "-r", "--eval", "eval"]);
@@ -189,7 +189,8 @@ impl Search {
         self.script_file(None, sure, input, budget)
     }
 
-    /// A script in a file is a program like any other, but one from a pipe is whatever the pipe brings.
+    /// Handles a shell's script argument. An ordinary file is not looked into; a here-document is parsed, and a script
+    /// from a pipe or device is unknown.
     fn script_file(
         &mut self,
         file: Option<&Word>,
@@ -233,7 +234,7 @@ impl Search {
         Ok(())
     }
 
-    /// Any of `words` may begin a command, or be a script.
+    /// For when it is unclear where the command starts: tries each of `words` as a program, and as a script.
     fn guess(&mut self, words: &[Word], input: &[Word], budget: &mut Budget) -> Result<(), Cause> {
         let shared: Arc<[Word]> = words.into();
         for (start, word) in words.iter().enumerate() {

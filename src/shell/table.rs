@@ -91,7 +91,7 @@ impl Effect {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Listed {
     pub(crate) effect: Effect,
-    /// How many operands the line that says so spells out.
+    /// How many operands the matching table line spells out.
     pub(crate) operands: usize,
 }
 
@@ -109,7 +109,7 @@ pub(crate) struct Entry<'t> {
     valued: &'t str,
     /// How many operands come before the command that it runs.
     pub(crate) skip: usize,
-    /// The words of which one stands just before the command that it runs, with commas between them.
+    /// Comma-separated marker words, such as `--`. The command that it runs starts after one of them.
     after: &'t str,
 }
 
@@ -248,7 +248,7 @@ impl<'t> Table<'t> {
 }
 
 impl<'t> Entry<'t> {
-    /// Gives the line's programs too.
+    /// Parses one line into its `|`-separated program names and its entry.
     fn parse(line: &'t str) -> Result<(&'t str, Entry<'t>), String> {
         let (pattern, traits) = line.rsplit_once(':').ok_or("expected `PROGRAM: WHAT IT DOES`")?;
         let mut words = pattern.split_whitespace();
@@ -316,8 +316,8 @@ fn begins_with(words: &[Word], pattern: &[&str]) -> bool {
     }
 }
 
-/// Whether one of `choices`, such as `-f|--force|--mode=hard`, is given. A `risky` one counts in any spelling. A harmless
-/// one, such as `--dry-run`, counts only if nothing takes it back.
+/// Whether one of `choices`, such as `-f|--force|--mode=hard`, is given. A `risky` one counts in any spelling. A
+/// harmless one, such as `--dry-run`, counts only if its `--no-` form is not given too.
 fn has_option(choices: &str, args: &[Word], options: &Options, risky: bool) -> bool {
     let denied = |name: &str| options.has(&format!("--no{}", name.get(1..).unwrap_or_default()));
     let fits = |(name, value): &(String, Option<Word>)| match value {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use smol_str::SmolStr;
 
-// A command cannot hold control characters, which leaves them free as marks.
+// Commands with control characters are refused, so these can mark the unknown parts of a word.
 /// A quoted expansion: any text.
 pub(super) const TEXT: char = '\u{1}';
 /// An unquoted expansion: any text, in any number of words.

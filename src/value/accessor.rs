@@ -129,7 +129,7 @@ impl Value {
         let count = |count: usize| Value::Int(count as i128);
         let name = |whole: &str| Value::Text(whole.rsplit('/').next().unwrap_or_default().into());
         match (accessor, self) {
-            // A `file:` URL has no host, and naming one file must not cover them all.
+            // A `file:` URL has no host, so it stands for itself: with an empty site, naming one file would cover all.
             (Accessor::Site, Value::Url(url)) if url.has_host() => Value::Site(url.host().site()),
             (Accessor::Site, Value::Host(host)) => Value::Site(host.site()),
             (Accessor::Host, Value::Url(url)) if url.has_host() => Value::Host(url.host().clone()),

@@ -67,7 +67,7 @@ impl Email {
                 found(Email::parse_bare(addr.trim())?);
             }
         }
-        // A simpler parser takes an address in a name or a comment for a recipient.
+        // Refuse any extra `@`: a simpler parser would take an address in a display name or comment for a recipient.
         if text.matches('@').count() != signs {
             return Err("another address stands in a display name or a comment");
         }

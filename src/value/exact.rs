@@ -25,7 +25,7 @@ pub fn nearest(number: &Exact) -> Option<Decimal> {
 
 #[warn(clippy::wildcard_enum_match_arm)]
 impl Value {
-    /// Its place in its type's order: a number itself, a date in days since 1970, a time or duration in seconds.
+    /// The number by which it is ordered: a number itself, a date in days since 1970, a time or duration in seconds.
     #[inline]
     pub fn ordinal(&self) -> Option<Decimal> {
         match self {

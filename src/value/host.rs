@@ -148,7 +148,7 @@ pub(super) fn split_port(text: &str) -> (&str, Option<u16>) {
 #[inline]
 pub(super) fn is_plain_name(text: &str) -> bool {
     let (mut plain, mut previous, mut first_of_label) = (true, b'.', b'.');
-    // No branch for each byte: where the dots stand cannot be predicted.
+    // Branch-free on purpose: the CPU cannot predict where the dots are.
     for byte in text.bytes() {
         first_of_label = if previous == b'.' { byte } else { first_of_label };
         // Two hyphens may begin Punycode, and two dots are an empty label.
@@ -160,7 +160,7 @@ pub(super) fn is_plain_name(text: &str) -> bool {
     plain && previous != b'.' && first_of_label.is_ascii_lowercase() && text.len() <= MAX_NAME
 }
 
-/// The URL standard also lets through `*`, `,`, `;`, quotes and more, which other parsers split on.
+/// Stricter than the URL standard, which allows `*`, `,`, `;`, quotes and more that other parsers split on.
 fn is_name(name: &str) -> bool {
     let is_label = |label: &str| {
         !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))

@@ -42,7 +42,7 @@ fn scan(text: &str, found: &mut Vec<Value>) {
         let Some(links) = read_target(&html_escape::decode_html_entities(target)) else { continue };
         scan_prose(text.get(read..range.start).unwrap_or_default(), found);
         found.extend(links);
-        // A stray quote must not swallow the links that follow it.
+        // Resume at the target's first space, so that an unclosed quote does not hide the links after it.
         read = range.start + target.find(' ').unwrap_or(target.len());
     }
     scan_prose(text.get(read..).unwrap_or_default(), found);
@@ -115,7 +115,7 @@ fn scan_unspaced(word: &str, found: &mut Vec<Value>) {
     for clause in word.split(sets_off).filter(|clause| clause.contains(['.', ':'])) {
         let mut links = Vec::new();
         scan_word(clause, &mut links);
-        // A link's path may change script, so a run counts only if it leads somewhere else.
+        // A link's path may change script, so keep a link from a single-script run only if its host is new.
         let host = |link: &Value| if let Value::Url(url) = link { Some(url.host().clone()) } else { None };
         let hosts = links.iter().filter_map(host).collect::<HashSet<_>>();
         let mut in_runs = Vec::new();
@@ -136,7 +136,7 @@ fn scan_word(word: &str, found: &mut Vec<Value>) {
             Some(LinkKind::Email) => {
                 found.push(Email::parse(spelled).map_or(Value::Text(spelled.into()), Value::Email))
             }
-            // The finder stops short where a browser reads on to another host.
+            // `linkify` ends the URL here, but a browser reads on to another host: report it as a malformed link.
             Some(_) if spelled.contains("://") && hides_host(spelled, after) => {
                 found.push(Value::Text(rest.into()));
                 break;

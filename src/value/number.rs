@@ -49,7 +49,7 @@ fn parse_decimal(text: &str) -> Result<Decimal, Cause> {
     let unsigned = digits.strip_prefix(['-', '+']).unwrap_or(digits);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let exponent: i16 = exponent.parse().map_err(|_| NOT_A_NUMBER)?;
-    // The library would also take `1_000`, and rounds where this must refuse.
+    // Parsed by hand, because `rust_decimal` accepts `1_000` and rounds numbers that must be refused.
     if !is_digits(&[whole, fraction].concat()) {
         return Err(NOT_A_NUMBER);
     }

@@ -31,7 +31,7 @@ pub(crate) enum Root {
     Home,
     /// The tool's working folder.
     Relative,
-    /// Somewhere else that cannot be known: above one of the last two, `~user`, or a variable.
+    /// An unknown folder: above `~` or the working folder (by `..`), `~user`, or a variable.
     Elsewhere,
 }
 
@@ -78,7 +78,7 @@ impl Path {
         Ok(parse_posix(&text.replace('\\', "/"), Origin::Argument))
     }
 
-    /// A shell word as a path. A `target` of a redirect is surely one.
+    /// A shell word as a path. `target` says that it is a redirect's target, and so certainly a path.
     pub(super) fn of_word(word: &Word, target: bool) -> Path {
         let text = word.spelled();
         if word.has_expansion() {
@@ -93,7 +93,7 @@ impl Path {
         windows.flatten().map_or_else(|| parse_posix(&text, origin), |path| Path { origin, ..path })
     }
 
-    /// The folder that holds it. A root is its own, and so is a path that climbs to an unknown folder.
+    /// The folder that holds it. A root, or a path that starts in an unknown folder, is its own parent.
     pub(super) fn parent(&self) -> Path {
         let text = match (self.text.rsplit_once('/'), self.root) {
             (_, Root::Elsewhere) => &self.text,

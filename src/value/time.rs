@@ -21,7 +21,7 @@ const UNIX_SECONDS: Range<i64> = 1_000_000_000..10_000_000_000;
 const NANOSECOND_SCALE: u32 = 9;
 
 pub(super) fn read_date(json: &Json) -> Result<Date, Cause> {
-    // The library would also take a time, and drop its zone.
+    // Check the length first: `jiff` would also accept a full time, and drop its zone.
     let text = json.as_str().map(str::trim).filter(|text| text.len() == "2024-05-20".len() && text.contains('-'));
     text.and_then(|text| text.parse().ok()).ok_or("expected a date, such as 2024-05-20")
 }
@@ -31,7 +31,7 @@ pub(super) fn read_time(json: &Json) -> Result<Timestamp, Cause> {
     let in_utc = |text: &str| TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
     let time = match json {
         Json::Int(seconds) if UNIX_SECONDS.contains(seconds) => Timestamp::from_second(*seconds).ok(),
-        // A zone's name alone is no offset, and the library would ignore it.
+        // With a `[zone]`, require an offset too: the UTC fallback would silently ignore the zone.
         Json::String(text) if text.contains('[') => text.trim().parse().ok(),
         Json::String(text) => text.trim().parse().ok().or_else(|| in_utc(text.trim())),
         _ => None,
@@ -39,7 +39,7 @@ pub(super) fn read_time(json: &Json) -> Result<Timestamp, Cause> {
     time.ok_or("expected a time, such as 2024-05-20T15:00:00Z")
 }
 
-/// A bare number has no unit, and months and years have no fixed length.
+/// Refuses a bare number, which has no unit, and months and years, which have no fixed length.
 pub(super) fn read_duration(json: &Json) -> Result<SignedDuration, Cause> {
     let span = json.as_str().and_then(|text| text.trim().parse::<Span>().ok());
     let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());

@@ -13,7 +13,7 @@ use crate::model::{Json, Truth};
 
 /// A value of some [`Type`](super::Type). `==` compares structure; [`Value::equals`] compares meaning.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-// As for `Json`, a whole word for the tag keeps moves aligned.
+// A word-sized tag keeps the payload aligned when a value is moved.
 #[repr(u64)]
 pub enum Value {
     /// An optional value that was left out.
@@ -61,7 +61,7 @@ pub enum Value {
 const _: () = assert!(size_of::<Value>() <= 48);
 
 impl Value {
-    /// Whether the two mean the same. Numbers compare across `int` and `decimal`; other types never meet.
+    /// Whether the two mean the same. An `int` can equal a `decimal`; values of other differing types are never equal.
     #[inline]
     pub fn equals(&self, other: &Value) -> Truth {
         match (self, other) {

@@ -162,8 +162,8 @@ impl Type {
 
     fn read_list(&self, json: &Json) -> Result<Vec<Value>, TypeError> {
         if let Some(list) = json.as_str().and_then(encoded_list) {
-            // One tool decodes such a string and another takes it as one item. That is harmless only where no item
-            // can be spelled so.
+            // Some tools decode a JSON list inside a string, and others take it as one item. Accept it only if the
+            // string could not be a valid item of this type.
             if self.may_spell_a_list() {
                 return Err("a list inside a string may be read as one item or as several; send a list".into());
             }
@@ -230,7 +230,7 @@ impl Record {
         for field in &self.fields {
             let given = members.iter().find(|(key, _)| *key == field.name).map(|(_, value)| value);
             declared += usize::from(given.is_some());
-            // The commonest cases go straight to their place, rather than through a `Result`.
+            // Fast path: push the commonest cases directly, without building a `Result`.
             match (given, &field.ty) {
                 (Some(Json::String(text)), Type::Text) => values.push(Value::Text(text.clone())),
                 (Some(Json::String(text)), Type::Host) if is_plain_name(text) => {

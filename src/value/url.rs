@@ -88,7 +88,7 @@ impl Url {
         self.0.parsed.port_or_known_default()
     }
 
-    /// What tells it from another URL: not `http` against `https`, and not the fragment.
+    /// The form in which URLs are compared. It ignores the fragment, and the difference between `http` and `https`.
     pub(super) fn identity(&self) -> String {
         let scheme = if self.is_web() { "" } else { self.0.parsed.scheme() };
         let port = self.port().map(|port| format!(":{port}")).unwrap_or_default();
@@ -145,7 +145,7 @@ fn read_authority(scheme: Option<&str>, authority: &str) -> Result<Host, Cause> 
         }
         Some(_) => return Err("a name or password before `@` in a URL hides its host"),
     };
-    // The standard converts an international name only for the schemes that it knows, and not to `localhost` for a file.
+    // URL parsers apply IDNA only to special schemes, and `file:` treats `localhost` apart, so require ASCII elsewhere.
     if !host.is_ascii() && (is("file") || !scheme.is_none_or(is_special)) {
         return Err("write this host in its xn-- form");
     }

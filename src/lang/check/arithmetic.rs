@@ -117,7 +117,7 @@ impl<'a> Compiler<'a> {
         Some(value)
     }
 
-    /// A date counts in days.
+    /// Converts a constant duration to whole days, the unit in which dates are added.
     fn whole_days(&mut self, duration: &Term, span: Span) -> Option<Term> {
         let seconds = if let Term::Const(duration) = duration { duration.ordinal() } else { None };
         let days = seconds.and_then(|seconds| Type::Int.at(seconds.checked_div(SECONDS_PER_DAY.into())?));
@@ -128,7 +128,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn scaled(&mut self, factor: i64, term: Term, ty: Type, span: Span) -> Option<Term> {
-        // The negative of a time or date is no time or date, but only a step in a difference.
+        // A negated time or date is only an intermediate step of a subtraction, so type it as a plain decimal.
         let ty = if factor < 0 && ty != Type::Int { Type::Decimal } else { ty };
         let operands = vec![Term::Const(Value::Int(factor.into())), term];
         if factor < 0 {
@@ -137,7 +137,7 @@ impl<'a> Compiler<'a> {
         self.computed(Operation::Multiply, operands, ty, span)
     }
 
-    /// Arithmetic on constants is done now.
+    /// Builds a sum or product, folding it to a constant if all its operands are constant.
     fn computed(&mut self, operation: Operation, mut operands: Vec<Term>, ty: Type, span: Span) -> Option<Term> {
         if operands.len() == 1 {
             return operands.pop();

@@ -36,7 +36,8 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Says whether something fits. A misfit is an error, unless `value` is loose: then it need fit only one tool.
+    /// Returns `fits`, reporting `misfit` as an error if it is false. A loose `value` (see `Typed::loose`) only gets a
+    /// warning, and only if it fits on none of the rule's tools.
     pub fn fits(&mut self, value: &Typed, span: Span, fits: bool, misfit: &dyn Fn() -> Diagnostic) -> Option<bool> {
         match &value.loose {
             None if !fits => return self.report.fail(misfit()),
@@ -87,7 +88,7 @@ impl<'a> Compiler<'a> {
         Some(value)
     }
 
-    /// A misspelt tool would make a rule silently false.
+    /// In `tool == "name"`, checks that the tool is declared: a misspelling would make the rule silently false.
     fn declared_tool(&mut self, value: &Expr, name: &Expr) -> Option<()> {
         if let (Some("tool"), ExprKind::Text(text)) = (value.word(), &name.kind) {
             self.names.tools.resolve((text, name.span), self.report)?;
@@ -96,7 +97,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn equal(&mut self, left: &'a Expr, right: &'a Expr) -> Option<Formula> {
-        // What is counted can make either half false, and so is read once for each.
+        // Compile as `<=` and `>=`. A larger count helps one and hurts the other, so each needs its own `strict`.
         if left.is_computed() || right.is_computed() {
             let halves = [self.order(left, Order::AtMost, right)?, self.order(left, Order::AtLeast, right)?];
             return Some(Formula::all(halves));
@@ -199,7 +200,7 @@ impl<'a> Compiler<'a> {
     }
 }
 
-/// A date, time or duration is written as a string, and read as the type on the other side.
+/// Whether this is a string literal. Beside a date, time or duration, it is parsed as that type.
 fn is_quoted(written: &Expr) -> bool {
     matches!(written.kind, ExprKind::Text(_))
 }

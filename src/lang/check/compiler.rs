@@ -52,7 +52,7 @@ pub struct State<'a> {
     pub strict: bool,
     /// The bound variables, outermost first. One whose list had an error has no type.
     pub variables: Vec<(&'a str, Option<Typed>)>,
-    /// How many of them belong to the callers of a named condition, which cannot see them.
+    /// How many of `variables` were bound outside the named condition being expanded, and so are hidden from it.
     pub hidden: usize,
     /// The optionals that are known to be present.
     pub present: HashSet<Term>,
@@ -138,7 +138,8 @@ impl<'a> Compiler<'a> {
         compiled
     }
 
-    /// Each part of an `and` is read where those before it are true; of an `or`, where they are false.
+    /// Compiles an `and` or `or`. For `has` checks, each part assumes that the earlier ones are true (`and`) or false
+    /// (`or`).
     #[expect(clippy::mutable_key_type, reason = "the term of an optional is a path, and holds no value")]
     fn joined(&mut self, parts: &'a [Cond], all: bool) -> Option<Narrowed> {
         let mut formulas = Vec::with_capacity(parts.len());
@@ -271,7 +272,7 @@ impl<'a> Compiler<'a> {
         Some(((!empty).then_some(list), body))
     }
 
-    /// Compiles a condition that stands inside a value, and then what is read where it holds.
+    /// Compiles the inner condition `when`, then runs `then` with the optionals that `when` proves to be present.
     pub fn provided<T>(
         &mut self,
         when: Option<&'a Cond>,
@@ -302,7 +303,7 @@ impl<'a> Compiler<'a> {
         Some(Formula::all([asks.formula, !covered?]))
     }
 
-    /// That an earlier approval covers this call.
+    /// The formula that holds when an earlier approval covers this call.
     fn covered(&mut self, Remember { rule, clause, .. }: Remember<'a>) -> Option<Formula> {
         let (bounds, (value, amount)) = self.flipped(|this| {
             this.provided(clause.condition.as_ref(), |this| {

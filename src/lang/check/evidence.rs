@@ -16,7 +16,7 @@ use crate::value::Type;
 #[derive(Default)]
 pub struct Windows {
     all: Vec<Window>,
-    /// By the window as it is when nothing enforces it.
+    /// Each window's index in `all`. Keys always have `enforced: false`, so enforced and shadow rules share a window.
     positions: HashMap<Window, usize>,
     measures: Vec<Measure>,
     measured: HashSet<(SmolStr, Per)>,
@@ -117,7 +117,7 @@ impl<'a> Compiler<'a> {
         Some(self.pool.atom(Atom::Source(term?, sources)))
     }
 
-    /// Labels and sources only grow, and a fooled agent chooses what it reads.
+    /// Warns if a label or source makes a rule more permissive: a fooled agent can gain either just by reading more.
     fn warn_if_loosening(&mut self, span: Span) {
         if !self.state.strict && self.place == Place::Rule {
             let warning = Diagnostic::warning("loosens_on_reading", span, "this permits more as the agent reads more");
@@ -151,8 +151,8 @@ impl<'a> Compiler<'a> {
         Some(Typed::new(Term::Window(self.windows.position(window, self.place != Place::Recorded)), Type::Decimal))
     }
 
-    /// A stored sum is named by how it is written, so that must mean the same in every rule: it sees no variable, and
-    /// whatever may meet its condition counts.
+    /// Compiles a total's amount, filter and keys. Rules share a stored sum by its source text, so outer variables are
+    /// hidden and the filter is always compiled as strict: a call that may match counts.
     #[expect(clippy::mutable_key_type, reason = "the term of an optional is a path, and holds no value")]
     fn selection(&mut self, written: &'a WindowExpr) -> Option<(Option<Term>, Selection)> {
         let state = &mut self.state;
@@ -184,7 +184,7 @@ impl<'a> Compiler<'a> {
         Some(term)
     }
 
-    /// Calls that leave an optional key out share one sum.
+    /// Compiles a `per VALUE` key. It may be optional: calls that leave it out share one sum.
     fn key(&mut self, written: &'a Expr) -> Option<Term> {
         let Typed { term, ty, .. } = self.reach(written, &mut Vec::new())?;
         if matches!(ty, Type::List(_)) || written.is_literal() || term.contains(is_looked_up) {
@@ -196,7 +196,7 @@ impl<'a> Compiler<'a> {
     }
 }
 
-/// A looked-up value can be unknown, and then it is not known which sum a call adds to, or how much.
+/// Whether `term` reads a lookup. A total cannot use one as its amount or key, because its value may be unknown.
 fn is_looked_up(term: &Term) -> bool {
     matches!(term, Term::Row(Keyed::Lookup(_), _) | Term::Rows(Keyed::Lookup(_)))
 }

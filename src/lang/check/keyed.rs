@@ -111,7 +111,7 @@ fn table(written: &TableDecl, types: &mut Types<'_>, files: &Files, report: &mut
         Some(path) => files.rows(path, &record.fields, report)?,
         None => written.rows.iter().map(|(cells, span)| Row { cells: cells.clone(), span: *span }).collect(),
     };
-    // An export has more columns than rules read. In a written row, an undeclared field is a slip.
+    // Ignore extra columns in a data file. In a row written in the policy, an undeclared field is probably a typo.
     let read_as = Record { open: record.open || written.file.is_some(), ..(*record).clone() };
     let mut rows = BTreeMap::new();
     for Row { cells, span } in given {
@@ -153,7 +153,7 @@ pub fn read_pattern(written: &mut PatternDecl, files: &Files, report: &mut Repor
     let mut items = Vec::new();
     for Row { cells, span } in files.rows(path, std::slice::from_ref(&column), report)? {
         let item = match cells.get(&column.name).map(|cell| (cell, column.ty.read(cell))) {
-            // A blank cell lists nothing. In JSON, a missing key is more likely a misspelt one.
+            // Skip blank cells. A JSON row that has other keys but not this one is an error: it is probably misspelt.
             None if cells == Json::Object(Box::default()) => continue,
             Some((Json::Null, _)) => continue,
             None => Err(format!("it has no {}; say which key to read with `column NAME`", quote(&column.name))),

@@ -38,10 +38,10 @@ struct Substitution<'a> {
     used: HashSet<SmolStr>,
     /// The names being written out.
     open: Vec<SmolStr>,
-    /// The variables at the places where they are used.
+    /// The variables in scope where the `open` names are used, which their definitions may not refer to.
     hidden: Vec<SmolStr>,
     parts: usize,
-    /// The levels of the values being written out.
+    /// The summed nesting depth of the values being written out.
     depth: usize,
     report: &'a mut Report,
 }
@@ -72,7 +72,7 @@ impl Substitution<'_> {
         for own in digests.iter_mut() {
             *own = Sha256::new().chain_update(*own).chain_update(digest).finalize().into();
         }
-        // An error about a literal belongs where it meets a type.
+        // Keep the span of the use, so that a literal's type error points to where it is compared.
         *expr = Expr { span, ..value.clone() };
         let outer = self.hidden.len();
         self.hidden.extend_from_slice(bound);
@@ -99,7 +99,7 @@ impl Substitution<'_> {
     }
 }
 
-/// How many levels `value` has. One that holds a condition counts as a third of the most that it could have.
+/// The nesting depth of `value`. A `count`, `sum` or `total` is not looked into, and counts as `MAX_NESTING / 3`.
 fn depth_of(value: &Expr) -> usize {
     let deepest = |all: &mut dyn Iterator<Item = &Expr>| all.map(depth_of).max().unwrap_or(0);
     1 + match &value.kind {

@@ -86,7 +86,7 @@ impl<'a, T> Table<'a, T> {
         self.entries.iter().filter(|entry| !entry.used.get()).map(|entry| (self.what, entry.name))
     }
 
-    /// Reports each declaration whose name is `taken`, as being `by` something else.
+    /// Reports each declaration whose name is `taken`. `by` completes the message "NAME is already ...".
     fn refuse(&self, taken: impl Fn(&str) -> bool, by: &str, report: &mut Report) {
         for Entry { name, .. } in self.entries.iter().filter(|entry| taken(&entry.name.text)) {
             let message = format!("{} is already {by}", quote(&name.text));

@@ -46,7 +46,7 @@ impl<'a> Compiler<'a> {
         ))
     }
 
-    /// The patterns that `written` stands for beside `value`: one for each type that the value can have and match.
+    /// Compiles `written` for matching `value`: one pattern for each of the value's possible types that it fits.
     fn patterns(&mut self, value: Option<&Typed>, written: &Expr, spell: fn(&str) -> SmolStr) -> Option<Vec<usize>> {
         let (span, tool) = (written.span, self.tool);
         let applies = |value: &Typed, kind: PatternKind| value.kinds().iter().any(|ty| kind.applies_to(ty));

@@ -18,7 +18,7 @@ use crate::value::{Pattern, PatternKind, Value};
 pub struct Inline {
     /// The position of the pattern made of the items that are of this kind, if any is.
     pub pattern: Option<usize>,
-    /// Why each of the others is not.
+    /// For each item that is not valid as this kind, by index, the reason.
     pub faults: HashMap<usize, String>,
 }
 
@@ -31,12 +31,12 @@ pub struct Pool {
     atoms: HashMap<Atom, usize>,
     /// What each atom reads beyond the call itself.
     reads: Vec<Reads>,
-    /// Comparisons whose types need meet on only one tool, with what to say if they never do.
+    /// Comparisons that need only type-check on one of their rule's tools, with the warning to give if none does.
     fits: HashMap<Span, Option<Diagnostic>>,
     size: usize,
 }
 
-/// What a formula reads that costs something to find out.
+/// Which costly inputs a formula reads, so that the others need not be prepared for a call.
 #[derive(Clone, Copy, Default)]
 pub struct Reads {
     pub scope: bool,
@@ -100,7 +100,7 @@ impl Pool {
         inline
     }
 
-    /// The formula for an atom: a constant, if the call has no say in it.
+    /// Interns `atom` and returns its formula, or a constant if its truth does not depend on the call.
     pub fn atom(&mut self, atom: Atom) -> Formula {
         match self.constant(&atom) {
             Some(Truth::True) => return Formula::Const(true),
@@ -197,14 +197,14 @@ impl Pool {
     }
 }
 
-/// Fails at the item with which the automata of a policy's regular expressions pass their limit.
+/// Checks the total compiled size of the policy's regular expressions, and reports the item that exceeds the limit.
 fn regexes_fit(names: &Names<'_>, report: &mut Report) -> Option<()> {
-    /// The size at which the `regex` crate refuses one expression, and about what it keeps beside the smallest.
+    /// The size at which the `regex` crate refuses one expression. `OVERHEAD` is the rough fixed cost of each.
     const MAX_NFA_BYTES: usize = 10 << 20;
     const OVERHEAD: usize = 4 << 10;
     let patterns = || names.patterns.iter().filter(|pattern| pattern.kind.text == PatternKind::Regex.name());
     let items = || patterns().flat_map(|pattern| &pattern.items);
-    // Measuring compiles each once more, which a policy with only a few is spared.
+    // Measuring compiles each expression an extra time, so skip it if there are too few to exceed the limit.
     if items().count() <= MAX_REGEX_BYTES / (MAX_NFA_BYTES + OVERHEAD) {
         return Some(());
     }

@@ -53,7 +53,7 @@ struct Compiled {
     shown: Vec<Vec<Term>>,
     /// The fingerprints of what it names.
     used: Vec<[u8; 32]>,
-    /// The tools on which it is false for want of a control.
+    /// The tools on which it is constant, with the permissive outcome, because they have no control for it to check.
     idle: Vec<usize>,
 }
 
@@ -163,7 +163,7 @@ impl<'a> Rules<'a> {
             if compiler.state.ranges_over_nothing && formula == Formula::Const(!job.strict) {
                 compiled.idle.push(index);
             }
-            // Every part is checked on every tool, so each names the same things.
+            // The condition uses the same declarations on every tool, so take the first tool's list.
             if compiled.formulas.is_empty() {
                 compiled.used = compiler.state.used.iter().map(|digest| **digest).collect();
             }

@@ -25,7 +25,8 @@ pub struct Typed {
     /// For `controls`, `destinations` and `links` and their items: the types that an item can have on this tool.
     /// One rule spans tools, so a comparison that none of them fits is false rather than an error.
     pub loose: Option<Vec<Type>>,
-    /// It is written `.site` or `.host`, although on this tool it may be an item that has neither.
+    /// Whether this is the `.site` or `.host` of a loose item. On this tool the item may have neither, and is then
+    /// unchanged.
     pub site: bool,
 }
 
@@ -50,7 +51,8 @@ impl Typed {
         Typed { ty: Type::List(Box::new(self.ty)), ..self }
     }
 
-    /// An ill-typed link is a `text`, but no literal or pattern may be read as one: it would match what is no link.
+    /// The type of a list of links. A malformed link is a `text` at run time, but `text` is left out here so that no
+    /// literal or pattern can match one.
     fn links(term: Term) -> Typed {
         Typed::one_of(term, [Type::Url, Type::Email]).listed()
     }
@@ -64,8 +66,8 @@ impl Typed {
         self.loose.as_deref().unwrap_or(std::slice::from_ref(&self.ty))
     }
 
-    /// The types as which a literal or an inline pattern beside this value is read. Beside a site, that is never a
-    /// type that takes any text: an account called `corp.example` is not that site.
+    /// The types to parse a literal or inline pattern as, when it is compared with this value. After `.site` or
+    /// `.host`, only host and email: an account called `corp.example` must not match that site.
     pub fn readings(&self) -> impl Iterator<Item = &Type> {
         self.kinds().iter().filter(|kind| !self.site || matches!(kind, Type::Host | Type::Email))
     }
@@ -256,7 +258,7 @@ impl<'a> Compiler<'a> {
                 let today = Term::Calendar(Box::new(Term::Now), Calendar::Date, Zone::utc());
                 return self.beyond_arguments(span).map(|()| Typed::new(today, Type::Date));
             }
-            // It could not be written out, which has been reported.
+            // A `let` name is only left here if its substitution failed, which has already been reported.
             _ if self.names.values.contains(word) => return None,
             "tool" => return Some(Typed::new(Term::Const(Value::Text(self.tool.name.clone())), Type::Text)),
             "links" => return self.beyond_arguments(span).map(|()| Typed::links(Term::Links)),

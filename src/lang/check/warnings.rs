@@ -9,7 +9,7 @@ use crate::model::Verdict;
 pub fn unused(names: &Names<'_>, report: &mut Report) {
     let unused = names.labels.unused().chain(names.tags.unused()).chain(names.patterns.unused());
     let unused = unused.chain(names.values.unused()).chain(names.lookups.unused()).chain(names.tables.unused());
-    // What an import declares may be there for other policies.
+    // Do not warn about imported names, which contain a `.`: other policies may use them.
     let is_own = |(_, name): &(&str, &Name)| !name.text.contains('.');
     for (what, name) in unused.chain(names.records.unused()).chain(names.conditions.unused()).filter(is_own) {
         let message = format!("the {what} {} is never used", quote(&name.text));
@@ -17,7 +17,7 @@ pub fn unused(names: &Names<'_>, report: &mut Report) {
     }
 }
 
-/// An export or a copy that failed leaves an empty file, which is a policy too.
+/// Warns if no tool is declared. A failed export or copy leaves an empty file, which would compile silently.
 pub fn empty(tools: &[Tool], report: &mut Report) {
     if tools.is_empty() {
         let message = "this policy declares no tool, so every call is denied";
@@ -30,7 +30,7 @@ pub fn on_no_tool(span: Span) -> Diagnostic {
         .hint("give a tool the tag with `is`")
 }
 
-/// A rule that singles out tools and asks about their controls lets everything through on one that has none.
+/// Warns if a rule names a tool and checks its controls, but the tool has none: the check then stops nothing.
 pub fn idle<'a>(rule: &RuleDecl, tools: impl Iterator<Item = &'a ToolDecl>, report: &mut Report) {
     for tool in tools.filter(|tool| rule.targets.on.is_some() && tool.controls.is_empty()) {
         let (name, rule) = (quote(&tool.name.text), quote(&rule.name.text));
@@ -40,7 +40,8 @@ pub fn idle<'a>(rule: &RuleDecl, tools: impl Iterator<Item = &'a ToolDecl>, repo
     }
 }
 
-/// A tool that declares no result is there for its effect. Something should watch what steers it.
+/// Warns about a tool that is always allowed, and has arguments but no control. Only tools that declare no result are
+/// checked, since those presumably have side effects.
 pub fn uncontrolled(names: &Names<'_>, tools: &[Tool], report: &mut Report) {
     for (written, tool) in names.tools.iter().zip(tools) {
         let reads = !tool.returns.is_empty() || tool.verify.is_some();

@@ -98,7 +98,8 @@ impl<'f> Outline<'f> {
         all
     }
 
-    /// The name at `offset` and what it stands for. An argument of a rule on several tools stands for several.
+    /// The name at `offset` and the symbols it refers to. In a rule on several tools, an argument has one for each
+    /// tool.
     pub fn meaning(&self, file: usize, offset: usize) -> Option<(Span, Vec<Symbol>)> {
         let (name, mut symbols) = self.in_reach(file, offset)?;
         symbols.retain(|symbol| symbol.name == name.text);
@@ -117,7 +118,7 @@ impl<'f> Outline<'f> {
         let mut symbols: Vec<Symbol> =
             keywords.iter().map(|word| Symbol::provided(word, SymbolKind::Keyword, "")).collect();
 
-        // A name is put in, with whatever else the declaration needs in order to parse.
+        // Insert a dummy name `x` at the cursor, trying several endings until the declaration parses.
         for filler in ["x", "x)", "x]", "x: true", "x from x", "x: 0", "x: 0) => allow", "x() => allow", "x = []"] {
             let mut repaired = files.to_vec();
             repaired.get_mut(file)?.text.insert_str(offset, filler);

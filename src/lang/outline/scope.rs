@@ -95,7 +95,7 @@ impl Outline<'_> {
     /// What can follow `root.a.b.`
     fn members(&self, path: &[Node<'_>], root: &str, steps: &[SmolStr]) -> Vec<Symbol> {
         let (mut root, mut steps) = (root, steps.to_vec());
-        // A variable is an item of its list, and lists are looked through.
+        // Replace a bound variable with the path of the list that it ranges over; `below` then uses the item type.
         let mut bound = false;
         for binder in binders(path) {
             let binds = binder.child(Kind::word).is_some_and(|variable| variable.text() == root);
@@ -104,7 +104,7 @@ impl Outline<'_> {
                 (root, bound) = (list.nth(0).map_or("", Node::text), true);
             }
         }
-        // A named value stands for what it is made from. The count bounds those that lead in a circle.
+        // Replace a `let` name with its definition. One round for each `let` is enough, and ends a cycle.
         for _ in &self.syntax.values {
             let Some(named) = self.syntax.values.iter().find(|named| named.name.text == root) else { break };
             root = unwind(&named.value, &mut steps);
@@ -168,7 +168,7 @@ impl Outline<'_> {
         }
     }
 
-    /// The tools that the place is about; all of them in a named condition.
+    /// The tools that the declaration or test step around `path` applies to; all tools in a named condition.
     fn tools_at(&self, path: &[Node<'_>]) -> Vec<&ToolDecl> {
         let about = path.iter().rev().find_map(|&node| match node.kind() {
             Kind::tool | Kind::call | Kind::result | Kind::earlier => Some(node),
@@ -186,7 +186,7 @@ impl Outline<'_> {
     }
 }
 
-/// Puts the fields of `a.b[key].c` before `steps`, and gives the word that it starts with.
+/// For `a.b[key].c`, prepends the fields `b` and `c` to `steps` and returns the root `a`.
 fn unwind<'e>(value: &'e Expr, steps: &mut Vec<SmolStr>) -> &'e str {
     match &value.kind {
         ExprKind::Member(base, name) => {
@@ -198,7 +198,7 @@ fn unwind<'e>(value: &'e Expr, steps: &mut Vec<SmolStr>) -> &'e str {
     }
 }
 
-/// The symbols that can follow `qualifier` and a dot, by the rest of their names.
+/// The symbols whose names start with `qualifier` and a dot, with that prefix removed.
 fn imported(symbols: Vec<Symbol>, qualifier: &[SmolStr]) -> Vec<Symbol> {
     let start: String = qualifier.iter().flat_map(|part| [part, "."]).collect();
     symbols

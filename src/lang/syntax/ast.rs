@@ -30,7 +30,7 @@ pub struct Syntax {
     pub mentions: Mentions,
 }
 
-/// The declarations of a record that a policy has in common with those that it imports.
+/// The declarations of `scope` or `principal`, whose fields a policy shares with its imports.
 #[derive(Default)]
 pub struct Shared {
     pub own: Vec<Fields>,
@@ -180,7 +180,7 @@ pub struct Targets {
     /// `None` for `*`.
     pub on: Option<Vec<Name>>,
     pub except: Vec<Name>,
-    /// In an import with a prefix, the tools that it is kept to.
+    /// For a rule imported with a prefix: the import's own tools, to which the rule is restricted.
     pub among: Option<Vec<SmolStr>>,
     pub span: Span,
 }
@@ -323,7 +323,8 @@ pub struct WindowExpr {
     pub by: Vec<Expr>,
     pub within: Option<u64>,
     pub when: Option<Cond>,
-    /// The words of its amount, `by` and `when`, unless it is a plain count or the plain total of one field.
+    /// The source text of its amount, `by` and `when`, which names the stored sum. `None` for a plain count or the
+    /// plain total of one field.
     pub written: Option<SmolStr>,
 }
 
@@ -336,7 +337,7 @@ impl Expr {
         }
     }
 
-    /// What the fields and parts of `a.b.c` are taken from.
+    /// The `a` of `a.b.c`: the expression under all member accesses.
     pub fn root(&self) -> &Expr {
         if let ExprKind::Member(base, _) = &self.kind { base.root() } else { self }
     }
@@ -367,7 +368,7 @@ impl Expr {
         }
     }
 
-    /// The words of `a.b.c`, or of as much as is written so.
+    /// Spells an expression such as `a.b[c]`, with `...` for any part that is not a name, number, member or key.
     pub fn path(&self) -> String {
         match &self.kind {
             ExprKind::Word(word) | ExprKind::Number(word) => word.to_string(),

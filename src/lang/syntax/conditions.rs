@@ -1,4 +1,4 @@
-//! Reads conditions, which the grammar leaves flat.
+//! Reads conditions. The grammar gives a flat list of operands and connectives, so precedence is applied here.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;

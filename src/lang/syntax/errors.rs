@@ -31,7 +31,7 @@ pub(super) fn describe(
         words(Kind::boundary)
     } else {
         let mut all: Vec<String> = Vec::new();
-        // These could follow most words, and are seldom what is missing in the middle of a line.
+        // Leave out tokens such as `.` and `(`: they can follow most words, and are seldom what is missing.
         let noise = |kind: &Kind| {
             expected.len() > 2 && {
                 let continues = expected.contains(&Kind::plus)
@@ -116,7 +116,7 @@ fn stray_character(rest: &str, expected: &[Kind]) -> Option<(String, &'static st
     Some((message.to_owned(), hint))
 }
 
-/// What people bring from other languages.
+/// A hint for a mistake carried over from another language, such as `&&` for `and`.
 fn habit(before: &str, rest: &str, expected: &[Kind]) -> Option<&'static str> {
     let after_word = before.ends_with(super::scan::is_letter);
     let after_digit = before.ends_with(|character: char| character.is_ascii_digit());

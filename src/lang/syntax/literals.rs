@@ -12,7 +12,7 @@ use super::tree::{Grammar, Kind, Node};
 use crate::lang::limits::MAX_NESTING;
 use crate::lang::{Diagnostic, Step};
 
-/// A hundred years: times stay far from overflow, in any unit.
+/// The longest duration, a hundred years, which keeps time arithmetic far from overflow in any unit.
 const MAX_SECONDS: u64 = 36_500 * 86_400;
 
 /// The name of a tool, argument or field as a policy writes it: bare if it can be, else as a string.

@@ -65,12 +65,12 @@ pub fn name(node: tree::Node<'_>) -> Option<ast::Name> {
 /// Turns nodes of the parse tree into their typed form. `None` stands for an error that has been reported.
 struct AstBuilder<'r> {
     report: &'r mut Report,
-    /// How deep in a condition it is.
+    /// The current nesting depth within a condition.
     depth: usize,
 }
 
 impl AstBuilder<'_> {
-    /// Reads what lies `levels` deeper, at `node`.
+    /// Runs `read` with the nesting depth raised by `levels`, or reports at `node` that the limit is exceeded.
     fn nested<T>(
         &mut self,
         levels: usize,

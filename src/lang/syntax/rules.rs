@@ -60,7 +60,7 @@ impl AstBuilder<'_> {
         })
     }
 
-    /// A `{}` is a place for a value only if values are given.
+    /// Reads a `because` clause. `{}` is a placeholder only if values follow the text; otherwise it is literal.
     fn because(&mut self, clause: Node<'_>) -> Option<Reason> {
         let (text, shown) = (self.string(clause.nth(1)?)?, self.each(clause.all(Kind::value), Self::value)?);
         if shown.is_empty() {

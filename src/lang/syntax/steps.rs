@@ -17,7 +17,7 @@ impl AstBuilder<'_> {
             Some((reader.step(step.nth(0)?, mentions)?, step.span()))
         })?;
         let name = title.text.to_string();
-        // Only now, since the outline pairs titles with the tests that could be read.
+        // Add the title only after the steps have parsed: `titles` and `tests` are paired by index.
         mentions.titles.push(title);
         Some(Test { name, steps, span: node.span() })
     }

@@ -130,7 +130,7 @@ pub(in crate::lang) fn each_declaration(
         let start = openers.get(openers.partition_point(|&opener| opener < offset)).filter(|start| **start < at);
         let keyword = start.map_or("", |start| scan::first_word(source.get(*start..).unwrap_or_default()));
         report.add(errors::describe(file, source, (keyword, at), &error.variant));
-        // What stands before a misspelt keyword may be a whole declaration, with errors of its own to report.
+        // If the error is at a line's first word, the text before it may be a complete declaration: check that too.
         let mut lost = offset;
         if openers.binary_search(&at).is_ok()
             && let Ok(pairs) = parse(offset, at)
@@ -144,8 +144,8 @@ pub(in crate::lang) fn each_declaration(
     }
 }
 
-/// pest walks all of its input to build an error. So once a policy has one, pest gets only the next lines, and more
-/// of them for as long as it reads into the last.
+/// Parses one declaration from the next few lines, doubling them while the parse reaches the last. Used after the first
+/// error, because pest scans its whole input to build each error.
 fn parse_nearby<'s>(source: &'s str, openers: &[usize], start: usize) -> Result<Pairs<'s, Kind>, Error<Kind>> {
     let ahead = openers.get(openers.partition_point(|&opener| opener < start)..).unwrap_or_default();
     let mut lines = 16;
@@ -173,7 +173,7 @@ pub fn keywords_after(text: &str) -> Vec<String> {
     if scan::line_openers(0, text, &mut Report::default()).is_none() {
         return Vec::new();
     }
-    // No rule reads this character, so the grammar stops there and says what it wanted.
+    // No grammar rule accepts NUL, so parsing fails there and the error lists the expected tokens.
     let text = format!("{text}\0");
     let mut rest = text.as_str();
     loop {
@@ -196,7 +196,8 @@ pub fn keywords_after(text: &str) -> Vec<String> {
     }
 }
 
-/// The first line from that of the error on that looks like a declaration, and is not indented inside the broken one.
+/// Where to resume parsing: the first line, from the error's on, that looks like a declaration and is indented no
+/// deeper than the broken one.
 fn resumption(source: &str, openers: &[usize], start: usize, error: usize) -> Option<usize> {
     let line_start = |offset: usize| source.get(..offset).and_then(|text| text.rfind('\n')).map_or(0, |end| end + 1);
     let indent = |offset: usize| offset - line_start(offset);
@@ -208,7 +209,7 @@ fn resumption(source: &str, openers: &[usize], start: usize, error: usize) -> Op
     })
 }
 
-/// pest counts the blank space after a node into it when an optional part could have followed; these spans do not.
+/// Flattens pest's tree into `nodes`. Spans end at their last token, without the trailing space that pest may include.
 fn flatten(pairs: Pairs<'_, Kind>, offset: usize, nodes: &mut Vec<Raw>) {
     nodes.clear();
     let mut open = Vec::with_capacity(16);

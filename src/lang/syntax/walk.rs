@@ -21,13 +21,13 @@ pub enum Role {
 pub struct Visit<'v> {
     pub expr: &'v mut Expr,
     pub role: Role,
-    /// The variables in reach.
+    /// The variables in scope.
     pub bound: &'v [SmolStr],
     /// The digests of the declaration that it stands in.
     pub digests: &'v mut [Digest],
 }
 
-/// Says whether the values inside are to be visited too.
+/// A callback that returns whether to visit the value's subexpressions too.
 pub type Visitor<'f> = dyn FnMut(Visit<'_>) -> bool + 'f;
 
 /// A walk through one declaration.

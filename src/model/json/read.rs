@@ -71,7 +71,7 @@ impl Spellings {
         self.numbers.get(self.taken - 1).or(self.numbers.first()).cloned()
     }
 
-    /// Whether each reader got the right one. It may not have if the reader passed over some and they differ.
+    /// Whether each double surely got its own spelling back. It may not have if some were skipped and they differ.
     fn is_settled(&self) -> bool {
         self.taken == 0
             || self.taken == self.numbers.len()
@@ -110,7 +110,7 @@ impl<'de> Deserialize<'de> for Json {
     }
 }
 
-/// Reads a value into its final place. Handing it back through each level would cost more than parsing it.
+/// Deserialises a value directly into `slot`. Returning it through each level would cost more than parsing it.
 pub(crate) struct JsonSeed<'a> {
     slot: &'a mut Json,
     depth: usize,
@@ -260,7 +260,7 @@ fn boxed<T: Default>(items: &mut Items<T>) -> Box<[T]> {
     }
 }
 
-/// `SmolStr::new`, which is not inlined and copies a short string three times.
+/// A faster `SmolStr::new`: the original is not inlined, and copies a short string three times.
 #[inline]
 pub(crate) fn small_string(text: &str) -> SmolStr {
     if text.len() <= SmolStr::INLINE_CAP { SmolStr::new_inline(text) } else { SmolStr::new(text) }

@@ -86,7 +86,7 @@ impl CommandItem {
             return Truth::True;
         }
         let may_fit = |glob: &Glob, word: &Word| glob.overlaps(&possible(word));
-        // Past a word that splits, anything can follow.
+        // An unquoted expansion can become any number of words, so only the words before it have to match.
         let known = part.words.iter().take_while(|word| !word.splits()).count();
         let open = known < part.words.len() && {
             let head = part.words.get(..known).unwrap_or_default();

@@ -52,7 +52,8 @@ impl Forbidden {
         named.min(options).min(self.has_operands(args, &valued))
     }
 
-    /// Reads the arguments once, keeping for each number of the item's operands how sure it is that they were given.
+    /// Whether the item's operands are among `args`, in order. `reached[n]` is how sure it is that the first `n` were
+    /// seen.
     fn has_operands(&self, args: &[Word], valued: &[&str]) -> Truth {
         let mut reached = vec![Truth::False; self.operands.len() + 1];
         let mut carry = Truth::True;
@@ -74,7 +75,7 @@ impl Forbidden {
             if option.is_some_and(|option| valued.contains(&option)) && reached.get(1) == Some(&Truth::False) {
                 continue;
             }
-            // An expansion may be an option itself, and `cargo +nightly` is one.
+            // This word may not be an operand: it may be an option's value, expand to an option, or be like `+nightly`.
             let is_value =
                 Truth::maybe(option.is_some() || text.starts_with('+') || (text.is_empty() && arg.has_expansion()));
             let mut advanced = Truth::False;
@@ -82,7 +83,7 @@ impl Forbidden {
                 let step = self.operands.get(position);
                 let stays = match step {
                     Some(Step::Run) => Truth::True,
-                    // What stands where the subcommand belongs is the subcommand, unless it is an option's value.
+                    // A word in the subcommand's position can be skipped only if it may be an option's value.
                     Some(Step::One(glob)) if self.is_subcommand(position, glob) => is_value,
                     _ => Truth::Unknown,
                 };
@@ -129,7 +130,7 @@ fn operand_fits(glob: &Glob, word: &Word) -> Truth {
 fn has_option(option: &Glob, args: &[Word]) -> Truth {
     let given = || args.iter().take_while(|arg| arg.literal() != Some("--"));
     let as_written = Truth::any(args.iter().map(|arg| fits(option, arg)));
-    // `--force*` covers `--force`, and so its other spellings.
+    // A trailing `*` may be empty, so for `--force*` also try the other spellings of `--force`.
     let shortest = option.pieces().split_first().filter(|(_, rest)| rest.iter().all(|piece| piece.is_empty()));
     let Some((wanted, _)) = shortest.filter(|_| as_written != Truth::True) else { return as_written };
     let long_names = || given().filter_map(|arg| arg.prefix().strip_prefix("--")?.split('=').next());

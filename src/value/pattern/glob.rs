@@ -109,9 +109,9 @@ impl Step {
     }
 }
 
-/// Whether `steps` match all of `items`. Going back only to the latest run keeps it within steps × items.
+/// Whether `steps` match all of `items`. It backtracks only to the latest `Run`, so it takes O(steps × items).
 pub(crate) fn match_steps<T>(steps: &[Step], items: &[T], fits: impl Fn(&Glob, &T) -> bool) -> bool {
-    // Most items, such as `**/*.pem`, fail at their end, which the search would reach last.
+    // Check the last step first: most patterns, such as `**/*.pem`, fail there.
     if steps.last().and_then(Step::glob).is_some_and(|glob| !items.last().is_some_and(|last| fits(glob, last))) {
         return false;
     }

@@ -22,7 +22,7 @@ pub(crate) enum HostItem {
     Exact(SmolStr),
     /// `*.corp.example`, held as `.corp.example`: the names at any depth below it.
     Below(SmolStr),
-    /// `api-*.corp.example`, label by label. A leading `*.` is one label and a run.
+    /// `api-*.corp.example`, label by label. A leading `*.` matches one or more labels.
     Labels(Vec<Step>),
     /// `10.0.0.0/8`.
     Range(IpNet),
@@ -87,7 +87,7 @@ impl HostItem {
         }
     }
 
-    /// The text to file it under: one of [`keys`] for every name that it matches.
+    /// Its key in the index, if it has one: a text that [`keys`] yields for every name that the item matches.
     pub(super) fn key(&self) -> Option<SmolStr> {
         match self {
             HostItem::Exact(key) | HostItem::Below(key) => Some(key.clone()),
@@ -112,7 +112,7 @@ fn parse_range(source: &str) -> Result<IpNet, String> {
     Ok(mapped.map_or(range, IpNet::V4).trunc())
 }
 
-/// The name itself, then each of its endings with the dot; for an IPv4 address, its beginnings.
+/// The index keys to try: `name`, then each suffix from a dot on; for an IPv4 address, each prefix up to a dot.
 pub(super) fn keys(name: &str) -> impl Iterator<Item = &str> {
     let is_address = name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     let dots = name.bytes().enumerate().filter(|(_, byte)| *byte == b'.');
@@ -120,7 +120,7 @@ pub(super) fn keys(name: &str) -> impl Iterator<Item = &str> {
         .chain(dots.filter_map(move |(at, _)| if is_address { name.get(..=at) } else { name.get(at..) }))
 }
 
-/// The further hosts that `quantity` takes `host` for.
+/// The other hosts that `host` may mean: its decimal reading and, under `Any`, the address that it leads to.
 pub(super) fn other_readings(host: &Host, quantity: Quantity) -> impl Iterator<Item = Host> {
     let leads_to = if quantity == Quantity::Any { host.leads_to() } else { None };
     host.other_reading().into_iter().chain(leads_to.map(Host::from))

@@ -1,10 +1,11 @@
-//! A pattern's items, filed so that a long list costs what a short one does.
+//! A pattern's items in a hash index, so that matching a long list is as fast as matching a short one.
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-/// Parsed items in their written order, each filed under a text that a matching value must have, if there is one.
+/// Parsed items in written order. Each is indexed by a key that any matching value must have; `unfiled` lists the items
+/// with no such key.
 #[derive(Clone, Debug)]
 pub(crate) struct Index<T> {
     items: Vec<T>,

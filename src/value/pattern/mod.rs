@@ -172,7 +172,8 @@ impl Pattern {
             (Parsed::Path(paths), Value::Path(path)) => paths.matches(path, quantity),
             (Parsed::Account(items), Value::Account(account)) => account::matches(items, account, quantity).into(),
             (Parsed::Command(items), Value::Command(command)) => command::matches(items, command, quantity),
-            // Listed, so that a new kind of pattern does not silently match nothing.
+            // No wildcard arm, so that a new kind of pattern fails to compile here rather than silently matching
+            // nothing.
             (Parsed::Text(_) | Parsed::Regex(_) | Parsed::Email(_) | Parsed::Host(_) | Parsed::Url(_), _) => {
                 Truth::False
             }

@@ -29,7 +29,8 @@ pub(crate) struct PathItem {
 pub(crate) struct Paths {
     /// Filed under the last literal segment.
     pub(crate) index: Index<PathItem>,
-    /// The filed items that end in a wildcard, whose literal segments may all lie in a base that is not known.
+    /// The items that end in a wildcard. A non-absolute path is tried against all of them, because their index key may
+    /// lie in its unknown base folder.
     open_ended: Vec<usize>,
 }
 
@@ -126,7 +127,7 @@ impl PathItem {
         if whole(&self.folded) {
             return true;
         }
-        // The item's base may be the path's first segments.
+        // The item's base folder is unknown, so the item may match any tail of the path.
         if self.root == Some(Root::Relative)
             || (self.root == Some(Root::Home) && !matches!(path.root(), Root::Home | Root::Relative))
         {
@@ -135,10 +136,11 @@ impl PathItem {
                 return true;
             }
         }
-        // The path's base may be the item's first segments.
+        // The path's base folder is unknown, so the path may match any tail of the item.
         let same_base = self.root == Some(path.root());
         let mut endings = (1..=self.folded.len()).filter_map(|from| self.folded.get(from..));
-        // Every word of a command could name a file in a forbidden folder. Only one that names part of the item counts.
+        // Any word of a command could be a file in a forbidden folder, so a word must match a named segment, not just
+        // `*`.
         let names = |steps: &[Step]| steps.first().and_then(Step::glob).is_some_and(|glob| !glob.matches_everything());
         let only_wildcards = loose.first().is_some_and(Glob::matches_everything);
         !path.is_absolute()

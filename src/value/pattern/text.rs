@@ -56,7 +56,7 @@ pub(crate) struct Regexes(Vec<Regex>);
 impl Regexes {
     pub(super) fn compile(items: &[SmolStr]) -> Result<Regexes, Faults> {
         let cause = |error: BuildError| match error.syntax_error() {
-            // The library's message draws the expression over several lines, and ends with the cause.
+            // The library's error has several lines; keep only the last, which gives the cause.
             Some(error) => error.to_string().lines().last().unwrap_or_default().replace("error: ", ""),
             None => "the expression is too large once its repetitions are spelled out".to_owned(),
         };

@@ -38,11 +38,12 @@ impl Sql {
     pub(super) fn parse(text: &str) -> Result<Sql, Cause> {
         quoting::check(text)?;
         let dialects: [&dyn Dialect; 3] = [&PostgreSqlDialect {}, &MySqlDialect {}, &SQLiteDialect {}];
-        // To PostgreSQL a backtick is an operator, which would hide the name inside.
+        // Skip PostgreSQL if there is a backtick: it would parse that as an operator, and the quoted name would be
+        // missed.
         let mut dialects = dialects.into_iter().skip(usize::from(text.contains('`')));
         let statements = dialects.find_map(|dialect| {
             let mut parser = Parser::new(dialect).try_with_sql(text).ok()?;
-            // The parser stops at a stray `END`, where a database reads on.
+            // Require the end of input: the parser stops at a stray `END`, but a database would run what follows.
             parser.parse_statements().ok().filter(|_| parser.peek_token().token == sqlparser::tokenizer::Token::EOF)
         });
         let statements = statements.filter(|all| !all.is_empty()).ok_or("expected SQL, and this does not parse")?;

@@ -5,7 +5,8 @@
 use crate::value::Cause;
 
 const MAX_BYTES: usize = 1 << 20;
-/// A chain of operators becomes a tree as deep as it is long, and trees are walked and freed by recursion.
+/// Guards the stack: a chain of operators parses to a tree as deep as it is long, which is walked and freed
+/// recursively.
 const MAX_WORDS: usize = 4_000;
 
 const COMMENT: Cause = "databases disagree about this comment; write `-- ` or a plain `/* */`";
@@ -25,7 +26,8 @@ pub(super) fn check(text: &str) -> Result<(), Cause> {
         let until = |end: &str, from: usize| Some(from + rest.get(from..)?.find(end)? + end.len());
         let length = match rest.as_bytes() {
             [b'\'' | b'"' | b'`', ..] => until(first.encode_utf8(&mut [0; 4]), 1).ok_or("a quote is never closed")?,
-            // An operator of PostgreSQL. To MySQL it starts a comment, which on the last line can only leave things out.
+            // PostgreSQL's `#>` starts a comment in MySQL. Allow it only on the last line, where MySQL would just run
+            // less.
             [b'#', b'>', ..] if !rest.trim_end().contains('\n') => 2,
             [b'-', b'-', ..] => until("\n", 0).unwrap_or(rest.len()),
             [b'/', b'*', ..] => until("*/", 2).ok_or(COMMENT)?,

@@ -27,7 +27,8 @@ pub(super) fn of(statements: &[Statement]) -> Result<Usage, Cause> {
     }
     let Walk { mut usage, dot_calls, .. } = walk;
     usage.functions.extend(dot_calls.functions());
-    // `prove` relies on a mere query writing nothing. The parser may offer a table in a place that is not known here.
+    // `prove` assumes that a pure `select` writes nothing. A table in a position that this walk does not know counts as
+    // written, so add the kind `other`.
     if !usage.writes.is_empty() && usage.kinds.iter().all(|kind| kind == "select") {
         usage.kinds.insert("other".into());
     }
@@ -183,7 +184,7 @@ impl Visitor for Walk {
             })
         });
         let tables = tables.collect();
-        // MySQL lets a recursive one see itself and those before it, but not those after.
+        // A recursive common table sees itself and those before it, but in MySQL not those after it.
         for table in self.scopes.last_mut().into_iter().flatten().filter(|table| std::ptr::eq(table.query, query)) {
             table.visible = table.recursive;
         }
@@ -230,7 +231,7 @@ impl Visitor for Walk {
         ControlFlow::Continue(())
     }
 
-    /// A relation that is no source of rows is what a statement changes.
+    /// A table that was not already seen as a source of rows counts as written.
     fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<Cause> {
         if self.last_source != Some(name) && !self.searched.contains(&std::ptr::from_ref(name)) {
             self.usage.writes.insert(spell(name));
