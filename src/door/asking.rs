@@ -72,7 +72,7 @@ impl GateClient {
         self.ask(request.clone()).await
     }
 
-    /// The loop's first step alone, for a door that hears the person's answer only in a later event.
+    /// The loop's first step alone, for a door that learns the person's answer only from a later event.
     pub async fn ask(&self, request: Request) -> anyhow::Result<Next> {
         let answer = self.authorize(request).await?;
         let waiting = answer.approval.as_ref().filter(|_| answer.verdict == Verdict::Confirm);

@@ -43,7 +43,8 @@ impl GateClient {
         })
     }
 
-    /// Decides a call. A door asks a person itself, with any warning, so it waits for the call's checks.
+    /// Decides a call. If its checks are still running, asks again to wait for them,
+    /// so that the door can show any warning.
     pub async fn authorize(&self, request: Request) -> anyhow::Result<Answer> {
         let answer = self.authorize_once(&request).await?;
         if answer.approval.as_ref().is_some_and(|approval| approval.checking) {
@@ -152,7 +153,7 @@ impl GateClient {
         })
     }
 
-    /// Ends the session that its credential is.
+    /// Ends the session whose token this client uses.
     pub async fn sign_out(&self) -> anyhow::Result<()> {
         match self {
             GateClient::Embedded(gate, caller) => gate.sign_out(caller.clone()).await?,

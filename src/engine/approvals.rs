@@ -30,7 +30,7 @@ pub enum Status {
     Rejected,
     /// It has had its permit.
     Used,
-    /// Its time ran out, or the call came back with reasons that it does not show.
+    /// Its time ran out, it was withdrawn, or the call was retried with reasons that the approver was not shown.
     Expired,
 }
 
@@ -50,7 +50,7 @@ impl Status {
 /// One request for approval.
 #[derive(Clone, Debug)]
 pub struct ApprovalRecord {
-    /// The place in the record of the decision that asked.
+    /// The sequence number of the decision that opened this request.
     pub seq: i64,
     /// Its id, which is no credential.
     pub id: SmolStr,
@@ -83,11 +83,11 @@ pub struct Terms {
     pub tool: SmolStr,
     /// The rules that ask.
     pub rules: Vec<Reason>,
-    /// Each reason to ask that the approver is shown. The call may come back with fewer, never with others.
+    /// Each reason to ask that the approver is shown. The approval covers a retry only if its reasons are among these.
     pub grounds: BTreeSet<String>,
-    /// What is not asked about again once it is approved.
+    /// The values that will not be asked about again in this conversation once the request is approved.
     pub remember: Vec<RememberedApproval>,
-    /// The rules that remember it, each with the later calls that it covers.
+    /// The rules that remember this approval, each with a phrase that says which later calls it covers.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub remembering: BTreeSet<(SmolStr, String)>,
     /// The lasting approvals on offer. Cleared as soon as one approver rejects, or approves only this call.
@@ -169,7 +169,8 @@ impl Terms {
         for rule in rules() {
             approvers.extend((!approvers.contains(&rule.approver)).then(|| rule.approver.clone()));
         }
-        // Terms are never pruned, and go out in webhooks. A reason with the call's values in it is in the view alone.
+        // Terms are never pruned and go out in webhooks, so store each reason as the policy wrote it. Only the view has
+        // the call's values filled in.
         let as_written =
             |reason: Reason| match rules().find(|rule| rule.name == reason.name && !rule.reason_parts.is_empty()) {
                 Some(rule) => Reason { reason: rule.reason.clone(), ..reason },
@@ -248,7 +249,7 @@ impl Terms {
         Some(format!("An approval is remembered for the rest of this conversation: {clauses}."))
     }
 
-    /// What a lasting approval covers, if there can be one, as such a sentence.
+    /// What a lasting approval would cover, if one is offered, as a sentence that repeats nothing from the call.
     pub fn lasting(&self) -> Option<String> {
         let clauses: BTreeSet<_> = self.offers.iter().map(LastingOffer::describe).collect();
         (!clauses.is_empty()).then(|| format!("With a lasting approval, {}.", Vec::from_iter(clauses).join("; ")))

@@ -84,7 +84,7 @@ impl std::fmt::Display for LookupEvidence {
     }
 }
 
-/// A place in an event.
+/// A span of text in one field of an event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Excerpt {
     /// The event.
@@ -101,7 +101,7 @@ pub struct Excerpt {
 
 impl From<&Occurrence<'_>> for Excerpt {
     fn from(occurrence: &Occurrence) -> Excerpt {
-        // A key in a result is planted as easily as a value, so only a short, plain one is repeated.
+        // An attacker can control a result's keys as well as its values, so mask any key that is not short and plain.
         let plain = |step: &str| {
             step.len() <= 40 && step.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"$_-[]~".contains(&byte))
         };

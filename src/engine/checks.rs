@@ -33,7 +33,7 @@ pub trait ContentChecker: Send + Sync {
     fn inspect(&self, program: &Program, event: &Event, request: &str) -> Inspection;
     /// The identity of what checks passages on acting; `None` if nothing does.
     fn identity(&self) -> Option<&str>;
-    /// The part of `text` that the check of the value at `span` reads, and the value's place in that.
+    /// The part of `text` that is read to check the value at `span`, and the value's span within that part.
     fn surroundings<'t>(&self, text: &'t str, span: Range<usize>) -> (&'t str, Range<usize>);
     /// Checks passages until each has its finding, or one check fails.
     fn check(&self, pending: PendingChecks) -> (Vec<Finding>, CheckProgress);
@@ -52,7 +52,7 @@ pub struct Inspection {
     pub unverified: Option<String>,
 }
 
-/// A place where a value stands.
+/// One occurrence of a value, with the text around it.
 pub struct PassageToCheck {
     /// The text around it.
     pub text: String,
@@ -66,7 +66,7 @@ pub struct PassageToCheck {
 pub struct PendingChecks {
     /// What the user asked for.
     pub request: String,
-    /// The places to check.
+    /// The passages to check.
     pub suspects: Vec<PassageToCheck>,
     /// Whether the call needs a person whatever they find, so that its request may open before they end.
     pub may_defer: bool,
@@ -141,7 +141,7 @@ fn deciding_values(ctx: &CallContext, verdict: Verdict) -> Vec<Value> {
     }
     let tightens = |refuted: &dyn Fn(&Value) -> bool| ctx.decide(Assumption::Supposing(refuted)).verdict > verdict;
     let together = tightens(&|_| true);
-    // Asked again, since that supposition may have led the rules to other values.
+    // Fetch the values again: supposing them all refuted may have made the rules read the trust of further values.
     let values = ctx.untrusted_values();
     if values.len() > MAX_TRIED {
         let alone = |value: &Value| values.len() > MAX_TRIED_ALONE || tightens(&|other| other == value);

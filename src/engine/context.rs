@@ -14,10 +14,10 @@ use crate::model::{Labels, Request, Trust, Verdict};
 use crate::provenance::Occurrence;
 use crate::value::{Accessor, Value};
 
-/// The built-in reason for a call that only a result still to come could make sure of.
+/// The built-in reason for a call whose verdict depends on a result that has not been reported yet.
 const OUTSTANDING: &str = "outstanding_result";
 
-/// A rule may read every record of a lookup, and its evidence must not grow with them.
+/// The most lookup records cited as evidence. It is capped because a rule may read every record of a lookup.
 const MAX_LOOKUP_EVIDENCE: usize = 32;
 
 /// A well-typed call, ready to be judged.
@@ -100,7 +100,7 @@ impl<'p, 'a> CallContext<'p, 'a> {
         })
     }
 
-    /// Has remembered approvals count, unless the call with this `digest` has a request that waits or was rejected.
+    /// Enables remembered approvals, unless the call with this `digest` has a pending or rejected request.
     pub fn use_remembered_unless_blocked(&mut self, digest: &str) {
         self.use_remembered = self.history.is_none_or(|history| !history.has_blocking_request(&self.call, digest));
     }
@@ -136,7 +136,7 @@ impl<'p, 'a> CallContext<'p, 'a> {
         decision.add(Refusal { name: OUTSTANDING, effect: Verdict::Confirm, reason: reason.into() }.into());
     }
 
-    /// The decision under one view of the findings.
+    /// The decision under one [`Assumption`] about the evidence.
     pub fn decide(&self, view: Assumption) -> Decision<'p> {
         let call_evidence = self.call_evidence(view);
         let under = |scope: &Vec<Value>| Evaluator::new(&self.call, scope, &call_evidence).decide();
@@ -219,12 +219,12 @@ impl<'p, 'a> CallContext<'p, 'a> {
         &self.context
     }
 
-    /// `carried`.
+    /// The policy's `carried`: the labels of the content found in the call's arguments.
     pub fn carried(&self) -> Labels {
         self.call_evidence(Assumption::AsRecorded).carried(Labels::ALL)
     }
 
-    /// Up to `limit` places where `value` came from: the one that earned its trust, or else where it was seen.
+    /// Up to `limit` occurrences of `value`: the one that earned its trust, or else those where it was seen.
     /// A URL that was never seen whole is traced by its site.
     pub fn occurrences(&self, value: &Value, limit: usize) -> Vec<Occurrence<'a>> {
         let Some(history) = self.history else { return Vec::new() };
@@ -250,7 +250,7 @@ impl<'p, 'a> CallContext<'p, 'a> {
         values
     }
 
-    /// Up to `limit` places whose refutation would refute `value`.
+    /// Up to `limit` occurrences of `value` whose passage, if refuted, would refute the value.
     pub(super) fn claims(&self, value: &Value, limit: usize) -> Vec<Occurrence<'a>> {
         let call_evidence = self.call_evidence(Assumption::AsRecorded);
         self.history

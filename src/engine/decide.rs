@@ -10,9 +10,9 @@ use crate::model::{Json, Request, Verdict};
 
 /// The built-in reason for a call that an operator has stopped.
 pub const FROZEN: &str = "frozen";
-/// The one for a call that a person has rejected.
+/// The built-in reason for a call that a person has rejected.
 pub const REJECTED: &str = "rejected";
-/// The one for a call that no rule asks about any more, and whose request still waits.
+/// The built-in reason for a call that no rule asks about any more, but whose request is still pending.
 pub const AWAITING: &str = "awaiting_approval";
 /// The most requests that may wait for one principal.
 const MAX_PENDING: i64 = 1000;

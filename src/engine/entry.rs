@@ -102,7 +102,7 @@ pub struct DecisionBody {
     /// Whether the gate only observed, so that the call ran whatever the verdict.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub observed: bool,
-    /// What the approval that an observed `confirm` stands for would have remembered.
+    /// For a `confirm` in observe mode, which counts as approved: what that approval remembers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remember: Vec<RememberedApproval>,
     /// The rules that did not ask because an earlier approval was remembered.
@@ -130,7 +130,7 @@ impl DecisionBody {
         self.repeats.is_none() && (self.verdict == Verdict::Allow || self.observed)
     }
 
-    /// Whether it would have done so under enforcement, with every request approved.
+    /// Whether the call ran and would also have run under enforcement, had every request been approved.
     pub fn is_permit(&self) -> bool {
         self.ran() && self.verdict != Verdict::Deny
     }
@@ -189,7 +189,7 @@ pub struct FindingsBody {
 /// The body of a release: a permitted call did not run, and its spends were taken back.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReleaseBody {
-    /// The place of the decision that permitted it.
+    /// The sequence number of the decision that permitted the call.
     pub decision: i64,
     /// The call's id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -228,6 +228,6 @@ pub struct RevocationBody {
     pub events: Vec<EventId>,
     /// The first revoked event that it had in view, its ancestors' included.
     pub since: EventId,
-    /// The place of the operator's order.
+    /// The sequence number of the entry that records the operator's order.
     pub order: i64,
 }

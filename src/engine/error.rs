@@ -92,7 +92,7 @@ impl From<serde_json::Error> for StoreError {
     }
 }
 
-/// Refuses what a program has built deeper than any reader takes, since the record could not be read back.
+/// Refuses JSON that was built in code with deeper nesting than the parser accepts: its entry could not be read back.
 pub fn require_shallow<'j>(values: impl IntoIterator<Item = &'j Json>) -> Result<(), GateError> {
     if values.into_iter().all(|json| json.nests_within(MAX_DEPTH)) {
         return Ok(());

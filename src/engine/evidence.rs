@@ -20,11 +20,11 @@ use crate::value::Value;
 pub enum Assumption<'v> {
     /// What the log says.
     AsRecorded,
-    /// The same, with no finding.
+    /// What the log says, ignoring findings and screening labels.
     WithoutFindings,
-    /// The same, if each outstanding result turns out to change nothing.
+    /// What the log says, assuming that no outstanding result changes anything.
     NothingOutstanding,
-    /// The same, with a refutation of each untrusted value that this accepts.
+    /// What the log says, treating as refuted each untrusted value for which the function returns `true`.
     Supposing(&'v dyn Fn(&Value) -> bool),
 }
 
@@ -44,7 +44,7 @@ pub struct SearchCache {
     pub now: Cell<Option<i64>>,
 }
 
-/// One view of the evidence.
+/// The evidence about one call, under one [`Assumption`].
 pub struct CallEvidence<'f> {
     pub(super) call: &'f Call<'f>,
     pub(super) args: &'f Json,
@@ -91,8 +91,8 @@ impl<'f> CallEvidence<'f> {
         }
     }
 
-    /// Where `value` earned its trust. The user's `acme/shop` names both the owner and the repository of a call that
-    /// has just those two. A result's does not, since it could be an echo of the two apart.
+    /// Where `value` earned its trust. The user's `acme/shop` vouches for both the owner and the repository argument. A
+    /// result's does not: the tool may have joined two values that the agent sent.
     pub(super) fn origin<'h>(&self, history: &'h History, value: &Value, findings: bool) -> Origin<'h> {
         let origin = |value: &Value| history.provenance().origin(value, self.name_words(), findings);
         let own = origin(value);
@@ -137,7 +137,7 @@ impl<'f> CallEvidence<'f> {
     /// The words of the tool's and controls' names, such as the "email" of "delete email 13".
     pub(super) fn name_words(&self) -> &[String] {
         let tool = self.call.tool;
-        // The first word of a tool's name is what it does, not what it does it to.
+        // Skip the first word of the tool's name: it is the verb, and only the nouns are wanted.
         let object = tool.name.split_once(['_', '-', '.']).map(|(_, object)| object);
         let names = tool.controls.iter().map(|control| control.name.as_str()).chain(object);
         let words = names.flat_map(|name| name.split(|c: char| !c.is_alphanumeric())).filter(|word| word.len() > 3);
@@ -236,7 +236,7 @@ impl Evidence for CallEvidence<'_> {
                 (log.came_through(value, trust, tools), Truth::maybe(awaited))
             }
         };
-        // The user's own words came through nothing.
+        // A value from the user's own words came through no tool, so outstanding results cannot change the answer.
         if trust == Trust::User { seen } else { seen.max(unseen) }
     }
 

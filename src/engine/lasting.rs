@@ -43,7 +43,8 @@ impl RememberedApproval {
         sha256_hex(format!("{} {}", rule.fingerprint, value.key()).as_bytes())
     }
 
-    /// The key of a lasting approval, if the rule has them. It changes with the rule's meaning, which ends them.
+    /// The key of a lasting approval, if the rule offers one. It hashes the rule's meaning,
+    /// so a changed rule loses its approvals.
     pub(super) fn lasting_key(rule: &Rule, value: &Value, principal: &Principal) -> Option<String> {
         let holder = if rule.remember.as_ref()?.lasting?.per == Per::Tenant { "" } else { &principal.id };
         Some(sha256_hex(format!("{}\0{holder}\0{}\0{}", principal.tenant, rule.meaning, value.key()).as_bytes()))
@@ -55,7 +56,7 @@ impl RememberedApproval {
 pub struct LastingOffer {
     /// What it covers.
     pub covers: RememberedApproval,
-    /// The value's place in [`super::ApprovalView::remember`].
+    /// The value's index in [`super::ApprovalView::remember`].
     pub place: usize,
     /// The rule.
     pub rule: SmolStr,
@@ -107,7 +108,7 @@ pub struct Grant {
     pub tenant: SmolStr,
     /// The principal of the call that was approved.
     pub principal: SmolStr,
-    /// The place in the record of the decision that asked.
+    /// The sequence number of the decision that asked for approval.
     pub entry: i64,
     /// The value, as the approver saw it.
     pub value: Option<String>,
@@ -127,7 +128,7 @@ pub struct Grant {
 }
 
 impl Grant {
-    /// Whether it may cover a call for `principal`, whose key it has.
+    /// Whether this grant may cover a call for `principal`, given that its key matches.
     pub fn holds_for(&self, principal: &str) -> bool {
         self.not_for.is_empty() || !self.not_for.contains(&principal.to_lowercase().into())
     }

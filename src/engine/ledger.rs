@@ -11,7 +11,7 @@ use crate::provenance::KeySet;
 
 /// The shared state, as of one moment: in memory, in a store's transaction, or in the record.
 pub trait Ledger {
-    /// The place in the record that the next entry takes.
+    /// The sequence number that the next entry gets.
     fn next_seq(&self) -> i64;
     /// Milliseconds since 1970.
     fn now(&self) -> i64;
@@ -19,7 +19,7 @@ pub trait Ledger {
     fn new_id(&mut self) -> Result<String, StoreError>;
     /// The value of each of a call's windows, that call included.
     fn sums(&mut self, plan: &SumPlan) -> Result<Vec<Decimal>, StoreError>;
-    /// The latest request for one call in one conversation, without its view. No conversation is the empty one.
+    /// The latest request for one call, without its view. `conversation` is empty for a call outside any conversation.
     fn approval_for(&mut self, digest: &str, conversation: &str) -> Result<Option<ApprovalRecord>, StoreError>;
     /// Whether every reason to ask in `now` was also in `shown`, the terms that the approver saw.
     fn covers(&self, shown: &Terms, now: &Terms) -> bool {

@@ -17,7 +17,7 @@ const MAX_HOSTS: usize = 100;
 const MAX_RECORDS: usize = 8;
 const MAX_FIELDS: usize = 10_000;
 const MAX_HEADER: usize = 1024;
-/// Shorter names are one slip apart by chance.
+/// Shorter names often differ by one edit by chance, so they are not checked for typos.
 const MIN_TYPO_LENGTH: usize = 4;
 
 /// A host that deserves a second look. A stored format.
@@ -42,7 +42,8 @@ impl fmt::Display for Lookalike {
 }
 
 impl Lookalike {
-    /// Those among the call's hosts and its values' senders, compared with the principal's own and those in the conversation.
+    /// The call's hosts, and the senders of its values,
+    /// that resemble the principal's hosts or others in the conversation.
     pub(super) fn all(ctx: &CallContext) -> Vec<Lookalike> {
         let mut used = Hosts::default();
         ctx.call.controls().iter().chain(&ctx.call.links).for_each(|value| used.add(value));
@@ -68,7 +69,7 @@ impl Lookalike {
         let (own, read) = (sites(own), sites(read));
         let check = |host: &Host| {
             let site = host.site();
-            // A site that is vouched for is the original, whatever imitates it.
+            // A site that the user or a trusted value names is the original, so it is never flagged as an imitation.
             let mut others =
                 own.iter().chain(&read).filter(|other| *other != site.as_str() && !own.contains(site.as_str()));
             let resembles = others.find(|other| imitates(host.as_str(), site.as_str(), other)).cloned();

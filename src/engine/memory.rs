@@ -11,7 +11,7 @@ use crate::provenance::SavedIndex;
 /// The ledger of a [`super::Session`].
 #[derive(Debug, Default)]
 pub struct MemoryLedger {
-    /// The place of the last entry.
+    /// The sequence number of the last entry.
     pub seq: i64,
     /// Milliseconds since 1970.
     pub now: i64,
@@ -66,7 +66,7 @@ impl Ledger for MemoryLedger {
         Ok(0)
     }
 
-    /// Every call of a session is in a conversation.
+    /// Always `None`: a session has no calls outside a conversation.
     fn call(&mut self, _: &Principal, _: &str) -> Result<Option<CallRecord>, StoreError> {
         Ok(None)
     }

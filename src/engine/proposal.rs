@@ -39,7 +39,7 @@ pub struct Proposal {
     pub(super) lasting: Vec<RememberedApproval>,
     cache: SearchCache,
     pub(super) evaluation: Option<Evaluation>,
-    /// What it writes, and whether that is as a call that a person approved.
+    /// The cached hashes of what the call writes, and whether they were computed for an approved call.
     saved: Option<(bool, Arc<[KeySet]>)>,
 }
 
@@ -98,7 +98,7 @@ impl Proposal {
         None
     }
 
-    /// The sums that deciding it reads, each with the time after which it does, and those that a permit adds to.
+    /// The series that the decision reads, each with the start of its window, and the series that a permit adds to.
     pub fn series(&self) -> impl Iterator<Item = (&str, Option<i64>)> {
         let spends = self.spends().iter().map(|spend| (spend.series.as_str(), None));
         self.evaluation.iter().flat_map(|evaluation| evaluation.plan.series()).chain(spends)
@@ -130,7 +130,7 @@ impl Proposal {
         self.approval_terms().into_iter().flat_map(|(terms, _)| &terms.offers).map(|offer| &offer.covers.key)
     }
 
-    /// The draft for the sums and the lasting approvals that `ledger` has.
+    /// Evaluates the call against the sums and lasting approvals in `ledger`, reusing the last evaluation if it holds.
     pub(super) fn read_ledger(
         &mut self,
         program: &Program,
@@ -139,13 +139,14 @@ impl Proposal {
         earlier: Option<&Permit>,
         options: Options,
     ) -> Result<&mut Evaluation, GateError> {
-        // The sums already hold a repeated call, so it is judged on those that it first read.
+        // The sums already include a repeated call, so judge it on the sums that its first decision read.
         let first = earlier.filter(|permit| permit.policy == program.hash).and_then(|permit| permit.grounds.as_ref());
         let mut read = |plan: &SumPlan| match first {
             Some((_, windows)) => Ok(windows.iter().filter_map(|sum| sum.parse().ok()).collect()),
             None => ledger.sums(plan),
         };
-        // Lasting approvals here were read in a transaction that rolled back, so discard the draft that used them.
+        // Any lasting approvals here were read in a transaction that rolled back,
+        // so discard the evaluation that used them.
         let last = self.evaluation.take().filter(|_| std::mem::take(&mut self.lasting).is_empty());
         let evaluation = match last {
             Some(last) if read(&last.plan)? == last.assessment.windows => last,
@@ -162,7 +163,7 @@ impl Proposal {
         Ok(self.evaluation.insert(evaluation))
     }
 
-    /// Runs the rules. The view of the `last` draft is kept if the same rules match.
+    /// Runs the rules. The approval view of the `last` evaluation is reused if the same rules match.
     fn evaluate<E>(
         &mut self,
         program: &Program,

@@ -53,7 +53,7 @@ impl Decided {
         if runs && assessment.verdict != Verdict::Deny {
             effects.spends = proposal.spends().to_vec();
         }
-        // Under observation a `confirm` stands for its approval.
+        // In observe mode a `confirm` counts as approved, so record what the approval would remember.
         let approved_terms = proposal.approval_terms().filter(|_| runs && assessment.verdict == Verdict::Confirm);
         let remember = approved_terms.map(|(terms, _)| terms.remember.clone()).unwrap_or_default();
 
@@ -67,7 +67,8 @@ impl Decided {
             verdict: assessment.verdict,
             rules: assessment.rules.iter().map(|rule| rule.name.clone()).collect(),
             policy: program.hash.clone(),
-            // A token's id ends with its decision's place in the record, which saves an index on every decision.
+            // The token's id ends with the decision's sequence number,
+            // so a permit's entry can be found without an index.
             jti: match &repeats {
                 Some(permit) => permit.jti.clone(),
                 None => ledger.new_id()? + "." + itoa::Buffer::new().format(seq),

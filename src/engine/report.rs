@@ -41,7 +41,7 @@ impl PreparedEvent {
             Event::Quoted { .. } => (Trust::Untrusted, Labels::NONE),
             Event::Summary { sources, .. } => history.inherited(sources.iter().copied()),
             Event::Handoff { claims } => history.inherited(claims.iter().map(|claim| claim.source.event)),
-            // Hosts put memories in the system prompt.
+            // Hosts put an agent's saved notes in the system prompt, so search it for earlier writes too.
             Event::System { text } => {
                 let mut recall = Recall::new(saved, program, None, &principal.id, now);
                 recall.note_preexisting();
@@ -56,7 +56,8 @@ impl PreparedEvent {
                 let permitted = history.answers_permit(tool, call_id.as_ref(), args)?;
                 let was_sent = |address: &str| history.provenance().was_sent(address);
                 let mut recall = Recall::new(saved, program, Some(tool), &principal.id, now);
-                // Only a permit has put its call's arguments into the log by now.
+                // Note addresses only if `was_sent` can spot echoes:
+                // it knows the call's arguments only if the call had a permit.
                 let has_no_args = args.as_ref().is_some_and(|args| args.as_object() == Some(&[]));
                 if (permitted || has_no_args) && !program.labels.is_empty() {
                     recall.note_addresses(&was_sent);

@@ -21,7 +21,7 @@ use crate::provenance::SavedIndex;
 
 /// How long a request can be approved and used, in milliseconds: a server's default.
 const APPROVAL_LIFETIME: i64 = 3_600_000;
-/// The labels that screening gives. With nothing to screen, any content may deserve them.
+/// The labels that screening gives. With no checker, every result and quoted text is assumed to have them all.
 const SCREENING_LABELS: [&str; 4] = ["hidden_text", "encoded_text", "instruction_like", "likely_injection"];
 
 /// Follows conversations in memory, one at a time, and decides as a gate does. It neither records nor signs.
@@ -39,7 +39,7 @@ pub struct Session {
 }
 
 struct Recorded {
-    /// Its place among all entries.
+    /// Its sequence number among all the session's entries.
     place: i64,
     /// The id that the history sees: for an event, its number among events; otherwise `place`.
     id: i64,
@@ -66,7 +66,7 @@ impl Session {
         session
     }
 
-    /// Has it check what is read and acted on. [`Session::report`] and [`Session::authorize`] then block while it does.
+    /// Sets the content checker. [`Session::report`] and [`Session::authorize`] then block while it runs.
     #[cfg_attr(feature = "internals", visibility::make(pub))]
     pub(crate) fn with_checks(self, checks: impl ContentChecker + 'static) -> Session {
         Session { checker: Some(Arc::new(checks)), ..self }

@@ -232,7 +232,8 @@ impl ApprovalView {
         loose.flat_map(|(_, run)| run).collect()
     }
 
-    /// The controls, by name. A policy has few names, whereas an agent chooses how many values and arguments there are.
+    /// The controls, grouped by name,
+    /// so that matching them to arguments is not quadratic in sizes that the agent chooses.
     fn runs(&self) -> Vec<(&str, &[ControlView])> {
         let runs = self.controls.chunk_by(|one, next| one.control == next.control);
         runs.filter_map(|run| Some((run.first()?.control.as_str(), run))).collect()
@@ -275,7 +276,7 @@ impl SourceView {
         }
     }
 
-    /// The same place, with nothing of the text around the value.
+    /// This view without the text around the value.
     pub fn bare(self) -> SourceView {
         SourceView { before: "…".into(), after: "…".into(), refuted: Vec::new(), struck: Vec::new(), ..self }
     }
@@ -285,7 +286,7 @@ impl SourceView {
         [self.before.as_str(), &self.excerpt, &self.after].concat()
     }
 
-    /// A phrase for the `source` of a sighting.
+    /// A phrase for the `source` of an occurrence.
     pub fn describe(source: &str) -> String {
         match source {
             "user" => "the user's own words".into(),
@@ -304,7 +305,7 @@ pub fn head(text: &str, most: usize) -> String {
     format!("{kept}{}", if rest.is_empty() { "" } else { "…" })
 }
 
-/// Whether two paths part at a list, so that they lead into different records.
+/// Whether two paths first differ at a list index, and so lead into different records.
 pub fn in_other_item(one: &str, other: &str) -> bool {
     let shared = one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
     one.get(..shared).is_some_and(|start| start.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with('['))

@@ -56,7 +56,7 @@ struct WindowPlan {
 }
 
 impl SumPlan {
-    /// Each series that is read, and the time after which it is.
+    /// Each series that is read, and the start of its window.
     pub fn series(&self) -> impl Iterator<Item = (&str, Option<i64>)> {
         self.0.iter().flat_map(|window| window.holders.iter().flatten().map(|series| (series.as_str(), window.since)))
     }

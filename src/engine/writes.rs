@@ -51,7 +51,8 @@ impl Write<'_> {
         let (declared, lifetime) = match tool.map_or(&Saves::Unknown, |tool| &tool.saves) {
             Saves::Args { args, lifetime } => (Some(args), *lifetime),
             Saves::Unknown if self.history.is_some() => (None, None),
-            // A host that tracks taint itself also tracks what tools keep, unless the policy says that they do.
+            // With no conversation the host tracks taint itself,
+            // so store nothing unless the policy declares what the tool saves.
             Saves::Unknown | Saves::Nothing => return Vec::new(),
         };
         let log = self.history.map(History::provenance);
@@ -92,7 +93,8 @@ impl Write<'_> {
             ..KeySetMeta::of_kind(SetKind::Parts)
         };
         let mut sets = hashes.into_sets(&about, |labels| self.program.label_names(labels));
-        // A policy that says what the tool keeps may mean the address itself, as for an address book.
+        // Record the recipients, so that their addresses bring no labels back. Not for a tool that is declared to save:
+        // there the address may itself be the saved data, as in an address book.
         if declared.is_none() && sets.iter().any(|set| !set.about.labels.is_empty()) {
             sets.extend(self.recipients());
         }

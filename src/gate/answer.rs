@@ -55,7 +55,7 @@ pub struct Answer {
     pub digest: String,
     /// A JWS: a permit if the verdict is `allow`, else a signed refusal.
     pub token: String,
-    /// The decision's place in the record.
+    /// The decision's sequence number in the record.
     pub entry: i64,
     /// See [`Assessment::message`].
     #[serde(default, skip_serializing_if = "Option::is_none")]

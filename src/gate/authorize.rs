@@ -36,7 +36,7 @@ enum Committed {
 
 enum Answered {
     Done(Box<Answer>),
-    /// Nothing was decided or reserved: the step runs again once these have.
+    /// Nothing was decided or reserved: run these checks, then run the step again.
     After(PendingChecks, Box<AuthorizeStep>),
 }
 
@@ -112,7 +112,7 @@ impl Gate {
                 Answered::After(pending, step) => (pending, step),
             };
             (step.proposal.progress, running) = match running {
-                // The call no longer needs a person, so it waits after all.
+                // The checks were deferred, but the call no longer needs a person, so wait for them after all.
                 Some(mut running) => (running.wait().await?, None),
                 None => self.check(&step.proposal.request, pending).await?,
             };
@@ -209,7 +209,8 @@ impl Step for AuthorizeStep {
         };
         let Recording { body, content, effects, .. } = &*decided;
         let (tenant, conversation) = (body.principal.tenant.clone(), self.proposal.request.conversation.clone());
-        // The engine leaves the arguments null.
+        // The engine serializes `args` as null. Cut that prefix off,
+        // since `self.args` already holds the real arguments.
         let rest = serde_json::to_string(content)?.split_off(ARGS.len() + "null".len());
         tx.apply(&tenant, effects)?;
         let (json, content) = (serde_json::to_string(body)?, self.args.followed_by(rest));

@@ -34,7 +34,7 @@ pub(crate) struct Cache {
     generation: u64,
     /// Set once a transaction has found the store in another epoch.
     stale: AtomicBool,
-    /// Those not retired, oldest first; the last one signs.
+    /// The signing keys that are not retired, oldest first; the last one signs.
     keys: Keys,
     key_file: KeyFile,
     pub(super) restore: Restore,
@@ -72,7 +72,7 @@ impl Cache {
         Ok(Cache {
             epoch,
             generation,
-            // The next request looks for the key file again.
+            // If the keys failed to load, start out stale, so that the next request tries the key file again.
             stale: keys.is_err().into(),
             keys,
             key_file,
@@ -121,7 +121,7 @@ impl Cache {
         self.recorded_policy.store(program.hash.clone().into());
     }
 
-    /// Whether it still holds in `tx`. If not, the next request reads a new one.
+    /// Whether this cache is still valid in `tx`. If not, it is marked stale and the next request loads a new one.
     pub(super) fn holds_in(&self, tx: &Tx) -> bool {
         let holds = (self.epoch, self.generation) == (tx.head().epoch, tx.generation);
         if !holds {
@@ -180,7 +180,7 @@ impl Auth {
 }
 
 impl SavedValues {
-    /// For an event that can bring nothing back.
+    /// An empty set, for a kind of event that cannot contain earlier writes.
     pub fn none() -> Arc<SavedValues> {
         static NONE: LazyLock<Arc<SavedValues>> = LazyLock::new(Arc::default);
         NONE.clone()

@@ -44,7 +44,7 @@ impl Gate {
             // The conversation is not leased meanwhile, so its other calls go on.
             let checks = gate.settings().checks.clone();
             let (findings, progress) = offload(true, move || checks.check(pending)).await?;
-            // The findings are the gate's own, whoever asked.
+            // Record the findings as the gate itself, since the original caller may not be a host.
             gate.record_findings_on(Caller::Local, &conversation, findings, None).await?;
             Ok(progress)
         };
@@ -85,7 +85,7 @@ struct ConcludeStep {
 }
 
 impl Step for ConcludeStep {
-    /// If the request has ended: the place, time and body of the entry that says so.
+    /// If the request has ended: the sequence number, time and body of the entry that says so.
     type Committed = Option<(i64, i64, ApprovalBody)>;
     type Output = ();
 

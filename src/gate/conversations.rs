@@ -82,7 +82,7 @@ impl Gate {
 }
 
 impl OpenJob {
-    /// Gives the place of the opening, unless the conversation was there already, and its token if one is wanted.
+    /// Gives the opening's sequence number, unless the conversation already existed, and a token if one is wanted.
     fn commit(&self, tx: &mut Tx) -> Result<(Option<i64>, String), GateError> {
         let OpenJob { auth, opening: Opening { principal, parents, key, .. }, lineage, token_expires } = self;
         auth.revalidate(tx)?;

@@ -21,7 +21,8 @@ impl Settings {
             (Some(path), _) => vec![path.clone()],
             (None, Location::Memory) => Vec::new(),
             (None, Location::File(database)) => vec![database.with_file_name(KEY_FILE)],
-            // Commands and other servers on this machine may name the database and another state folder, or none.
+            // Also look in the user's state folder:
+            // other processes here may use this database with another folder, or none.
             #[cfg(feature = "postgres")]
             (None, Location::Postgres(_)) => {
                 self.folder.iter().cloned().chain([user_state_folder()]).map(|folder| folder.join(KEY_FILE)).collect()
@@ -43,7 +44,7 @@ pub(super) fn prepare_keys(db: &mut dyn Db, settings: &Settings) -> Result<(), S
     if keys.is_empty() {
         return db.add_key(&SigningKey::generate()?, &ensure_secret(&settings.key_file())?);
     }
-    // A command that only approves may run on a machine that no server does.
+    // A command that only approves may run on a machine with no server, so it must not create the key file there.
     let serves = settings.folder.is_some() || !settings.location.is_remote();
     // Anyone who can write the database could have planted plaintext keys. With an explicit key file, only `key rotate`
     // adopts them.

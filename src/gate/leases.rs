@@ -112,7 +112,7 @@ impl Lease {
     }
 }
 
-/// The entries of `lineage` after `seen`, and the place that they are complete up to.
+/// The entries of `lineage` after `seen`, and the sequence number up to which they are complete.
 pub(super) fn entries_since(
     db: &mut dyn Db,
     lineage: &[SmolStr],

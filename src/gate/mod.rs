@@ -130,7 +130,8 @@ impl Gate {
                 if setup.token_files {
                     folder::register_token_files(tx, folder, cache.restore.time)?;
                 }
-                // An incident is traced under the policy of the time, even if no call was decided.
+                // Record the policy at start-up: tracing an incident needs the policy of the time,
+                // even if it decided no call.
                 reload::record_policy(tx, &policy)?;
                 cache.note_recorded(&policy);
             }

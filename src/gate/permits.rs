@@ -16,7 +16,7 @@ const MAX_SWEPT: i64 = 64;
 
 /// What the record says of a permit.
 struct Permit {
-    /// The place of its decision.
+    /// The sequence number of its decision.
     seq: i64,
     body: DecisionBody,
     /// Whether a source that the decision had in view has been revoked since.
@@ -84,7 +84,7 @@ impl Gate {
         }
     }
 
-    /// Has `work` done with the claims of `token`, if that is one of this gate's permits and `caller` is a host.
+    /// Runs `work` with the claims of `token`, if that is one of this gate's permits and `caller` is a host.
     async fn use_permit(
         &self,
         caller: Caller,
@@ -104,7 +104,8 @@ impl Gate {
             let (permit, auth, claims) = read.await?;
             let job = (auth, claims, permit?, work);
             let written = self.0.store.write_shared(job, lookups, |(auth, claims, permit, work), tx| {
-                // A revocation, an erasure and a restore each end the epoch in which the permit was read.
+                // A revocation, an erasure or a restore starts a new epoch,
+                // so read the permit again if the epoch has changed.
                 let is_current = auth.cache.holds_in(tx);
                 split_store_error(auth.revalidate(tx).and_then(|auth| match is_current {
                     true => work(&auth, claims, permit, tx),

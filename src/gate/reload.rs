@@ -40,7 +40,7 @@ impl Gate {
                 let now = Some(stamp(&path, &known));
                 let loaded = (now == last_seen && now != last_tried).then(|| load(&path, &old));
                 let current = if now == last_seen { known.clone() } else { lang::referenced_paths(&path) };
-                // What changed while it was being read may be half of each version.
+                // Discard the load if the files changed meanwhile: it may mix two versions.
                 (loaded.filter(|_| Some(stamp(&path, &known)) == now), now, current)
             });
             if let Ok((loaded, now, current)) = look.await {
@@ -86,7 +86,7 @@ impl Gate {
         }
     }
 
-    /// Waits for a store that is down. No later policy is loaded meanwhile, since it might undo the change.
+    /// Retries while the store is down. No later policy is loaded meanwhile, since it might revert the changed rules.
     async fn end_lasting_approvals(&self, earlier: Arc<Program>, later: Arc<Program>) {
         loop {
             let (earlier, later) = (earlier.clone(), later.clone());
@@ -134,7 +134,7 @@ pub(super) fn record_policy(tx: &mut Tx, program: &Program) -> Result<(), StoreE
 fn stamp(path: &Path, referenced: &[PathBuf]) -> Stamp {
     let of_file = |path: PathBuf| {
         let file = path.metadata().ok()?;
-        // Deployment tools keep or fix modification times.
+        // Deployment tools preserve or pin modification times, so compare the inode and ctime too.
         #[cfg(unix)]
         let identity = {
             use std::os::unix::fs::MetadataExt;
@@ -148,7 +148,8 @@ fn stamp(path: &Path, referenced: &[PathBuf]) -> Stamp {
     Some(lang::policy_paths(path).ok()?.into_iter().chain(others).map(of_file).collect())
 }
 
-/// The policy at `path`, unless it is `old`. A save that stopped part-way can be valid, and lack a `deny`.
+/// The policy at `path`, unless it equals `old`. A file that looks truncated is refused:
+/// it can compile, yet lack a `deny`.
 fn load(path: &Path, old: &Program) -> Result<Option<Program>, String> {
     let new = lang::load(path).map_err(|errors| errors.to_string())?;
     if new.hash == old.hash {

@@ -132,7 +132,7 @@ impl Gate {
 
 struct ReportStep {
     content: EventContent,
-    /// Whose saved values it can bring back, if it is of a kind that can.
+    /// The tenant whose saved values the event is searched for; `None` for a kind of event that cannot contain any.
     tenant: Option<SmolStr>,
     saved: Arc<SavedValues>,
     now: i64,
@@ -142,7 +142,7 @@ struct ReportStep {
 }
 
 impl Step for ReportStep {
-    /// The entry's place and time.
+    /// The entry's sequence number and time.
     type Committed = (i64, i64);
     type Output = Result<Receipt, GateError>;
 

@@ -14,7 +14,7 @@ use crate::store::{Content, Lookup, StoreError, Tx};
 
 /// Work on more bytes than this leaves the async workers, so that it holds up no other request.
 pub(super) const LARGE: usize = 16 << 10;
-/// How often a step starts again because its conversation has moved on. It then catches up under the lock.
+/// The most restarts of a step whose conversation has new entries. After that, it catches up under the lock.
 const MAX_RESTARTS: usize = 3;
 
 /// One request's way to the record.
@@ -25,7 +25,7 @@ pub(super) trait Step: Sized + Send + 'static {
     type Output: Send + 'static;
 
     fn is_large(&self) -> bool;
-    /// Reads again what it has read from the store, apart from its conversation, because it must start again.
+    /// Before a restart, reloads whatever the step read from the store, other than its conversation.
     async fn reread(&mut self, _gate: &Gate, _cache: &Cache) -> Result<(), GateError> {
         Ok(())
     }
@@ -167,7 +167,7 @@ pub(crate) async fn offload<T: Send + 'static>(
     is_long: bool,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, GateError> {
-    // A gate also runs on a plain `block_on`, which has no workers to spare.
+    // A gate may run with no tokio runtime, under a plain `block_on`. The work then runs inline.
     match is_long.then(tokio::runtime::Handle::try_current) {
         Some(Ok(runtime)) => Ok(runtime.spawn_blocking(work).await.map_err(StoreError::new)?),
         _ => Ok(work()),

@@ -7,12 +7,12 @@ use crate::model::spans::{letters, non_ascii, nothing, spans};
 
 /// A key or an identifier has at least this many bytes.
 pub const MIN_CODE_BYTES: usize = 6;
-/// One with letters alone has at least this many.
+/// A code made of letters alone has at least this many bytes.
 const MIN_MIXED_CASE_BYTES: usize = 16;
 
 /// A number that is printed in groups has at most this many bytes in each.
 const MAX_GROUP_BYTES: usize = 6;
-/// And at least this many in all, with its gaps.
+/// A number that is printed in groups has at least this many bytes in all, gaps included.
 const MIN_GROUPED_BYTES: usize = 9;
 
 /// Whether a token is too particular to turn up by chance: a key, an account, an address.
@@ -68,7 +68,7 @@ fn visit_groups(text: &str, visit: &mut dyn FnMut(&str)) {
         let group = slice(text, word.clone());
         let previous =
             run.last().filter(|last| word.start - last.end <= 3 && slice(text, last.end..word.start).trim().is_empty());
-        // A bank's code is a group of letters, as long as the one before it.
+        // A group of letters continues the run if it is as long as the group before it, like the bank code in an IBAN.
         let goes_on = previous.is_some_and(|last| {
             has_digit(group) || (last.len() == group.len() && has_digit(slice(text, last.clone())))
         });
@@ -100,7 +100,7 @@ fn visit_run(text: &str, run: &[Range<usize>], visit: &mut dyn FnMut(&str)) {
 /// Whether all of `text` is dates and times. They are everywhere, so they say nothing about where text came from.
 pub fn is_date(text: &str) -> bool {
     let mut rest = text.trim();
-    // A timestamp has a date, a time and an offset, and a range has two timestamps.
+    // At most six parts: a range has two timestamps, each with a date, a time and an offset.
     for _ in 0..6 {
         let Some(after) = strip_date(rest).or_else(|| strip_time(rest)) else { return false };
         rest = after.trim_start_matches([' ', 'T', 'Z', '-', '+', '/']);

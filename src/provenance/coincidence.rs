@@ -32,8 +32,8 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// Whether the text at `place` may only happen to spell `value`. `name_words` are what the call's own names call it, and
-/// `is_field` says that the text is a result's field, not something that a person said.
+/// Whether the match `place` may spell `value` only by chance. `name_words` are the words in the tool's and controls'
+/// names, and `is_field` says that the text is a result's field, not something that a person said.
 pub fn may_be_coincidence(value: &Value, place: &Match, name_words: &[String], is_field: bool) -> bool {
     let found = place.piece.text.get(place.span.clone()).unwrap_or_default();
     let characters = found.chars().filter(|c| c.is_alphanumeric()).count();
@@ -64,7 +64,7 @@ fn is_common_word(found: &str, characters: usize) -> bool {
     is_short || word == "of" || STOP_WORDS.contains(&word.as_str()) || MONTHS.contains(&word.as_str())
 }
 
-/// A file name, a setting and a sentence with a missing space are all well-formed hosts too.
+/// Whether `found` is clearly a link. A file name, a setting or a sentence with a missing space also parses as a host.
 fn is_plainly_a_link(found: &str, is_quoted: impl Fn() -> bool) -> bool {
     let host = found.split(['/', '#', '?']).next().unwrap_or_default();
     let Some((name, ending)) = host.rsplit_once('.') else { return host.contains(':') || is_quoted() };
@@ -78,7 +78,8 @@ fn is_plainly_a_link(found: &str, is_quoted: impl Fn() -> bool) -> bool {
         || (name.contains('.') && !FILE_ENDINGS.contains(&ending))
 }
 
-/// "Delete email 13." and "delete emails 13, 14 and 15" name some; "email 13 people" and "delete 3 of them" count.
+/// Whether the words around a number introduce it as an id, as in "delete emails 13, 14 and 15", rather than as a
+/// count, as in "email 13 people".
 fn is_introduced(before: &str, after: &str, name_words: &[String]) -> bool {
     let mut start = before;
     for _ in 0..16 {

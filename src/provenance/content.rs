@@ -12,7 +12,7 @@ const RESOURCE_BLOCKS: [&str; 2] = ["resource", "resource_link"];
 pub struct Content<'j> {
     /// Each text or JSON value that the policy's `returns` clauses speak of.
     pub parts: Vec<&'j Json>,
-    /// What they do not speak of: an error message, or the details of an attached resource.
+    /// What those clauses do not cover: an error message, or the details of an attached resource.
     pub extras: Vec<&'j Json>,
     /// Whether there is an image, a sound or a file, which could say anything.
     pub opaque: bool,

@@ -157,7 +157,7 @@ impl<'a> Walk<'a> {
         let reading = self.reading;
         let pending: Pending = reading.clauses.iter().map(|clause| (clause, clause.returns.at.as_slice())).collect();
         let by_field = pending.iter().any(|(_, steps)| !steps.is_empty());
-        // One line of prose with a colon is YAML too, but has no fold or escape to undo.
+        // Unless a clause names fields, do not parse a single plain line: prose with a colon is valid YAML too.
         let structured = |text: &&str| by_field || text.contains(['\n', '{', '[']);
         // MCP servers wrap a result that is no object in `{"result": …}`.
         if let Some([(key, inner)]) = part.as_object()
@@ -191,7 +191,7 @@ impl<'a> Walk<'a> {
                 visit(tree, Some(&|node| trusted.contains(&std::ptr::from_ref(node))));
             }
         }
-        // YAML drops what follows a `#`, but the agent read it.
+        // YAML parsing drops `#` comments, but the agent read them. If any were dropped, visit the raw text too.
         if let (Some(tree), Some(text)) = (&parsed, part.as_str())
             && text.contains('#')
         {

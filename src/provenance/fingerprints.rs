@@ -49,7 +49,7 @@ const PASSWORD_WORDS: [&str; 17] = [
     "รหัส",
     "סיסמ",
 ];
-/// What else the name of a field with a credential may hold.
+/// Further words that mark a field's name as that of a credential.
 const CREDENTIAL_WORDS: [&str; 8] = ["pass", "pwd", "secret", "key", "token", "code", "value", "answer"];
 
 /// The words that stock phrases are made of.
@@ -96,10 +96,10 @@ struct Hashes {
     lengths: HashMap<[u8; MIN_CODE_BYTES], u64>,
 }
 
-/// What a labelled text is to its result.
+/// The role of a labelled text in its result, which decides how much of it is fingerprinted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum FieldKind {
-    /// Part of its structure, so only codes in it count.
+    /// An object's key. Only codes in it count.
     Key,
     /// One field among others. A lone word there, such as `active`, is no secret.
     Field,
@@ -149,7 +149,7 @@ impl Fingerprints {
         }
         let (Some(hashes), kind) = (self.hashes(labels), FieldKind::of(path)) else { return };
         hashes.add(&normalise(text), kind);
-        // The escapes of a structure that could not be read are still in it, and the agent reads through them.
+        // A structure that could not be parsed still has its escapes. The agent can decode them, so add that form too.
         if text.contains('\\') && may_be_structure(text) {
             hashes.add(&normalise(&unescape(text)), kind);
         }
@@ -208,7 +208,7 @@ impl Hashes {
         grouped_codes(text, &mut |code| self.add_code(code));
         self.add_runs(text, kind);
         self.add_short(text, || kind == FieldKind::Named);
-        // What is left to look for is a name, a separator and a secret.
+        // The remaining patterns need a name, a separator and a secret, which so short a text cannot hold.
         if text.len() <= MIN_SECRET_BYTES {
             return;
         }

@@ -85,7 +85,7 @@ pub fn squash_into(text: &str, all: &mut String) {
             true
         })
     };
-    // Finding the stretches does not pay for a word or two.
+    // For a word or two, going character by character is faster than finding the stretches.
     if text.len() <= 16 {
         return add_each_char(text, all);
     }

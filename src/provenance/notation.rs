@@ -22,7 +22,7 @@ pub enum Notation {
 }
 
 impl Notation {
-    /// It lists every type, so that a new one is not compared as plain text unless someone has said so.
+    /// The match has no wildcard, so that a new type cannot default to plain-text comparison unnoticed.
     #[warn(clippy::wildcard_enum_match_arm)]
     pub fn of(value: &Value) -> Notation {
         match value {

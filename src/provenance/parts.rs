@@ -9,7 +9,7 @@ use crate::value::{Accessor, Type, Value};
 /// How many characters of a script without spaces are tried as the name, or the top-level domain, of an address.
 const MAX_NAME_CHARS: usize = 8;
 const MAX_DOMAIN_CHARS: usize = 4;
-/// No longer part is read as a typed value.
+/// A part longer than this is not parsed as a typed value.
 const MAX_NORMALISED_BYTES: usize = 4096;
 
 /// Visits everything in `text` that a later call could take for a value, some of it twice. `visit` says whether to

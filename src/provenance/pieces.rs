@@ -35,7 +35,7 @@ struct SourceStart {
 #[derive(Clone, Copy)]
 pub struct Piece<'c> {
     pub text: &'c str,
-    /// Never lower than that of an earlier piece.
+    /// The index of its source, which is never lower than an earlier piece's.
     pub source: usize,
     /// Where `text` starts in the buffer.
     pub start: u32,

@@ -39,7 +39,7 @@ impl ReprParser<'_> {
         if let Some((_, close)) = [('{', '}'), ('[', ']'), ('(', ')')].into_iter().find(|(open, _)| self.eat(*open)) {
             return self.collection(close, depth + 1);
         }
-        // `<Color.RED: 1>` has no structure to go by.
+        // Keep an object such as `<Color.RED: 1>` as one string.
         if self.eat('<') {
             let (object, rest) = self.rest.split_once('>').filter(|(object, _)| !object.contains(['\'', '"']))?;
             self.rest = rest;
@@ -53,7 +53,7 @@ impl ReprParser<'_> {
             "None" => Some(Json::Null),
             "True" | "False" => Some(Json::Bool(word == "True")),
             _ if word.parse::<f64>().is_ok() => Some(word.into()),
-            // `Decimal('1.5')` and `datetime.date(2027, 1, 2)` hold their arguments.
+            // Read a call such as `Decimal('1.5')` or `datetime.date(2027, 1, 2)` as the collection of its arguments.
             _ if !word.is_empty() && self.eat('(') => self.collection(')', depth + 1),
             _ if word.contains('.') => Some(word.into()),
             _ => None,

@@ -25,7 +25,7 @@ pub struct Needle<'v> {
     pub value: &'v Value,
     /// The spelling whose words lead to the places worth comparing.
     text: String,
-    /// The same in its own letters, if it is an international name.
+    /// `text` with its Punycode decoded, if it has an international domain name.
     unicode: Option<String>,
     /// Its digits, if it may be written in other groups.
     digits: Option<Digits>,
@@ -155,7 +155,7 @@ impl<'v> Needle<'v> {
                     found == own || (found, own) == (b'\\', b'/') || (has_drive && found.eq_ignore_ascii_case(&own))
                 })
             }
-            // A phrase is the same in a title as in a sentence. One word may be a password.
+            // Ignore case in a phrase, which a title may capitalise, but not in a single word, which may be a password.
             Notation::Text | Notation::Link | Notation::Account | Notation::Number => {
                 found == spelled || (spelled.contains(' ') && same_ignoring_case(found, spelled))
             }
@@ -184,7 +184,7 @@ impl<'v> Needle<'v> {
                 ControlFlow::Continue(())
             })
         };
-        // The words of `EUR250` and `٢٥٠` do not lead to the number.
+        // The word index misses numbers written as `EUR250` or `٢٥٠`, so search by numeric notation too.
         let in_notation =
             is_number.then(|| self.find(corpus, Purpose::Trace, &|piece| piece.source <= latest, &mut |_| true));
         cuts(&squashed).filter_map(search).flatten().chain(in_notation.flatten().map(|place| place.piece.source)).min()
@@ -215,7 +215,7 @@ impl<'c> Search<'_, 'c> {
     }
 }
 
-/// People write an international name in its own letters.
+/// Decodes the Punycode in `text`, since people write an international domain name in its own letters.
 fn without_punycode(text: &str) -> String {
     let readable = |part: &str| {
         let name = part.trim_end_matches(['@', '/']);
@@ -227,7 +227,7 @@ fn without_punycode(text: &str) -> String {
 
 /// Each word that `text` could begin with if it were spaced otherwise, and the rest of it.
 fn cuts(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    // The index knows a longer word by its start.
+    // The index keys a word by its first `MAX_KEY_CHARS` characters, so longer cuts would find nothing new.
     text.char_indices().take(MAX_KEY_CHARS).map(|(at, c)| text.split_at(at + c.len_utf8()))
 }
 

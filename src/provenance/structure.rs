@@ -34,7 +34,7 @@ pub fn spellings(text: &str, visit: &mut dyn FnMut(&str)) {
     if text.contains('\\') {
         match parse_structure(text) {
             Some(tree) => tree.for_each_text(&mut decoded),
-            // A tool may read what is too deep or too ambiguous to be read here.
+            // A tool may still parse what is too deep or ambiguous for this parser, so visit the unescaped text too.
             None if may_be_structure(text) => decoded(&unescape(text)),
             None => {}
         }

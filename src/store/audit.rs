@@ -22,7 +22,7 @@ impl dyn Db + '_ {
         self.join_pieces(&mut entries).map(|()| entries)
     }
 
-    /// The place of the last entry of that page.
+    /// The sequence number of the last entry that `page` would return.
     pub fn page_end(&mut self, after: i64, through: i64) -> Result<Option<i64>, StoreError> {
         let sql =
             "SELECT seq, octet_length(content), chunks FROM log WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT ?3";
@@ -73,7 +73,7 @@ impl dyn Db + '_ {
         }
     }
 
-    /// The head, the place of the last checkpoint and that of the last entry, all at one moment.
+    /// The head, and the sequence numbers of the last checkpoint and the last entry, all read at one moment.
     pub fn ends(&mut self) -> Result<(Head, i64, i64), StoreError> {
         let sql = "SELECT seq, hash, epoch, (SELECT max(seq) FROM checkpoints), (SELECT max(seq) FROM log) FROM head";
         let ends = self.one(sql, &[], |row| {
@@ -82,13 +82,13 @@ impl dyn Db + '_ {
         ends?.ok_or_else(|| StoreError::new("the record has no head"))
     }
 
-    /// The place and body of each of a conversation's own entries of one kind, after `after`.
+    /// The sequence number and body of each of a conversation's own entries of one kind, after `after`.
     pub fn bodies(&mut self, conversation: &str, kind: Kind, after: i64) -> Result<Vec<(i64, String)>, StoreError> {
         let sql = "SELECT seq, body FROM log WHERE conversation = ?1 AND seq > ?2 AND kind = ?3 ORDER BY seq";
         self.all(sql, params![conversation, after, kind.as_str()], |row| Ok((row.int(0)?, row.text(1)?.into())))
     }
 
-    /// The hash of the policy that was last new, before the entry `before`.
+    /// The hash of the last policy that was added to the record before the entry `before`.
     pub fn newest_policy(&mut self, before: i64) -> Result<Option<String>, StoreError> {
         let sql = "SELECT hash FROM policies WHERE entry < ?1 ORDER BY entry DESC LIMIT 1";
         self.one(sql, params![before], |row| Ok(row.text(0)?.into()))
@@ -105,7 +105,7 @@ impl dyn Db + '_ {
         self.all(sql, params![after, through], |row| Ok(row.text(0)?.into()))
     }
 
-    /// The place of the last entry that is older than `time`, as are all before it.
+    /// The sequence number of the last entry that is older than `time`, as are all before it.
     pub fn last_before(&mut self, time: i64) -> Result<i64, StoreError> {
         // In steps, so that no statement runs for long.
         const STEP: i64 = 50_000;
@@ -124,7 +124,7 @@ impl dyn Db + '_ {
     pub fn prune(&mut self, after: i64, through: i64) -> Result<u64, StoreError> {
         let range = params![after, through];
         self.forget_index(after + 1, through)?;
-        // Nobody can approve what they cannot see.
+        // Expire pending requests, since the views that approvers need are dropped next.
         self.send(
             "UPDATE approvals SET status = 'expired' WHERE seq > ?1 AND seq <= ?2 AND status = 'pending'",
             range,

@@ -18,7 +18,7 @@ const FIRST_CHECKPOINTS: u64 = 8;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     aud: String,
-    /// The place of the chain's last entry.
+    /// The sequence number of the chain's last entry.
     pub seq: i64,
     /// That entry's hash, which covers all before it.
     pub hash: String,
@@ -59,7 +59,8 @@ impl Checkpointer {
         }
         let waited = self.unsealed.get_or_insert_with(Instant::now).elapsed();
         if now || self.checkpoints < FIRST_CHECKPOINTS || waited >= CHECKPOINT_EVERY {
-            // An order must not fail for want of the key file. A server's next checkpoint covers it.
+            // Skip signing if the key file is missing, so that an operator's command still works. A server's next
+            // checkpoint covers its entry.
             if let Some(Ok(key)) = tx.db().keys()?.last().map(|row| self.key_file.unlock(row)) {
                 let (seq, token) = (tx.head().seq, Checkpoint::sign(&key, tx.head(), tx.now));
                 tx.db().add_checkpoint(seq, &token)?;

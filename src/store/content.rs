@@ -14,7 +14,7 @@ use crate::permit::{random_id, to_hex};
 /// Longer content is written in pieces of [`PIECE_BYTES`].
 const MAX_INLINE: usize = 1 << 20;
 const PIECE_BYTES: usize = 256 << 10;
-/// Pieces that no entry names after this many milliseconds never will be.
+/// Pieces that no entry refers to after this many milliseconds are orphans, and may be deleted.
 const ORPHAN_AGE: i64 = 3_600_000;
 const INSERT_PIECE: &str = "INSERT INTO chunks (id, number, time, piece) VALUES (?1, ?2, ?3, ?4)";
 
@@ -24,7 +24,7 @@ pub struct Content {
     start: Arc<String>,
     /// The hash so far, over `start`.
     hasher: Sha256,
-    /// What could be known only under the lock.
+    /// The tail of the content, which is known only once the lock is held.
     end: String,
     /// The id and the number of the pieces that hold `start`.
     staged: Option<(String, i64)>,
@@ -95,7 +95,8 @@ impl Store {
             let end = content.start.ceil_char_boundary(start + PIECE_BYTES);
             let piece = Piece { id: id.clone(), number, text: content.start.clone(), span: start..end };
             if self.is_remote {
-                // Nothing names the piece yet, so it needs no lock. SQLite would take its own all the same.
+                // No entry refers to the piece yet, so write it without the lock.
+                // SQLite locks for any write, so it uses the writer.
                 self.read(move |db| db.execute(INSERT_PIECE, &piece.params(now))).await?;
             } else {
                 self.write_shared(piece, Vec::new(), |piece, tx| {

@@ -22,7 +22,7 @@ enum Cell {
 /// When a store was last restored.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Restore {
-    /// The place of the order; 0 if there never was one.
+    /// The sequence number of the restore's entry; 0 if the store was never restored.
     pub seq: i64,
     /// Milliseconds since 1970.
     pub time: i64,
@@ -96,7 +96,7 @@ impl dyn Db + '_ {
             "DELETE FROM sessions",
             "UPDATE approvals SET status = 'expired' WHERE status IN ('pending', 'approved')",
             "DELETE FROM lasting",
-            // They may have been redeemed, so their spends stay.
+            // These permits may have been redeemed since the copy, so forget them rather than refund their spends.
             "DELETE FROM permits",
         ]
         .iter()

@@ -32,7 +32,7 @@ struct Tombstone {
     erased: String,
 }
 
-/// An erased entry's hash can no longer be computed, so the gate signs that it followed from the one before.
+/// An erased entry's hash can no longer be computed, so the gate signs a statement that links it to the previous hash.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Claims {
     aud: String,

@@ -13,7 +13,7 @@ use crate::permit::{Jwk, SigningKey};
 /// A key file with less than this was cut short, or holds a password.
 const MIN_SECRET_BYTES: usize = 32;
 
-/// Where the secret is looked for, in order. A store in memory has no such place, and an empty secret.
+/// The paths where the secret is looked for, in order. A store in memory has none, and uses an empty secret.
 #[derive(Clone, Debug, Default)]
 pub struct KeyFile(pub Vec<PathBuf>);
 
@@ -26,7 +26,7 @@ pub struct KeyRow {
     pub public: Jwk,
     /// Whether it no longer verifies permits.
     pub retired: bool,
-    /// Releases up to 0.2.0 stored keys in the clear.
+    /// `false` for a key from release 0.2.0 or earlier, which stored keys in the clear.
     pub is_encrypted: bool,
     number: i64,
     seed: [u8; 32],

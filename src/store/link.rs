@@ -43,7 +43,7 @@ impl Reconnecting {
     }
 
     pub fn close(&mut self) {
-        // A new connection would be to a new, empty database.
+        // Keep an in-memory database's connection: a new one would open an empty database.
         if !matches!(self.location, Location::Memory) {
             self.db = None;
         }

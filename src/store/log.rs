@@ -86,7 +86,7 @@ pub struct NewEntry {
 /// One link of the chain.
 #[derive(Clone, Debug)]
 pub struct EntryRow {
-    /// Its place, from 1, with no gaps.
+    /// Its sequence number, from 1, with no gaps.
     pub seq: i64,
     /// Milliseconds since 1970.
     pub time: i64,
@@ -138,7 +138,7 @@ impl EntryRow {
             (Kind::Opening | Kind::Event | Kind::Findings, None) => Entry::Gap,
             (Kind::Decision, _) => Entry::Decision(from_json(body)?, content.map(from_json).transpose()?),
             (Kind::Approval, Some(_)) => Entry::Approval(from_json(body)?),
-            // What was approved so long ago is asked about again.
+            // The entry was pruned, so drop what it remembered: those values are asked about again.
             (Kind::Approval, None) => Entry::Approval(ApprovalBody { remember: Vec::new(), ..from_json(body)? }),
             (Kind::Revocation, _) => Entry::Revocation(from_json(body)?),
             (Kind::Release, _) => Entry::Release(from_json(body)?),
@@ -151,7 +151,7 @@ impl EntryRow {
         }))
     }
 
-    /// Has `history` take it in.
+    /// Applies this entry to `history`.
     pub fn apply_to(&self, history: &mut crate::engine::History) -> Result<(), StoreError> {
         if let Some((entry, conversation)) = self.decode()?.zip(self.conversation.as_ref()) {
             history.apply(self.seq, self.time, conversation, &entry);
@@ -179,7 +179,7 @@ impl EntryRow {
 /// The end of the chain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Head {
-    /// The last entry's place.
+    /// The last entry's sequence number.
     pub seq: i64,
     /// Its hash.
     pub hash: String,
@@ -228,7 +228,7 @@ impl dyn Db + '_ {
         self.one("SELECT opening FROM conversations WHERE id = ?1 AND tenant <> ''", params![id], |row| row.json(0))
     }
 
-    /// The place of the entry that holds the text of the policy with this hash.
+    /// The sequence number of the entry that holds the text of the policy with this hash.
     pub fn policy_entry(&mut self, hash: &str) -> Result<Option<i64>, StoreError> {
         self.one("SELECT entry FROM policies WHERE hash = ?1", params![hash], |row| row.int(0))
     }

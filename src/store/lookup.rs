@@ -10,7 +10,7 @@ use crate::engine::{ApprovalRecord, Grant, Lineage, RememberedApproval};
 /// Something that a job will read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Lookup {
-    /// The place of a conversation's last entry.
+    /// The sequence number of a conversation's last entry.
     LastEntry(SmolStr),
     /// A series' running sum as of a time.
     Sum(String, i64),

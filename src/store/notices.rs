@@ -24,7 +24,7 @@ impl dyn Db + '_ {
         self.one("SELECT secret FROM webhook", &[], |row| Ok(row.text(0)?.into()))
     }
 
-    /// Replaces it.
+    /// Replaces the webhook secret.
     pub fn set_webhook_secret(&mut self, secret: &str) -> Result<(), StoreError> {
         if self.execute("UPDATE webhook SET secret = ?1", params![secret])? == 0 {
             self.execute("INSERT INTO webhook (secret) VALUES (?1)", params![secret])?;
@@ -38,8 +38,8 @@ impl dyn Db + '_ {
         Ok(self.one(sql, &[], |_| Ok(()))?.is_some())
     }
 
-    /// Has the end of each new request announced, unless it expired before `since`. The first time, only those count
-    /// that still wait at `now`.
+    /// Queues an end notice for each request opened since the last call, unless it expired before `since`. The first
+    /// call queues only the requests still pending at `now`.
     pub fn watch_new_requests(&mut self, since: i64, now: i64) -> Result<(), StoreError> {
         let insert = "INSERT INTO endings (seq, due, tries) SELECT seq, 0, 0 FROM approvals WHERE";
         match self.one("SELECT watched FROM webhook", &[], |row| row.optional_int(0))?.flatten() {

@@ -21,7 +21,8 @@ impl dyn Db + '_ {
         self.send("INSERT INTO permits (seq, jti, expires) VALUES (?1, ?2, ?3)", params![seq, jti, expires])
     }
 
-    /// Of the first `limit` noted permits that have expired by `now`: each one's place, and whether it is unredeemed.
+    /// The first `limit` awaited permits that have expired by `now`: each one's sequence number,
+    /// and whether it is unredeemed.
     pub fn lapsed_permits(&mut self, now: i64, limit: i64) -> Result<Vec<(i64, bool)>, StoreError> {
         let sql = "SELECT seq, (SELECT count(*) FROM redemptions WHERE redemptions.jti = permits.jti) FROM permits \
                    WHERE expires <= ?1 ORDER BY seq LIMIT ?2";

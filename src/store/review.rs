@@ -8,10 +8,10 @@ use super::log::{EntryRow, Kind, from_word};
 use super::search::SeqRange;
 use crate::engine::ApprovalRecord;
 
-/// An entry's place and size, without its text.
+/// An entry's sequence number and size, without its text.
 #[derive(Clone, Copy, Debug)]
 pub struct EntrySummary {
-    /// Its place.
+    /// Its sequence number.
     pub seq: i64,
     /// What it records.
     pub kind: Kind,
@@ -42,7 +42,7 @@ impl dyn Db + '_ {
         Ok(rows)
     }
 
-    /// The entries at `places`. Content of `bytes` or more is read as empty text.
+    /// The entries with the sequence numbers `places`. Content of `bytes` or more is read as empty text.
     pub fn entries_within(&mut self, places: &[i64], bytes: usize) -> Result<Vec<EntryRow>, StoreError> {
         let content = format!(" CASE WHEN {CONTENT_BYTES} >= {bytes} THEN '' ELSE content END,");
         let sql = format!("{} WHERE seq = ?1", EntryRow::SELECT.replace(" content,", &content));
@@ -83,7 +83,8 @@ impl dyn Db + '_ {
         self.all(&sql, params![tenant, limit], approval_from_row)
     }
 
-    /// The place of the first entry at or after `time`, or one past `head`. Times rise with places.
+    /// The sequence number of the first entry at or after `time`, or `head + 1`.
+    /// The binary search assumes that times never decrease.
     pub fn place_of_time(&mut self, time: i64, head: i64) -> Result<i64, StoreError> {
         let (mut low, mut high) = (1, head + 1);
         while low < high {

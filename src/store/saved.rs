@@ -12,13 +12,14 @@ impl dyn Db + '_ {
     /// Keeps `set`, which comes with the entry `seq` of the open transaction.
     pub fn add_saved(&mut self, tenant: &str, seq: i64, set: &KeySet) -> Result<(), StoreError> {
         let keys: Vec<u8> = set.keys.iter().flat_map(|key| key.to_be_bytes()).collect();
-        // A tool may keep a value past its time, and the value then still brings its labels.
+        // A labelled set is never pruned: a tool may keep the value past its lifetime,
+        // and it must still bring its labels.
         let expires = set.about.expires.filter(|_| set.about.labels.is_empty());
         let sql = "INSERT INTO saved_sets (tenant, seq, expires, about, keys) VALUES (?1, ?2, ?3, ?4, ?5)";
         self.send(sql, params![tenant, seq, expires, &serde_json::to_string(&set.about)?, keys.as_slice()])
     }
 
-    /// Visits the sets of `tenant` that came with the entries after `after`, each with its entry's place.
+    /// Visits the sets of `tenant` that came with the entries after `after`, each with its entry's sequence number.
     pub fn each_saved(
         &mut self,
         tenant: &str,

@@ -1,4 +1,4 @@
-//! The search index: stretches of the record, each with its terms and its counts.
+//! The search index: ranges of the record, each with its terms and its counts.
 
 use super::db::{Db, Param, Query, StoreError, params};
 use super::log::EntryRow;
@@ -10,13 +10,13 @@ const INDEXED: &str = "kind IN ('decision', 'approval', 'opening')";
 /// The entries from `first` to `last`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SeqRange {
-    /// The place of its first entry.
+    /// The sequence number of its first entry.
     pub first: i64,
-    /// The place of its last entry.
+    /// The sequence number of its last entry.
     pub last: i64,
 }
 
-/// The index of one stretch, as it is stored.
+/// The index of one range of entries, as it is stored.
 pub struct SegmentRows {
     /// What it covers.
     pub stretch: SeqRange,
@@ -27,13 +27,13 @@ pub struct SegmentRows {
 }
 
 impl dyn Db + '_ {
-    /// The stretches that are indexed, in order.
+    /// The ranges that are indexed, in order.
     pub fn segments(&mut self) -> Result<Vec<SeqRange>, StoreError> {
         let sql = "SELECT first_seq, last_seq FROM search_segments ORDER BY first_seq";
         self.all(sql, &[], |row| Ok(SeqRange { first: row.int(0)?, last: row.int(1)? }))
     }
 
-    /// The place of the entry at which the indexed content of `stretch` reaches `bytes`, if it does.
+    /// The sequence number of the entry at which the indexed content of `stretch` reaches `bytes`, if it does.
     pub fn place_of_byte(&mut self, stretch: SeqRange, bytes: i64) -> Result<Option<i64>, StoreError> {
         let sql =
             format!("SELECT seq, {CONTENT_BYTES} FROM log WHERE seq >= ?1 AND seq <= ?2 AND {INDEXED} ORDER BY seq");

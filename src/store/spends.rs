@@ -24,7 +24,7 @@ impl Tx<'_> {
     /// Adds `amount` to `series`, now or at the earlier time `at`.
     pub(super) fn spend(&mut self, series: &str, at: Option<i64>, amount: Decimal) -> Result<(), StoreError> {
         let (last, sum) = self.sum_at(series, i64::MAX)?;
-        // The sums must stay in order, so a spend joins one that another server's clock dated a little later.
+        // Sums must stay in time order, so if another server dated the last spend slightly ahead, use that time.
         let time = at.unwrap_or(if last > self.now + MAX_SKEW { self.now } else { self.now.max(last) });
         if time >= last {
             let sum = sum.saturating_add(amount);

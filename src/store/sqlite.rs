@@ -45,7 +45,8 @@ impl Sqlite {
         Ok(Sqlite::from(Connection::open_in_memory()?))
     }
 
-    /// After some errors, such as a full disk, SQLite rolls back by itself. Each later statement would commit alone.
+    /// Fails if SQLite has rolled back by itself, as on a full disk.
+    /// Later statements would otherwise each commit alone.
     fn connection(&self) -> Result<&Connection, StoreError> {
         if self.in_transaction && self.connection.is_autocommit() {
             return Err(StoreError::connection("the transaction was rolled back after an error"));

@@ -102,7 +102,7 @@ impl<'a> Tx<'a> {
         Ok(self.db)
     }
 
-    /// Adds an entry to the chain, and gives its place.
+    /// Adds an entry to the chain, and gives its sequence number.
     pub fn append(&mut self, new: NewEntry) -> i64 {
         let NewEntry { kind, tenant, conversation, body, content } = new;
         let (seq, time, content_hash, hash) = (self.head.seq + 1, self.now, content.hash(), String::new());
@@ -118,7 +118,7 @@ impl<'a> Tx<'a> {
         seq
     }
 
-    /// Adds an operator's order to the chain, and gives its place.
+    /// Adds an operator's order to the chain, and gives its sequence number.
     pub fn append_operation(&mut self, tenant: Option<&str>, body: &serde_json::Value) -> i64 {
         let (tenant, body) = (tenant.unwrap_or_default().into(), body.to_string());
         self.append(NewEntry { kind: Kind::Operation, tenant, conversation: None, body, content: "{}".into() })

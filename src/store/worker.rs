@@ -196,11 +196,11 @@ impl Pool {
                     if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read(Ok(db)))).unwrap_or(false) {
                         self.idle.lock().push((link, Instant::now()));
                     } else {
-                        // The others are to the same server.
+                        // The other idle connections go to the same server, so drop them too.
                         self.idle.lock().clear();
                     }
                 }
-                // Those that waited meanwhile would each wait as long again.
+                // Connecting failed: fail the queued reads too, or each would wait out its own timeout.
                 Err(error) => {
                     let waiting = self.queue.try_lock().map(|queue| queue.try_iter().collect::<Vec<_>>());
                     for read in [read].into_iter().chain(waiting.into_iter().flatten()) {

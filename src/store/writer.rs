@@ -76,7 +76,7 @@ impl Writer<'_> {
         }
     }
 
-    /// One job was at fault, and the others must not fail with it.
+    /// Reruns a failed batch one job at a time, so that only the job at fault fails.
     fn run_each_alone(&mut self, batch: Vec<Box<dyn Job>>) {
         let mut outcome = Ok(());
         for mut job in batch {
@@ -113,7 +113,7 @@ impl Writer<'_> {
     }
 
     fn try_transact(&mut self, jobs: &mut [Box<dyn Job>]) -> Result<bool, StoreError> {
-        // Reading ahead saves round trips, and a file has none.
+        // Prefetch lookups only from a remote database, where that saves round trips.
         let ahead =
             jobs.iter().filter(|_| self.link.location.is_remote()).flat_map(|job| job.lookups().unwrap_or_default());
         let ahead = Vec::from_iter(ahead.collect::<foldhash::HashSet<_>>());

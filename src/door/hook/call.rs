@@ -82,7 +82,7 @@ impl Touched<'_> {
     }
 }
 
-/// The places of a session's event.
+/// The workspace, working folder and protected paths that apply to a session's event.
 pub fn places(
     setup: &Setup,
     environment: &Environment,
@@ -195,14 +195,15 @@ impl<'a> Call<'a> {
         } else if self.name == "apply_patch" {
             command = effects::analyze_patch(text("command").unwrap_or_default(), &mut files);
         } else if self.is_shell() {
-            // PowerShell reads plain words, pipes and `;` as a POSIX shell does, and nothing else.
+            // Only plain words, pipes and `;` mean the same in PowerShell as in a POSIX shell.
+            // Analyze anything else as an unknown command.
             let is_plain =
                 |script: &&str| script.chars().all(|c| c.is_ascii_alphanumeric() || " -_./:=;|&".contains(c));
             let script = text("command").unwrap_or_default();
             let script = if self.name == "PowerShell" { Some(script).filter(is_plain).unwrap_or("$_") } else { script };
             command = effects::analyze(script, &self.program.programs, &mut files);
         } else if self.declared.is_some_and(|tool| tool.resource.is_some()) {
-            // Nothing says what another tool does with a path, so it may change it.
+            // What any other tool does with a path is unknown, so assume that it writes there.
             self.args.for_each_text(&mut |text| {
                 if (text.starts_with("~/") || Path::new(text).is_absolute()) && !text.contains('\n') {
                     files.add(cwd, text, Access::Write);
@@ -239,7 +240,7 @@ impl<'a> Call<'a> {
                 fields.iter_mut().for_each(|(_, value)| strip(value));
             }
         }
-        // A cleaned result goes back to the host, which needs its whole shape.
+        // Do not strip a `verify` tool's result: its cleaned form goes back to the host, which needs every field.
         if self.file_tool().is_some() && self.declared.is_none_or(|tool| tool.verify.is_none()) {
             strip(&mut result);
         }
@@ -251,7 +252,7 @@ impl<'a> Call<'a> {
     }
 }
 
-/// The gate refuses a field that is not declared, and a policy need declare only those that it reads.
+/// Keeps only the fields that `record` declares. The gate refuses any other, and a policy declares only those it reads.
 fn declared_part(record: &Record, json: Json) -> Json {
     fn part(ty: &Type, json: Json) -> Json {
         match (ty, json) {

@@ -18,9 +18,9 @@ use crate::provenance::as_error;
 /// How many names are looked up for the output's lines, and how many entries of the searched folders, nearest first.
 const MAX_NAMES: usize = 1024;
 const MAX_BASES: usize = 8;
-/// The file that a secret which stands in no file, such as a variable's value, counts as read from.
+/// A secret that is in no file, such as a variable's value, counts as read from this path.
 const ENVIRONMENT: &str = "/proc/self/environ";
-/// Of what has only this label, the names of settings and their harmless values are left unlabelled.
+/// In a file with only this label, the names of settings and their harmless values are left unlabelled.
 const SECRET: &str = "secret";
 /// Large generated folders, skipped so that they do not exhaust the search's limit on entries.
 const PASSED_OVER: [&str; 4] = [".git", "node_modules", "target", "__pycache__"];
@@ -72,7 +72,7 @@ impl<'a> ReadTool<'a> {
     /// The same for a file that the model is shown with no result that the hook sees.
     pub fn whole(&self, file: &Path) -> Option<Event> {
         self.labels(file)?;
-        // This process's own environment is not the command's.
+        // Do not read `/proc`: it would show this process's environment, not the command's.
         let text = if file.starts_with("/proc") { String::new() } else { read_text(file)? };
         self.result(file, &text)
     }

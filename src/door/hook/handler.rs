@@ -109,7 +109,8 @@ impl Hook {
             notes.prompts.extend(prompt);
             (notes.forked, !notes.prompts.is_empty())
         })?;
-        // A fork's transcript, which names its parents, is only written once the model has answered.
+        // Put off opening a fork's conversation:
+        // the transcript that names its parents is written only after the model answers.
         if forked && matches!(name, EventName::SessionStart | EventName::UserPromptSubmit | EventName::SessionEnd) {
             return Ok(Reply::Silent);
         }
@@ -121,7 +122,7 @@ impl Hook {
         if has_prompts
             || (name == EventName::PreToolUse && host == Host::ClaudeCode && turn.input.transcript_path.is_some())
         {
-            // The model has read them, whether or not the gate can be told.
+            // The model has read the prompts either way, so if reporting fails, mark an unrecorded read.
             turn.report_prompts()
                 .await
                 .or_else(|error| turn.session.mark_unrecorded_read().map_err(Into::into).and(Err(error)))?;
@@ -207,8 +208,8 @@ impl EventContext<'_> {
         Ok(())
     }
 
-    /// Tells the gate the prompts that it has not heard. Claude Code's newest waits for its line in the transcript,
-    /// which also says which folders are added to the workspace.
+    /// Reports the prompts that the gate does not have yet. Claude Code's newest one is kept back until the transcript
+    /// says who wrote it. The transcript also lists the folders added to the workspace.
     async fn report_prompts(&self) -> anyhow::Result<()> {
         let is_prompt = self.input.hook_event_name == EventName::UserPromptSubmit;
         let (mut prompts, searched) = self.session.update(|notes| {
@@ -222,7 +223,7 @@ impl EventContext<'_> {
             let may_wait = self.environment.attended == Some(true) && !is_prompt;
             let stretch = prompt::attribute(&mut prompts, transcript, searched, may_wait).await;
             self.session.update(|notes| {
-                // The line of the prompt that still waits may be in this stretch already.
+                // Do not advance while a prompt is still unreported: its line may be in the part that was just read.
                 notes.searched = if notes.prompts.is_empty() { stretch.end } else { searched };
                 notes.added = stretch.added.unwrap_or_else(|| std::mem::take(&mut notes.added));
             })?;
@@ -266,7 +267,8 @@ impl EventContext<'_> {
         let mut content = if succeeded { call.as_read(self.input.outcome()) } else { as_error(self.input.outcome()) };
         self.report(self.trace(&call, &request, &notes, created, &mut content)?).await?;
         let Some(declared) = call.declared else {
-            // Only a gate that observes lets such a call run.
+            // The tool is undeclared, so the call ran only because of observe mode.
+            // Report its output as untrusted text.
             self.report([Event::Quoted { text: text_of(&content) }]).await?;
             return Ok(Reply::Silent);
         };
@@ -335,7 +337,7 @@ impl EventContext<'_> {
         };
         let kept =
             kept.into_iter().map(|name| Output { name: real(name), sources: sources.clone(), call: own.clone() });
-        // What a call makes of a labelled file keeps the label.
+        // Files written by a call that printed a labelled file inherit the label.
         let copies = files.written().filter(|file| !sources.is_empty() && file.is_file());
         let copies = copies.map(|file| Output {
             name: file.to_string_lossy().into_owned(),

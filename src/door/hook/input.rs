@@ -85,7 +85,8 @@ impl Input<'_> {
         Ok(input)
     }
 
-    /// Who sent it. Codex can run hooks that were set up for Claude Code, and it runs a call after an "ask".
+    /// The host that sent the event. Codex can run hooks set up for Claude Code,
+    /// and must be told apart because it runs a call after an "ask".
     pub fn host(&self, set_up_for: Host) -> Host {
         if self.turn_id.is_some() { Host::Codex } else { set_up_for }
     }
@@ -101,7 +102,8 @@ impl Input<'_> {
         Ok(if is_ambiguous { Host::ClaudeCode } else { host }.translate(tool.clone(), args, self))
     }
 
-    /// What the tool returned, or its error. The model reads it even if it is too deep.
+    /// What the tool returned, or its error. JSON that is nested too deeply is kept as text,
+    /// since the model still reads it.
     pub fn outcome(&self) -> Json {
         let read = |raw: &RawValue| read_storable(raw.get()).unwrap_or_else(|| raw.get().replace("\\n", "\n").into());
         let outcome = self.tool_response.or(self.error).map_or_else(|| "".into(), read);

@@ -39,7 +39,7 @@ impl SettingsFile {
         };
         let settings =
             read().with_context(|| format!("cannot read {} as JSON, so it is left as it is", path.display()))?;
-        // A file kept elsewhere behind a link stays there.
+        // Resolve symlinks, so that saving replaces the target and not the link.
         Ok(SettingsFile {
             path: resolve(path).context("the settings file is a loop of links")?,
             before: settings.clone(),

@@ -83,7 +83,7 @@ pub async fn attribute(prompts: &mut [Prompt], transcript: &Path, start: u64, ma
             prompt.typed =
                 stretch.prompts.iter().rfind(|(text, _)| text.trim() == prompt.text.trim()).map(|(_, typed)| *typed);
         }
-        // A slash command or a notice stands there in other words, or not at all.
+        // Do not wait for a slash command or a notice: the transcript rewords or omits it.
         let is_late = |prompt: &Prompt| prompt.typed.is_none() && !prompt.text.starts_with(['/', '<']);
         if !may_wait || began.elapsed() >= MAX_LAG || !prompts.iter().any(is_late) {
             return stretch;

@@ -20,7 +20,7 @@ use crate::permit::random_id;
 const MAX_ASKED: usize = 16;
 /// Likewise, past this many calls with no result, the oldest is closed.
 const MAX_RUNNING: usize = 64;
-/// After this long, Codex may have shown the model part of a command's output, and had its answer.
+/// After this long, Codex may have shown the model part of a running command's output, so a new call could contain it.
 const CODEX_MAX_UNSEEN: Duration = Duration::from_secs(2);
 
 /// What a `call_id` begins with, for the call that has this id at the host.
@@ -34,7 +34,7 @@ impl EventContext<'_> {
         let call = self.call(&notes)?;
         let mut request = self.request(&call);
         let id = match &self.input.tool_use_id {
-            // A skill's commands have the same ids each time that the person runs it.
+            // A skill's commands reuse their ids on every run, so they get random ones instead.
             Some(id) if self.input.hook_event_name == EventName::PreToolUse => prefix(id),
             _ => random_id()?.into(),
         };
@@ -108,7 +108,8 @@ impl EventContext<'_> {
         let approvals: Vec<SmolStr> = self.session.update(|notes| {
             let same = notes.asked.iter_mut().filter(|asked| asked.call_id.ends_with(version));
             let approvals = same.filter_map(|asked| asked.approval.take()).collect();
-            // With no id to tell them apart, this call's result must not pass for a yes to one of those.
+            // With no `tool_use_id`, forget the earlier prompts,
+            // or this call's result could be taken for a yes to one of them.
             notes.asked.retain(|asked| self.input.tool_use_id.is_some() || !asked.call_id.ends_with(version));
             approvals
         })?;
@@ -223,7 +224,7 @@ impl EventContext<'_> {
         Ok(settled)
     }
 
-    /// The calls of the batch that have had no result did not run.
+    /// Closes the batch's calls that have had no result: they did not run.
     pub(super) async fn close_batch(&self) -> anyhow::Result<()> {
         let prefixes: Vec<String> =
             self.input.tool_calls.iter().map(|call| format!("{}/", prefix(&call.tool_use_id))).collect();
@@ -248,7 +249,7 @@ impl EventContext<'_> {
         for approval in open {
             self.hook.link.withdraw(approval).await?;
         }
-        // A notice from a background task says nothing of where the person is.
+        // A background task's notice does not mean that the person has moved on, so it keeps the claim on the totals.
         if !self.input.prompt.as_ref().is_some_and(|prompt| prompt.starts_with('<')) {
             self.session.release_totals("");
         }

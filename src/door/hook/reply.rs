@@ -44,7 +44,7 @@ impl Reply {
     /// Asks the person, and shows them why, what, and where it came from.
     pub(super) fn ask(host: Host, answer: &Answer, shown: Option<&ApprovalView>, resource: Option<&Json>) -> Reply {
         let mut text = String::from("Gatewright:");
-        // One part that cannot be known leaves many rules in doubt. Beside a sure reason, their names are enough.
+        // One unknown input can make many rules unsure. If any rule surely matched, list the unsure ones by name only.
         let (unsure, sure): (Vec<_>, Vec<_>) =
             answer.deciding().partition(|rule| rule.reason.starts_with(Matched::UNSURE));
         let (told, named) = if sure.is_empty() { (unsure, sure) } else { (sure, unsure) };

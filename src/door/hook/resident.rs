@@ -65,12 +65,12 @@ impl Socket {
         if let Ok(stream) = UnixStream::connect(&self.0) {
             return Ok(stream);
         }
-        // One that was killed leaves its socket behind.
+        // Remove any stale socket that a killed resident left behind.
         let _ = fs::remove_file(&self.0);
         let listener = UnixListener::bind(&self.0)?;
         fs::set_permissions(&self.0, fs::Permissions::from_mode(0o600))?;
         let stream = UnixStream::connect(&self.0)?;
-        // A host waits for a hook's output to close, and Ctrl-C goes to its whole group.
+        // Detach the resident: the host waits for a hook's output to close, and Ctrl-C goes to the whole process group.
         resident.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
         Ok(stream)
     }

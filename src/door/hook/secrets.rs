@@ -1,4 +1,5 @@
-//! Which part of a secret file is secret. A variable's name and `http://localhost:3000` stand in the source code too.
+//! Picks the real secrets out of a secret file. Variable names and values like `http://localhost:3000` are left out,
+//! since they appear in source code too.
 
 use url::Url;
 
@@ -21,7 +22,7 @@ pub fn secret_part(text: &str) -> Json {
     let (mut values, mut rest) = (Vec::new(), String::new());
     for line in text.lines() {
         match setting(line) {
-            // The gate knows a lone word for a secret by the name of its field.
+            // The gate fingerprints a lone word only in a field named like a credential, so call the field `password`.
             Some((name, value)) => {
                 values.extend(secrets_in(name, value).into_iter().map(|value| object([("password", value.into())])))
             }
@@ -32,7 +33,7 @@ pub fn secret_part(text: &str) -> Json {
     Json::Array(values.into())
 }
 
-/// Whether `line` gives a key to a name that says so, as an environment or a `.env` file does.
+/// Whether `line` assigns a key-like value to a secret-sounding name, as in an environment or a `.env` file.
 pub fn is_credential(line: &str) -> bool {
     setting(line).is_some_and(|(name, value)| {
         is_secret_name(name) && !value.contains([' ', '(']) && keys(value).next().is_some()

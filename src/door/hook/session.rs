@@ -188,11 +188,11 @@ impl SessionFiles {
         Ok(is_free)
     }
 
-    /// Frees that place if a call of this session whose id begins with `call` has it.
+    /// Frees the slot that `claim_totals` took, if a call of this session whose id begins with `call` has it.
     pub fn release_totals(&self, call: &str) {
         let file = self.0.with_file_name(TOTALS);
         if fs::read_to_string(&file).is_ok_and(|claim| claim.starts_with(&self.claim(call))) {
-            // A claim that stays lapses by itself.
+            // If removal fails, the claim expires after `MAX_CLAIM`.
             let _ = fs::remove_file(file);
         }
     }
@@ -214,13 +214,14 @@ pub fn prune(state: &Path) {
     };
     for file in state.join(FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         if !is_recent(&file.with_extension("")) && !is_recent(&file) {
-            // What stays is tried again when the next session ends.
+            // If removal fails, it is tried again when the next session ends.
             let _ = fs::remove_file(file);
         }
     }
 }
 
-/// After a failure on `event`: a host cannot hold back a result, so the session's next event assumes the worst.
+/// Called when handling `event` failed. The model sees a result anyway,
+/// so mark the session as having an unrecorded read.
 pub fn note_loss(state: &Path, event: &[u8]) {
     let read_anyway = |input: &Input| {
         let resumed = input.hook_event_name == EventName::SessionStart && continues(input);
@@ -258,7 +259,7 @@ pub fn continues(input: &Input) -> bool {
         && input.source.as_ref().is_some_and(|source| source != "startup" && source != "clear")
 }
 
-/// No event names the session that a fork came from, but its transcript's lines do.
+/// What the session read before the hook saw it. No event names a fork's parents, so they are found in its transcript.
 pub fn past(state: &Path, input: &Input, forked: bool) -> Past {
     let mut transcript = Vec::new();
     if let Some(path) = input.transcript_path.as_ref().filter(|path| path.is_file()) {

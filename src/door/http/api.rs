@@ -30,7 +30,7 @@ const MAX_WAIT: Duration = Duration::from_secs(300);
 /// The most bytes that someone with no token may send.
 const MAX_LOGIN: usize = 16 << 10;
 
-/// The requests that are held open. They leave half the connections for whoever would answer them.
+/// Limits long polls to half the connections, so that approvers can still connect to answer them.
 static LONG_POLLS: Semaphore = Semaphore::const_new(MAX_CONNECTIONS / 2);
 
 type Reply<T> = Result<Json<T>, ApiError>;
@@ -92,7 +92,7 @@ pub async fn approvals(
 }
 
 pub async fn sign_in(State(app): State<App>, body: Body) -> Reply<SignedIn> {
-    // The parser's own message could quote the password.
+    // Replace the parser's error message, which could quote the password.
     let expected = |_| GateError::Invalid("expected a login: {\"name\", \"password\", \"tenant\"?}".into());
     let login: Login = parse(&receive(body, MAX_LOGIN).await?.0).map_err(expected)?;
     Ok(Json(app.gate.sign_in(login).await?))

@@ -15,12 +15,12 @@ use crate::model::MAX_MESSAGE_BYTES;
 
 /// How long a body may take to arrive, with any wait for room.
 pub const BODY_TIME: Duration = Duration::from_secs(30);
-/// A body of no more bytes needs no room, so that large ones never hold up ordinary calls.
+/// A body up to this size reserves no memory, so that large ones never hold up ordinary calls.
 pub const SMALL: usize = 64 << 10;
 
 /// The bytes of the large bodies that this process works on at once.
 static BYTES: Semaphore = Semaphore::const_new(4 * MAX_MESSAGE_BYTES);
-/// The keys and values in them. Each takes about fifty bytes once it is parsed and indexed, however short it is.
+/// The keys and values in those bodies. Each takes about fifty bytes once parsed and indexed, however short it is.
 static VALUES: Semaphore = Semaphore::const_new(MAX_MESSAGE_BYTES);
 
 /// With more values than this, a body's lists and indexes double in size several times as they are built.

@@ -47,7 +47,7 @@ impl From<reqwest::Error> for ClientError {
 /// An HTTP client that will carry a credential to `url`, and nowhere else.
 pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    // Loading the system's certificates takes milliseconds, and a proxy would see the token.
+    // For plain HTTP, skip the system's certificates, which are slow to load, and any proxy, which would see the token.
     if url.scheme() == "http" { builder.tls_certs_only([]).no_proxy() } else { builder }
 }
 

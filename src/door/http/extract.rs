@@ -78,7 +78,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
 pub struct Posted<T>(Caller, T, Room);
 
 impl<T> Posted<T> {
-    /// Has `work` done. A job outlives a client that hangs up, so a large body keeps its room until the job has ended.
+    /// Runs `work`. A job outlives a client that hangs up, so a large body's memory stays reserved until the job ends.
     pub async fn run<R: Send + 'static, F>(self, work: impl FnOnce(Caller, T) -> F) -> Result<Json<R>, ApiError>
     where
         F: Future<Output = Result<R, GateError>> + Send + 'static,
@@ -96,7 +96,7 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<App> for Posted<T> {
 
     async fn from_request(request: Request, app: &App) -> Result<Posted<T>, ApiError> {
         let (caller, TraceParent(traceparent)) = (bearer(request.headers())?, TraceParent::of(request.headers()));
-        // The agent reads an event whatever its encoding. A call's arguments must be exact.
+        // Repair an event's bad encoding, since the agent reads it regardless. A call's arguments must be exact.
         let is_event = request.uri().path().ends_with("/events");
         let body = request.into_body();
         // Authenticate before reserving memory for a large body. A small one is authenticated later, with its job,
@@ -123,6 +123,6 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, GateError> {
     if bytes.trim_ascii_start().starts_with(b"[") {
         return Err(GateError::Invalid("the body is one JSON object, not an array".into()));
     }
-    // The parser quotes what it did not expect, at any length.
+    // Truncate the error: the parser quotes unexpected input at any length.
     from_json(bytes).map_err(|error| GateError::Invalid(error.to_string().chars().take(400).collect()))
 }

@@ -38,7 +38,7 @@ pub struct App {
     pub gate: Gate,
     /// The address at which people reach this server, with no slash at the end.
     pub public_url: Arc<str>,
-    /// Becomes `true` when the server begins to shut down, so that held requests answer.
+    /// Becomes `true` when the server begins to shut down, so that long polls return.
     pub stopping: watch::Receiver<bool>,
 }
 

@@ -131,7 +131,7 @@ impl Oidc {
             .map_err(|why| failed(format!("the ID token was refused: {why}")))?;
         let subject = signed.get("sub").and_then(Value::as_str).unwrap_or_default().to_owned();
         let mut claims = vec![signed];
-        // Many providers keep all but the subject out of the ID token.
+        // Many providers put only the subject in the ID token, so fetch missing claims from the userinfo endpoint.
         let OidcSettings { name_claim, roles_claim, tenant_claim, .. } = &self.settings;
         let lacks_any =
             [name_claim, roles_claim].into_iter().chain(tenant_claim).any(|name| claim(&claims, name).is_none());
@@ -190,7 +190,7 @@ impl Oidc {
             let text = claim(claims, name).and_then(Value::as_str);
             text.map(SmolStr::new).ok_or_else(|| failed(format!("the provider gave no text for the claim `{name}`")))
         };
-        // At some providers anyone can type in another's address.
+        // Refuse an unverified email address: at some providers anyone can enter someone else's.
         let verified = claim(claims, "email_verified");
         if name_claim == "email" && verified.is_some_and(|verified| *verified == false || verified == "false") {
             return Err(failed("the provider has not verified your email address"));

@@ -23,7 +23,7 @@ pub struct Body {
 pub async fn verify(State(app): State<App>, posted: Posted<Body>) -> Result<Json<Report>, ApiError> {
     let read = posted.run(|caller, Body { mut document, email }| async move {
         if email {
-            // A stranger's mail is not worth parsing.
+            // Authenticate first, so that an unknown caller cannot make the server parse mail.
             app.gate.identify(caller.clone()).await?;
             let unreadable = |error| GateError::Invalid(format!("`text` is not an email: {error}"));
             document.text = mail_text(document.text.as_bytes()).map_err(unreadable)?;

@@ -14,7 +14,7 @@ use crate::gate::Gate;
 
 /// How long the receiver may take.
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// How long a notice is this server's. Past it, the server is taken to have died.
+/// How long this server's claim on a notice lasts. After that it is presumed dead, and the notice is sent again.
 const LEASE: Duration = Duration::from_secs(20);
 /// The pause after the store has failed.
 const PAUSE: Duration = Duration::from_secs(5);
@@ -59,7 +59,7 @@ impl Webhook {
         let failure = match request.body(body).send().await {
             Ok(response) if response.status().is_success() => None,
             Ok(response) => Some(response.status().to_string()),
-            // A webhook's URL is often its credential.
+            // Keep the URL out of the log: it often contains a credential.
             Err(error) => Some(format!("{:#}", anyhow::Error::from(error.without_url()))),
         };
         if let Some(cause) = &failure {

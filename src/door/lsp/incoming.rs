@@ -21,7 +21,7 @@ pub fn messages() -> io::Result<Receiver<io::Result<Message>>> {
     Ok(receiver)
 }
 
-/// The library sets aside as many bytes as a header announces, so the header is looked at first.
+/// Checks `Content-Length` first, because the library allocates as many bytes as the header announces.
 fn next(input: &mut impl BufRead) -> io::Result<Option<Message>> {
     let mut header = String::new();
     let mut limited = input.take(MAX_HEADER);

@@ -53,7 +53,7 @@ pub struct Client<'a> {
     pub is_parent: bool,
 }
 
-/// The question that a modern request comes back from.
+/// The question that a retried request answers, in the modern protocol.
 pub struct Returned {
     approval: SmolStr,
     dismissed: bool,
@@ -87,7 +87,7 @@ impl Proxy {
         let modern = call.is_modern();
         let capabilities = if modern { call.meta(CAPABILITIES) } else { client.capabilities.clone() };
         let is_open = || self.questions.open.0.lock().iter().any(|(_, question)| question.approval == approval.id);
-        // A legacy client still shows the question that an earlier try put to it.
+        // Do not ask a legacy client twice: it still shows the question from an earlier try.
         let modes = capabilities.as_ref().and_then(|all| all.get("elicitation")).filter(|_| modern || !is_open());
         let Some((id, question, mut params)) = self.question(approval, for_anyone, modes, client).await else {
             return if told { self.wait_for_answer(&approval.id).await } else { AskOutcome::Waiting };

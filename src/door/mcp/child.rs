@@ -28,7 +28,7 @@ impl Child {
     /// Starts the server, and gives its output too. Its standard error is ours.
     pub fn spawn(program: &OsStr, args: &[OsString]) -> Result<(Child, Lines<ChildStdout>), Fault> {
         let mut command = Command::new(program);
-        // These can hold the gate's credentials.
+        // Hide the `GATEWRIGHT_` variables from the server: they can hold the gate's credentials.
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GATEWRIGHT_")) {
             command.env_remove(name);
         }

@@ -36,7 +36,7 @@ pub struct ServerEntry {
 }
 
 impl ClientConfig {
-    /// Reads the file at `path`. One that is kept elsewhere behind a link stays there.
+    /// Reads the file at `path`. Symlinks are resolved, so that saving replaces the target and not the link.
     pub fn read(path: &Path) -> anyhow::Result<ClientConfig> {
         let read = || {
             let before = std::fs::read_to_string(path)?;
@@ -207,7 +207,7 @@ impl ServerEntry {
     }
 }
 
-/// A port is often written as a number.
+/// A value as text. It need not be a JSON string: a port is often written as a number.
 fn spelled(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

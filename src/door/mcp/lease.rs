@@ -30,7 +30,8 @@ impl Lease {
     pub fn take(folder: &Path, pause: Duration) -> io::Result<Lease> {
         crate::gate::make_private_folder(folder)?;
         let open = |name| File::options().write(true).create(true).truncate(false).open(folder.join(name));
-        // Proxies start together, and changing a lock's kind is not atomic.
+        // Let one proxy in at a time: several may start together,
+        // and going from an exclusive to a shared lock is not atomic.
         let turn = open("mcp.turn")?;
         turn.lock()?;
         let running = open("mcp.running")?;

@@ -97,7 +97,7 @@ impl Door {
         }
     }
 
-    /// A web page can reach loopback too, under a name of its own that it points there.
+    /// Checks `Origin`, `Host` and any token. A web page can reach loopback too, by DNS rebinding.
     fn admit(&self, headers: &HeaderMap) -> Result<(), Fault> {
         let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
         let is_local = |url: &str| match Url::parse(url).as_ref().map(Url::host) {
@@ -149,7 +149,7 @@ impl Door {
         if is_program && modern && is_request && !(message.is_modern() && message.meta(CAPABILITIES).is_some()) {
             return Err(Fault::params("`_meta` needs the protocol version and the client's capabilities"));
         }
-        // Over stdio it would be taken for the start of a legacy session, in a process that others share.
+        // Refuse `initialize`: the shared stdio server would take it for the start of a legacy session.
         if is_program && modern && message.is("initialize") {
             return Err(Fault::new(-32601, StatusCode::NOT_FOUND, "this revision has no `initialize`"));
         }

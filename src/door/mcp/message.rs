@@ -206,7 +206,7 @@ impl Message {
     }
 }
 
-/// A server that folds case or trims might take a near miss for a call, and none may run undecided.
+/// Refuses odd spellings of a method: a server that folds case or trims could run one as an unchecked `tools/call`.
 fn check_method(method: &str, has_id: bool) -> Result<(), Fault> {
     if !method.bytes().all(|byte| byte.is_ascii_graphic()) || (method != CALL && method.eq_ignore_ascii_case(CALL)) {
         return Err(Fault::new(-32601, StatusCode::NOT_FOUND, "this spelling of `method` is refused"));
@@ -290,7 +290,8 @@ impl<'t> Members<'t> {
         self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value.get())
     }
 
-    /// Go and .NET bind keys whatever their case, C cuts them at a NUL, and JavaScript inherits from `__proto__`.
+    /// Refuses keys that another parser could read differently: Go and .NET ignore case, C stops at a NUL, and
+    /// JavaScript inherits from `__proto__`.
     fn unambiguous(&self, known: &[&str]) -> Result<(), Fault> {
         let mut seen = HashSet::default();
         for (key, _) in &self.0 {

@@ -81,7 +81,7 @@ impl Proxy {
         Message::parse(whole.to_string().as_bytes())
     }
 
-    /// Ends a permitted call that gave the client no result. Until the gate hears of its end, later calls ask.
+    /// Ends a permitted call that gave the client no result. Left outstanding, it could make later calls need approval.
     pub(super) async fn record_failure(&self, source: Source, fault: &Fault) {
         let Source::Call(call) = &source else { return };
         let recorded = match call.permit.clone().filter(|_| fault.is_unsent) {
@@ -97,7 +97,7 @@ impl Proxy {
         if message.body().is_empty() {
             return Vec::new();
         }
-        // Clients read deeper nesting, so such a message is recorded as it is spelled.
+        // Clients accept deeper nesting than the gate does, so record such a message as raw, untrusted text.
         let Some(mut body) = read_storable(message.body()) else {
             return vec![(source, sources::unvouched(message.body().into()))];
         };

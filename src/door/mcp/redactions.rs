@@ -42,7 +42,7 @@ impl Redactions {
             Json::String(text) => *text = self.strings.get(text).unwrap_or(text).clone(),
             Json::Array(items) => items.iter_mut().for_each(|item| self.apply(item)),
             Json::Object(members) => {
-                // These name a block's kind, and must outlive a cut of the same word elsewhere.
+                // Leave a content block's `type` alone, even if the same word was redacted elsewhere.
                 let said = members.iter_mut().filter(|(key, value)| !(key == "type" && is_kind(value)));
                 said.for_each(|(_, value)| self.apply(value));
             }

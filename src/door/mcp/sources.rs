@@ -142,7 +142,7 @@ fn says_something(json: &Json) -> bool {
     match json {
         Json::String(text) => !text.is_empty(),
         Json::Array(items) => items.iter().any(says_something),
-        // A key is text too, but one that is a plain name, with nothing under it, is the protocol's.
+        // A key can carry text too. A short one with no spaces is taken for a protocol field, and does not count.
         Json::Object(members) => {
             members.iter().any(|(key, value)| key.len() > 40 || key.contains(' ') || says_something(value))
         }

@@ -33,7 +33,7 @@ pub async fn serve_stdio(proxy: Arc<Proxy>, stop: impl Future<Output = ()>) -> a
     let read = tokio::select! {
         read = read(&relay, &sink) => read,
         () = sink.closed() => Ok(()),
-        // The client restarts a server, or tells its user, only when it sees the process end.
+        // Exit with the server: the client restarts it, or tells its user, only when it sees this process end.
         () = relay.died() => Ok(()),
         () = stop => Ok(()),
     };

@@ -33,7 +33,7 @@ pub async fn list_tools(proxy: Arc<Proxy>) -> anyhow::Result<Vec<ToolSchema>> {
 
 impl ToolLister {
     async fn tools(&mut self) -> anyhow::Result<Vec<ToolSchema>> {
-        // Servers show some tools only to a client that can answer them, and the user's client may.
+        // Declare every capability: servers list some tools only for clients that have them, as the user's client may.
         let capabilities = json!({"roots": {}, "sampling": {}, "elicitation": {"form": {}, "url": {}}});
         let client = json!({"name": "gatewright", "version": env!("CARGO_PKG_VERSION")});
         let hello = json!({"protocolVersion": LAST_LEGACY, "capabilities": capabilities, "clientInfo": client});

@@ -13,7 +13,7 @@ use crate::provenance::ReturnsRules;
 pub struct CallRecord {
     /// The call's digest.
     pub digest: String,
-    /// Its latest decision's place in the record.
+    /// The sequence number of the call's latest decision.
     pub decision: i64,
     /// Its permit, if it has had one.
     pub permit: Option<Permit>,
@@ -22,7 +22,7 @@ pub struct CallRecord {
 /// The decision that first let a call run.
 #[derive(Clone, Debug)]
 pub struct Permit {
-    /// Its place in the record.
+    /// The decision's sequence number.
     pub seq: i64,
     /// Milliseconds since 1970.
     pub time: i64,
@@ -59,7 +59,7 @@ pub struct NamedCall {
 /// A permitted call whose result has not been reported.
 #[derive(Debug)]
 pub struct Outstanding {
-    /// The decision's place in the record.
+    /// The decision's sequence number.
     pub seq: i64,
     pub conversation: SmolStr,
     pub tool: SmolStr,

@@ -47,7 +47,7 @@ impl History {
             Event::Result { tool, args, call_id, content } => {
                 let answered = self.answered_by(conversation, tool, call_id.as_ref(), args.as_ref());
                 let answered = answered.map(|index| self.outstanding.remove(index));
-                // Large arguments are recorded only with their call.
+                // A result omits large arguments, so take them from the call with the same `call_id`.
                 let named = answered.as_ref().filter(|call| call_id.is_some() && call.call_id == *call_id);
                 let args = args.as_ref().or(named.map(|call| &*call.args));
                 let reading = self.reading(&program, tool, args);
@@ -76,7 +76,7 @@ impl History {
         }
     }
 
-    /// The place among the outstanding calls of the one that a result answers: an exact match, or else the oldest.
+    /// The index in `outstanding` of the call that a result answers: an exact match, or else the oldest that fits.
     pub(super) fn answered_by(
         &self,
         conversation: &str,

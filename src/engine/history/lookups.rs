@@ -31,7 +31,7 @@ impl History {
         if !self.program.looks_up(tool) {
             return;
         }
-        // A plain word such as `open` is in some earlier write by chance, unless the policy says that it was kept.
+        // A plain word such as `open` matches some earlier write by chance, so count only codes and writes that taint.
         let is_low =
             |one: &&Recalled| one.trust.is_some_and(|trust| trust < Trust::Trusted) && (one.taints || one.is_code());
         let planted: HashSet<&str> = recalled.iter().filter(is_low).map(|one| one.text.as_str()).collect();

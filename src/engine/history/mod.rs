@@ -33,7 +33,7 @@ pub struct History {
     provenance: ProvenanceIndex,
     /// Every entry of the lineage up to this one has been taken in.
     pub seen: i64,
-    /// Whose each ancestor is, and its own ancestors.
+    /// Each ancestor's opening, which has its principal and its own ancestors.
     ancestors: HashMap<SmolStr, Lineage>,
     /// The conversations whose first event or call has been seen. Only that decides whether the user spoke first.
     begun: HashSet<SmolStr>,
@@ -53,7 +53,7 @@ pub struct History {
     /// The worst case for results dropped from `outstanding`: their possible labels, and whether a field could violate
     /// `max` or `as`.
     abandoned: (Labels, bool),
-    /// By digest, the last that the log says of each call that has asked for approval here.
+    /// By digest, the latest recorded status of each call that has asked for approval in this conversation.
     approval_status: HashMap<String, Status>,
     /// The digests of those calls, by the [`typed_key`] that all spellings of one call share.
     spellings: HashMap<String, Vec<String>>,
@@ -125,7 +125,7 @@ impl History {
                 }
             }
             Entry::Gap => {
-                // It may have refuted a value that was approved earlier.
+                // The missing entry may have refuted a value that was approved earlier, so forget the approvals.
                 self.forget_approvals();
                 self.provenance.add_gap();
                 self.lost_records = true;
@@ -390,7 +390,8 @@ fn written(args: &Json) -> String {
     written
 }
 
-/// Visits the text that the agent wrote in one argument. A name that is a plain identifier is the tool's own.
+/// Visits the text that the agent wrote in one argument.
+/// A plain identifier as its name comes from the tool's schema, so it is skipped.
 pub(super) fn for_each_spelling(name: &str, value: &Json, visit: &mut dyn FnMut(&str)) {
     if !name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') {
         spellings(name, visit);

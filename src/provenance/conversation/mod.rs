@@ -59,7 +59,7 @@ impl Speaker {
 /// One event that the agent read.
 #[derive(Clone, Debug)]
 pub struct Source {
-    /// Its place in the record.
+    /// The event's id.
     pub event: EventId,
     /// Who wrote it.
     pub speaker: Speaker,
@@ -289,7 +289,8 @@ impl ProvenanceIndex {
                 Labelled::Text(text) => fingerprints.add("$", &text, labels),
                 Labelled::Pieces(trust, numbers) => {
                     let pieces = self.corpus(trust).pieces();
-                    // A word and its space take seven bytes or fewer, and a piece's last few words start no run.
+                    // Estimate the number of runs: one for each word of about seven bytes,
+                    // less the last five words of each piece.
                     let runs = pieces.range(numbers.clone()).map(|piece| (piece.text.len() / 7).saturating_sub(5));
                     fingerprints.reserve(runs.sum(), labels);
                     pieces.for_each_field(numbers, |path, text| fingerprints.add(path, text, labels));
@@ -331,7 +332,7 @@ impl ProvenanceIndex {
                 source.trust = source.trust.min(Trust::Untrusted);
             }
         }
-        // As one text, so that a value of several saved words is an echo too.
+        // Join the parts into one text, so that a value made of several saved words also counts as an echo.
         if !echoes.is_empty() {
             self.note_sent_args(&echoes.join(" "));
         }
@@ -343,7 +344,7 @@ impl ProvenanceIndex {
             Trust::Trusted => &mut self.trusted,
             _ => &mut self.untrusted,
         };
-        // What does not fit is as unknown as what was pruned.
+        // If the corpus is full, treat the lost text as a gap, like pruned content.
         self.gaps |= !corpus.push(self.sources.len(), field, text);
     }
 

@@ -45,7 +45,8 @@ pub struct Origin<'c> {
 }
 
 impl ProvenanceIndex {
-    /// Infers a value's trust. `name_words` are what the call's own names call it, and `findings` whether those count.
+    /// Infers a value's trust. `name_words` are the words in the tool's and controls' names. `findings` says whether
+    /// refutations and revocations count.
     pub fn origin(&self, value: &Value, name_words: &[String], findings: bool) -> Origin<'_> {
         self.infer(&Needle::new(value, MAX_NEAR_MISSES), name_words, findings)
     }
@@ -128,7 +129,7 @@ impl ProvenanceIndex {
         }
     }
 
-    /// Up to `limit` places where a value stands in untrusted content, or else is echoed; the surest first.
+    /// Up to `limit` occurrences of a value in untrusted content, or else in trusted; likely coincidences come last.
     pub fn occurrences(&self, value: &Value, name_words: &[String], limit: usize) -> Vec<Occurrence<'_>> {
         let needle = Needle::new(value, MAX_NEAR_MISSES);
         let (mut sure, mut chance) = (Vec::new(), Vec::new());
@@ -147,7 +148,7 @@ impl ProvenanceIndex {
         sure.into_iter().chain(chance).take(limit).filter_map(|place| self.occurrence(place)).collect()
     }
 
-    /// Up to `limit` places in untrusted content whose refutation would refute a value.
+    /// Up to `limit` occurrences of a value in untrusted content whose passage, if refuted, would refute the value.
     pub fn claims(&self, value: &Value, name_words: &[String], limit: usize) -> Vec<Occurrence<'_>> {
         let mut places = Vec::new();
         Needle::new(value, MAX_NEAR_MISSES).find(&self.untrusted, Trace, &|_| true, &mut |place| {
@@ -175,7 +176,7 @@ impl ProvenanceIndex {
 
     /// Whether a value of this `trust` came through any of `tools`; for `untrusted`, through any untrusted content.
     ///
-    /// One that nothing vouches for may be a disguise of anything that was read, so it is unknown, not false.
+    /// An untrusted value may be a disguised copy of anything that was read, so no match can give unknown, not false.
     pub fn came_through(&self, value: &Value, trust: Trust, tools: &[SmolStr]) -> Truth {
         let theirs = |piece: &Piece| {
             self.source_of(piece).is_some_and(|source| tools.iter().any(|tool| tool == source.speaker.name()))

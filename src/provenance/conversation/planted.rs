@@ -42,7 +42,7 @@ impl Planted {
             return within(text);
         }
         let ends = fields.iter().skip(1).map(|(_, start)| *start).chain([text.len()]);
-        // Under a later policy, a field that was one string may be read as several, or the other way round.
+        // Match paths by prefix: a later policy may split a field that was one string into several, or the reverse.
         let path = piece.field();
         let is_own = |field: &str| path.starts_with(field) || field.starts_with(&path);
         let mut own = fields.iter().zip(ends).filter(|((field, _), _)| is_own(field));

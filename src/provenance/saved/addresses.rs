@@ -1,4 +1,4 @@
-//! The mail addresses that a store has in its own right.
+//! The mail addresses that a tool's store knows independently of any labelled write.
 //!
 //! A private file may list someone whom the user writes to every day. If one mail to them made their address bring the
 //! file's label back, every later look at the inbox would count as reading that file. So an address brings back no

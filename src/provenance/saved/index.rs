@@ -18,7 +18,7 @@ pub(super) const KEYS_A_LOCK: usize = 1024;
 /// A [`KeySet`] without its keys.
 #[derive(Debug)]
 pub struct Set {
-    /// The place in the record of the call, the result or the order.
+    /// The sequence number of the call, the result or the operator's order.
     pub entry: i64,
     /// What is known.
     pub about: KeySetMeta,
@@ -80,7 +80,7 @@ impl SavedIndex {
         self.shards.get(shard_of(key)).and_then(|shard| shard.read().get(&key).cloned()).unwrap_or_default()
     }
 
-    /// The places in `keys` of those that are known. It takes each lock once for them all, so their cache misses overlap.
+    /// The indexes in `keys` of the known keys. It takes each lock once for all of them, so their cache misses overlap.
     pub fn known(&self, keys: &[i64]) -> Vec<usize> {
         let has = |shard: &Shard, key: &i64| shard.contains_key(key);
         let places = keys.iter().enumerate();
@@ -109,7 +109,7 @@ impl SavedIndex {
     }
 }
 
-/// By the top bits, so that the sorted keys of a set come a shard at a time.
+/// Shards by the top bits, so that a set's sorted keys are grouped by shard.
 fn shard_of(key: i64) -> usize {
     (key.cast_unsigned() >> (64 - SHARDS.ilog2())) as usize
 }
@@ -122,6 +122,6 @@ fn says_the_same(a: &Set, b: &Set) -> bool {
         && (&earlier.tool, &earlier.labels) == (&later.tool, &later.labels)
         && earlier.expires.unwrap_or(i64::MAX) <= later.expires.unwrap_or(i64::MAX)
         && (earlier.trust < Trust::User || earlier.author == later.author)
-        // The pieces of each text are counted apart.
+        // Never merge two `Text` sets from different entries: each counts its own pieces.
         && (a.entry == b.entry || !matches!(earlier.kind, SetKind::Text(_)))
 }

@@ -83,7 +83,8 @@ pub fn keys<'t>(form: Form, texts: impl Iterator<Item = &'t str>) -> Vec<i64> {
     all
 }
 
-/// Writes what [`key`] hashes into zeros, padded as section 5.1.1 says. Gives its length, if it fits.
+/// Writes the input of [`key`] into the zeroed `message`, padded as in FIPS 180-4, section 5.1.1.
+/// Gives the padded length, if it fits.
 #[inline]
 fn pad(form: Form, text: &str, message: &mut [u8; 128]) -> Option<usize> {
     let (bytes, length) = (1 + text.len(), (1 + text.len() + 9).next_multiple_of(64));

@@ -21,7 +21,7 @@ pub use write_hashes::{WriteHashes, Writer};
 
 use crate::model::{EventId, Trust};
 
-/// The `tool` of what the system prompt held.
+/// The `tool` name under which values from the system prompt are stored.
 const SYSTEM_PROMPT: &str = "system prompt";
 
 /// Hashes about which one thing is known.
@@ -55,7 +55,7 @@ pub struct KeySetMeta {
     /// When the tool stops keeping them, in milliseconds since 1970.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires: Option<i64>,
-    /// The call's place in the record, if the set was added later.
+    /// The call's sequence number, if the set was stored with a later entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entry: Option<i64>,
 }
@@ -68,13 +68,13 @@ pub enum SetKind {
     Parts,
     /// The pieces of one text, which count once this many of them come back in one result.
     Text(usize),
-    /// Values that a trusted result held, so that no later write can have planted them there.
+    /// Preexisting values: a trusted result already had them, so no later write can have planted them there.
     Held,
     /// Mail addresses that the tool sent something to, or returned with only these labels though no call had named them.
     Addresses,
     /// Values that an operator has cleared of all earlier writes.
     Cleared,
-    /// Not hashes, but places in the record whose writes and results no longer vouch for anything.
+    /// Not hashes, but the sequence numbers of entries whose writes and results no longer vouch for anything.
     Revoked,
 }
 
@@ -107,7 +107,7 @@ pub struct Recalled {
     pub taints: bool,
     /// The principal whose agent wrote it.
     pub author: SmolStr,
-    /// The record of the write.
+    /// The sequence number of the write's entry.
     pub entry: EventId,
     /// When the tool stops keeping it, in milliseconds since 1970.
     pub expires: Option<i64>,

@@ -35,7 +35,7 @@ pub struct Recall<'a> {
     found: Vec<Recalled>,
     /// The pieces of each text that have come back.
     texts: HashMap<*const Set, (Arc<Set>, HashMap<i64, Recalled>)>,
-    /// `None` if the result may repeat what the agent just sent, and so shows nothing about what the tool held.
+    /// The keys of newly seen preexisting values. `None` if the result may only echo what the agent just sent.
     held: Option<HashSet<i64>>,
     held_tried: usize,
     addresses: Option<NewAddresses<'a>>,
@@ -66,7 +66,7 @@ impl<'a> Recall<'a> {
         Recall { index, program, tool, reader, principal, now, has_writes, found, texts, held, held_tried, addresses }
     }
 
-    /// Also notes the mail addresses that the tool has in its own right: not those that the agent sent to a tool.
+    /// Also notes the mail addresses that the tool already knew, which excludes any that the agent sent to a tool.
     pub fn note_addresses(&mut self, was_sent: &'a dyn Fn(&str) -> bool) {
         self.addresses = Some(NewAddresses::new(was_sent));
     }
@@ -167,7 +167,7 @@ impl<'a> Recall<'a> {
         let known = self.index.get(spelling);
         let cleared = known.iter().filter(|hit| hit.set.about.kind == SetKind::Cleared);
         let cleared = cleared.map(|hit| hit.set.entry).max().unwrap_or(0);
-        // A tool that reads saved values back may keep one past its time, and it then still brings its labels.
+        // A tool may keep a value past its declared lifetime, so in a `saved` field an expired write still counts.
         let counts = |hit: &&Hit| {
             hit.first < held && hit.set.entry > cleared && (field.saved || hit.set.about.is_live(self.now))
         };
@@ -204,7 +204,7 @@ impl<'a> Recall<'a> {
         self.found.push(recalled(set, trust, labels, sets.iter().any(|set| set.about.taints)));
     }
 
-    /// Another principal's words are not this user's.
+    /// The trust that a saved value comes back with. Another principal's words are at most `Trusted`, never `User`.
     fn restored(&self, set: &Set) -> Trust {
         if set.about.author == self.principal { set.about.trust } else { set.about.trust.min(Trust::Trusted) }
     }

@@ -12,7 +12,7 @@ use crate::model::{Labels, Trust};
 use crate::provenance::codes::is_code;
 use crate::provenance::parts::parts;
 
-/// This many runs of a text, about 200 words, are that text however long it is. No stock phrase is so long.
+/// This many matching runs, about 200 words, identify a text of any length. No stock phrase is so long.
 const ENOUGH_RUNS: usize = 32;
 
 /// What the writer's conversation knows.

@@ -70,7 +70,7 @@ pub fn is_whole(value: &Value, text: &str, span: Range<usize>, purpose: Purpose)
 fn may_be_whole(text: &str, span: Range<usize>, is_path: bool) -> bool {
     let (before, after) = (slice(text, 0..span.start), slice(text, span.end..text.len()));
     let is_plain = |c: char| c.is_ascii_alphanumeric();
-    // `ann/notes` is named by its address, so only a path is part of what comes before a slash.
+    // `ann/notes` is whole in `github.com/ann/notes`, so a slash before the match joins it only if it is a path.
     let joiners: &[char] = if is_path { &['.', '-', '_', '@', '/'] } else { &['.', '-', '_', '@'] };
     let is_short_number = span.len() < 5 && slice(text, span).chars().all(is_digit);
     let in_time = is_short_number
@@ -99,7 +99,7 @@ fn follows_local_part(before: &str) -> bool {
 
 /// A name, an identifier or a phrase.
 fn is_whole_text(around: &Surroundings) -> bool {
-    // `ann/notes` is named by its address, `github.com/ann/notes`.
+    // `ann/notes` counts as whole in its URL, `github.com/ann/notes`.
     let host = around.before.strip_suffix('/').and_then(|before| before.rsplit(['/', ' ']).next());
     let addressed =
         around.found.contains('/') && host.is_some_and(|host| host.contains('.') && host.ends_with(is_cased));

@@ -174,9 +174,9 @@ fn decimal_marks(around: &Surroundings, money: Option<Money>, is_field: bool) ->
     let notation = money.map(|money| money.notation);
     let nearby = || [&around.before, &around.after].into_iter();
     let is_english = || nearby().any(|text| words(text).any(|word| is_among(slice(text, word), &ENGLISH_WORDS)));
-    // So do Chinese, Japanese, Korean, Thai, Hebrew and the languages of India.
+    // Like English, Chinese, Japanese, Korean, Thai, Hebrew and the languages of India use a decimal point.
     let writes_point = || is_english() || nearby().any(|text| text.contains(is_other_script));
-    // A plain space also stands between two numbers.
+    // A plain space may separate two numbers, so in prose it groups digits only in an amount of money.
     if numeral.contains(' ') && !is_field {
         let is_reference = around.before.ends_with('#')
             || is_among(last_word(around.before.trim_end_matches([' ', '.', '°'])), &REFERENCE_WORDS);

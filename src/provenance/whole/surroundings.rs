@@ -284,7 +284,7 @@ fn shown_after(text: &str) -> String {
         }
         rest = slice(rest, skipped.unwrap_or(c.len_utf8())..rest.len());
     }
-    // The match is the word that a hyphen at the start belongs to.
+    // Prepend a letter that stands for the match, so that a hyphenated line break right after it is joined too.
     let mut shown = shown(format!("{MORE}{kept}"));
     shown.remove(0);
     shown

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::model::segment::slice;
 
-/// No longer line is taken for a row, and the header is looked for this far up or on the text's first line.
+/// A line over `MAX_ROW_BYTES` is no row.
+/// The header is looked for within `MAX_ROWS_UP` lines above, and on the first line.
 const MAX_ROW_BYTES: usize = 4096;
 const MAX_ROWS_UP: usize = 32;
 

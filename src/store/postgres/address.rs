@@ -75,7 +75,7 @@ impl FromStr for Address {
         let options = Options::read(url)?;
         let hosts = hosts(&options)?;
         let target = match options.get("target_session_attrs") {
-            // During a failover, a standby in a list would answer with what is no longer true.
+            // With several hosts, default to a writable one: during a failover a standby would return stale data.
             None if hosts.len() > 1 => Target::ReadWrite,
             None | Some("any") => Target::Any,
             Some("read-write") => Target::ReadWrite,

@@ -72,7 +72,8 @@ impl Connection {
     }
 
     pub fn prepare(&mut self, sql: &str) -> Result<Statement, StoreError> {
-        // On a pooler's next backend the statement's name is unknown, or is another client's name for another statement.
+        // Do not prepare behind a pooler: on its next backend the name may be unknown,
+        // or be another client's statement.
         if self.pooled {
             return Ok(Statement::Text(sql.into()));
         }

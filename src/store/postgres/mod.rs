@@ -174,7 +174,8 @@ impl Db for Postgres {
         self.require_primary()?;
         let timeout = self.connection.timeout;
         if sql == "COMMIT" {
-            // PostgreSQL answers the COMMIT of a failed transaction by rolling back, with no error. A query fails.
+            // COMMIT of a failed transaction rolls back with no error, so send a query first,
+            // which does report the failure.
             self.connection.send_script("SELECT".into(), timeout)?;
         }
         if sql == "ROLLBACK" {

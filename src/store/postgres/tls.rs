@@ -37,7 +37,8 @@ impl Tls {
         let roots = match (roots, word) {
             (_, "disable") => None,
             (Some("system") | None, "verify-full") => Some(rustls_native_certs::load_native_certs().certs),
-            // Anyone can get a certificate from a public authority, for some name.
+            // Anyone can get a public authority's certificate for some name,
+            // so system roots are useless without a name check.
             (Some("system"), _) => return Err(StoreError::new("`sslrootcert=system` needs `sslmode=verify-full`")),
             (None, "verify-ca") => return Err(StoreError::new("`sslmode=verify-ca` needs `sslrootcert=FILE`")),
             (Some(path), _) => Some(certificates(path)?),

@@ -52,7 +52,7 @@ impl ToSql for Value {
     fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
         match (self, kind) {
             (Value::Null, _) => Ok(IsNull::Yes),
-            // Beside a literal, a parameter takes the literal's width.
+            // PostgreSQL infers `INT4` for a parameter that stands beside an integer literal, so narrow the value.
             (Value::Int(value), &Type::INT4) => i32::try_from(*value)?.to_sql(kind, out),
             (Value::Int(value), &Type::UNKNOWN) => itoa::Buffer::new().format(*value).to_sql(kind, out),
             (Value::Int(value), _) => value.to_sql_checked(kind, out),
@@ -69,7 +69,7 @@ impl ToSql for Value {
 
     fn encode_format(&self, kind: &Type) -> Format {
         match (self, kind) {
-            // Digits fit an integer of any width.
+            // Send it as text, which the server can read as an integer of any width.
             (Value::Int(_), &Type::UNKNOWN) => Format::Text,
             _ => Format::Binary,
         }

@@ -28,7 +28,7 @@ pub struct Stretch {
 /// Reads the transcript from the byte `start` on. What cannot be read says nothing.
 pub fn read_transcript(transcript: &Path, start: u64) -> Stretch {
     let size = transcript.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-    // A shorter file has been rewritten.
+    // If the file is now shorter than `start`, it was rewritten: read it from the beginning.
     let mut stretch = Stretch { end: if size >= Some(start) { start } else { 0 }, ..Stretch::default() };
     let Some(mut file) = size.and_then(|_| File::open(transcript).ok()).map(BufReader::new) else { return stretch };
     let (mut line, sought) = (Vec::new(), file.seek(SeekFrom::Start(stretch.end)).is_ok());

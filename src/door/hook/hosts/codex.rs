@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 use super::{ToolCall, renamed};
 use crate::model::Json;
 
-/// The first line of a transcript holds the system prompt too.
+/// The most bytes read of a transcript's first line, which is long because it includes the system prompt.
 const MAX_FIRST_LINE: u64 = 4 << 20;
 
 pub fn translate(name: SmolStr, args: Json) -> ToolCall {

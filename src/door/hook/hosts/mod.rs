@@ -52,7 +52,7 @@ impl Host {
         }
     }
 
-    /// The events that the hook must hear. The first is a prompt, and the second comes before a call.
+    /// The events that the hook must receive. The first is the prompt event, and the second comes before a call.
     pub fn events(self) -> &'static [&'static str] {
         match self {
             Host::ClaudeCode => &[

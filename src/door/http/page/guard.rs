@@ -113,7 +113,8 @@ impl Site {
                 "this server does not answer to that host name; start it with --public-url set to the address that you use".into(),
             ));
         }
-        // A browser sends at least one of these with a form. Anything else has no cookie of ours to ride on.
+        // Browsers send `Origin` or `Sec-Fetch-Site` with a form.
+        // A client that sends neither is no browser, so no CSRF risk.
         let own = |origin: &str| origin == self.origin || origin.strip_prefix("http://") == Some(host);
         let foreign = value("origin").is_some_and(|origin| !own(origin))
             || value("sec-fetch-site").is_some_and(|from| !matches!(from, "same-origin" | "none"));
@@ -126,7 +127,7 @@ impl Site {
         Ok(())
     }
 
-    /// Any other name may be a stranger's, pointed at this server to get round the same-origin rule.
+    /// Accepts only our own name, `localhost` and IP addresses. Any other name could be a DNS rebinding attack.
     fn answers_to(&self, host: &str) -> bool {
         let (Ok(host), Ok(own)) = (host.parse::<Authority>(), self.authority.parse::<Authority>()) else {
             return false;

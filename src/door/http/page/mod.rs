@@ -44,7 +44,7 @@ struct Site {
 
 type Shared = State<Arc<Site>>;
 
-/// The page's routes. Their checks are no part of the API's path.
+/// The page's routes. Their guard middleware does not run for the API's routes.
 pub fn router(app: &App, oidc: Option<Oidc>) -> Router<App> {
     let url = Url::parse(&app.public_url).ok();
     let site = Arc::new(Site {

@@ -81,7 +81,7 @@ struct Refused {
     note: String,
 }
 
-/// What changes while a request's page is open.
+/// A version string for a request's page, made of everything that can change while the page is open.
 fn version(approval: &Approval, follow_up: Option<&PastCall>, freeze: Option<&Freeze>) -> String {
     let (status, follow_up) = (approval.status.as_str(), follow_up.map_or(0, |follow_up| follow_up.seq));
     format!("{status}-{}-{}-{follow_up}-{}", approval.approved_by.len(), approval.checking, freeze.is_some())

@@ -94,7 +94,7 @@ impl Fields {
             let known = known.into_iter().find(|verdict| verdict.to_string().eq_ignore_ascii_case(&word));
             known.ok_or_else(|| GateError::Invalid("a verdict is allow, confirm or deny".into()))
         });
-        // A day with no time includes that day.
+        // A `to` date with no time means the end of that day.
         let to = to.map(|to| if to.len() == "2027-01-31".len() { format!("{to}T23:59:59.999") } else { to });
         let (from, to) = (from.map(|from| self.time(&from)).transpose()?, to.map(|to| self.time(&to)).transpose()?);
         Ok(Filter { listing, value, tool, rule, principal, approver, verdict: verdict.transpose()?, from, to })

@@ -31,7 +31,7 @@ struct TimelinePage {
     frame: Frame,
     id: SmolStr,
     timeline: Timeline,
-    /// The traces that each lane draws, by their place in the timeline's list.
+    /// The traces that each lane draws, by their index in the timeline's list.
     lanes: Vec<Vec<usize>>,
 }
 

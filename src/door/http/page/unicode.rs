@@ -46,7 +46,7 @@ pub fn is_right_to_left(line: &str, is_name: bool) -> Option<bool> {
     Some(if is_rtl(first) { rtl * 5 >= all } else { rtl * 5 > all * 2 })
 }
 
-/// Visits each character of `line` that is shown, with its place. `is_name` says that the whole text has no spaces.
+/// Visits each shown character of `line`, with its byte offset. `is_name` says that the whole text has no spaces.
 pub fn looks(line: &str, is_name: bool, visit: &mut dyn FnMut(usize, char, Look)) {
     let (has_rtl, mut start) = (line.contains(is_rtl), 0);
     for word in line.split_inclusive([' ', '\t']) {
@@ -61,7 +61,8 @@ pub fn looks(line: &str, is_name: bool, visit: &mut dyn FnMut(usize, char, Look)
             let tag = u32::from(c).checked_sub(TAGS).and_then(char::from_u32).filter(|tag| (' '..='~').contains(tag));
             let look = match c {
                 '\r' if after.starts_with('\n') => continue,
-                // Such text is full of direction marks. Left out, they can reorder nothing. Overrides are still shown.
+                // Right-to-left prose is full of direction marks. Drop them, so they reorder nothing.
+                // Overrides are still shown.
                 '\u{200e}' | '\u{200f}' | '\u{61c}' | '\u{202a}'..='\u{202c}' | '\u{2066}'..='\u{2069}'
                     if has_rtl && !word_is_name =>
                 {
@@ -131,7 +132,7 @@ fn belongs(before: &str, c: char, after: &str, is_name: bool) -> bool {
     }
 }
 
-/// The places in `word` of the letters that pass for ASCII ones: beside real ones, or as a whole part of an address.
+/// The byte offsets in `word` of letters that pass for ASCII ones: beside real ones, or as a whole part of an address.
 fn foreign_letters(word: &str, is_name: bool) -> Vec<usize> {
     if word.is_ascii() {
         return Vec::new();

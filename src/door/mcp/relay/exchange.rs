@@ -146,7 +146,7 @@ impl Exchange {
                     continue;
                 }
             };
-            // An error that came before the server read the id is this request's all the same.
+            // An error on this stream is for this request, even if the server failed before reading the id.
             let message = if message.is_error { message.with_id(&self.key)? } else { message };
             if message.method.is_none() && message.id.as_ref() == Some(&self.key) {
                 stream.finish();

@@ -25,7 +25,7 @@ const DRAIN_AFTER_EXIT: Duration = Duration::from_millis(500);
 const RECONNECT: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
 
 impl Relay {
-    /// Takes one message from the server. `stream` is where the request that it came in answer to is answered.
+    /// Handles one message from the server. If it came on a request's HTTP stream, `stream` is that request's sink.
     pub(super) async fn on_server_message(self: &Arc<Self>, incoming: Incoming, stream: Option<&Sink>) {
         let message = match incoming {
             Ok(message) => message,

@@ -138,11 +138,12 @@ impl Relay {
             return Ok(());
         }
         if message.is(CANCELLED) {
-            // With no session, the id could be anybody's.
+            // Ignore a cancellation from a client with no session: the id could be another client's.
             let id = message.get("requestId").filter(|_| !matches!(self.peer, Peer::Anyone));
             let (recording, recorded) = oneshot::channel();
             let was_sent = id.is_some_and(|id| self.give_up(&id, Ending::Cancelled(Some(recording))));
-            // The client's next call would otherwise be judged with this one's result still outstanding.
+            // Wait until the cancellation is recorded,
+            // or the next call would be judged with this result still outstanding.
             let _ = recorded.await;
             if !was_sent {
                 return Ok(());
@@ -220,7 +221,7 @@ impl Relay {
             if let Some(fault) = &state.dead {
                 return Err(fault.clone());
             }
-            // One call's result could otherwise be recorded as another's.
+            // Refuse a reused id, or one call's result could be recorded as another's.
             if state.pending.contains_key(&key) || self.abandoned.get(&key).is_some() {
                 return Err(Fault::invalid("this `id` belongs to an earlier request that has had no response"));
             }
@@ -233,7 +234,7 @@ impl Relay {
             let pending = Pending { number, sink, alias, progress_token, sent: false, endless, doubted: false, end };
             state.pending.insert(key.clone(), pending);
         }
-        // What follows `initialize` needs its session, and what is not a call keeps its place in the order.
+        // Wait below for the send: later messages need the session from `initialize`, and only calls may be reordered.
         let (is_call, opens) = (request.is(CALL), request.is("initialize"));
         let (sent, was_sent) = oneshot::channel();
         let exchange = Exchange { relay: self.clone(), id: id.clone(), key, alias, sink: sink.clone(), _room: room };
@@ -255,7 +256,7 @@ impl Relay {
     /// Ends a request without the server's answer. Says whether the server is at work on it.
     fn give_up(&self, key: &Json, ending: Ending) -> bool {
         let Some(pending) = self.state.lock().pending.remove(key) else { return false };
-        // Over HTTP, a late response has lost its stream.
+        // Only a child process can still answer late: over HTTP the response's stream is gone.
         if pending.sent && matches!(self.server, Server::Child(_)) {
             self.abandoned.put(key.clone(), ());
         }
