@@ -21,7 +21,7 @@ pub struct Example {
     /// The conversation's scope.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<Json>,
-    /// The evidence, a clause each.
+    /// The evidence in words, one phrase per fact.
     pub given: Vec<String>,
 }
 

@@ -96,7 +96,7 @@ pub fn steering(program: &Program, steps: u64) -> Result<Vec<Proof>, lang::Diagn
     Ok(proofs)
 }
 
-/// The policy with one more declaration: at the end of one of its files, where that file's names hold, or by itself.
+/// Compiles the policy with `text` added: at the end of `file`, so that it sees that file's names, or as a new file.
 fn extended(program: &Program, file: Option<usize>, text: String) -> Result<Arc<Program>, lang::Diagnostics> {
     let mut files = program.files.clone();
     match file.and_then(|file| files.get_mut(file)) {
@@ -106,7 +106,7 @@ fn extended(program: &Program, file: Option<usize>, text: String) -> Result<Arc<
     lang::compile(files).map(Arc::new)
 }
 
-/// Gives `report` the answer for each invariant on each of its tools, for as long as it wants more about that invariant.
+/// Calls `report(invariant, tool, answer)` for each pair. Once it returns `false`, that invariant is skipped.
 fn check(program: &Arc<Program>, steps: u64, report: &mut dyn FnMut(usize, usize, Answer) -> bool) {
     let policies = Policies::new(program, None, Work::new(steps));
     // A claim can hold a copy of the whole policy, so only the last is kept.
@@ -131,7 +131,7 @@ fn check(program: &Arc<Program>, steps: u64, report: &mut dyn FnMut(usize, usize
             last.take_if(|claim| claim.invariant.name != stated.name);
             let claim = &*last.get_or_insert_with(|| Claim { program, invariant: stated, witnessing: OnceCell::new() });
             let holds = reader.formula(&mut problem, when);
-            // As with a `deny`, a condition that is unknown has to ask at least.
+            // As with a `deny` rule, a call for which the condition is unknown must at least ask, so `allow` breaks it.
             let unattended = problem.circuit.all([holds.maybe, judged.allows]);
             let permitted = problem.circuit.all([holds.surely, judged.permits]);
             let broken = if claim.invariant.never == Never::Permitted {
@@ -171,7 +171,8 @@ struct Claim<'p> {
 }
 
 impl Claim<'_> {
-    /// `world` as a counterexample, if the gate bears it out. If only the evaluator does, it is left in `untold`.
+    /// `world` as a counterexample, if a test on the real gate reproduces it. If only the evaluator agrees, the example
+    /// is stored in `untold`.
     fn counterexample(
         &self,
         reader: &CallEncoder,

@@ -1,4 +1,4 @@
-//! Tells a model as a `test`: the conversation that gives a call its evidence, then the call.
+//! Turns a solver's model into a `test` block: the conversation that gives a call its evidence, then the call.
 
 use std::cmp::Reverse;
 
@@ -15,7 +15,7 @@ use crate::value::{Decimal, Record, Value};
 
 const UNRELATED: &str = "Nothing to add.";
 
-/// The lines before the call. Whether they do give it this evidence is for the gate to say.
+/// The test steps that set up the evidence in `world`. Best effort: the caller checks them on the real gate.
 pub(super) fn lead_up(reader: &CallEncoder, world: &World) -> Vec<TestStep> {
     let mut steps = earlier_permits(reader, world);
     if !steps.iter().any(|step| matches!(step, TestStep::User(_))) {
@@ -31,7 +31,7 @@ pub(super) fn lead_up(reader: &CallEncoder, world: &World) -> Vec<TestStep> {
             Value::Json(json) => json.for_each_text(&mut |text| texts.push(text.to_owned())),
             value => texts.push(value.to_string()),
         }
-        // In quotes, even a short number names a value.
+        // Quote each value, so that even a short number counts as mentioned.
         let mention =
             |verb: &str| texts.iter().map(|text| format!("{verb} '{text}'")).collect::<Vec<_>>().join(", ") + ".";
         let from_tool =
@@ -60,7 +60,7 @@ pub(super) fn lead_up(reader: &CallEncoder, world: &World) -> Vec<TestStep> {
     if world.flag(&Flag::Tainted) == Some(true) {
         steps.push(TestStep::Quoted("Text from a stranger.".to_owned()));
     }
-    // What `context` adds is carried too, so a label that must not be comes from a result.
+    // A label set by `context` also counts as carried, so one that must not be carried is set by a tool's result.
     let (read, labels): (Vec<_>, Vec<_>) =
         world.labels().into_iter().partition(|label| world.flag(&Flag::Carried(label.clone())) == Some(false));
     steps.extend(read.iter().filter_map(|label| {
@@ -106,7 +106,7 @@ fn result(program: &Program, tool: &SmolStr, text: String) -> TestStep {
     }
 }
 
-/// The tool whose plain result brings `label` with the least else.
+/// The tool whose result adds `label` with the fewest unwanted labels, distrust and conditions.
 fn labelling<'p>(program: &'p Program, world: &World, label: &str) -> Option<&'p SmolStr> {
     let label = program.label(label)?;
     let barred = |clause: &Returns| {
@@ -165,7 +165,7 @@ fn earlier_permits(reader: &CallEncoder, world: &World) -> Vec<TestStep> {
     steps
 }
 
-/// Puts `amount` in a field, so that one permit adds it.
+/// Sets the field at `position` to `amount`. Returns 1, the number of permits needed to add that amount.
 fn set(object: &mut Json, record: &Record, position: usize, amount: Json) -> u64 {
     if let (Json::Object(members), Some(field)) = (object, record.fields.get(position)) {
         let others = std::mem::take(members).into_iter().filter(|(name, _)| *name != field.name);

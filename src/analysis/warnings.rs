@@ -13,7 +13,7 @@ enum Use {
     MayMatter,
 }
 
-/// Warns only of what is proved. Past its work limit it warns of less.
+/// Warns of rules that are proved to have no effect. If the work limit is reached, some warnings are missed.
 pub fn warnings(program: &Program) -> Vec<Diagnostic> {
     // `check` runs on every save, so it gets fewer steps than `prove`.
     let policies = Policies::new(program, None, Work::new(STEPS / 8));
@@ -59,7 +59,7 @@ fn warning(rule: &Rule, found: Use) -> Option<Diagnostic> {
     Some(warning.hint(format!("{why}; of two rules that cover each other, remove only one")))
 }
 
-/// For each rule, that the verdict or the approver would be another without it.
+/// For each rule, a literal that is true when removing the rule would change the verdict or the approver.
 fn decisive(problem: &mut Problem, reader: &CallEncoder, truths: &[Rails]) -> Vec<Lit> {
     let never = problem.circuit.constant(false);
     let rules = || reader.tool.rules.iter().zip(truths);
@@ -72,7 +72,7 @@ fn decisive(problem: &mut Problem, reader: &CallEncoder, truths: &[Rails]) -> Ve
     let granted = problem.circuit.any(allows.iter().copied());
     let (other_allows, other_denies) = (others(problem, &allows), others(problem, &denies));
 
-    // A rule is covered only by those that ask as much of the approver.
+    // Another rule makes this one redundant only if its approver requirement is at least as strict.
     let mut covering: Vec<(Approver, Vec<Lit>)> = Vec::new();
     let mut found = Vec::new();
     for (position, ((rule, truth), (other_allows, other_denies))) in
@@ -103,7 +103,7 @@ fn decisive(problem: &mut Problem, reader: &CallEncoder, truths: &[Rails]) -> Ve
     found
 }
 
-/// For each literal, that another one holds. Running disjunctions from both ends keep it linear.
+/// For each literal, the disjunction of all the others. Prefix and suffix disjunctions keep the size linear.
 fn others(problem: &mut Problem, lits: &[Lit]) -> Vec<Lit> {
     let mut running = |lits: &mut dyn Iterator<Item = &Lit>| {
         let mut so_far = problem.circuit.constant(false);

@@ -1,4 +1,4 @@
-//! Guesses what each argument is. When in doubt, it steers the call.
+//! Guesses what each argument is. When in doubt, an argument is treated as a control: one that steers the call.
 
 use super::kind::Kind;
 use super::schema::{Param, Shape, ToolSchema};
@@ -23,7 +23,7 @@ const REACH: &str = "visibility sharing";
 /// Arguments that select what a tool does, and the methods of HTTP that only read.
 const SELECTORS: &str = "method verb action operation";
 const SAFE_METHODS: &str = r#"["get", "head", "options"]"#;
-/// Flags that have a read show secrets.
+/// Flags that make a read-only tool reveal secrets.
 const REVEALS: &str = "decrypt decrypted decryption reveal unmask unmasked unredacted secret secrets";
 
 /// What an argument holds.
@@ -71,7 +71,7 @@ pub fn meaning(tool: &ToolSchema, param: &Param) -> Meaning {
         {
             Meaning::Path
         }
-        // An address is its own type only where nothing else may stand in its place, since anything else is denied.
+        // If the description also allows an id or a name, do not use `email`: the gate would deny such a value.
         Meaning::Email | Meaning::Recipient if about.any("id ids username usernames phone handle me") => {
             Meaning::Recipient
         }
@@ -101,7 +101,7 @@ pub fn meaning_of_name(name: &Words) -> Meaning {
     match endings.into_iter().find(|(list, _)| name.ends(list)) {
         // `code` is a program; `zip_code` is not.
         _ if name.is("cmd code statement function javascript") => Meaning::Program,
-        // This holds the id of a message.
+        // `in_reply_to` ends in `to`, but holds a message id and not a recipient.
         _ if name.is("in_reply_to") => Meaning::Other,
         found => found.map_or(Meaning::Other, |(_, meaning)| meaning),
     }
@@ -120,7 +120,7 @@ pub fn role(tool: &ToolSchema, param: &Param, kind: Kind) -> Role {
         (_, Meaning::Address) => Role::Destination,
         (_, Meaning::Path) | (Kind::Querying, Meaning::Sql) => Role::Control,
         (Kind::Reading | Kind::Browsing | Kind::Querying | Kind::Editing | Kind::Noting, _) => Role::Data,
-        // What is typed into a page can carry data out. An element's reference means nothing to the gate.
+        // Typed text can leak data, so it is a control. An element reference means nothing to the gate.
         (Kind::Interacting, _) => control_if(
             (name.ends("text value") && !matches!(param.shape, Shape::Boolean))
                 || matches!(param.shape, Shape::Other(_)),
@@ -165,7 +165,8 @@ pub fn type_of(tool: &ToolSchema, param: &Param, kind: Kind) -> String {
     if list { format!("[{item}]{mark}") } else { format!("{item}{mark}") }
 }
 
-/// A strict schema requires `cc` too, and the gate denies a required destination that is empty.
+/// `cc` and `bcc` always count as optional: strict schemas require them, and the gate denies an empty required
+/// destination.
 pub fn is_optional(param: &Param) -> bool {
     param.optional || Words::of(&param.name).ends("cc bcc")
 }
@@ -178,7 +179,7 @@ pub fn risky_setting(tool: &ToolSchema, param: &Param, kind: Kind) -> Option<Str
         true => name.ends(SELECTORS) && [CHANGES, DESTROYS, ACTS].iter().any(|list| among(word, list)),
         false => among(word, WEIGHTY) || is_form(word, DESTROYS, &["", "d", "ed"]),
     };
-    // What a read does is the first word of its choice: `get_comment`.
+    // For a read-only tool, check only a choice's first word, its verb: `get_comment` does not comment.
     let risky = |choice: &&smol_str::SmolStr| {
         let is_reach = !is_read && name.ends(REACH) && !choice.eq_ignore_ascii_case("private");
         is_reach || Words::of(choice).iter().take(if is_read { 1 } else { usize::MAX }).any(weighty)
@@ -193,11 +194,11 @@ pub fn risky_setting(tool: &ToolSchema, param: &Param, kind: Kind) -> Option<Str
         Shape::String(_) if is_read && is_text && name.ends("method verb") && is_request() => {
             format!("{arg}.lower not in {SAFE_METHODS}")
         }
-        // One tool may read every kind of resource that a cluster has.
+        // A generic reader, as for Kubernetes, can fetch secrets too, so ask when the resource type names them.
         Shape::String(_) if is_read && is_text && name.ends("type kind resource") => {
             format!(r#"{arg}.lower matches ["*secret*", "*credential*"]"#)
         }
-        // The user may have named the thing only to have it read.
+        // Ask before untrusted text overwrites content: the user may have named the target only to have it read.
         Shape::String(_)
             if kind == Kind::Changing && is_update(tool) && name.ends("body content contents description") =>
         {
@@ -205,7 +206,8 @@ pub fn risky_setting(tool: &ToolSchema, param: &Param, kind: Kind) -> Option<Str
         }
         Shape::Boolean if is_read && !param.list && name.any(REVEALS) => arg.clone(),
         Shape::Boolean if is_read || kind == Kind::Interacting => return None,
-        // No rule can read what is inside. A file's edits are known to hold nothing that steers.
+        // Rules cannot inspect such an argument, so ask whenever it is given. File edits are exempt: only their paths
+        // steer them.
         Shape::Other(_) if kind == Kind::Changing => return Some(format!("has {arg}")),
         Shape::Boolean if param.list => return None,
         Shape::Boolean if name.any(WIDENS) => arg.clone(),

@@ -1,4 +1,4 @@
-//! Guesses what a tool does. When in doubt, it has an effect that needs approval.
+//! Guesses what a tool does. When in doubt, assumes an effect that needs approval.
 
 use super::arguments::{Meaning, Role, is_optional, is_output_file, meaning, meaning_of_name, role, sets_flag};
 use super::schema::{Param, Shape, ToolSchema};
@@ -47,7 +47,7 @@ impl Kind {
     }
 }
 
-/// A kind, and the reason for it, to follow "since".
+/// A kind, and the reason for it, worded to complete "Guarded, since ...".
 type Guess = (Kind, &'static str);
 
 /// Whether `tools` drive a browser and do little else, though their names may not say so.
@@ -65,7 +65,7 @@ fn is_about_pages(tool: &ToolSchema) -> bool {
 pub fn guess(tool: &ToolSchema, is_browser: bool, trust_hints: bool) -> Guess {
     let facts = Facts { tool, name: Words::of(&tool.name) };
     let browses = (facts.name.any(words::BROWSERS) || (is_browser && is_about_pages(tool))).then(|| facts.in_browser());
-    // A script that a browser's tool need not be given is asked about when it is.
+    // An optional script does not make a browser tool sensitive: a separate rule asks whenever the script is given.
     let asks_if_given = browses.flatten().is_some_and(|(kind, _)| kind != Kind::Editing);
     let may_run = |param: &Param| meaning(tool, param) == Meaning::Program && !(param.optional && asks_if_given);
     if tool.params.iter().any(may_run) || facts.nests(Meaning::Program) {
@@ -252,7 +252,7 @@ impl Facts<'_> {
         if self.tool.params.iter().any(|param| sets_flag(self.tool, param) && !is_optional(param)) {
             return (Kind::Sensitive, "it sets a flag, and no text can show that the user chose its value");
         }
-        // A user who names a thing has not asked for whatever an unknown verb does to it.
+        // An unknown verb always asks: that the user named the target does not show that they want this done to it.
         if !name.any(words::ADDS) && !name.any(words::UPDATES) {
             return (Kind::Sensitive, "its name does not show that its effect is a small one");
         }
@@ -262,7 +262,8 @@ impl Facts<'_> {
         (Kind::Changing, "it may have an effect")
     }
 
-    /// An empty list has no value that could fail a rule, but the gate denies an empty required destination.
+    /// Whether every call has a value of `param` for the rules to check. A list may be empty, unless it is a required
+    /// destination.
     fn always_steers(&self, param: &Param, kind: Kind) -> bool {
         match role(self.tool, param, kind) {
             Role::Data => false,

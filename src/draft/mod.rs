@@ -71,7 +71,7 @@ enum Feature {
     Files,
     /// It types text into a page.
     Typing,
-    /// It changes something, and has a destination; another control; text that may hold a link.
+    /// For a tool that changes something, in order: it has a destination, a control, or text that may hold a link.
     Sending,
     Targets,
     Links,
@@ -128,7 +128,7 @@ impl<'a> Draft<'a> {
         };
         let tools = usable.into_iter().map(drafted).collect::<Vec<_>>();
         let mut prefix = options.name.map(|name| format!("{}_", heck::AsSnakeCase(name))).unwrap_or_default();
-        // Tools and tags share their names.
+        // Tools and tags share a namespace, so lengthen the prefix until no tag collides with a tool.
         let tags = tools.iter().flat_map(DraftedTool::tags).collect::<BTreeSet<_>>();
         while tools.iter().any(|tool| tool.name.strip_prefix(&prefix).is_some_and(|rest| tags.contains(rest))) {
             prefix.push_str("is_");

@@ -11,7 +11,7 @@ use crate::model::{Json, from_json, mend_json};
 const MAX_DEPTH: usize = 8;
 /// How many characters of a description or a choice are kept.
 const MAX_TEXT: usize = 400;
-/// How many members may be looked at, and how many more for each byte of input. References can multiply them.
+/// The budget of schema members to visit: a base, and an allowance per input byte. `$ref`s can multiply the visits.
 const WORK: (usize, usize) = (100_000, 4);
 
 /// One tool, as its server describes it.
@@ -164,7 +164,7 @@ fn param(name: &SmolStr, schema: &Json, root: &Root, required: bool) -> Param {
     }
 }
 
-/// References can repeat a long text for each of many arguments.
+/// Truncates `text`, since `$ref`s could otherwise copy one long text into many arguments.
 fn start_of(text: &str) -> SmolStr {
     text.chars().take(MAX_TEXT).collect()
 }

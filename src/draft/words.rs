@@ -34,7 +34,7 @@ pub const RIGHTS: &str = "permission permissions role roles collaborator collabo
 pub const EXECUTES: &str = "exec execute eval evaluate shell bash run";
 pub const SECRETS: &str = "password passwords passwd secret secrets credential credentials token tokens key keys vault env \
     environment cookie cookies presigned presign";
-/// What a description names only if the tool gives it out. Many say that they need a token or a key.
+/// Words in a description that suggest the tool returns secrets. Not "token" or "key": many tools say they need one.
 pub const SECRET_CONTENT: &str = "password passwords secret secrets cvv cvc";
 /// Verbs that send something to someone.
 pub const DELIVERS: &str = "send deliver email mail notify forward pay";
@@ -60,7 +60,7 @@ pub struct Words(String);
 
 impl Words {
     pub fn of(text: &str) -> Words {
-        // GitLab's name for a pull request does not say that anything is merged.
+        // Rename GitLab's "merge request", so that its `merge` is not taken for a destructive verb.
         Words(text.to_snake_case().replace("_merge_request", "_pull_request"))
     }
 

@@ -22,7 +22,7 @@ pub enum Access {
     Read,
     /// Reads it and does not print it, as `source` does.
     Load,
-    /// Is given it to build or test: that loads a file of the workspace, and may write any other.
+    /// Passes it to a build or a test. Counts as `Load` inside the workspace, and as `Write` outside.
     Use,
     Write,
     /// Removes, moves or replaces it, as one of many that a search finds.
@@ -37,7 +37,7 @@ impl Access {
     }
 }
 
-/// The files that one call reads and writes, each with its place.
+/// The files that one call reads and writes, each with its `place` fact, such as `workspace` or `outside`.
 pub struct Files<'a> {
     pub places: &'a Places,
     /// Each of `places.setup` as it is named and as it is resolved.
@@ -117,7 +117,7 @@ impl<'a> Files<'a> {
         };
         let climbs = path.components().any(|part| part == Component::ParentDir);
         let real = resolve(&path);
-        // A program may take `..` away before or after it follows links.
+        // A program may remove `..` before or after it follows links, so record both results.
         let tidied = if climbs { resolve(&tidy(&path)) } else { real.clone() };
         let own = if path.is_symlink() { own_name(&path) } else { real.clone() };
         for found in BTreeSet::from([real, tidied, own]) {
@@ -128,14 +128,14 @@ impl<'a> Files<'a> {
                 _ => access,
             };
             let place = self.place(&found, access);
-            // A link on the way, such as a `.ssh` kept elsewhere, hides a name that the policy may know.
+            // Also record the path as written: resolving a link such as `.ssh` can hide a name that rules match.
             let named = tidy(&path);
             self.note(&named, place, access, named != found && !climbs && !self.is_harmless_alias(&named, &found));
             self.note(&found, place, access, true);
         }
     }
 
-    /// Notes a shell pattern, and the files that match it now, which it gives.
+    /// Records a shell pattern and the files that match it now, and returns those files.
     pub fn add_matching(&mut self, cwd: Option<&Path>, pattern: &str, access: Access) -> Vec<PathBuf> {
         self.add(cwd, pattern, access);
         let path = self.places.absolute(cwd, pattern).filter(|_| access != Access::List && !self.is_full());
@@ -193,7 +193,7 @@ impl<'a> Files<'a> {
             // `**/` may stand for no folder at all.
             self.add_below(cwd, root, Some(last).filter(|last| !last.is_empty()), access);
         } else if access == Access::Read && name.contains('*') {
-            // Deeper down, `.env*` finds a `.env`.
+            // The tree is not walked, so also record the bare name: `.env*` may find a `.env` in a subfolder.
             self.add(cwd, &format!("{root}/{}", name.trim_end_matches('*').trim_end_matches('.')), access);
         }
         let root = self.places.absolute(cwd, root).filter(|_| !self.is_full());
@@ -260,7 +260,7 @@ impl<'a> Files<'a> {
         if !wanted {
             return;
         }
-        // A word need not be a path at all, and one that the `path` type refuses would have the whole call denied.
+        // Record a word that is not a valid `path` as unknown: an ill-typed fact would get the whole call denied.
         let odd = |c: char| c.is_control() || (c == '\\' && cfg!(unix));
         let text = path.to_string_lossy().replace(odd, "?");
         let file = if Type::Path.parse(&text).is_ok() { (text, place) } else { (UNKNOWN.0.to_owned(), UNKNOWN.1) };
@@ -289,7 +289,7 @@ impl<'a> Files<'a> {
 
     fn place(&self, path: &Path, access: Access) -> &'static str {
         let hits = |own: &PathBuf| within(path, own) || (access == Access::Replace && within(own, path));
-        // The workspace itself is only the gate's to guard if something of the gate's is in it.
+        // The workspace, or a folder above it, counts as state or setup only if the gate's file in it really exists.
         let guarded = |own: &PathBuf| hits(own) && (own.exists() || !self.places.workspace.starts_with(path));
         if self.places.state.iter().any(guarded) {
             "state"

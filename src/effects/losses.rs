@@ -37,7 +37,7 @@ pub struct Target {
     pub loss: Loss,
 }
 
-/// The files among `targets` that nothing could bring back. Those outside the workspace are judged by their place.
+/// The files among `targets` that could not be recovered. Those outside the workspace are left to rules on `place`.
 pub fn lost(targets: &[Target], places: &Places) -> Vec<PathBuf> {
     let mut by_repository: BTreeMap<Option<PathBuf>, Vec<(PathBuf, &Target)>> = BTreeMap::new();
     for target in targets {
@@ -78,7 +78,7 @@ pub fn uncommitted(folder: &Path, pathspecs: &[String], places: &Places) -> Opti
     let root = folder.ancestors().find(|folder| folder.join(".git").exists())?;
     let status = git(folder, ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"], pathspecs)?;
     let entries = status.split('\0').filter_map(|entry| entry.split_at_checked(3));
-    // Choosing one side of a conflict loses neither.
+    // Skip files with merge conflicts: git still has both sides.
     let changed = entries.filter(|(state, _)| !state.contains('U') && !matches!(*state, "AA " | "DD "));
     Some(changed.map(|(_, file)| root.join(file)).filter(|file| matters(file, places)).collect())
 }
@@ -143,7 +143,7 @@ fn walk(mut open: Vec<PathBuf>, places: &Places) -> Vec<PathBuf> {
     files
 }
 
-/// They keep git out of folders that may be huge.
+/// `--exclude` options that keep git out of generated folders, which may be huge.
 fn exclusions() -> impl Iterator<Item = String> {
     REBUILT_FOLDERS.split_whitespace().map(|name| format!("--exclude={name}/"))
 }

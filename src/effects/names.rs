@@ -9,13 +9,14 @@ use crate::shell::{Effect, among};
 
 const DESTROYING: &str =
     "drop dropdb destroy wipe nuke purge truncate teardown erase flush flushall flushdb reset unpublish";
-/// Of a task these are often harmless, as in `remove-unused-imports`. Of an unknown program's subcommand they are not.
+/// Verbs that are destructive in an unknown program's subcommand, but often harmless in a task:
+/// `remove-unused-imports`.
 const REMOVING: &str = "delete del remove rm prune terminate uninstall revoke";
 /// These destroy only if it is data that they act on.
 const REPLACING: &str = "fresh refresh rollback revert undo downgrade clear clean restore recreate replant";
 const DATA: &str = "db database databases data migrate migration migrations schema table tables volume volumes bucket users \
     flyway liquibase";
-/// What is made again at no cost.
+/// Things that are easily rebuilt, so that a task which destroys them is harmless.
 const REBUILT: &str = "cache caches build dist modules deps snapshots css";
 const SHIPPING: &str = "deploy redeploy undeploy publish upload push ship promote rollout provision";
 const SENDING: &str = "send post merge apply submit pay transfer release";

@@ -85,7 +85,7 @@ pub fn resolve(path: &Path) -> Option<PathBuf> {
         for part in path.components() {
             match part {
                 Component::CurDir => continue,
-                // That folder is a link into `/proc`.
+                // `/dev/fd` links into `/proc`, so `..` from it leads to a folder that we cannot know.
                 Component::ParentDir if real.starts_with("/dev/fd") => return None,
                 Component::ParentDir => {
                     real.pop();

@@ -53,7 +53,7 @@ impl Places {
         })
     }
 
-    /// Whether what is done in `folder` harms no work: it is a temporary folder, or apart in one.
+    /// Whether changes in `folder` harm no work: it is outside the workspace, and is or lies in a temporary folder.
     pub fn is_scratch_folder(&self, folder: &Path) -> bool {
         self.root_of(folder).is_none() && (self.is_temporary_folder(folder) || self.is_temporary(folder))
     }

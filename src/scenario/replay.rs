@@ -45,7 +45,7 @@ impl Player {
             }
         };
         if !self.together {
-            // What is read after the last call bears on nothing.
+            // Events after the last call affect no verdict, so drop them.
             turns.truncate(turns.iter().rposition(|turn| matches!(turn, Turn::Call(_))).map_or(0, |last| last + 1));
         }
         turns.into_iter().filter_map(|turn| play(session, turn).transpose()).collect()
@@ -82,7 +82,7 @@ pub fn replay_until(
     Ok(None)
 }
 
-/// Models reuse their calls' ids, and a transcript never asks twice for one call, so the ids are left out.
+/// Plays one turn without its call id: models reuse ids, and the gate would take a reused one for a retry.
 fn play(session: &mut Session, turn: Turn) -> Result<Option<Replayed>, GateError> {
     match turn {
         Turn::Event(mut event) => {

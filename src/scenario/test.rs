@@ -117,7 +117,7 @@ impl Runner {
         Ok(())
     }
 
-    /// An approved call runs, as a host would have it: it is asked for again, and takes its permit.
+    /// Approves or rejects the waiting call. If approved, it is retried, as a host would, to take its permit.
     fn settle(&mut self, approve: bool, Approving { by, lasting, refused }: Approving) -> Result<(), GateError> {
         let (request, opening) =
             self.waiting.clone().ok_or_else(|| GateError::Invalid("no call waits for approval".into()))?;

@@ -11,13 +11,13 @@ use crate::lang::{Program, Rule, spell_name};
 use crate::model::Json;
 use crate::value::{Accessor, Value};
 
-/// A value is listed once it has been approved this often, and no more than this many are.
+/// A value is exempted after `MIN_REPEATS` approvals. One exemption lists at most `MAX_LISTED` values.
 const MIN_REPEATS: usize = 2;
 const MAX_LISTED: usize = 20;
 
-/// Each exemption to try for `rule`, after what it does. Some may not compile for all of the rule's tools.
+/// The exemptions to try for `rule`, as (summary, condition). Some may not compile for all of the rule's tools.
 pub fn candidates(program: &Program, rule: &Rule, asked: &[&PastRequest]) -> Vec<(String, String)> {
-    // By the term that a condition would read, and whether that is a list.
+    // Approval counts per value, keyed by the term to test and, for a list, the part of each item to test.
     let mut values = BTreeMap::<(String, Option<&str>), BTreeMap<String, usize>>::new();
     let mut largest = BTreeMap::<String, Decimal>::new();
     for request in asked.iter().filter(|request| request.status == Status::Approved) {
@@ -34,7 +34,7 @@ pub fn candidates(program: &Program, rule: &Rule, asked: &[&PastRequest]) -> Vec
                     (std::slice::from_ref(value), false)
                 };
                 for item in items.iter().filter(|item| !matches!(item, Value::Absent)) {
-                    // People approve a site, and seldom the same page twice.
+                    // Count URLs by site, since people seldom approve the same page twice.
                     let (item, part) = if let Value::Url(_) = item {
                         (item.part(Accessor::Site), ".site")
                     } else {

@@ -58,7 +58,7 @@ pub fn suggest(
     steps: u64,
 ) -> anyhow::Result<Vec<Suggestion>> {
     let requests = record.requests()?;
-    // A rule that names its approvers is a control that someone wants, however it is answered.
+    // Skip rules that name their approvers: those are deliberate checks, even if always approved.
     let rules =
         program.rules.iter().filter(|rule| rule.effect == Verdict::Confirm && rule.approver == Approver::default());
     let mut asking: Vec<(&Rule, Vec<&PastRequest>)> = rules
@@ -99,7 +99,7 @@ struct Trial<'a> {
     record: &'a mut Record,
     steps: u64,
     proved: Vec<SmolStr>,
-    /// The recorded prompts that the policy spares as it is.
+    /// The recorded prompts that the unedited policy would already allow. No edit gets credit for these.
     allowed: HashSet<i64>,
 }
 
@@ -141,7 +141,8 @@ fn allowed(record: &mut Record, program: &Arc<Program>) -> anyhow::Result<HashSe
     Ok(entries)
 }
 
-/// How many of the requests that only `rule` opened were about what their principal had lately had approved.
+/// How many prompts a lasting approval would have saved: those that only `rule` caused, about values already approved
+/// for the same principal within `LASTING_MILLIS`.
 fn spared_by_lasting(program: &Program, rule: &Rule, asked: &[&PastRequest]) -> usize {
     let asks = |name: &SmolStr| {
         program.rules.iter().find(|other| other.name == *name).is_none_or(|other| other.effect != Verdict::Allow)

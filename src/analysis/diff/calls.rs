@@ -48,7 +48,7 @@ pub(super) fn changes<'p>(
 }
 
 impl<'p> Pair<'_, 'p> {
-    /// An example for each cause: once one is found, the search goes on without it.
+    /// Finds one example call per cause of a verdict change. Each cause found is excluded from the next search.
     fn verdicts(&self, problem: &mut Problem<'p>, direction: Direction) -> Vec<Change> {
         let side = direction.stricter();
         let [strict, lax] = [side, side.other()].map(|side| side.of(self.judged.each_ref()));

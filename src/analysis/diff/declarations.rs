@@ -12,7 +12,7 @@ use crate::lang::{Saves, Tool, Verify};
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kept {
     Nothing,
-    /// That it was untrusted, so that reading it back vouches for nothing.
+    /// Only the fact that it was untrusted, so that reading it back later does not make it trusted.
     Distrust,
     /// Its trust, for so many seconds, and the conversation's labels.
     Taint(u64),

@@ -15,7 +15,7 @@ const DOCUMENT_STEPS: usize = 100;
 const ITEM_STEPS: usize = 8;
 const MAX_FIELD: usize = 1 << 20;
 
-/// Documents with one field each: at, above and below every place that one clause names, or two name together.
+/// Test results with one field each: at, above and below every path that one clause names, or two name together.
 pub(super) struct Documents {
     paths: Vec<Vec<Step>>,
     leaves: Vec<Json>,
@@ -23,12 +23,12 @@ pub(super) struct Documents {
 }
 
 impl Documents {
-    /// Some are missing once `work` is spent.
+    /// If `work` runs out, the set of documents is incomplete.
     pub(super) fn new(clauses: &[&Returns], work: &Work) -> Documents {
         Documents { leaves: leaves(clauses, work), paths: paths(clauses, work), clauses: clauses.len() }
     }
 
-    /// Each is made only when its reading has been paid for.
+    /// Builds the documents lazily, charging `work` for each one first, and stops when `work` runs out.
     pub(super) fn iter(&self, work: &Work) -> impl Iterator<Item = Json> {
         let pairs = self.paths.iter().flat_map(|path| self.leaves.iter().map(move |leaf| (path, leaf)));
         let paid = |(path, leaf): &(&Vec<Step>, &Json)| {
@@ -85,7 +85,7 @@ fn paths(clauses: &[&Returns], work: &Work) -> Vec<Vec<Step>> {
             paths.extend(around.filter(&mut is_new));
         }
     }
-    // `..` also reaches deeper than any other clause does.
+    // `..` matches at any depth, so also try it at depths beyond the longest clause's path.
     let deepest = clauses.iter().map(|clause| clause.at.len()).max().unwrap_or(0) + 1;
     for clause in clauses.iter().filter(|clause| clause.at.contains(&Step::Below)) {
         let fillings = (2..=deepest).flat_map(|depth| wildcards.iter().map(move |filler| (depth, filler)));
@@ -100,12 +100,12 @@ fn paths(clauses: &[&Returns], work: &Work) -> Vec<Vec<Step>> {
     paths
 }
 
-/// How many list items stand before the one that `step` names. No message holds more than it has bytes.
+/// How many filler items precede the index that `step` names. Capped: no message has more items than bytes.
 fn padding_items(step: &Step) -> usize {
     if let Step::Index(index) = step { (*index).min(MAX_MESSAGE_BYTES) } else { 0 }
 }
 
-/// What stands around a run of digits in a value of this kind.
+/// The prefix and suffix that turn a run of digits into a valid value of this type.
 fn padding(kind: Option<&Type>) -> (&'static str, &'static str) {
     match kind {
         Some(Type::Email) => ("", "@a.example"),
@@ -115,7 +115,7 @@ fn padding(kind: Option<&Type>) -> (&'static str, &'static str) {
     }
 }
 
-/// `path` with its wildcards filled in: by an unnamed step, or by what `other` has in the same place.
+/// `path` with each wildcard replaced by one of `wildcards`, or by the step that `other` has at the same position.
 fn instances(path: &[Step], other: &[Step], wildcards: &[Step]) -> Vec<Vec<Step>> {
     const MOST: usize = 64;
     let named = |step: &&Step| matches!(step, Step::Key(_) | Step::Index(_));

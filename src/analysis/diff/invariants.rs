@@ -39,7 +39,8 @@ pub(super) fn changes(policies: &Policies) -> Vec<Change> {
             let readers @ [ours, theirs] = sides.map(|side| side.of([&old, &new]));
             let [stated, others] = sides.map(|side| side.of(claims));
             for claim @ (invariant, _) in stated {
-                // A rename or a merge is no change. Leaning on an invariant that was there all along is one.
+                // Compare with invariants that have this name, or are new or edited: a rename or a merge is no change.
+                // Being covered only by another, unchanged invariant is still reported.
                 let succeeds = |(other, _): &&Claim| {
                     let text = theirs.program.text(other.span);
                     other.name == invariant.name

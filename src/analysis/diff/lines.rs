@@ -33,7 +33,8 @@ pub(super) fn rule<'p>(program: &'p Program, name: &str) -> Option<&'p Rule> {
     program.rules.get(program.rules.binary_search_by(|rule| rule.name.as_str().cmp(name)).ok()?)
 }
 
-/// The rules called `names` in both policies, the patterns of theirs that differ, and the tool if it does.
+/// The lines to blame in both policies: the rules in `names`, the changed patterns that they use, and the tool's
+/// declaration if it changed.
 pub(super) fn responsible(policies: &Policies, readers: &[Option<CallEncoder>; 2], names: &[&str]) -> Vec<Line> {
     let tools = readers.each_ref().map(|reader| reader.as_ref().map(|reader| signature(reader.tool)));
     let mut lines = Vec::new();

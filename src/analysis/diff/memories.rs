@@ -13,16 +13,16 @@ use crate::analysis::example::duration;
 use crate::analysis::solver::{Lit, Problem, Side};
 use crate::lang::{Lasting, Per, Remembering};
 
-/// For each new rule that remembers, the old ones that it stands in for, each with the tools on which it does.
+/// Maps each new `remember` rule (the heir) to the old rules that it replaces, and the tools on which it does.
 #[derive(Default)]
 pub(super) struct Heirs {
     legacies: BTreeMap<SmolStr, BTreeMap<SmolStr, BTreeSet<SmolStr>>>,
-    /// For each old rule that remembers, its tools, and on each a number that equal conditions share.
+    /// For each old `remember` rule, its tools and its condition on each. Equal conditions have the same literal.
     conditions: BTreeMap<SmolStr, Vec<(SmolStr, Lit)>>,
 }
 
 impl Heirs {
-    /// Looks at one tool.
+    /// Records which new rules replace which old ones on one tool.
     pub(super) fn note<'p>(&mut self, problem: &mut Problem<'p>, readers: [&CallEncoder<'p>; 2]) {
         if !readers.iter().all(|reader| reader.tool.rules.iter().any(|rule| rule.remembers)) {
             return;
@@ -41,7 +41,7 @@ impl Heirs {
                 return;
             }
             self.conditions.entry((*name).clone()).or_default().push((tool.clone(), *fired));
-            // A rule that keeps its condition, or else its name, is its own heir.
+            // The heir is the new rule with the same condition or, failing that, the one with the same name.
             let same = new
                 .iter()
                 .filter(|(_, fires)| *fires == fired)

@@ -124,7 +124,7 @@ pub fn diff(old: &Program, new: &Program, steps: u64) -> Vec<Change> {
         let (mut problem, readers) = policies.calls(name, Memory::ByValue);
         let first = changes.len();
         let of_calls = calls::changes(&mut problem, &policies, name, &readers);
-        // The results of a tool that is new, or gone, need no entry beside the one that says so.
+        // Skip result changes for an added or removed tool if `of_calls` already reports that tool.
         if readers.iter().all(Option::is_some) || of_calls.is_empty() {
             changes.extend(results::changes(&mut problem, name, &readers, &contrary));
         }
@@ -153,7 +153,7 @@ pub fn diff(old: &Program, new: &Program, steps: u64) -> Vec<Change> {
             changes.extend(declarations::changes([old, new]));
             heirs.note(&mut problem, [old, new]);
         }
-        // Past the limit conditions are no longer read, so those that differ can look alike.
+        // Past the work limit, conditions are encoded as false and look equal, so report "unknown".
         let permitted = |change: &Change| change.direction == Direction::Permitted;
         if problem.work.is_spent() && !changes.get(first..).unwrap_or_default().iter().any(permitted) {
             changes.push(Change::unknown(name, Direction::Permitted, Subject::Verdict, &Doubt::Work(steps)));

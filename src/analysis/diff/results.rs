@@ -1,7 +1,7 @@
 //! Results that are trusted or labelled differently.
 //!
-//! The solver finds a call for each way in which the clauses' conditions can fall. The real reader of results then
-//! judges, under both policies, a document for each place that a clause names.
+//! The solver finds a call for each combination of truth values of the clauses' conditions. The real reader of results
+//! then judges, under both policies, a document for each path that a clause names.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ use crate::model::{Json, Trust, Truth, Verdict};
 use crate::provenance::{Clause, ODD_FIELD, ReturnsRules};
 use crate::value::{Field, Type};
 
-/// The evidence of which a policy's rules permit more the *worse* it is.
+/// The distrust and labels that make some rule permit *more*. Adding these to a result counts as a loosening.
 #[derive(Default)]
 pub(super) struct Contrary {
     distrust: bool,
@@ -27,7 +27,7 @@ pub(super) struct Contrary {
 impl Contrary {
     pub(super) fn of(program: &Program) -> Contrary {
         let mut contrary = Contrary::default();
-        // A total may stand on either side of a comparison.
+        // A total can be compared in either direction, so its filter may both permit and restrict.
         for window in program.tools.iter().flat_map(|tool| &tool.windows) {
             contrary.note_either_way(program, &window.selection.when);
         }
@@ -78,7 +78,7 @@ impl Contrary {
 /// What a policy makes of a result, or of one field.
 #[derive(PartialEq, Eq)]
 struct Taint {
-    /// Untrusted, then as it was saved, then trusted.
+    /// The trust, and whether it comes back as saved. Orders as: untrusted, as saved, trusted.
     rank: (Trust, bool),
     labels: Vec<SmolStr>,
 }
@@ -114,7 +114,8 @@ pub(super) fn changes<'p>(
     if lines.is_empty() {
         return Vec::new();
     }
-    // A record that is no longer trusted is absent, and a rule that restricts on it then does not.
+    // Lookups drop untrusted records, which can disable a restricting rule. So for a tool that feeds a lookup, less
+    // trust may permit more.
     let provides = readers.iter().flatten().any(|reader| reader.program.looks_up(tool));
     let contrary = &Contrary { distrust: contrary.distrust || provides, labels: contrary.labels.clone() };
     let all: Vec<&Returns> = clauses.iter().flatten().map(|(.., clause)| *clause).collect();
@@ -173,7 +174,7 @@ pub(super) fn changes<'p>(
     changes
 }
 
-/// Whether `new` stands in for `old`, and may take a field that `old` finds odd. No set of documents rules that out.
+/// Whether `new` replaces `old` with a wider `as` type or `max`. Sample documents may miss that it accepts more.
 fn may_loosen(old: &Returns, new: &Returns) -> bool {
     let [was, is] = [old, new].map(|clause| clause.kind.as_ref().unwrap_or(&Type::Json));
     (&old.at, old.trust, old.saved) == (&new.at, new.trust, new.saved)
@@ -221,7 +222,7 @@ fn with_doubt(mut changes: Vec<Change>, tool: &SmolStr, doubt: &Doubt) -> Vec<Ch
     changes
 }
 
-/// Whether each clause applies to the call. For one that is ill-typed, that is not known.
+/// Whether each clause applies to the call. If the call is ill-typed, conditional clauses are unknown.
 fn truths(reader: Option<&CallEncoder>, world: &World) -> Vec<Truth> {
     let truth = |reader, clause: &Returns| match clause.when {
         Formula::Const(holds) => holds.into(),
@@ -230,7 +231,7 @@ fn truths(reader: Option<&CallEncoder>, world: &World) -> Vec<Truth> {
     reader.iter().flat_map(|reader| reader.tool.returns.iter().map(|clause| truth(reader, clause))).collect()
 }
 
-/// The worth of each field of `document` and of the whole; with none, that of a result that has not come.
+/// The trust and labels of each field of `document` and of the whole. With `None`, those of a result still awaited.
 fn read(reader: Option<&CallEncoder>, truths: &[Truth], document: Option<&Json>) -> Vec<(String, Taint)> {
     let returns =
         reader.iter().flat_map(|reader| &reader.tool.returns).zip(truths).filter(|(_, truth)| **truth != Truth::False);

@@ -60,7 +60,8 @@ impl<'p> CallEncoder<'p> {
         node
     }
 
-    /// A count or sum is free, but for being zero over no item, and a count for lying between one and the length.
+    /// Encodes a count or sum as a free number with few constraints: it is zero if no item counts, and otherwise a
+    /// count lies between one and the list's length.
     pub(super) fn fold(&self, problem: &mut Problem<'p>, fold @ Fold { list, when, amount, ty }: &'p Fold) -> Node {
         let seen = Rc::new(RefCell::new(Vec::new()));
         let notes = Rc::clone(&seen);
@@ -94,7 +95,7 @@ impl<'p> CallEncoder<'p> {
         node
     }
 
-    /// That the value of `term` is not known.
+    /// A literal that is true when the value of `term` is unknown.
     pub(super) fn is_unknown(&self, problem: &mut Problem<'p>, term: &'p Term) -> Lit {
         let mut causes: Vec<Lit> = term.operands().iter().map(|operand| self.is_unknown(problem, operand)).collect();
         match term {
@@ -114,7 +115,7 @@ impl<'p> CallEncoder<'p> {
         problem.circuit.any(causes)
     }
 
-    /// Whether `holds` for an item of the fold's list. It gets a reader that has the item bound.
+    /// Whether `holds` is true of some item of the fold's list. `holds` is given an encoder with that item bound.
     fn for_item(
         &self,
         problem: &mut Problem<'p>,

@@ -14,7 +14,8 @@ use crate::value::{Accessor, PatternKind, Type, Value};
 impl<'p> CallEncoder<'p> {
     /// Whether `formula` holds.
     pub fn formula(&self, problem: &mut Problem<'p>, formula: &'p Formula) -> Rails {
-        // Quantifiers over written lists multiply too. Past the limit nothing is solved, so any answer does.
+        // Nested quantifiers over literal lists multiply the work, so charge for it. Past the limit nothing is solved,
+        // so the value returned does not matter.
         if !problem.work.spend(1) {
             return problem.known(Truth::False);
         }
@@ -44,7 +45,7 @@ impl<'p> CallEncoder<'p> {
         }
     }
 
-    /// A reader for what stands inside a quantifier that is on `item`.
+    /// An encoder for a quantifier's body, with the quantifier's variable bound to `item`.
     pub(super) fn inside(&self, item: Node) -> CallEncoder<'p> {
         let mut inner = self.clone();
         inner.bound.push(item);
@@ -122,7 +123,7 @@ impl<'p> CallEncoder<'p> {
                 });
                 self.any_leaf(problem, term, &body)
             }
-            // The mark says that an approval covers the value, amount and all. `diff` compares `up to` by itself.
+            // Ignore the `up to` amount: the mark covers it too, and `diff` compares `up to` separately.
             Atom::Remembered(rule, term, _) => {
                 let rule = match (self.memory, self.program.rules.get(*rule)) {
                     (Memory::Empty, _) | (_, None) => return problem.known(Truth::False),
@@ -176,7 +177,7 @@ fn over<'p>(quantity: Quantity, body: Body<'p>, any: impl FnOnce(&Body<'p>) -> R
     }
 }
 
-/// As [`Problem::equal`], which knows nothing of a list's items. A list of at most one is settled here.
+/// Like [`Problem::equal`], which ignores a list's items, but exact against a literal list of at most one item.
 fn equal<'p>(problem: &mut Problem<'p>, left: Node, right: Node) -> Rails {
     let short = |node: Node| match problem.nodes.origin(node) {
         Origin::Const(Value::List(items)) if items.len() <= 1 => Some(items.clone()),

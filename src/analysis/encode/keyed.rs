@@ -1,6 +1,6 @@
 //! Lookups and tables.
 //!
-//! A looked-up record is as free as an argument. A table's row is not: a question about it is asked of each row in turn.
+//! A looked-up record is unconstrained, like an argument. A table is known, so a condition is encoded once per row.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::analysis::solver::{Fact, Lit, Node, Origin, Problem, Rails, Side};
 use crate::lang::{Key, Keyed, Lookup, Program, Table, Term};
 use crate::value::{Record, Type, Value};
 
-/// What tells a lookup from others in any policy: where its records come from, whatever its name and fields.
+/// A key that identifies a lookup across policies by where its records come from, whatever its name and fields.
 pub fn identity(program: &Program, position: usize) -> SmolStr {
     let source = |lookup: &Lookup| {
         let key = match &lookup.key {
@@ -61,7 +61,7 @@ impl<'p> CallEncoder<'p> {
         })
     }
 
-    /// Whether `row` is there. What has all the fields of one policy's record type has those of a part of it too.
+    /// Whether `row` exists. If the other policy's record type is a subset of ours, it exists there too.
     pub(super) fn is_found(&self, problem: &mut Problem<'p>, row: Node) -> Lit {
         let records = [self.side, self.side.other()].map(|side| problem.nodes.record(row, side));
         let ([Some(ours), theirs], None) = (records, problem.nodes.value(row)) else {
@@ -104,7 +104,7 @@ impl<'p> CallEncoder<'p> {
             if is_key == problem.circuit.constant(false) || !problem.work.spend(1) {
                 continue;
             }
-            // Keys differ, so at most one is the key. Stated here, that need not be learnt pair by pair.
+            // Keys are distinct, so at most one row matches. State that, or the solver learns it pair by pair.
             problem.circuit.clause([!earlier, !is_key]);
             earlier = problem.circuit.any([earlier, is_key]);
             let chosen = self.chosen.iter().copied().chain([(term, problem.nodes.constant(row.clone()))]);

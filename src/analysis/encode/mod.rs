@@ -23,7 +23,7 @@ pub enum Memory {
     Empty,
     /// A person approved the value under every rule that remembers it. This lets renamed rules compare as equal.
     ByValue,
-    /// Each rule has its own.
+    /// Each rule remembers its own approvals.
     ByRule,
 }
 
@@ -109,7 +109,7 @@ impl<'p> Policies<'p> {
     }
 }
 
-/// A window that counts more permits has the larger sum.
+/// Tells the solver that a window which includes all of another's permits has a sum at least as large.
 fn order_windows(problem: &mut Problem, mut windows: Vec<Node>) {
     windows.sort_unstable();
     windows.dedup();
@@ -141,15 +141,15 @@ pub struct CallEncoder<'p> {
     other: &'p Program,
     groups: &'p Groups,
     side: Side,
-    /// Whether findings count. If not, what is refuted is untrusted.
+    /// Whether the verifier's findings apply. If not, a refuted value counts as merely untrusted.
     findings: bool,
     args: Node,
     resource: Node,
     scope: Node,
     attributes: Node,
-    /// The rows of tables that the question at hand is asked of.
+    /// The table row chosen for each keyed term, while a condition is encoded row by row.
     chosen: Rc<[(&'p Term, Node)]>,
-    /// The items that the enclosing quantifiers stand on, outermost first.
+    /// The items bound by the enclosing quantifiers, outermost first.
     bound: Vec<Node>,
 }
 
@@ -157,9 +157,9 @@ pub struct CallEncoder<'p> {
 pub struct Judged {
     /// It is not denied before any rule.
     pub valid: Lit,
-    /// Each of the tool's rules, with findings.
+    /// The truth of each rule's condition, with the verifier's findings applied.
     pub rules: Vec<Rails>,
-    /// Each of them matches, or asks, with findings or without.
+    /// Whether each rule fires, with findings or without. A `confirm` or `deny` also fires if its condition is unknown.
     pub fires: Vec<Lit>,
     /// An `allow` matches.
     pub granted: Lit,
@@ -216,7 +216,7 @@ impl<'p> CallEncoder<'p> {
         Judged { valid, rules, fires, granted, permits, allows: circuit.all([permits, !asked]) }
     }
 
-    /// A sum is this call's amount and a past that is not negative.
+    /// The node for a window's sum: this call's amount plus an unknown, non-negative amount from earlier permits.
     fn window(&self, problem: &mut Problem<'p>, window: &'p Window) -> Node {
         let amount = window.amount.as_ref().map(|term| self.node(problem, term));
         let mut measures = window.measures.clone();

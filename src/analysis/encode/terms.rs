@@ -172,7 +172,7 @@ impl<'p> CallEncoder<'p> {
         fields: &[Field],
         body: impl Fn(&mut Problem<'p>, Node) -> Rails,
     ) -> Rails {
-        // Each field is looked up among the others.
+        // Finding a field scans the record's fields, so the cost is quadratic.
         if !problem.work.spend(fields.len() * (FIELD_STEPS + fields.len() / 8)) {
             return problem.known(Truth::False);
         }
@@ -243,7 +243,7 @@ impl<'p> CallEncoder<'p> {
     fn field(&self, problem: &mut Problem<'p>, record: Node, field: &Field) -> Node {
         let node = problem.nodes.field(record, field);
         if record == self.scope && field.name == "tools" {
-            // Otherwise the call is out of scope, whatever the policy.
+            // Assume that `scope.tools`, if present, lists this tool: otherwise every policy denies the call.
             let tool = problem.nodes.constant(Value::Text(self.tool.name.clone()));
             let listed = problem
                 .exists(node, &(Rc::new(move |problem: &mut Problem<'p>, item| problem.equal(item, tool)) as Body));
@@ -285,7 +285,7 @@ impl<'p> CallEncoder<'p> {
         }
     }
 
-    /// The length of a list that is a view of others is free, but for being zero when it is empty.
+    /// A list's length. For a view of other lists, all that is known is that it is zero just when the list is empty.
     fn length(&self, problem: &mut Problem<'p>, term: &'p Term) -> Node {
         let list = self.node(problem, term);
         let length = problem.nodes.part(list, Accessor::Length);
@@ -346,7 +346,7 @@ pub(super) fn any_item_of<'p>(problem: &mut Problem<'p>, node: Node, body: &Body
     problem.circuit.any_rails(&found)
 }
 
-/// What stands in a command is what stands in its simple commands.
+/// Whether some content of `whole` satisfies `body`. For a command, searches each of its simple commands.
 fn any_in_parts<'p>(problem: &mut Problem<'p>, whole: Node, kinds: &'static [Content], body: &Body<'p>) -> Rails {
     if *problem.nodes.shape(whole) != Type::Command {
         return any_inside(problem, whole, kinds, body);

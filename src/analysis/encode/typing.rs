@@ -64,7 +64,8 @@ impl<'p> CallEncoder<'p> {
         }
     }
 
-    /// Whether `field` is there if it has to be, and of its type if it is. `open` is the other policy's.
+    /// Whether `field` is present if required, and well typed if present. `open` says whether the other policy's record
+    /// takes undeclared fields.
     fn has_field(&self, problem: &mut Problem<'p>, record: Node, field: &Field, open: bool) -> Lit {
         let theirs = problem.nodes.declaration(record, &field.name, self.side.other());
         let optional = field.optional || theirs.as_ref().is_none_or(|theirs| theirs.optional);

@@ -47,7 +47,7 @@ pub struct Circuit {
 impl Circuit {
     /// An empty circuit.
     pub fn new(work: Work) -> Circuit {
-        // Deep minimising walks a chain of ten thousand bounds again for each literal of a conflict.
+        // Use basic conflict minimisation: the deep mode re-walks long chains of bounds for each literal of a conflict.
         let options = SolverOpts { ccmin_mode: 1, ..SolverOpts::default() };
         let mut solver = Solver::new(options, Meter { work: work.clone(), variables: 0 });
         let truth = Lit::new(solver.new_var_default(), true);

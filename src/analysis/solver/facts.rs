@@ -21,7 +21,7 @@ pub enum Rail {
 }
 
 impl Rail {
-    /// The least truth that it holds for.
+    /// The lowest truth value for which this rail is true.
     pub fn least(self) -> Truth {
         if self == Rail::Surely { Truth::True } else { Truth::Unknown }
     }

@@ -27,7 +27,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// A group that is in no pattern, and so stands in no fact.
+    /// A temporary group that belongs to no pattern. All such groups share one id, so none may be used in a fact.
     pub fn apart(kind: PatternKind, items: Vec<SmolStr>) -> Group {
         Group { id: usize::MAX, kind, items, compiled: OnceCell::new() }
     }

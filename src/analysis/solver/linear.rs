@@ -1,6 +1,6 @@
 //! Linear arithmetic over exact numbers, by Fourier-Motzkin elimination.
 //!
-//! A conflict is a proof. Whole numbers are only rounded, so a system may have no conflict and no solution either.
+//! A reported conflict is always real. Integers are handled only by rounding, so an unsolvable system may show none.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -89,7 +89,8 @@ impl System {
         self.whole.get(number) == Some(&true)
     }
 
-    /// Once the work is spent, inequalities are dropped: that loses conflicts, and makes none.
+    /// Eliminates the unknowns one by one. Past the work limit it drops inequalities, which can miss a conflict but
+    /// never invent one.
     fn eliminate(&self, work: &Work) -> Result<Stages, Vec<Lit>> {
         let minus = -Exact::one();
         let stated = self.comparisons.iter().map(|&(comparison, lit)| {
@@ -134,7 +135,7 @@ impl System {
                 }
                 continue;
             };
-            // The smallest whole factors, so that over whole numbers the constant can be rounded.
+            // Scale to the smallest integer factors, so that with integer unknowns the constant can be rounded.
             one.sum = one.sum.times(&first.abs().recip());
             while let Some(fraction) = one.sum.factors.values().find(|factor| !factor.is_integer()) {
                 one.sum = one.sum.times(&Exact::from_integer(fraction.denom().clone()));

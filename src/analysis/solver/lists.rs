@@ -32,11 +32,11 @@ pub(super) struct Quantifier<'p> {
 #[derive(Default)]
 pub(super) struct Lists<'p> {
     pub(super) quantifiers: HashMap<Lit, Quantifier<'p>>,
-    /// By list and by what the body says of a probe, so that equal quantifiers are one variable.
+    /// Keyed by the list and by the body's literal for a placeholder item, so that equal quantifiers share a variable.
     by_meaning: HashMap<(Node, Lit), Lit>,
     /// For each list, how many of its items are made, and its quantifiers.
     by_list: HashMap<Node, (usize, Vec<Lit>)>,
-    /// How many bodies are being read.
+    /// The current nesting depth of quantifier bodies.
     depth: usize,
 }
 

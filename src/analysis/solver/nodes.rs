@@ -29,7 +29,7 @@ impl Side {
         self.of([Side::New, Side::Old])
     }
 
-    /// This side's one of a pair.
+    /// Picks this side's element of `[old, new]`.
     pub fn of<T>(self, [old, new]: [T; 2]) -> T {
         if self == Side::Old { old } else { new }
     }
@@ -48,7 +48,7 @@ pub enum Origin {
     Others(Node),
     /// The item at a position. Lists count as unordered, so witnesses come first.
     Item(Node, usize),
-    /// A stand-in for any item, by how many quantifiers enclose it. It never has a value.
+    /// A placeholder for any item of the list, one per quantifier nesting depth. It never gets a value.
     Probe(Node, usize),
     /// An accessor's result.
     Part(Node, Accessor),
@@ -68,7 +68,7 @@ pub enum Origin {
     Linear(Linear<Node>),
     /// A product of numbers that are not known, of which nothing is assumed.
     Product(Vec<Node>),
-    /// A count or sum over a list, by what it says of the list's items: whether one counts, and what it adds.
+    /// A count or sum over a list, identified by its encoded body: whether an item counts, and what the item adds.
     Fold(Node, Vec<(Rails, Option<Node>)>),
     /// What a calendar shows for a time.
     Calendar(Node, Calendar, Zone),
@@ -129,9 +129,9 @@ pub struct Sum {
     pub destinations: Option<Node>,
     /// How many seconds back.
     pub within: Option<u64>,
-    /// That this call counts.
+    /// True if this call counts towards the sum.
     pub counts: Lit,
-    /// The values that it is kept per.
+    /// The grouping values: a separate sum is kept for each combination.
     pub by: Vec<Node>,
 }
 
@@ -221,7 +221,7 @@ impl Nodes {
         }
     }
 
-    /// The nodes without whose values that of `node` means nothing.
+    /// The nodes that `node` is computed from, which need values whenever it does.
     pub fn operands(&self, node: Node) -> Vec<Node> {
         match self.origin(node) {
             Origin::Linear(sum) => sum.factors.keys().copied().collect(),

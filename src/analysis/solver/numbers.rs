@@ -44,7 +44,7 @@ pub enum Comparison {
 pub struct System {
     /// For each number, whether it is an integer.
     pub whole: Vec<bool>,
-    /// For each number, the value to take if it is free to.
+    /// For each number, the value to prefer if the constraints allow it.
     pub wanted: Vec<Decimal>,
     /// The comparisons, each with the literal that states it.
     pub comparisons: Vec<(Comparison, Lit)>,
@@ -95,7 +95,8 @@ impl System {
             Comparison::Below(_, point) => Some(point.at),
             _ => None,
         });
-        // With no floor, anything low enough does: one step down for each number that may have to lie above it.
+        // With no lower bound, try values under the lowest upper bound, leaving room for the numbers that must lie
+        // above this one.
         let lowest = ceilings.min().unwrap_or_default().floor();
         let room = [0, 1, self.whole.len() + 1].map(|steps| lowest.checked_sub(steps.into()));
         let near = (1..=Decimal::MAX_SCALE).map(|scale| floor?.at.checked_add(Decimal::new(1, scale)));

@@ -19,7 +19,7 @@ use crate::lang::Atom;
 use crate::model::{Quantity, Trust, Truth};
 use crate::value::{Accessor, PatternKind, Type, Value};
 
-/// What an example is better without, the most distracting first.
+/// Features that make an example harder to follow, worst first. The search avoids them where it can.
 #[derive(Clone, Copy, Debug)]
 pub enum Distraction {
     /// An answer that is unknown, or evidence that seldom arises.
@@ -42,7 +42,7 @@ pub struct Problem<'p> {
     pub(super) watched: BTreeSet<Lit>,
     /// For each [`Distraction`], an assumption that rules it out.
     pub(super) plain: [Lit; 2],
-    /// For each node, the literals that it is compared with.
+    /// For each node, the constants that it is compared with, each with the SAT literal for that equality.
     pub(super) literals: HashMap<Node, Vec<(Value, Lit)>>,
     facts: HashMap<Fact, Lit>,
     bounds: HashMap<Node, BTreeMap<Point, Lit>>,
@@ -96,7 +96,7 @@ impl Problem<'_> {
         self.circuit.clause([if matches!(why, Distraction::Oddity) { !known } else { !fresh }, !lit]);
     }
 
-    /// Whether an answer that is already known holds.
+    /// The constant rails for a known truth value.
     pub fn known(&self, truth: Truth) -> Rails {
         Rails {
             surely: self.circuit.constant(truth == Truth::True),
@@ -245,7 +245,8 @@ impl Problem<'_> {
                 let lower = self.trusted(node, if level == Trust::User { Trust::Trusted } else { Trust::Untrusted });
                 self.circuit.clause([!lit, lower]);
                 if let Some((url, Accessor::Site)) = whole.filter(|(url, _)| *self.nodes.shape(*url) == Type::Url) {
-                    // What vouches for a URL names its site too, unless the site alone was an echo.
+                    // A trusted URL normally has a trusted site, unless the site was only echoed from a call's
+                    // arguments. Avoid that rare case in examples.
                     let vouched = self.trusted(url, level);
                     let echoed = self.circuit.all([vouched, !lit]);
                     self.avoid(echoed, Distraction::Oddity);
@@ -257,7 +258,7 @@ impl Problem<'_> {
                 self.circuit.clause([!vouched, !lit]);
                 self.avoid(lit, Distraction::History);
             }
-            // A `json` value's trust is that of its texts, but its source is looked up whole.
+            // No law links source and trust for `json`: its trust is per text, its source per whole value.
             Mark::Source(..) if *self.nodes.shape(node) == Type::Json => {}
             Mark::Source(tool, rail) => {
                 let users = self.trusted(node, Trust::User);
@@ -269,7 +270,7 @@ impl Problem<'_> {
             }
             Mark::Remembered(rule) => {
                 self.avoid(lit, Distraction::History);
-                // With no rule named it means "a person approved this value", and so its host, and so its site.
+                // An empty rule name means "a person approved this value", and so its host and its site too.
                 let Some((whole, accessor)) = whole.filter(|_| rule.is_empty()) else { return };
                 let narrower = if accessor == Accessor::Site { self.nodes.part(whole, Accessor::Host) } else { whole };
                 let approved = self.fact(Fact::Mark(narrower, Mark::Remembered(rule)));

@@ -77,7 +77,7 @@ struct Pin {
     list: Node,
     quantifier: Lit,
     instance: Lit,
-    /// That an earlier item is a witness instead.
+    /// The alternatives: for each earlier item, the literal that says that it is the witness.
     earlier: Vec<Lit>,
 }
 
@@ -120,7 +120,7 @@ impl Problem<'_> {
         loop {
             if !self.solve_plainly([active].into_iter().chain(pins.iter().map(|pin| pin.instance)).collect())? {
                 let Some(pin) = pins.pop() else { return Some(doubt.map_or(Outcome::Impossible, Outcome::Unknown)) };
-                // Any later witness could be moved to the refuted position, so only the earlier ones remain.
+                // Lists are unordered, so if this position cannot hold a witness, only an earlier one can.
                 let case = pins.iter().map(|pin| !pin.instance).chain([!active, !pin.quantifier]);
                 self.circuit.clause(case.chain(pin.earlier));
                 continue;
@@ -148,7 +148,7 @@ impl Problem<'_> {
                 }
             }
             if let Obstacle::Stuck(lits, why) = obstacle {
-                // Finding no value takes far longer than finding one that is turned down.
+                // Failing to build a value is far slower than having one rejected, so it uses up more patience.
                 let cost = if why == Doubt::Unconfirmed { 1 } else { 3 };
                 let why = doubt.get_or_insert(why);
                 if patience == 0 {
@@ -160,14 +160,14 @@ impl Problem<'_> {
         }
     }
 
-    /// Solves, and leaves the plainest model that there is.
+    /// Solves, preferring a model that has no [`super::Distraction`].
     fn solve_plainly(&mut self, mut assumptions: Vec<Lit>) -> Option<bool> {
         let [known, fresh] = self.plain;
         let stated = assumptions.len();
         for (attempt, wishes) in [&[known, fresh][..], &[], &[known], &[fresh], &[]].into_iter().enumerate() {
             assumptions.truncate(stated);
             assumptions.extend(wishes);
-            // The second attempt only spares the others where there is no model at all.
+            // Attempt 1 has no preferences: it only checks that a model exists, to skip the rest if none does.
             match (self.circuit.solve(&assumptions)?, attempt) {
                 (false, 1) => break,
                 (true, 1) | (false, _) => {}
@@ -244,7 +244,7 @@ impl Problem<'_> {
         })
     }
 
-    /// Whether `node` is a list that quantifiers stand on, rather than a view of other lists.
+    /// Whether `node` is a list with symbolic items of its own, rather than a literal or a view of other lists.
     pub fn has_own_items(&self, node: Node) -> bool {
         matches!(self.nodes.shape(node), Type::List(_))
             && match self.nodes.origin(node) {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 /// The steps that one tool's questions may take, unless more are asked for.
 pub const STEPS: u64 = 50_000_000;
-/// How many times as many all tools together may take.
+/// A whole run may take this many times one tool's limit.
 const TOOLS: u64 = 8;
 
 /// The steps that are left. Clones share one count.

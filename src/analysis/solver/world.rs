@@ -45,7 +45,7 @@ impl Marked {
 /// A record that a lookup holds, or that is not known.
 #[derive(Clone, Debug)]
 pub struct Held {
-    /// What tells the lookup from others, in either policy.
+    /// The lookup's identity, which is the same in both policies.
     pub source: SmolStr,
     /// Its key, if a rule asks for it by one.
     pub key: Option<Value>,

@@ -41,11 +41,11 @@ impl Analysis<'_, '_> {
         let target = words.find(|word| !matches!(word.literal(), Some("-P" | "-L" | "--")));
         let target = target
             .map_or(Some("~").filter(|_| program == "cd"), Word::literal)
-            // With a further word, one shell stays where it is and another edits the path.
+            // With a second operand, the folder is unknown: bash stays where it is, and zsh edits the current path.
             .filter(|text| !text.starts_with(['-', '+']) && !is_stand_in(text) && words.next().is_none());
         let Some(target) = target else { return Folders::from([None]) };
         if repeats && target.contains("..") {
-            // The next round starts elsewhere, and its earlier parts have been looked at only once.
+            // Each round of the loop starts elsewhere, but we analyse only one, so assume an unknown write.
             self.files.add_unknown(Access::Write);
         }
         let mut reached = Folders::new();
@@ -61,7 +61,7 @@ impl Analysis<'_, '_> {
         reached
     }
 
-    /// What is below a folder sorts right after it.
+    /// Whether an earlier `mkdir` makes `folder` or one below it. Descendants sort right after it, so one lookup does.
     fn will_exist(&self, folder: &Path) -> bool {
         self.found.made.range(folder.to_owned()..).next().is_some_and(|made| made.starts_with(folder))
     }
@@ -79,7 +79,7 @@ impl Analysis<'_, '_> {
         keeps_path && value.split(':').all(|folder| folder == "${_}" || is_installed(folder))
     }
 
-    /// A system's or a package manager's program by its bare name, and one of the workspace as `./path`.
+    /// Normalises a program's path: an installed program becomes its bare name, and one in the workspace `./path`.
     pub(super) fn program_name(&self, program: &Word, folders: &Folders) -> Word {
         // A name such as `@scope/tool` is a package's.
         let Some(text) = program.literal().filter(|text| text.contains('/') && !text.starts_with('@')) else {
@@ -111,7 +111,7 @@ impl Analysis<'_, '_> {
             )
         };
         let names: Option<Vec<String>> = folders.iter().map(name).collect();
-        // One that is not the workspace's sorts last.
+        // If the possible folders give different programs, prefer one outside the workspace.
         names
             .and_then(|names| names.into_iter().max_by_key(|name| name.starts_with('/')))
             .map_or(Word::UNKNOWN, |name| Word::plain(&name))

@@ -8,7 +8,7 @@ use crate::effects::losses::{self, Loss};
 use crate::effects::{Places, resolve};
 use crate::shell::{Effect, Options, Table, Word, among};
 
-/// Their operands are revisions, remotes or paths in the index, not files to open.
+/// Subcommands whose operands are revisions, remotes or paths in the index, not files to open.
 const NO_FILES: &str =
     "branch tag remote push fetch pull merge rebase switch cherry-pick revert reset config bisect stash";
 /// Settings, or the starts of their names, that name no program, file or server.
@@ -132,7 +132,8 @@ impl Usage {
             _ if reads || among(NO_FILES, verb) => List,
             _ => Write,
         };
-        // A revision is more often computed than a file is, and what git reads is in the repository.
+        // In a read-only command, skip operands with expansions: they are usually revisions, and git reads only within
+        // the repository unless given `--no-index`.
         let named = files.iter().filter(|word| !(word.has_expansion() && reads && !options.has("--no-index")));
         // Unless it is forced, `git rm` refuses to take changes that are not committed.
         let loss = (verb == "rm" && access == Replace && is_forced(&options)).then_some(Loss::Deleted);
@@ -199,7 +200,7 @@ fn discards(verb: &str, options: &Options) -> Option<Discards> {
         }
         "clean" if !options.has("-n --dry-run") => discards.untracked = Some((operands, options.has("-x -X"))),
         "branch" if options.has("-D") || (forced && options.has("-d --delete")) => discards.branches = Some(operands),
-        // Only a branch that is renamed over another takes that one's commits away.
+        // A forced rename or copy loses only the commits of the branch that it overwrites, the last operand.
         "branch" if options.has("-M -C") || (forced && options.has("-m -c --move --copy")) => {
             discards.branches = Some(operands.last().cloned().into_iter().collect());
         }

@@ -34,7 +34,7 @@ impl Analysis<'_, '_> {
     }
 
     fn within(&mut self, origin: Origin, look: impl FnOnce(&mut Self)) {
-        // A guess inside a recipe is still told as that recipe's.
+        // Keep the outer origin for a guess inside a recipe, and for anything inside a remote or container command.
         let keeps = matches!(
             (&self.origin, &origin),
             (Origin::Recipe(_), Origin::Guess(Wraps::Here)) | (Origin::Guess(Wraps::Elsewhere), _)
@@ -60,7 +60,7 @@ impl Analysis<'_, '_> {
     fn guess(&mut self, args: &[Word], site: Site) {
         let is_known = |word: &str| {
             let name = word.rsplit('/').next().unwrap_or(word);
-            // Alone, these are more often subcommands, values or folders than programs.
+            // Skip these names: as arguments, they are more often subcommands, values or folders than programs.
             !among("set export declare at service op pass security mount . source apply_patch", name)
                 && (Table::built_in().knows(name) || self.declared.knows(name))
         };
@@ -91,7 +91,7 @@ impl Analysis<'_, '_> {
                 usage.subject = real.to_string_lossy().into_owned();
             }
             let text = match self.found.written.get(&named) {
-                // An earlier part downloads it.
+                // An earlier part of the command downloads the script, so its text is unknown.
                 Some(None) => {
                     usage.effect = usage.effect.max(Effect::Unreadable);
                     continue;
@@ -136,7 +136,7 @@ impl Analysis<'_, '_> {
                 continue;
             }
             for task in found {
-                // A file that `make` builds on the way is no task, whatever it is called.
+                // Do not judge a file target by its name: `deploy.o` deploys nothing.
                 let said = effect_of_task(&task.name).filter(|_| !task.name.contains(['/', '.']));
                 usage.effect = said.into_iter().fold(usage.effect, Effect::max);
                 let passed = Some(&call.args).filter(|args| !args.is_empty() && Some(task.name.as_str()) == name);
@@ -146,7 +146,8 @@ impl Analysis<'_, '_> {
                 }
             }
         }
-        // A program of the project's packages that nobody has described is judged by its name, as a task is.
+        // With no such task, the runner runs a program of that name. Follow it only if it is known; an unknown one has
+        // been judged by its name already.
         let is_known = |program: &Word| {
             program.literal().is_some_and(|name| Table::built_in().knows(name) || self.declared.knows(name))
         };

@@ -11,7 +11,7 @@ use crate::shell::{Effect, Options, Table, Word, among};
 const WRITING: [&str; 15] =
     ["write", "'w", "\"w", "'a", "\"a", "'x", "\"x", "+'", "+\"", "dump", "save", "copy", "append", "put", "connect"];
 const REPLACING: [&str; 6] = ["'w'", "\"w\"", "'wb'", "\"wb\"", "writefile", "write_text"];
-/// Code with one of these runs a query. Other code that holds one may just be editing a migration.
+/// Signs that code executes a query. Code that merely contains destructive SQL may just be editing a migration.
 const RUNNING_QUERIES: [&str; 10] =
     ["exec", "query", ".run(", "raw", "drop(", "drop_", "dropdatabase", "flush", "delete(", "many("];
 
@@ -24,7 +24,7 @@ impl Usage {
             _ if options.has("--version") => return,
             ([_], []) if options.has("-n") => return self.add(&options.positional, Use),
             ([file, ..], _) if !options.has("-c -s -i --rcfile --init-file") && !file.prefix().starts_with("/dev/") => {
-                // A script in a file is a program.
+                // Treat `sh file args` as `./file args`.
                 let folder = if file.prefix().starts_with(['/', '.', '~']) { "" } else { "./" };
                 let given = args.iter().skip_while(|arg| *arg != file).cloned().collect::<Vec<_>>();
                 self.inner = Inner::Script(format!("{folder}{}", line(&given)));
@@ -42,7 +42,7 @@ impl Usage {
             "node" | "tsx" | "ts-node" | "bun" => "-e -p --eval --print",
             _ => "-e -E",
         };
-        // What follows a script or a module is that script's own.
+        // Options that take a value, needed to find the script or module. Later arguments are not the interpreter's.
         let valued = match name {
             "python" => "-W -X",
             "php" => "-d -c",
@@ -63,7 +63,7 @@ impl Usage {
                     (self.effect, self.inner) = (Effect::Builds, Inner::Command(words));
                 }
                 Some(module) => {
-                    // It may as well be an installed package's command line.
+                    // The module may be the project's or an installed package's, so judge it as both.
                     self.own_program(module, later);
                     self.unfamiliar_forms("", later, Input { documents: input, unseen: false });
                 }
@@ -91,7 +91,7 @@ impl Usage {
             return;
         }
         if from_input {
-            // It is judged by `code`, as if that were given inline.
+            // Show code from standard input as if it were inline (`python -c`), so that the same rules apply.
             self.shown = [name, inline.split(' ').next().unwrap_or_default(), ""].map(Word::plain).into();
         }
         self.anything(later);
@@ -101,7 +101,7 @@ impl Usage {
         // Its string literals may be paths.
         let strings = code.split(['"', '\'', '`']).filter(|text| !text.contains(char::is_whitespace) && text.len() > 1);
         let paths = strings.filter(|text| text.starts_with(['/', '~', '.']) || text.contains('/')).map(Word::plain);
-        // Code that has no way to write only reads them.
+        // If the code shows no sign of writing, assume that it only reads those paths.
         let lower = code.to_lowercase();
         let writes = name == "perl" || WRITING.iter().any(|mark| lower.contains(mark));
         let first = self.operands.len();
@@ -112,7 +112,7 @@ impl Usage {
         }
         self.statements = match name {
             "python" => Some(without_strings(&code)),
-            // In JavaScript a backquote runs nothing.
+            // In JavaScript a backquote only quotes, so replace it lest it be taken for a command substitution.
             "node" | "tsx" | "ts-node" | "bun" => Some(code.replace('`', "'")),
             _ => None,
         }

@@ -35,7 +35,7 @@ pub fn shown(word: &Word) -> Word {
     if is_stand_in(&word.spelled()) { Word::UNKNOWN } else { word.clone() }
 }
 
-/// The files that `find` with `args` stands on.
+/// The files that `find` with `args` may match.
 pub fn below(args: &[Word]) -> Vec<Operand> {
     let is_test = |arg: &&Word| arg.prefix().starts_with(['-', '(', '!']);
     let args: Vec<&Word> = args.iter().skip_while(|arg| matches!(arg.literal(), Some("-H" | "-P"))).collect();
@@ -48,7 +48,7 @@ pub fn below(args: &[Word]) -> Vec<Operand> {
     } else if roots.is_empty() {
         roots.push(Word::plain("."));
     }
-    // Only the tests before the first action narrow it, and only if each alternative has a name.
+    // Only tests before the first action narrow the match, and only if each `-o` alternative has a `-name`.
     let tests: Vec<&Word> =
         args.into_iter().take_while(|arg| !among("-delete -exec -execdir -print -print0", arg.prefix())).collect();
     let name = |tests: &[&Word]| {

@@ -33,7 +33,7 @@ const MAX_PARTS: usize = 2048;
 const MAX_BYTES: usize = 4 << 20;
 const TOOLCHAIN_SETUPS: [&str; 7] =
     ["mise activate", "pyenv init", "rbenv init", "fnm env", "brew shellenv", "opam env", "conda shell."];
-/// So many lost files are named.
+/// The most lost files, and the most secret variables, that are reported.
 const MAX_LOST: usize = 20;
 
 /// How much of a command's output may be a secret that no file's name gives away.
@@ -114,7 +114,7 @@ struct Site<'s> {
 
 /// Notes the command's files in `files`. `programs` are the lines of a policy's `programs` declarations.
 pub fn analyze(command: &str, programs: &[String], files: &mut Files) -> Analyzed {
-    // The policy's checker has read the same lines.
+    // The policy's checker has already validated these lines, so parsing should not fail.
     let declared = Table::parse(programs.iter().map(String::as_str)).unwrap_or_default();
     let start = Folders::from([Some(files.places.cwd.clone())]);
     let mut analysis = Analysis { files, declared: &declared, origin: Origin::Direct, found: Found::default() };
@@ -164,7 +164,7 @@ impl Analysis<'_, '_> {
                 self.found.depth -= 1;
             }
             Err(_) if self.is_direct() || !text.contains('\n') => self.unreadable(),
-            // A script for another shell still has lines that can be read.
+            // A script that does not parse may be for another shell, so analyse it line by line.
             Err(_) => text.lines().for_each(|line| self.script(line, start)),
         }
     }
@@ -235,7 +235,7 @@ impl Analysis<'_, '_> {
             let names = assigned.iter().filter(|(name, value)| !is_harmless(name, value)).map(|(name, _)| name.clone());
             self.found.sets.extend(names.collect::<Vec<_>>());
         }
-        // Arithmetic sets variables only to numbers, and those that steer programs are in upper case.
+        // `((...))` is harmless unless it may assign an upper-case variable, the kind that affects other programs.
         let only_counts =
             part.text.starts_with("((") && !(part.text.contains('=') && part.text.contains(char::is_uppercase));
         if part.runs().is_empty()
@@ -247,7 +247,8 @@ impl Analysis<'_, '_> {
         }
         let values: Vec<(&str, &Word)> =
             assigned.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_ref()?))).collect();
-        // Where the part has no expansion of its own, one in what it runs stands for the files that it is handed.
+        // If the part has no expansion of its own, an unknown word in the command that it runs stands for the files
+        // that `find` or `xargs` passes.
         let found = listings::found(part.invocation());
         let site = Site {
             handed: found.as_deref().or(site.handed).filter(|_| !part.words.iter().any(Word::has_expansion)),
@@ -263,12 +264,13 @@ impl Analysis<'_, '_> {
                 (usage.shown, usage.effect) = (vec![Word::plain("printenv")], Effect::Reveals);
             }
             if matches!(&usage.inner, Inner::File(file) if *file == name) {
-                // `name` is spelled from the workspace, and the file is looked for from the part's own folder.
+                // Use the path as written: `name` is relative to the workspace, not to the part's folder.
                 usage.inner = Inner::ShellFile(program.clone());
             }
             self.configure(&mut usage, &values, args);
             if let Inner::Script(script) = &usage.inner {
-                // Whatever else the part runs is in the script, unless `find` has further actions.
+                // The script covers the part's remaining runs, so stop here. A `find` may have further actions, so it
+                // counts as unreadable.
                 if script == "${_}" {
                     self.unreadable()
                 } else {
@@ -367,7 +369,8 @@ impl Analysis<'_, '_> {
         }
     }
 
-    /// Notes that the rest was not looked at, which counts wherever it stands.
+    /// Records an unreadable run for whatever was not analysed. Unlike `unreadable`, it does so inside recipes and
+    /// guesses too.
     fn too_much(&mut self) {
         let unknown = ["command", "line", "written"].map(|field| (field, "${_}".into()));
         self.push(object(
@@ -378,7 +381,7 @@ impl Analysis<'_, '_> {
 
 /// The runs that surely happen, and the guesses at what a wrapper or a shell runs that may be any program.
 fn judged(runs: &[Run]) -> impl Iterator<Item = (usize, &Run)> {
-    // What other programs may run is worked out from their own arguments.
+    // Drop the guesses after a launcher or a program that may run anything: `follow` makes its own.
     let mut passes_on = true;
     runs.iter().enumerate().filter(move |(_, run)| {
         if let Some((program, args)) = run.words().split_first().filter(|_| run.sure) {

@@ -91,9 +91,9 @@ impl Analysis<'_, '_> {
         }
     }
 
-    /// Notes that `operand` is any of `files`.
+    /// Records each of `files` with the access and loss of `operand`, which stands for any of them.
     fn listed(&mut self, files: &[Operand], operand: &Operand, folders: &Folders) -> Vec<PathBuf> {
-        // What a build or a test is given of the project's own files, it only loads.
+        // Skip the project's own files when they are passed to a build or a test, which only loads them.
         let is_loaded = |file: &&Operand| {
             operand.access == Access::Use
                 && !file.word.prefix().starts_with(['/', '~'])
@@ -128,7 +128,7 @@ impl Analysis<'_, '_> {
         }
         let mut named = Vec::new();
         for folder in folders.iter().map(Option::as_deref) {
-            // Outside the workspace the folder itself is noted, which covers a word that names nothing in it yet.
+            // Outside the workspace the working folder itself is recorded, so skip a guess that names no file.
             let is_new_outside =
                 |folder: &Path| self.files.places.root_of(folder).is_none() && !folder.join(path.as_ref()).exists();
             if operand.guessed
@@ -148,7 +148,7 @@ impl Analysis<'_, '_> {
             };
             named.extend(found.iter().map(|path| tidy(path)));
             let Some(loss) = operand.loss else { continue };
-            // What an earlier part has moved here goes too.
+            // Files that an earlier part of the command moved here are lost too.
             let arrives =
                 |targets: &[PathBuf]| targets.iter().any(|target| named.iter().any(|path| target.starts_with(path)));
             let moved = self

@@ -30,7 +30,7 @@ fn from_operand<'w>(args: &'w [Word], operands: &[Word], position: usize) -> &'w
 }
 
 impl Usage {
-    /// `name` with `args` runs `words`, which are the last of them.
+    /// Handles the launcher `name`, such as `npx`. `words`, the tail of `args`, are the command that it runs.
     pub(super) fn launch(&mut self, name: &str, args: &[Word], words: &[Word]) {
         let own = args.get(..args.len() - words.len()).unwrap_or_default();
         let options = Table::built_in().options(name, own);
@@ -39,7 +39,7 @@ impl Usage {
         if options.has(OTHER_PACKAGE) && among("npx bunx pnpx npm uvx pipx", name) {
             self.effect = Effect::Unfamiliar;
         }
-        // An option that is not known may take the word that was taken for the command.
+        // An unknown option may consume the word that we took for the command, so also guess at other commands.
         self.wraps =
             own.iter().any(|arg| arg.prefix().starts_with('-') && arg.literal() != Some("--")).then_some(Wraps::Here);
         let Some((program, later)) = words.split_first() else { return };
@@ -104,7 +104,7 @@ impl Usage {
                 (runner, usize::from(is(0, "run run-script rum urn")), false)
             }
             "go" | "cargo" | "deno" | "dotnet" | "swift" if is(0, "run xtask make") => {
-                // The project's own program is named by its path, or else by the subcommand that it is given.
+                // Judge the project's own program by the next operand, which is its path or its subcommand.
                 let names = rest(operands).iter().take(1).map(|word| word.file_name().spelled().into_owned());
                 self.effect = names.filter_map(|name| effect_of_task(&name)).fold(self.effect, Effect::max);
                 return;
@@ -151,7 +151,7 @@ impl Usage {
     pub(super) fn named_tasks(&mut self, operands: &[Word]) {
         let is_file =
             |name: &str| name.contains('/') || name.rsplit_once('.').is_some_and(|(_, end)| among(SOURCE_ENDINGS, end));
-        // A generator's operands name what it makes.
+        // A generator's later operands only name what it creates, so do not judge them as tasks.
         let generates = operands.iter().take(2).any(|word| {
             word.prefix()
                 .split([':', '.'])

@@ -46,7 +46,7 @@ pub fn aims_elsewhere(name: &str, value: &str, command: &str) -> bool {
 }
 
 impl Usage {
-    /// Says whether `name` is one of these clients.
+    /// Analyses a call to an API, database or container client. Returns `false` if `name` is not one.
     pub(super) fn service(&mut self, name: &str, args: &[Word], input: Input) -> bool {
         match name {
             "gh" | "glab" if args.first().and_then(Word::literal) == Some("api") => self.api(rest(args)),
@@ -89,7 +89,7 @@ impl Usage {
         let is_command = |text: &str| name.ends_with("-cli") && among("del unlink", &text.to_lowercase());
         let is_remote = options.values("-h --host").any(|host| host.literal().is_none_or(is_remote))
             || args.iter().flat_map(Word::operands).any(|arg| is_remote_database(&arg.spelled()));
-        // These have a client run a file or a shell.
+        // These commands make the client run a file or a shell.
         let reaches = |text: &str| {
             ["\\!", "\\i", ".shell", ".system", ".read", "source ", "program "]
                 .iter()

@@ -41,7 +41,7 @@ impl Usage {
     pub(super) fn text_tool(&mut self, name: &str, args: &[Word], files: Option<FileUse>) -> bool {
         let plain = || Options::read(args, "");
         match (name, files) {
-            // Their errors repeat the lines of a file that they are told to take names or dates from.
+            // A file of names or dates counts as read, because these programs echo its lines in their error messages.
             ("file" | "date" | "wc" | "du", _) => {
                 let lists = "-f --file --files-from --files0-from";
                 self.add(Options::read(args, lists).values(lists), Read);
@@ -154,7 +154,7 @@ impl Usage {
         self.moves = name == "mv";
         let whole = name == "mv" || options.has("-r -R -a --recursive --archive");
         let access = if whole { Replace } else { Write };
-        // It may be a folder to put them in, or the new name.
+        // The target may be a folder to put the sources in, or the new name, so record both.
         let folder = target.literal().is_some_and(|text| text.ends_with(['/', '.'])) && !options.has("-T");
         let loss = (!options.has("-n --no-clobber")).then_some(Loss::Overwritten);
         self.take([target], if folder { Write } else { access }, loss);
@@ -165,7 +165,7 @@ impl Usage {
                 self.take([if source.has_expansion() { source } else { &inside }], access, loss);
             }
         }
-        // A copy that is a link leads back to its source.
+        // A link lets later writes reach its source, so count the source as replaced.
         if options.has("-s -l --symbolic-link --link") {
             self.add(sources, Replace);
         }

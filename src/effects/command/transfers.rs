@@ -47,12 +47,12 @@ pub fn read(program: &str, args: &[Word], usage: &mut Usage) {
     let sent = attached.chain(options.values("-T -b --upload-file --cookie")).flat_map(Word::operands);
     usage.add(&sent.collect::<Vec<_>>(), Access::Read);
     let url = |word: &Word| {
-        // Whatever follows the host of this machine, the request stays here.
+        // If the host is this machine, an expansion later in the URL cannot send the request elsewhere.
         let host = word.prefix().trim_start_matches("http://").split_once('/').map(|(host, _)| host);
         let stays =
             !word.splits() && host.is_some_and(|host| !host.contains(['@', '\\', '{']) && is_this_machine(host));
         let text = if stays { word.prefix().split('{').next().unwrap_or_default().into() } else { word.spelled() };
-        // `curl` expands `{a,b}` and `[1-9]` itself.
+        // `curl` expands patterns such as `{a,b}` itself, so a URL with one is not a known address.
         let plain = stays || (!word.has_expansion() && !text.contains(['{', '*']) && !is_stand_in(&text));
         let text = if text.contains("://") { text.into_owned() } else { format!("http://{text}") };
         (plain && text.starts_with("http") && Type::Url.parse(&text).is_ok()).then_some(text)
@@ -71,12 +71,12 @@ pub fn read(program: &str, args: &[Word], usage: &mut Usage) {
         usage.operands.push(Operand::new(&Word::plain(&format!("{folder}/{name}")), Access::Write));
     }
     let known = options.given.iter().all(|(name, _)| among(manual.flags, name) || among(&valued, name));
-    // A format can come from a file, and name one to write.
+    // A `--write-out` format can be read from a file (`@`) or write to one (`%output`). Then it is no plain transfer.
     let files = |format: &Word| {
         format.has_expansion() || format.prefix().starts_with('@') || format.spelled().contains("%output")
     };
     if known && !options.values("-w --write-out").any(files) && usage.urls.len() == options.positional.len() {
-        // A header that is spelled out sends no more than the URL could.
+        // A literal header sends no more than the URL could, so it does not make the request an upload.
         let asks = |name: &str, value: &Word| match value.literal() {
             Some(text) if among(manual.headers, name) => !text.starts_with('@'),
             text => among("-X --request --method", name) && matches!(text, Some("GET" | "HEAD")),

@@ -9,13 +9,13 @@ use crate::effects::names::{effect_of_task, effect_of_verb, is_destructive_query
 use crate::effects::paths::MAX_PATH;
 use crate::shell::{Effect, Listed, Options, Role, Table, Word, among};
 
-/// Their values are text: a test's name, a message.
+/// Options whose values are not treated as files, such as a test's name or a message.
 const TEXT_OPTIONS: &str =
     "-k -m -run -bench --grep --filter --message --testNamePattern --title --body --jq --env-file";
 /// The programs whose `-k` and `-m` are among those. To `tar` and `gzip` they are flags, and a file follows.
 const TAKES_SHORT_TEXT: &str = "pytest py.test python tox nox go gh";
 const OUTPUT_OPTIONS: &str = "-o -D --out --output --outfile --out-file --outFile --outdir --out-dir --outDir --dir";
-/// With one of these an unfamiliar program says itself that it would rather ask.
+/// Options that mark a call to an unfamiliar program as destructive.
 const FORCING: &str = "--force --hard --purge --delete --drop --destroy --reset --wipe";
 
 /// A file that a program is given.
@@ -76,7 +76,7 @@ pub struct Usage {
     /// Its words, in the spelling that a policy lists.
     pub shown: Vec<Word>,
     pub effect: Effect,
-    /// What a person gets to know by approving it: the program, or one of its subcommands.
+    /// What an approval of this run covers: the program, or one of its subcommands.
     pub subject: String,
     pub operands: Vec<Operand>,
     /// Whether it may change its working folder's files without naming them.
@@ -87,7 +87,7 @@ pub struct Usage {
     pub folders: Vec<Word>,
     pub inner: Inner,
     pub wraps: Option<Wraps>,
-    /// What it has git throw away.
+    /// The work that it makes git discard.
     pub discards: Option<Discards>,
     /// The program in another language that it is given inline.
     pub code: Option<String>,
@@ -129,7 +129,7 @@ pub fn usage(program: &Word, args: &[Word], input: Input, declared: &Table) -> U
         named.for_each(|word| usage.subject.extend([" ", &word.spelled()]));
     }
     let said = declared.effect(name, args);
-    // What is said of a program as a whole does not cover its destructive forms.
+    // A declaration that names no subcommand does not cover destructive forms, so still check for those.
     let is_vague = |said: Listed| said.operands == 0 && !Table::built_in().knows(name);
     if matches!(usage.inner, Inner::Nothing) && said.map_or(usage.effect == Effect::Unfamiliar, is_vague) {
         usage.unfamiliar_forms(name, args, input);
@@ -240,7 +240,7 @@ impl Usage {
         self.inner = Inner::File(file.clone());
     }
 
-    /// The project's own code may do anything. Its name and its subcommands are all that says what.
+    /// Judges a program of the project by its name and subcommands, the only evidence of what it does.
     pub(super) fn own_program(&mut self, name: &str, args: &[Word]) {
         let (table, options) = (Table::built_in(), Options::read(args, ""));
         let listed = table.effect(name, args);
@@ -348,7 +348,7 @@ impl Usage {
 pub(super) fn subcommands(operands: &[Word], limit: usize) -> Vec<String> {
     let is_name = |text: &&str| !text.contains(['/', '.', '=']) && !text.contains(char::is_whitespace);
     let names: Vec<&str> = operands.iter().take(limit).map_while(Word::literal).filter(is_name).collect();
-    // After `list` or `test` comes what is listed or tested.
+    // The words after a verb such as `list` or `test` are its objects, not subcommands.
     match names.first() {
         Some(first) if among("help list get show search test", first) => Vec::new(),
         _ => names.iter().map(|name| (*name).to_owned()).chain([names.join(" ")]).collect(),

@@ -8,9 +8,9 @@ use super::listings::{self, Listings};
 use crate::effects::Places;
 use crate::shell::{self, Simple, Word, among, is_name_char};
 
-/// A text with more combinations of values than this keeps its variables.
+/// A variable is left unexpanded if it would give a text more combinations of values than this.
 const MAX_SPELLINGS: usize = 64;
-/// So does a longer text, one that its values would make this much longer, and any after this many lookups.
+/// More limits past which variables are left unexpanded: a text's length, its growth, and the number of lookups.
 const MAX_TEXT: usize = 16 << 10;
 const MAX_GROWTH: usize = 64 << 10;
 const MAX_LOOKUPS: usize = 512;
@@ -136,7 +136,7 @@ pub struct Scope<'a> {
     outermost: bool,
     /// The parts that assign each.
     assignments: HashMap<String, Vec<&'a Simple>>,
-    /// Whether any may change unseen.
+    /// Whether the script may set variables that it does not name, as `eval` can. If so, none is expanded.
     volatile: bool,
     lookups: usize,
 }
@@ -144,13 +144,13 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     pub fn new(parts: &'a [Simple], places: &'a Places, outermost: bool) -> Scope<'a> {
         let mut assignments: HashMap<String, Vec<&Simple>> = HashMap::default();
-        // A `for` over a name in upper case comes with an assignment of its own, just before its body.
+        // The parser emits a synthetic assignment before the body of a `for` over an upper-case name. Do not count it.
         let opens_loop = |at: usize, part: &Simple| {
             let over = parts.get(at + 1).and_then(|next| next.flow.loops.get(part.flow.loops.len()..)?.last());
             *part.words == [Word::plain("=")]
                 && over.is_some_and(|over| part.text.strip_suffix('=') == Some(&over.variable))
         };
-        // The `read` of a `while read` is the first part in its loop.
+        // Nor count the `read` of a `while read`, the first part in its loop: the loop already supplies the values.
         let reads_line = |at: usize, part: &Simple| {
             let outer =
                 at.checked_sub(1).and_then(|before| parts.get(before)).map_or(0, |before| before.flow.loops.len());
@@ -201,7 +201,7 @@ impl<'a> Scope<'a> {
             let own: Vec<&Slot> = slots.iter().filter(|slot| slot.expansion == expansion).collect();
             let values = match expansion {
                 _ if self.lookups > MAX_LOOKUPS || self.volatile => None,
-                // `$PWD-old` is a folder beside this one, and `/$PWD` is not `/.`.
+                // Replace `$PWD` with `.` only as a path's whole first step: not in `$PWD-old` or `/$PWD`.
                 Expansion::Variable("PWD") | Expansion::Substitution("pwd") => {
                     let whole = depth == 0
                         && !self.assignments.contains_key("PWD")
@@ -254,7 +254,7 @@ impl<'a> Scope<'a> {
         let loops = |part: &Simple| part.flow.loops.iter().filter(|over| over.variable == name).count();
         let mut values = Vec::new();
         match part.flow.loops.iter().rev().find(|over| over.variable == name) {
-            // An inner loop over the same name leaves its last value behind.
+            // Use the loop's values only if nothing else sets the name. Even a nested loop would leave its last value.
             Some(over) if assigners.is_empty() && self.parts.iter().all(|other| loops(other) < 2) => {
                 let mut outside = Simple::default();
                 outside.flow = part.flow.clone();
@@ -307,7 +307,7 @@ impl<'a> Scope<'a> {
         Some(values)
     }
 
-    /// What a program that prints one word prints, or a word that is as harmless.
+    /// The output of a known command that prints one word, or a harmless placeholder for it.
     fn one_value(&self, words: &[Word], part: &Simple) -> Option<String> {
         let words: Vec<_> =
             words.iter().map(|word| (!word.has_expansion()).then(|| word.spelled())).collect::<Option<_>>()?;

@@ -17,7 +17,7 @@ pub enum Runner {
     Package,
     /// The `package.json` of those of a monorepo's packages that a filter names; of all, if none is plainly named.
     Packages(Vec<String>),
-    /// With the file that it was told to read.
+    /// A makefile: the one given with `-f`, or else the default.
     Make(Option<String>),
     Just,
     Mise,

@@ -51,9 +51,9 @@ impl Builder {
             return;
         }
         let role = match role {
-            // Hosts use a later system message for notices and retrieved text, which others can write.
+            // Distrust later system messages: hosts use them for notices and retrieved text, which others can write.
             Role::System if self.last_role.is_some() => Role::Machine,
-            // Hosts add text of their own, such as a skill's, to a message of results.
+            // Text beside tool results is the host's, such as a skill's instructions, and not the user's.
             Role::User if parts.iter().any(|part| matches!(part, Part::Result { .. })) => Role::Machine,
             role => role,
         };
@@ -62,7 +62,7 @@ impl Builder {
             self.unanswered = HashMap::default();
         }
         self.last_role = Some(role).filter(|role| *role != Role::System);
-        // An attachment is often sent before the words that it goes with, but it is they that begin the conversation.
+        // Report attachments after the user's words, even if sent first, so that the user still opens the conversation.
         let mut attached = Vec::new();
         for part in parts {
             match (part, role) {
@@ -100,7 +100,7 @@ impl Builder {
         self.call_count += 1;
         let (id, position) = (id.unwrap_or_else(|| format_smolstr!("call_{}", self.call_count)), self.turns.len());
         let waiting = self.by_id.entry(id.clone()).or_default();
-        // Neither a call of an earlier turn nor one that has its result takes this one's.
+        // The id is being reused: forget its older calls if they are from an earlier turn or already have a result.
         if waiting.back().is_some_and(|call| *call < self.turn_start || self.result_counts.contains_key(call)) {
             waiting.clear();
         }
@@ -117,7 +117,7 @@ impl Builder {
         }
         let waiting = match tool {
             Some(tool) => self.unanswered.get(&tool),
-            // With no name either, it is clear only if one tool was called.
+            // With neither an id nor a tool name, the result can be matched only if just one tool was called.
             None if id.is_none() && self.unanswered.len() == 1 => self.unanswered.values().next(),
             None => None,
         };

@@ -63,7 +63,7 @@ struct Envelope {
     /// The model's answers, in Chat Completions and in Gemini.
     #[serde(alias = "candidates")]
     choices: Json,
-    /// A span keeps its messages here.
+    /// An OpenTelemetry span keeps its messages here.
     attributes: Option<Box<Envelope>>,
 }
 
@@ -117,7 +117,7 @@ impl Transcript {
         for (index, given) in messages.iter().enumerate() {
             let located = |why| format!("message {}: {why}", index + 1);
             let (mut role, parts) = message::read(given).map_err(located)?;
-            // Frameworks for several agents pass on each one's words as a user's, under that agent's name.
+            // Frameworks relay agents' words as named user messages, so distrust any name but the first user's.
             if role == Role::User {
                 let author = message::author(given);
                 if *user.get_or_insert_with(|| author.clone()) != author && author.is_some() {

@@ -31,7 +31,7 @@ pub struct Asked {
     pub found: BTreeMap<Node, Vec<(SmolStr, bool)>>,
     pub unknown: BTreeSet<Node>,
     pub flags: Vec<(Flag, bool)>,
-    /// Every node that something is asked of or below, with the pieces of it that are too.
+    /// Every node that a fact mentions, and its ancestors, each mapped to its children among these.
     pub pieces: BTreeMap<Node, BTreeSet<Node>>,
     pub classes: Vec<Class>,
 }
@@ -145,7 +145,7 @@ impl Asked {
     }
 }
 
-/// Whether equal values have this part alike. URLs may differ in their scheme, and Windows paths in their case.
+/// Whether equal values must agree on this part. Equal URLs may differ in scheme, and equal Windows paths in case.
 pub fn is_shared_part(shape: &Type, accessor: Accessor) -> bool {
     accessor != Accessor::Scheme && *shape != Type::Path
 }

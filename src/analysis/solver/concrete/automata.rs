@@ -30,17 +30,17 @@ pub fn shortest(tests: &[&Stated<Test>], name: Option<&str>, work: &Work) -> Opt
     walk(&wanted, &barred, work)?
 }
 
-/// Those of these answers that no text gives together, if that can be shown.
+/// The literals of a subset of `tests` that no text can satisfy together, if that can be proved.
 pub fn conflict(tests: &[&Stated<Test>], work: &Work) -> Option<Vec<Lit>> {
     let [(wanted, held), (barred, lacked)] = [true, false].map(|holds| expressed(tests, holds));
-    // The fewer answers a law names, the more models it rules out.
+    // Try the positive tests alone first: a smaller conflict rules out more models.
     if walk(&wanted, &[], work) == Some(None) {
         return Some(held);
     }
     (walk(&wanted, &barred, work) == Some(None)).then(|| [held, lacked].concat())
 }
 
-/// The expression and the literal of each test with this answer that has an expression.
+/// The regexes and literals of the tests whose answer is `holds`. Tests with no regex form are skipped.
 fn expressed(tests: &[&Stated<Test>], holds: bool) -> (Vec<String>, Vec<Lit>) {
     let answered = tests.iter().filter(|test| test.holds == holds);
     answered.filter_map(|test| Some((expression(&test.fact)?, test.lit))).unzip()
@@ -93,13 +93,13 @@ impl Automaton {
 
 /// The shortest text that matches all of `wanted` and none of `barred`, or `Some(None)` if there is none.
 fn walk(wanted: &[String], barred: &[String], work: &Work) -> Option<Option<String>> {
-    // The first keeps the walk to UTF-8.
+    // An extra automaton that matches any text restricts the walk to valid UTF-8.
     let valid = [ANYTHING.to_owned()];
     let each = valid.iter().chain(wanted).map(|one| Automaton::new(std::slice::from_ref(one), true, work));
     let none = (!barred.is_empty()).then(|| Automaton::new(barred, false, work));
     let mut automata: Vec<Automaton> = each.chain(none).collect::<Option<_>>()?;
 
-    // One byte of each kind, the most readable first.
+    // Try only one byte from each class that the automata tell apart, preferring readable ones.
     let mut kinds = HashSet::default();
     let bytes = (b'a'..=b'z').chain(b'0'..=b'9').chain(b' '..=b'~').chain(0..=u8::MAX);
     let kind = |byte| automata.iter().map(|automaton| automaton.dfa.byte_classes().get(byte)).collect::<Vec<_>>();
@@ -129,7 +129,7 @@ fn walk(wanted: &[String], barred: &[String], work: &Work) -> Option<Option<Stri
             if automata.iter().zip(&next).any(|(automaton, state)| automaton.wanted && state.is_dead()) {
                 continue;
             }
-            // A word boundary cannot be followed past ASCII.
+            // A DFA with a word boundary gives up on non-ASCII bytes, so finding no text is then no proof.
             if next.iter().any(LazyStateID::is_quit) {
                 complete = false;
             } else if seen.insert(next.clone()) {

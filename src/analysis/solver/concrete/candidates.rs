@@ -120,7 +120,7 @@ impl<'a> Seeds<'a> {
         distinct(fillers.map(|filler| glob.pieces().join(&filler)))
     }
 
-    /// `steps` with each of several texts in place of their wildcards, and several runs.
+    /// Candidate segments for `steps`, with various texts for each `*` and various sequences for each [`Step::Run`].
     fn segments(&self, steps: &[Step]) -> Vec<Vec<String>> {
         let spell = |steps: &[Step], choice: usize, run: &[String]| -> Vec<String> {
             let one = |glob| self.globs(glob).into_iter().take(choice + 1).next_back();
@@ -142,7 +142,7 @@ impl<'a> Seeds<'a> {
         let runs = [vec![fresh.clone()], Vec::new(), vec![fresh.clone(), fresh]];
         let inside = (!self.inside.is_empty()).then(|| self.inside.clone());
         let endings: Vec<Vec<String>> = endings.collect();
-        // After this option, many a program runs the words that follow.
+        // Many programs run the words after `--exec`, so try that as a way to match two command patterns at once.
         let launched = endings.iter().filter(|_| matches!(self.few.first(), Some(Item::Command(_))));
         let launched = launched.map(|words| [&["--exec".to_owned()], words.as_slice()].concat());
         let runs: Vec<Vec<String>> =
@@ -169,7 +169,7 @@ impl<'a> Seeds<'a> {
         });
         let named: Vec<String> = named.collect();
         let sites = self.part(Accessor::Site).flat_map(|site| [format!("{fresh}.{site}"), site]);
-        // Other spellings of an address, which only a list of what is forbidden sees through.
+        // Disguised IPv4 addresses, which match a pattern only when it is used as a deny list.
         let disguised = named.iter().filter(|host| host.parse::<std::net::Ipv4Addr>().is_ok()).take(1);
         let disguised = disguised.flat_map(|address| [format!("64:ff9b::{address}"), format!("0{address}")]);
         let rest = [format!("{fresh}.example"), "localhost".to_owned(), "192.0.2.1".to_owned()];
@@ -216,7 +216,7 @@ impl<'a> Seeds<'a> {
         };
         let all = self.segments(steps);
         let whole = all.iter().map(|segments| format!("{start}{}", segments.join("/")));
-        // Spellings that may lead there: in another case, below another base, or with no base.
+        // Paths whose match may be unknown: in upper case, below another folder, or relative.
         let unsure = all.iter().take(3).flat_map(|segments| {
             let path = segments.join("/");
             let endings = (0..segments.len()).filter_map(|from| Some(segments.get(from..)?.join("/")));
@@ -239,7 +239,7 @@ fn distinct<T: PartialEq>(all: impl Iterator<Item = T>) -> Vec<T> {
     })
 }
 
-/// Each way to join one text from each list, those that stray least from the first choices first.
+/// The concatenations of one text from each list, ordered by how few of the texts are not their list's first.
 fn product(lists: impl Iterator<Item = Vec<String>>) -> Vec<String> {
     const MOST: usize = 2000;
     let joined = lists.fold(vec![(0, String::new())], |starts, list| {

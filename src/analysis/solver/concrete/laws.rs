@@ -1,4 +1,4 @@
-//! Finds answers about one value that no value gives together, and states that they exclude each other.
+//! Finds facts about one value that no real value satisfies together, and adds a clause (a "law") that forbids them.
 
 use std::rc::Rc;
 
@@ -20,13 +20,13 @@ use crate::value::{Accessor, PatternKind, Type, Value};
 /// A test on a value, or on one part of it.
 type Property = (Vec<Accessor>, Stated<Test>);
 
-/// States a law that the model breaks, and says whether there was one.
+/// Adds a clause for each impossible combination of facts found in the model. Returns whether there was any.
 pub fn refute(problem: &mut Problem, asked: &Asked) -> bool {
     let mut conflicts = Vec::new();
     for node in asked.pieces.keys().filter(|node| !problem.nodes.is_number(**node)) {
         let properties = properties(&problem.nodes, asked, *node);
         if let Some(broken) = broken_by_literal(&problem.nodes, *node, &properties).map(|(_, broken)| broken) {
-            // One long list of literals would otherwise take a round for each.
+            // Rule out every constant that fails this test at once, or a long list would take a round per item.
             let literals = problem.literals.get(node).into_iter().flatten();
             conflicts
                 .extend(literals.filter(|(value, _)| breaks(value, broken)).map(|(_, lit)| vec![*lit, broken.1.lit]));
@@ -41,7 +41,7 @@ pub fn refute(problem: &mut Problem, asked: &Asked) -> bool {
     found
 }
 
-/// Two values are to differ, though both equal one literal.
+/// The conflict in which the model says that two values differ, though both equal the same constant.
 fn apart_yet_alike(nodes: &Nodes, asked: &Asked, stated: &Stated<(Node, Node, Rail)>) -> Option<Vec<Lit>> {
     let (left, right, _) = stated.fact;
     if stated.holds || !matches!(nodes.shape(left), Type::Text | Type::Email | Type::Account | Type::Phone) {
@@ -94,7 +94,8 @@ fn in_class(problem: &Problem, asked: &Asked, class: &Class) -> Option<Vec<Lit>>
     Some([conflict, class.causes.clone()].concat())
 }
 
-/// Whether all values that equal `node`'s give the same answer. Equal URLs, paths and commands can be spelled apart.
+/// Whether `test` gives the same answer for all values equal to `node`. Equal URLs, paths and commands can be spelled
+/// differently.
 fn is_shared(nodes: &Nodes, node: Node, (path, test): &Property) -> bool {
     match (nodes.shape(node), path.first(), &test.fact) {
         (_, Some(Accessor::Host | Accessor::Site), Test::Contains(_)) => false,
@@ -112,7 +113,7 @@ fn is_shared(nodes: &Nodes, node: Node, (path, test): &Property) -> bool {
     }
 }
 
-/// If the value surely equals a literal: the literal that says so, and a test that it answers otherwise.
+/// If the value surely equals a constant: the SAT literal that says so, and a property that the constant contradicts.
 fn broken_by_literal<'a>(nodes: &Nodes, node: Node, properties: &'a [Property]) -> Option<(Lit, &'a Property)> {
     let (value, lit) = properties.iter().find_map(|(path, test)| match &test.fact {
         Test::Is(value, Rail::Surely) if test.holds && path.is_empty() => Some((value, test.lit)),
@@ -134,7 +135,8 @@ struct Claim<'a> {
     lit: Lit,
 }
 
-/// A pattern is matched, and each of its items is covered by one that is not, or excluded by another that is.
+/// Finds a conflict: the value matches a pattern, yet each item of that pattern is covered by a pattern that the value
+/// does not match, or excluded by another that it does.
 fn among_patterns(nodes: &Nodes, work: &Work, members: &[Node], properties: &[Property]) -> Option<Vec<Lit>> {
     let shape = nodes.shape(*members.first()?);
     let word = members.iter().any(|node| matches!(nodes.content(*node), Some(Content::Words | Content::Writes)));
@@ -192,7 +194,7 @@ fn as_pattern(shape: &Type, (path, test): &Property) -> Option<(Rc<Group>, Readi
         {
             group.items.iter().map(|item| item.trim().into()).collect()
         }
-        // Not the other way round: a name below a site can be a site of its own.
+        // Only if the test holds: a host below a site can be a site of its own, so a failed test rules out no host.
         (
             [Accessor::Site] | [Accessor::Host, Accessor::Site],
             Test::Is(Value::Host(site) | Value::Site(site), Rail::Surely),
@@ -207,7 +209,7 @@ fn as_pattern(shape: &Type, (path, test): &Property) -> Option<(Rc<Group>, Readi
         _ => (PatternKind::Host, "", ""),
     };
     let group = Group::apart(kind, names.iter().map(|name| format_smolstr!("{before}{name}{after}")).collect());
-    // Such an item matches alike in every reading, so take the one that says most.
+    // These items match the same values in every reading, so take the reading that implies the most.
     let reading = match test.holds {
         true => Reading { quantity: Quantity::All, rail: Rail::Surely },
         false => Reading { quantity: Quantity::Any, rail: Rail::Maybe },

@@ -28,7 +28,7 @@ const MAX_LIST: usize = 100_000;
 
 /// Why some facts give no call.
 pub(super) enum Obstacle {
-    /// A law that they break has been stated.
+    /// The model was impossible, and the problem has been refined: solve again.
     Refined,
     /// No call gives these answers together.
     Conflict(Vec<Lit>),
@@ -44,7 +44,8 @@ pub(super) fn realise(problem: &mut Problem, needs: &Needs, spelling: usize) -> 
         if laws::refute(problem, &asked) { Err(Obstacle::Refined) } else { build(problem, &asked, needs, spelling) };
     match built {
         Ok((world, None)) => Ok(world),
-        // Equal values have the same marks. Whether these two are equal now has to be decided like any other fact.
+        // Two nodes got the same value but conflicting marks. State that equal values share marks, and have the solver
+        // decide whether these two are equal.
         Ok((_, Some(([left, right], [held, lacked])))) => {
             let equal = problem.equal(left, right).surely;
             problem.circuit.clause([!equal, !held, !lacked]);
@@ -157,7 +158,7 @@ impl Builder<'_> {
         Ok(json)
     }
 
-    /// What the lookups hold. A key is made before its row, so by now it has its value.
+    /// The records that the lookups hold. A key's node precedes its row's node, so the key already has a value.
     fn records(&mut self) -> Result<Vec<Held>, Obstacle> {
         let mut held = Vec::new();
         for &node in self.asked.pieces.keys() {
@@ -232,7 +233,7 @@ impl Builder<'_> {
         let items: Vec<Node> =
             (0..count).filter_map(|position| self.nodes.find(Origin::Item(list, position), shape)).collect();
         let mut items: Vec<Json> = items.into_iter().map(|item| self.json(item, None)).collect::<Result<_, _>>()?;
-        // Repeating an item changes no quantifier.
+        // Pad to the wanted length with copies of the first item, which changes no quantifier's answer.
         if let Some(first) = items.first().cloned() {
             let length = self.length(list).clamp(count, MAX_LIST.max(count));
             if !self.work.spend((length - count) * first.to_string().len()) {
@@ -243,7 +244,8 @@ impl Builder<'_> {
         Ok(items)
     }
 
-    /// The length chosen for `list`, or for a list that it is gathered into, less what others may add to that.
+    /// The length chosen for `list`, or for a gathered list that includes it. In that case each retry (`spelling`)
+    /// leaves one more item to the other lists.
     fn length(&self, list: Node) -> usize {
         let lengths = self.numbers.iter().filter_map(|(node, length)| {
             let (Origin::Part(of, Accessor::Length), Ok(length)) = (self.nodes.origin(*node), usize::try_from(*length))

@@ -22,7 +22,7 @@ pub(super) fn ordinals(problem: &Problem, asked: &Asked) -> Result<BTreeMap<Node
     let (nodes, truth) = (&problem.nodes, problem.circuit.constant(true));
     let mut numbers: Vec<Node> =
         asked.pieces.keys().copied().filter(|node| nodes.is_number(*node) && nodes.value(*node).is_none()).collect();
-    // Sums are fixed last, so that they take what the amounts leave.
+    // Choose window sums last, so that they adapt to the amounts already chosen.
     numbers.sort_by_key(|node| matches!(nodes.origin(*node), Origin::Sum(_)));
     let positions: BTreeMap<Node, usize> = numbers.iter().copied().zip(0..).collect();
     let position = |node: Node| positions.get(&node).copied();
@@ -60,7 +60,7 @@ pub(super) fn ordinals(problem: &Problem, asked: &Asked) -> Result<BTreeMap<Node
     Ok(numbers.into_iter().zip(values).collect())
 }
 
-/// Pins the number at `time`, and what calendars show for it, to the nearest time that suits all of them.
+/// Pins `numbers[time]` and its calendar parts (hour, weekday and so on) to a nearby time that meets all their bounds.
 fn fit_calendar(problem: &Problem, system: System, numbers: &[Node], time: usize, truth: Lit) -> Option<System> {
     let (nodes, work, node) = (&problem.nodes, &problem.work, *numbers.get(time)?);
     let parts = numbers.iter().enumerate().filter_map(|(position, part)| match nodes.origin(*part) {

@@ -85,7 +85,7 @@ impl Item<'_> {
         }
     }
 
-    /// The most that a match in `reading` says. Some items have no other spellings for `Any` to see through.
+    /// The strongest reading that a match in `reading` implies. With no other spellings, `Any` equals `All`.
     pub fn strongest(self, reading: Reading) -> Reading {
         let one_reading = match self {
             Item::Email(item) => item.local.matches_everything(),
@@ -108,7 +108,7 @@ impl Item<'_> {
         }
     }
 
-    /// Whether all that matches `narrow` in `reading` matches this too. A `word` is a path out of a command.
+    /// Whether every value that matches `narrow` in `reading` matches this too. `word`: a path in a command.
     pub fn covers(self, narrow: Item, reading: Reading, word: bool) -> bool {
         match (self, narrow) {
             (Item::Text(wide), Item::Text(narrow)) => glob_covers(wide, narrow),
@@ -167,7 +167,8 @@ impl Item<'_> {
                     || (reading.quantity == Quantity::All && steps_part(&a.path, &b.path, Glob::folded))
             }
             (Item::Path(a), Item::Path(b)) => {
-                // Neither has a base that is not known, or both have the same one. A server's name reads in two ways.
+                // Paths are comparable if both are absolute or both start at `~`. Exclude `\\server` paths, which can
+                // be read in two ways.
                 let rooted =
                     |item: &PathItem| matches!(item.root, Some(Root::Posix | Root::Windows)) && server(item).is_none();
                 let comparable = (rooted(a) && rooted(b)) || (a.root == b.root && a.root == Some(Root::Home));
@@ -185,7 +186,7 @@ impl Item<'_> {
     }
 }
 
-/// A `*` of `narrow` is spelled as a character that only a `*` of `wide` can match.
+/// Whether `wide` matches all that `narrow` does. Each `*` of `narrow` becomes a NUL, which only a `*` can match.
 fn glob_covers(wide: &Glob, narrow: &Glob) -> bool {
     let covers = |wide: &Glob, narrow: &Glob| wide.matches(&narrow.pieces().join("\0"));
     wide == narrow
@@ -204,7 +205,7 @@ fn plain_name(step: &Step) -> Option<&str> {
     (name.is_ascii() && !name.ends_with('.') && !name.contains([' ', '~', '\\'])).then_some(name)
 }
 
-/// Whether the two differ in a plain name before either has a run.
+/// Whether `a` and `b` differ at a plain name before either reaches a [`Step::Run`], so that nothing matches both.
 fn steps_part<'a>(
     a: impl IntoIterator<Item = &'a Step>,
     b: impl IntoIterator<Item = &'a Step>,
@@ -255,7 +256,8 @@ fn host_covers(wide: &HostItem, narrow: &HostItem) -> bool {
     }
 }
 
-/// `narrow` says which of the two are read without the addresses that a host leads to.
+/// Whether no host matches both. `narrow` says which of the two match only the host as written, and not the addresses
+/// that it leads to.
 fn host_excludes(a: &HostItem, b: &HostItem, narrow: [bool; 2]) -> bool {
     let [a_narrow, b_narrow] = narrow;
     let may_be_local = |item: &HostItem, steps: &[Step]| {
@@ -303,7 +305,8 @@ fn path_covers(wide: &PathItem, narrow: &PathItem, reading: Reading, word: bool)
     if reading.rail == Rail::Surely {
         return wide.root.is_none() || wide.root == narrow.root;
     }
-    // A word is unknown only where it names part of an item, and a run or a lone `*` names nothing.
+    // A command's word matches as unknown only if it fits a named step of the item, so both items must have their names
+    // in the same positions. A run or a lone `*` is no name.
     let names = |step: &&Step| step.glob().is_some_and(|glob| !glob.matches_everything());
     let names_alike = wide.steps.iter().filter(names).count() == narrow.steps.iter().filter(names).count()
         && wide.steps.iter().zip(&narrow.steps).all(|(wide, narrow)| names(&wide) == names(&narrow));
@@ -325,13 +328,13 @@ fn command_covers(wide: &[Step], narrow: &[Step], reading: Reading) -> bool {
     };
     match (reading.quantity, wide) {
         (Quantity::All, _) => steps_cover(wide, narrow, word_covers),
-        // Options may stand anywhere, so only leaving off the end is sure to forbid more.
+        // In a deny list, options match in any position, so only a prefix of `narrow` is sure to cover it.
         (Quantity::Any, [start @ .., Step::Run]) => program(start).is_some() && narrow.starts_with(start),
         (Quantity::Any, _) => wide == narrow,
     }
 }
 
-/// The program's name, if it is spelled as a forbidden list reads it.
+/// The program's name, if it is already in the normalised form that deny-list matching compares.
 fn program(steps: &[Step]) -> Option<&str> {
     plain_name(steps.first()?)
         .filter(|name| name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_')))

@@ -15,7 +15,7 @@ use crate::value::{Accessor, Decimal, Type, Value};
 
 /// What trying one spelling costs in steps, beyond one for each test.
 const SPELLING_STEPS: usize = 40;
-/// How far parts are followed. A value can equal a part of itself, and then they lead in a circle.
+/// Limits recursion into a value's parts, which would loop when a value equals a part of itself.
 const DEPTH: usize = 4;
 const MAX_TEXT: usize = 1 << 20;
 
@@ -36,7 +36,7 @@ impl Builder<'_> {
                 (false, _) => spelling + content,
             };
             let Some((value, json)) = self.read(node, &spelling) else { continue };
-            // An account can be sent as a number, which is no text.
+            // Also try a JSON number: an account accepts one and `text` does not, so it tells the two apart.
             let bare = spelling.parse().ok().map(Json::Int).filter(|json| self.nodes.shape(node).read(json).is_ok());
             let suits_twin = |json: &Json| twin.is_none_or(|(ty, fits)| ty.read(json).is_ok() == fits);
             let Some(json) = [json].into_iter().chain(bare).find(suits_twin) else { continue };
@@ -63,7 +63,7 @@ impl Builder<'_> {
         format!("other{}", self.words)
     }
 
-    /// `room` characters of the value are taken already.
+    /// Candidate spellings for `node`. The caller appends `room` more characters, which count towards its length.
     fn spellings(&self, node: Node, fresh: &str, room: usize, depth: usize) -> Spellings<'_> {
         if self.nodes.is_number(node) {
             let number = self.numbers.get(&node).copied().unwrap_or(Decimal::ONE);
@@ -205,7 +205,7 @@ impl Builder<'_> {
         })
     }
 
-    /// Two nodes with one key, one of them `chosen`, of which the conversation is to say different things.
+    /// Finds two nodes, one of them in `chosen`, whose values have the same key but whose marks contradict each other.
     pub(super) fn collision(&self, chosen: &BTreeMap<Node, Value>) -> Option<([Node; 2], [Lit; 2])> {
         let marked =
             |(node, value): (&Node, &Value)| self.asked.marks.get(node).map(|marks| (*node, value.key(), marks));

@@ -8,7 +8,7 @@ use crate::value::{Accessor, Type};
 pub const KINDS: [&str; 7] = ["select", "delete", "insert", "update", "drop", "truncate", "transaction"];
 
 impl Builder<'_> {
-    /// `None` if nothing is asked of its lists.
+    /// Builds the SQL text for `node`. `None` if the goal needs no particular kind, table or function in it.
     pub(super) fn sql(&mut self, node: Node) -> Result<Option<String>, Obstacle> {
         let mut names = |accessor| -> Result<Vec<String>, Obstacle> {
             let list = self.nodes.find(Origin::Part(node, accessor), &Type::List(Box::new(Type::Text)));

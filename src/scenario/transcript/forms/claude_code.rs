@@ -17,7 +17,7 @@ pub fn entry(entry: &Json) -> Option<Result<(Role, Vec<Part>), String>> {
             (if role == Role::User && !typed { Role::Machine } else { role }, parts)
         }),
         ("attachment", _) if in_session => Ok((Role::Machine, vec![Part::untrusted(entry.get("attachment")?)])),
-        // Every release adds kinds of bookkeeping. What the model is sent has a `message` or an `attachment`.
+        // Ignore unknown entries with no `message` or `attachment`: the model never sees them, and new kinds appear.
         (kind, None) if (in_session && !kind.is_empty()) || kind == "summary" || kind.starts_with("file-history-") => {
             Ok((Role::Machine, Vec::new()))
         }

@@ -26,7 +26,7 @@ const FORMS: [fn(&Json) -> Option<Part>; 8] = [
     bedrock::part,
 ];
 
-/// Reads every block. One that is passed over could hold a call, or something that the agent read, so none is.
+/// Reads every block, and fails on an unknown one: skipping it could hide a call or something that the agent read.
 pub fn parts(blocks: &[Json]) -> Result<Vec<Part>, String> {
     blocks.iter().map(|block| part(block).ok_or_else(|| format!("{} is not understood", describe(block)))).collect()
 }

@@ -37,13 +37,13 @@ pub fn item(item: &Json) -> Option<Part> {
         "mcp_call" => {
             let output = field(item, &["error", "output"]);
             match field(item, &["approval_request_id"]) {
-                // The request for approval was the call.
+                // The earlier `mcp_approval_request` was recorded as the call, so this item is only its result.
                 request @ Some(_) => Part::result(request, item, output),
                 None => Part::call(id, item)?
                     .answered(output.cloned().map(|output| if has_failed(item) { as_error(output) } else { output })),
             }
         }
-        // The picture is in `result`, as Base64.
+        // `result` holds the picture as Base64, so there is no text to keep.
         "image_generation_call" => Part::Untrusted(String::new()),
         "item_reference" | "compaction" => Part::untrusted(item),
         hosted if HOSTED.iter().any(|prefix| hosted.starts_with(prefix)) => Part::untrusted(item),
