@@ -69,7 +69,7 @@ use std::sync::Arc;
 pub use engine::{Assessment, ControlEvidence, GateError, Reason, Session, decide_alone as decide};
 pub use eval::Decision;
 pub use lang::{Diagnostics, Program};
-pub use model::{Context, Event, Json, Opening, Principal, Request, Trust, Verdict};
+pub use model::{Context, Event, Json, Opening, Principal, Request, Trust, Verdict, from_json};
 #[cfg(feature = "permit")]
 pub use permit::{Claims, Intent, Jwks, PermitError, VerifiedPermit, verify_permit};
 #[cfg(feature = "gate")]

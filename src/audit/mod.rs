@@ -80,7 +80,7 @@ impl Record {
         let run = || {
             let mut tx = Tx::begin(self.db.as_mut(), &*self.clock)?;
             let value = job(&mut tx)?;
-            Checkpointer::new(self.key_file.clone()).seal(&mut tx, true)?;
+            Checkpointer::new(self.key_file.clone()).sign_if_due(&mut tx, true)?;
             tx.commit()?;
             Ok(value)
         };

@@ -1,8 +1,8 @@
 //! Decides calls and takes in events, for every door, test and replay. It has no clock and does no I/O.
 //!
 //! State is in two places. A [`History`] is one conversation's entries, folded. A [`Ledger`] is what conversations
-//! share: running sums, requests for approval and lasting approvals. [`decide`] and [`PreparedEvent::prepare`] read both and change
-//! neither: they lead to an [`Entry`] and its [`Effects`], which [`History::apply`] and [`Ledger::apply`] then take in.
+//! share: running sums, requests for approval and lasting approvals. [`decide()`] and [`PreparedEvent::prepare`] read
+//! them, and lead to an [`Entry`] and its [`Effects`], which [`History::apply`] and [`Ledger::apply`] then take in.
 
 mod approvals;
 mod assessment;
@@ -17,7 +17,7 @@ mod lasting;
 mod ledger;
 mod lineage;
 mod lookalike;
-mod memory;
+mod memory_ledger;
 mod proposal;
 mod recording;
 mod report;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use rust_decimal::Decimal;
 use smol_str::{SmolStr, format_smolstr};
 
-use super::memory::MemoryLedger;
+use super::memory_ledger::MemoryLedger;
 use super::{
     Assessment, CallContext, ContentChecker, Effects, Entry, EventContent, GateError, History, Ledger, Lineage,
     Options, Outcome, PreparedEvent, Proposal, Recording, Ruling, Status, check_principal, decide, require_shallow,
@@ -40,8 +40,8 @@ pub struct Session {
 
 struct Recorded {
     /// Its sequence number among all the session's entries.
-    place: i64,
-    /// The id that the history sees: for an event, its number among events; otherwise `place`.
+    seq: i64,
+    /// The id that the history sees: for an event, its number among events; otherwise `seq`.
     id: i64,
     time: i64,
     entry: Entry,
@@ -258,11 +258,11 @@ impl Session {
         self.ledger.seq += 1;
         let is_event = matches!(entry, Entry::Event(_));
         self.events += i64::from(is_event);
-        let (place, time, conversation) = (self.ledger.seq, self.ledger.now, self.history.opening().id().clone());
-        let id = if is_event { self.events } else { place };
+        let (seq, time, conversation) = (self.ledger.seq, self.ledger.now, self.history.opening().id().clone());
+        let id = if is_event { self.events } else { seq };
         self.history.apply(id, time, &conversation, &entry);
         if let Some((_, entries)) = self.conversations.get_mut(&conversation) {
-            entries.push(Recorded { place, id, time, entry });
+            entries.push(Recorded { seq, id, time, entry });
         }
         id
     }
@@ -271,7 +271,7 @@ impl Session {
         let known = own.lineage.iter().filter_map(|id| self.conversations.get_key_value(id));
         let mut entries: Vec<_> =
             known.flat_map(|(id, (_, entries))| entries.iter().map(move |entry| (id, entry))).collect();
-        entries.sort_by_key(|(_, recorded)| recorded.place);
+        entries.sort_by_key(|(_, recorded)| recorded.seq);
         let mut history = History::new(self.history.program().clone(), own);
         entries.into_iter().for_each(|(conversation, one)| history.apply(one.id, one.time, conversation, &one.entry));
         history

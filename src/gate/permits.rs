@@ -75,7 +75,7 @@ impl Gate {
         Ok(())
     }
 
-    /// Does [`Gate::release_lapsed`] every second. This never ends: spawn it on a tokio runtime.
+    /// Every second, gives back the spends of permits that expired unredeemed. This never ends: spawn it on tokio.
     pub async fn watch_permits(self) {
         loop {
             // The store has logged its failure, and the next round finds the same permits.

@@ -113,7 +113,7 @@ impl Diagnostics {
         &self.items
     }
 
-    /// The files that [`Span::file`] indexes.
+    /// The files that a diagnostic's span points into.
     pub fn files(&self) -> &[SourceFile] {
         &self.files
     }

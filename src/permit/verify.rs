@@ -26,7 +26,7 @@ pub struct Claims {
     pub iat: i64,
     /// When it expires, in Unix seconds.
     pub exp: i64,
-    /// The tool's name for an `allow`, else [`REFUSAL_AUDIENCE`].
+    /// The tool's name for an `allow`, else a name that no tool can have.
     pub aud: String,
 }
 

@@ -233,7 +233,7 @@ impl Review {
         while first <= stretch.last {
             let (last, entries, opened) = self.read(move |db| {
                 let rest = SeqRange { first, ..stretch };
-                let last = if may_be_large { db.place_of_byte(rest, SEGMENT_BYTES)? } else { None };
+                let last = if may_be_large { db.seq_at_byte(rest, SEGMENT_BYTES)? } else { None };
                 let part = SeqRange { first, last: last.unwrap_or(stretch.last) };
                 Ok((part.last, db.indexed_entries(part, values)?, db.approvals_opened_in(part)?))
             })?;
@@ -290,7 +290,7 @@ impl Review {
     fn index_start_of(&self, gap: SeqRange, is_end: bool) -> Result<Option<i64>, GateError> {
         let longest = SeqRange { last: gap.last.min(gap.first + SEGMENT_ENTRIES - 1), ..gap };
         let is_whole = !is_end || longest.last - longest.first + 1 == SEGMENT_ENTRIES;
-        let full_at = self.read(move |db| db.place_of_byte(longest, SEGMENT_BYTES))?;
+        let full_at = self.read(move |db| db.seq_at_byte(longest, SEGMENT_BYTES))?;
         let Some(last) = full_at.or(is_whole.then_some(longest.last)) else { return Ok(None) };
         let segment = self.segment_in_parts(SeqRange { last, ..gap }, true, false)?;
         let (unpruned, rows) = (segment.unpruned, segment.rows()?);

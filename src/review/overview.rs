@@ -199,7 +199,7 @@ impl Review {
     fn tallies(&self, from: i64) -> Result<(Tallies, i64), GateError> {
         let (coverage, tenant) = (self.coverage()?, self.identity.tenant().cloned().unwrap_or_default());
         let (head, key) = (coverage.head, tenant.clone());
-        let (first, stored) = self.read(move |db| Ok((db.place_of_time(from, head)?, db.tallies(&key, from)?)))?;
+        let (first, stored) = self.read(move |db| Ok((db.seq_at_time(from, head)?, db.tallies(&key, from)?)))?;
         let (mut all, mut uncounted) = (Tallies::default(), 0);
         for (start, json) in stored {
             // Skip a segment stored since `coverage` was read: it is counted below, as a gap.

@@ -182,7 +182,7 @@ impl Review {
     /// The decision that used the request, or else the latest about the same call, unless that only waited on the
     /// request.
     pub fn follow_up(&self, approval: &Approval, asked: i64) -> Result<Option<PastCall>, GateError> {
-        let (places, _) = self.places_with(Term::new(Facet::Digest, &approval.digest), asked, MAX_SEQUELS)?;
+        let (places, _) = self.entries_with(Term::new(Facet::Digest, &approval.digest), asked, MAX_SEQUELS)?;
         let (mut follow_up, mut used) = (None, false);
         self.each_entry(&places, |entry| {
             if used || entry.kind != Kind::Decision || entry.conversation != approval.conversation {

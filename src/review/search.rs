@@ -129,8 +129,8 @@ impl Review {
         let (query, coverage) = (self.query(filter)?, self.coverage()?);
         let (from, to, head) = (filter.from, filter.to, coverage.head);
         let whole = self.read(move |db| {
-            let first = from.map_or(Ok(1), |time| db.place_of_time(time, head))?;
-            Ok(SeqRange { first, last: to.map_or(Ok(head + 1), |time| db.place_of_time(time, head))? - 1 })
+            let first = from.map_or(Ok(1), |time| db.seq_at_time(time, head))?;
+            Ok(SeqRange { first, last: to.map_or(Ok(head + 1), |time| db.seq_at_time(time, head))? - 1 })
         })?;
         let (range, backwards) = match cursor {
             Cursor::Before(seq) => (SeqRange { last: whole.last.min(seq.saturating_sub(1)), ..whole }, true),
@@ -224,7 +224,7 @@ impl Review {
     }
 
     /// The sequence numbers of the entries after `after` that hold `term`, in order, and whether the list is complete.
-    pub(super) fn places_with(&self, term: Term, after: i64, limit: usize) -> Result<(Vec<i64>, bool), GateError> {
+    pub(super) fn entries_with(&self, term: Term, after: i64, limit: usize) -> Result<(Vec<i64>, bool), GateError> {
         let (coverage, mut found) = (self.coverage()?, Vec::new());
         let (query, range) =
             (Query { required: vec![term], any: Vec::new() }, SeqRange { first: after + 1, last: coverage.head });

@@ -154,7 +154,7 @@ impl Review {
     fn sub_agents(&self, id: &SmolStr) -> Result<(Vec<SmolStr>, bool), GateError> {
         let key = id.clone();
         let opened = self.read(move |db| db.first_entry(&key))?.map_or(0, |entry| entry.seq);
-        let (places, complete) = self.places_with(Term::new(Facet::Ancestor, id), opened, MAX_SUB_AGENTS)?;
+        let (places, complete) = self.entries_with(Term::new(Facet::Ancestor, id), opened, MAX_SUB_AGENTS)?;
         let mut found = Vec::new();
         self.each_entry(&places, |entry| {
             let is_opening = entry.kind == Kind::Opening && self.identity.sees(&entry.tenant);

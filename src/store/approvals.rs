@@ -9,7 +9,7 @@ use crate::model::from_json;
 pub(super) const SELECT: &str = "SELECT seq, id, tenant, principal, conversation, digest, status, created, expires, \
                                  terms, shown, settlement FROM approvals";
 /// The same, without the view, which can be large.
-pub(super) const SELECT_UNSHOWN: &str = "SELECT seq, id, tenant, principal, conversation, digest, status, created, \
+pub(super) const SELECT_WITHOUT_VIEW: &str = "SELECT seq, id, tenant, principal, conversation, digest, status, created, \
                                          expires, terms, CAST(NULL AS TEXT), settlement FROM approvals";
 
 pub(super) fn approval_from_row(row: &dyn Row) -> Result<ApprovalRecord, StoreError> {
@@ -37,7 +37,7 @@ impl dyn Db + '_ {
 
     /// The same, without [`ApprovalRecord::shown`].
     pub fn approval_without_view(&mut self, id: &str) -> Result<Option<ApprovalRecord>, StoreError> {
-        self.one(&format!("{SELECT_UNSHOWN} WHERE id = ?1"), params![id], approval_from_row)
+        self.one(&format!("{SELECT_WITHOUT_VIEW} WHERE id = ?1"), params![id], approval_from_row)
     }
 
     pub(super) fn add_approval(&mut self, record: &ApprovalRecord) -> Result<(), StoreError> {

@@ -43,21 +43,21 @@ pub struct Checkpointer {
     key_file: KeyFile,
     checkpoints: u64,
     /// When the oldest of this writer's entries that no checkpoint covers was made.
-    unsealed: Option<Instant>,
+    unsigned_since: Option<Instant>,
 }
 
 impl Checkpointer {
     /// Signs with the store's key, if `key_file` unlocks it.
     pub fn new(key_file: KeyFile) -> Checkpointer {
-        Checkpointer { key_file, checkpoints: 0, unsealed: None }
+        Checkpointer { key_file, checkpoints: 0, unsigned_since: None }
     }
 
     /// Runs last in a transaction. With `now`, it signs for whatever has no checkpoint, however recent.
-    pub fn seal(&mut self, tx: &mut Tx, now: bool) -> Result<(), StoreError> {
-        if !tx.has_appended() && self.unsealed.is_none() {
+    pub fn sign_if_due(&mut self, tx: &mut Tx, now: bool) -> Result<(), StoreError> {
+        if !tx.has_appended() && self.unsigned_since.is_none() {
             return Ok(());
         }
-        let waited = self.unsealed.get_or_insert_with(Instant::now).elapsed();
+        let waited = self.unsigned_since.get_or_insert_with(Instant::now).elapsed();
         if now || self.checkpoints < FIRST_CHECKPOINTS || waited >= CHECKPOINT_EVERY {
             // Skip signing if the key file is missing, so that an operator's command still works. A server's next
             // checkpoint covers its entry.
@@ -65,17 +65,17 @@ impl Checkpointer {
                 let (seq, token) = (tx.head().seq, Checkpoint::sign(&key, tx.head(), tx.now));
                 tx.db().add_checkpoint(seq, &token)?;
             }
-            (self.checkpoints, self.unsealed) = (self.checkpoints + 1, None);
+            (self.checkpoints, self.unsigned_since) = (self.checkpoints + 1, None);
         }
         Ok(())
     }
 
-    pub(super) fn is_unsealed(&self) -> bool {
-        self.unsealed.is_some()
+    pub(super) fn has_unsigned_entries(&self) -> bool {
+        self.unsigned_since.is_some()
     }
 
     /// After a failed transaction, sign on the next few commits. If it only carried a checkpoint, do not retry it.
     pub(super) fn forget(&mut self, was_to_sign: bool) {
-        (self.checkpoints, self.unsealed) = (0, self.unsealed.filter(|_| !was_to_sign));
+        (self.checkpoints, self.unsigned_since) = (0, self.unsigned_since.filter(|_| !was_to_sign));
     }
 }

@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
-use super::approvals::{SELECT_UNSHOWN, approval_from_row};
+use super::approvals::{SELECT_WITHOUT_VIEW, approval_from_row};
 use super::db::{Query, Row, StoreError, params};
 use crate::engine::{ApprovalRecord, Grant, Lineage, RememberedApproval};
 
@@ -47,7 +47,7 @@ pub(super) enum Found {
 }
 
 static APPROVAL: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-    format!("{SELECT_UNSHOWN} WHERE digest = ?1 AND conversation = ?2 ORDER BY seq DESC LIMIT 1")
+    format!("{SELECT_WITHOUT_VIEW} WHERE digest = ?1 AND conversation = ?2 ORDER BY seq DESC LIMIT 1")
 });
 
 impl Lookup {

@@ -1,6 +1,6 @@
 //! Which requests the webhook has yet to announce, and its secret.
 
-use super::approvals::{SELECT, SELECT_UNSHOWN, approval_from_row};
+use super::approvals::{SELECT, SELECT_WITHOUT_VIEW, approval_from_row};
 use super::db::{Db, StoreError, params};
 use crate::engine::ApprovalRecord;
 
@@ -32,7 +32,7 @@ impl dyn Db + '_ {
         Ok(())
     }
 
-    /// Whether any request has been opened since [`watch_new_requests`](Self::watch_new_requests) last ran.
+    /// Whether any request has been opened since `watch_new_requests` last ran.
     pub fn has_unwatched_requests(&mut self) -> Result<bool, StoreError> {
         let sql = "SELECT 1 FROM webhook WHERE watched IS NULL OR watched < (SELECT max(seq) FROM approvals)";
         Ok(self.one(sql, &[], |_| Ok(()))?.is_some())
@@ -57,7 +57,7 @@ impl dyn Db + '_ {
             format!("SELECT seq, tries FROM endings WHERE due <= ?1 AND EXISTS ({ended}) ORDER BY due, seq LIMIT ?2");
         let mut due = Vec::new();
         for (seq, tries) in self.all(&sql, params![now, limit], |row| Ok((row.int(0)?, row.int(1)?)))? {
-            let record = self.one(&format!("{SELECT_UNSHOWN} WHERE seq = ?1"), params![seq], approval_from_row)?;
+            let record = self.one(&format!("{SELECT_WITHOUT_VIEW} WHERE seq = ?1"), params![seq], approval_from_row)?;
             due.extend(record.map(|record| (record, tries)));
         }
         Ok(due)

@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::approvals::{SELECT_UNSHOWN, approval_from_row};
+use super::approvals::{SELECT_WITHOUT_VIEW, approval_from_row};
 use super::db::{Db, Param, Query, Row, StoreError, params};
 use super::log::{EntryRow, Kind, from_word};
 use super::search::SeqRange;
@@ -67,25 +67,25 @@ impl dyn Db + '_ {
 
     /// The requests with these ids, without what their approvers are shown.
     pub fn approvals_by_id(&mut self, ids: &[SmolStr]) -> Result<Vec<ApprovalRecord>, StoreError> {
-        self.for_keys(&format!("{SELECT_UNSHOWN} WHERE id = ?1"), ids, approval_from_row)
+        self.for_keys(&format!("{SELECT_WITHOUT_VIEW} WHERE id = ?1"), ids, approval_from_row)
     }
 
     /// The requests that the decisions in `stretch` opened, without what their approvers are shown.
     pub fn approvals_opened_in(&mut self, stretch: SeqRange) -> Result<Vec<ApprovalRecord>, StoreError> {
-        let sql = format!("{SELECT_UNSHOWN} WHERE seq >= ?1 AND seq <= ?2");
+        let sql = format!("{SELECT_WITHOUT_VIEW} WHERE seq >= ?1 AND seq <= ?2");
         self.all(&sql, params![stretch.first, stretch.last], approval_from_row)
     }
 
     /// The rejected ones among a tenant's latest `limit` requests, newest first.
     pub fn recently_rejected(&mut self, tenant: &str, limit: i64) -> Result<Vec<ApprovalRecord>, StoreError> {
         let latest = "SELECT seq FROM approvals WHERE tenant = ?1 ORDER BY seq DESC LIMIT ?2";
-        let sql = format!("{SELECT_UNSHOWN} WHERE seq IN ({latest}) AND status = 'rejected' ORDER BY seq DESC");
+        let sql = format!("{SELECT_WITHOUT_VIEW} WHERE seq IN ({latest}) AND status = 'rejected' ORDER BY seq DESC");
         self.all(&sql, params![tenant, limit], approval_from_row)
     }
 
     /// The sequence number of the first entry at or after `time`, or `head + 1`.
     /// The binary search assumes that times never decrease.
-    pub fn place_of_time(&mut self, time: i64, head: i64) -> Result<i64, StoreError> {
+    pub fn seq_at_time(&mut self, time: i64, head: i64) -> Result<i64, StoreError> {
         let (mut low, mut high) = (1, head + 1);
         while low < high {
             let middle = low + (high - low) / 2;

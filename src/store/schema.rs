@@ -4,7 +4,7 @@ use super::db::{Db, StoreError, params};
 
 /// Migration `n` takes a store from version `n` to `n + 1`. One that has been released never changes.
 ///
-/// They are written for SQLite; a driver translates `INTEGER` and `WITHOUT ROWID`.
+/// They are written for SQLite; a driver translates the column types and `WITHOUT ROWID`.
 const MIGRATIONS: [&str; 3] =
     [include_str!("schema-1.sql"), include_str!("schema-2.sql"), include_str!("schema-3.sql")];
 

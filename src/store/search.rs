@@ -34,7 +34,7 @@ impl dyn Db + '_ {
     }
 
     /// The sequence number of the entry at which the indexed content of `stretch` reaches `bytes`, if it does.
-    pub fn place_of_byte(&mut self, stretch: SeqRange, bytes: i64) -> Result<Option<i64>, StoreError> {
+    pub fn seq_at_byte(&mut self, stretch: SeqRange, bytes: i64) -> Result<Option<i64>, StoreError> {
         let sql =
             format!("SELECT seq, {CONTENT_BYTES} FROM log WHERE seq >= ?1 AND seq <= ?2 AND {INDEXED} ORDER BY seq");
         let (mut total, mut place) = (0, None);

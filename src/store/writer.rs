@@ -48,7 +48,7 @@ impl Writer<'_> {
         loop {
             let first = match next.take().map_or_else(|| queue.recv_timeout(TICK), Ok) {
                 Ok(job) => job,
-                Err(_) if self.checkpointer.is_unsealed() => {
+                Err(_) if self.checkpointer.has_unsigned_entries() => {
                     let _ = self.transact(&mut []);
                     continue;
                 }
@@ -124,7 +124,7 @@ impl Writer<'_> {
             catch_unwind(AssertUnwindSafe(|| job.run(&mut tx)))
                 .unwrap_or_else(|_| Err(StoreError::new("internal error")))?;
         }
-        self.checkpointer.seal(&mut tx, jobs.is_empty())?;
+        self.checkpointer.sign_if_due(&mut tx, jobs.is_empty())?;
         tx.commit()
     }
 }

@@ -196,7 +196,9 @@ fn replay_reproduces_decisions_and_lists_what_a_policy_would_change(rig: Rig) {
 
 fn replay_finds_a_permit_whose_approval_was_never_given(rig: Rig) {
     let server = rig.serve();
-    let ask = || server.ok("/v1/authorize", call("pay", json!({"to": STRANGER, "amount": 5})));
+    let mut request = call("pay", json!({"to": STRANGER, "amount": 5}));
+    request["context"] = json!({"trust": "untrusted", "labels": []});
+    let ask = || server.ok("/v1/authorize", &request);
     server.settle(&ask(), "approve");
     assert_eq!(ask()["verdict"], "allow");
     assert_eq!(rig.ok(&["audit", "replay"]), "2 of 2 decisions reproduced\n");

@@ -15,7 +15,7 @@ pub use self::install::installed_state;
 use super::options::{LinkArgs, default_state, duration, name};
 use super::{Exit, Outcome, input};
 use crate::door::GateClient;
-use crate::door::hook::{Environment, Hook, HookClient, Host, Reply, Setup, note_loss};
+use crate::door::hook::{Environment, Hook, HookClient, Host, Reply, Setup, note_unrecorded_read};
 use crate::door::http::Client;
 
 /// The largest event. It is generous because a result can hold a whole edited file or an image.
@@ -95,7 +95,7 @@ fn hook(host: Host, args: HookArgs) -> Outcome {
     let block = {
         let (event, state) = (event.clone(), setup.state.clone());
         move |message: &str| -> ! {
-            event.get().inspect(|event| note_loss(&state, event));
+            event.get().inspect(|event| note_unrecorded_read(&state, event));
             let _ = writeln!(std::io::stderr(), "{message}");
             std::process::exit(Exit::BadInput as i32)
         }

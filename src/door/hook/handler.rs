@@ -369,7 +369,7 @@ impl EventContext<'_> {
             content: as_error("?".into()),
         };
         self.report(labelling.map(unseen).collect::<Vec<_>>()).await?;
-        self.session.clear_loss();
+        self.session.clear_unrecorded_read();
         Ok(())
     }
 }

@@ -22,4 +22,4 @@ pub use handler::{Hook, Setup};
 pub use hosts::Host;
 pub use link::HookClient;
 pub use reply::Reply;
-pub use session::note_loss;
+pub use session::note_unrecorded_read;

@@ -166,7 +166,7 @@ impl SessionFiles {
         self.0.with_extension("loss").exists()
     }
 
-    pub fn clear_loss(&self) {
+    pub fn clear_unrecorded_read(&self) {
         // If removal fails, the next event just reports the unseen content again.
         let _ = fs::remove_file(self.0.with_extension("loss"));
     }
@@ -222,7 +222,7 @@ pub fn prune(state: &Path) {
 
 /// Called when handling `event` failed. The model sees a result anyway,
 /// so mark the session as having an unrecorded read.
-pub fn note_loss(state: &Path, event: &[u8]) {
+pub fn note_unrecorded_read(state: &Path, event: &[u8]) {
     let read_anyway = |input: &Input| {
         let resumed = input.hook_event_name == EventName::SessionStart && continues(input);
         matches!(input.hook_event_name, EventName::PostToolUse | EventName::PostToolUseFailure)

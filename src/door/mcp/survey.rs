@@ -25,9 +25,9 @@ struct ToolLister {
 /// Every tool that the server behind `proxy` lists. None is called.
 pub async fn list_tools(proxy: Arc<Proxy>) -> anyhow::Result<Vec<ToolSchema>> {
     let (sink, queue) = mpsc::channel(64);
-    let mut surveyor = ToolLister { relay: Relay::open(proxy, Peer::Parent(sink.clone()))?, sink, queue, count: 0 };
-    let tools = surveyor.tools().await;
-    surveyor.relay.close().await;
+    let mut lister = ToolLister { relay: Relay::open(proxy, Peer::Parent(sink.clone()))?, sink, queue, count: 0 };
+    let tools = lister.tools().await;
+    lister.relay.close().await;
     tools
 }
 

@@ -36,8 +36,8 @@ pub struct Recall<'a> {
     /// The pieces of each text that have come back.
     texts: HashMap<*const Set, (Arc<Set>, HashMap<i64, Recalled>)>,
     /// The keys of newly seen preexisting values. `None` if the result may only echo what the agent just sent.
-    held: Option<HashSet<i64>>,
-    held_tried: usize,
+    preexisting: Option<HashSet<i64>>,
+    preexisting_tried: usize,
     addresses: Option<NewAddresses<'a>>,
 }
 
@@ -62,8 +62,21 @@ impl<'a> Recall<'a> {
     ) -> Recall<'a> {
         let has_writes = index.has_writer(|writer| writer.is_none_or(|writer| program.may_read_back(writer, tool)));
         let reader = tool.unwrap_or(SYSTEM_PROMPT);
-        let (found, texts, held, held_tried, addresses) = Default::default();
-        Recall { index, program, tool, reader, principal, now, has_writes, found, texts, held, held_tried, addresses }
+        let (found, texts, preexisting, preexisting_tried, addresses) = Default::default();
+        Recall {
+            index,
+            program,
+            tool,
+            reader,
+            principal,
+            now,
+            has_writes,
+            found,
+            texts,
+            preexisting,
+            preexisting_tried,
+            addresses,
+        }
     }
 
     /// Also notes the mail addresses that the tool already knew, which excludes any that the agent sent to a tool.
@@ -73,7 +86,7 @@ impl<'a> Recall<'a> {
 
     /// Also notes the trusted values that no write can have put there.
     pub fn note_preexisting(&mut self) {
-        self.held = Some(HashSet::default());
+        self.preexisting = Some(HashSet::default());
     }
 
     /// Searches one field.
@@ -86,7 +99,11 @@ impl<'a> Recall<'a> {
             addresses.add(field, self.found.get(before..).unwrap_or_default(), (self.index, self.program, self.reader));
         }
         let is_key = field.path.ends_with('~');
-        if field.trust >= Trust::Trusted && !is_key && self.held.is_some() && self.held_tried < MAX_PREEXISTING {
+        if field.trust >= Trust::Trusted
+            && !is_key
+            && self.preexisting.is_some()
+            && self.preexisting_tried < MAX_PREEXISTING
+        {
             self.note_as_preexisting(text, before);
         }
     }
@@ -97,7 +114,7 @@ impl<'a> Recall<'a> {
         let mut pieces: Vec<_> = whole.flat_map(|(_, pieces)| pieces.into_values()).collect();
         pieces.sort_by(|a, b| (a.entry, &a.text, &a.labels).cmp(&(b.entry, &b.text, &b.labels)));
         self.found.append(&mut pieces);
-        let mut keys: Vec<_> = self.held.into_iter().flatten().collect();
+        let mut keys: Vec<_> = self.preexisting.into_iter().flatten().collect();
         keys.sort_unstable();
         let about = KeySetMeta { tool: Some(self.reader.into()), ..KeySetMeta::of_kind(SetKind::Held) };
         let mut sets = self.addresses.map(|new| new.into_sets(self.program, self.reader)).unwrap_or_default();
@@ -108,12 +125,12 @@ impl<'a> Recall<'a> {
     fn search(&mut self, field: &Field, text: &str) {
         let vouches = field.trust >= Trust::Trusted || field.saved;
         let (index, reader) = (self.index, self.reader);
-        let field_held = LazyCell::new(|| preexisting_since(index, reader, spelling_key(text)));
+        let field_preexisting = LazyCell::new(|| preexisting_since(index, reader, spelling_key(text)));
         let mut seen = HashSet::default();
         let mut probe = |probe: Probe| {
             let (hits, exact_hits) = (index.get(probe.key), probe.exact.map(|key| index.get(key)).unwrap_or_default());
             if !(hits.is_empty() && exact_hits.is_empty()) && seen.insert((probe.key, probe.exact)) {
-                self.take(field, &probe, &hits, &exact_hits, &|| *field_held);
+                self.take(field, &probe, &hits, &exact_hits, &|| *field_preexisting);
             }
         };
         // Each word takes a byte, and so does what separates it from the next.
@@ -134,8 +151,7 @@ impl<'a> Recall<'a> {
         });
         let Some(runs) = runs else { return };
         let mut probe_each = |some: &[Run]| {
-            let (loose, exact) =
-                (runs.loose_keys(some), field.saved.then(|| runs.exact_keys(some)).unwrap_or_default());
+            let (loose, exact) = (runs.loose_keys(some), if field.saved { runs.exact_keys(some) } else { Vec::new() });
             let mut known = [index.known(&loose), index.known(&exact)].concat();
             known.sort_unstable();
             for (place, (key, run)) in known.into_iter().filter_map(|at| Some((at, loose.get(at).zip(some.get(at))?))) {
@@ -151,7 +167,7 @@ impl<'a> Recall<'a> {
         }
     }
 
-    fn take(&mut self, field: &Field, probe: &Probe, hits: &[Hit], exact: &[Hit], field_held: &dyn Fn() -> i64) {
+    fn take(&mut self, field: &Field, probe: &Probe, hits: &[Hit], exact: &[Hit], field_preexisting: &dyn Fn() -> i64) {
         let (program, tool) = (self.program, self.tool);
         let is_shared = |hit: &&Hit| hit.set.about.tool.as_deref().is_none_or(|own| program.may_read_back(own, tool));
         if !hits.iter().chain(exact).any(|hit| is_shared(&hit)) {
@@ -159,8 +175,8 @@ impl<'a> Recall<'a> {
         }
         let text = SmolStr::new(probe.text);
         let spelling = spelling_key(&text);
-        let held = if field.trust >= Trust::Trusted {
-            field_held().min(preexisting_since(self.index, self.reader, spelling))
+        let preexisting = if field.trust >= Trust::Trusted {
+            field_preexisting().min(preexisting_since(self.index, self.reader, spelling))
         } else {
             i64::MAX
         };
@@ -169,7 +185,7 @@ impl<'a> Recall<'a> {
         let cleared = cleared.map(|hit| hit.set.entry).max().unwrap_or(0);
         // A tool may keep a value past its declared lifetime, so in a `saved` field an expired write still counts.
         let counts = |hit: &&Hit| {
-            hit.first < held && hit.set.entry > cleared && (field.saved || hit.set.about.is_live(self.now))
+            hit.first < preexisting && hit.set.entry > cleared && (field.saved || hit.set.about.is_live(self.now))
         };
         let recalled = |set: &Set, trust, labels, taints| {
             let (text, field, author) = (text.clone(), Some(field.path.into()), set.about.author.clone());
@@ -212,18 +228,20 @@ impl<'a> Recall<'a> {
     /// Records the field and its codes as already in the tool, except parts that matched an earlier write
     /// (`found[before..]`).
     fn note_as_preexisting(&mut self, text: &str, before: usize) {
-        let (Some(held), found) = (&mut self.held, self.found.get(before..).unwrap_or_default()) else { return };
+        let (Some(preexisting), found) = (&mut self.preexisting, self.found.get(before..).unwrap_or_default()) else {
+            return;
+        };
         let recalled: HashSet<_> = found.iter().map(|part| part.text.as_str()).collect();
         if recalled.contains(text) {
             return;
         }
         parts_but_words(text, &mut |part| {
             let wanted = if part == text { recalled.is_empty() } else { is_code(part) && !recalled.contains(part) };
-            if wanted && self.held_tried < MAX_PREEXISTING {
-                self.held_tried += 1;
+            if wanted && self.preexisting_tried < MAX_PREEXISTING {
+                self.preexisting_tried += 1;
                 let key = spelling_key(part);
                 if preexisting_since(self.index, self.reader, key) == i64::MAX {
-                    held.insert(key);
+                    preexisting.insert(key);
                 } else if part == text {
                     return false;
                 }
