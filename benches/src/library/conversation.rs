@@ -51,7 +51,8 @@ pub fn run() -> anyhow::Result<()> {
             runtime.block_on(gate.report(Caller::Local, id.clone(), event))?;
         }
         let calls = calls(count);
-        let judged = time_each(&calls, |call| session.call_context(call).map(|case| case.assessment(case.decision())).is_ok());
+        let judged =
+            time_each(&calls, |call| session.call_context(call).map(|case| case.assessment(case.decision())).is_ok());
         let signed = time_each(&calls, |call| {
             runtime.block_on(gate.authorize(Caller::Local, Request { conversation: Some(id.clone()), ..call.clone() }))
         });
@@ -66,7 +67,7 @@ pub fn run() -> anyhow::Result<()> {
         let event = Event::result("read_inbox", json!({}), content.as_str());
         let indexed = time(|| {
             let mut session = Session::new(program.clone(), Principal::new("ann"));
-            session.report(event.clone()).map(|_| session.history().log().build_indexes())
+            session.report(event.clone()).map(|_| session.history().provenance().build_indexes())
         });
         let gate = runtime.block_on(Gate::open(program.clone(), Settings::in_memory()))?;
         let id = runtime.block_on(gate.join_conversation(Principal::new("ann").into()))?;

@@ -117,7 +117,9 @@ pub fn memory() -> Result<()> {
     let (pairs, digits) = ("pairs of numbers", "single digits");
     let alone = [("mails", mail), ("small records", row), ("rows of a table", cells), (pairs, pair), (digits, digit)];
     let mut rows = Vec::new();
-    for (name, item, at_once) in alone.map(|(name, item)| (name, item, 1)).into_iter().chain([(pairs, pair, 4), (digits, digit, 4)]) {
+    for (name, item, at_once) in
+        alone.map(|(name, item)| (name, item, 1)).into_iter().chain([(pairs, pair, 4), (digits, digit, 4)])
+    {
         let (mut random, mut content) = (Random::new(4), String::from("[null"));
         for item in (0..).map(|id| item(&mut random, id).to_string()) {
             if content.len() + item.len() > LARGEST_RESULT {
