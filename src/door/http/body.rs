@@ -18,15 +18,17 @@ pub const BODY_TIME: Duration = Duration::from_secs(30);
 /// A body up to this size reserves no memory, so that large ones never hold up ordinary calls.
 pub const SMALL: usize = 64 << 10;
 
-/// The bytes of the large bodies that this process works on at once.
-static BYTES: Semaphore = Semaphore::const_new(4 * MAX_MESSAGE_BYTES);
-/// The keys and values in those bodies. Each takes about fifty bytes once parsed and indexed, however short it is.
-static VALUES: Semaphore = Semaphore::const_new(MAX_MESSAGE_BYTES);
+/// The bytes of the large bodies that this process receives or works on at once.
+static RECEIVING: Semaphore = Semaphore::const_new(4 * MAX_MESSAGE_BYTES);
+/// The bytes of those that it works on. Parsed and indexed, a body can take 25 times its size. Bodies over [`HUGE`] have
+/// a share of their own, so that the others do not queue behind them.
+static WORKING: Semaphore = Semaphore::const_new(MAX_MESSAGE_BYTES / 2);
+static WORKING_ON_HUGE: Semaphore = Semaphore::const_new(MAX_MESSAGE_BYTES);
+const HUGE: usize = 1 << 20;
+/// Past this size, the peak of memory matters more than the tenth of the time that [`EagerPurge`] costs.
+const PURGED_EAGERLY: usize = MAX_MESSAGE_BYTES / 2;
 
-/// With more values than this, a body's lists and indexes double in size several times as they are built.
-const MANY_VALUES: usize = 1 << 19;
-
-/// A large body's share of [`BYTES`] and [`VALUES`]. Keep it for as long as what was read from the body.
+/// A large body's share of the limits above. Keep it for as long as what was read from the body.
 pub type Room = Option<([SemaphorePermit<'static>; 2], Option<EagerPurge>)>;
 
 /// Why there is no body.
@@ -49,7 +51,7 @@ impl From<Unreceived> for ApiError {
 
 /// The whole of `body`, which has at most `limit` bytes.
 pub async fn receive(mut body: Body, limit: usize) -> Result<(Vec<u8>, Room), Unreceived> {
-    let (deadline, mut bytes, mut room, mut values) = (Instant::now() + BODY_TIME, Vec::new(), None, 0);
+    let (deadline, mut bytes, mut room) = (Instant::now() + BODY_TIME, Vec::new(), None);
     let wait_for = async |room: &'static Semaphore, needed: usize| {
         let turn = timeout_at(deadline, room.acquire_many(needed as u32)).await;
         let crowded = || GateError::TooMany("too many large bodies are under way; try again".into());
@@ -62,24 +64,17 @@ pub async fn receive(mut body: Body, limit: usize) -> Result<(Vec<u8>, Room), Un
             return Err(GateError::TooLarge(format!("the body is too large: the limit is {limit} bytes")).into());
         }
         if size > SMALL as u64 && room.is_none() {
-            room = Some(wait_for(&BYTES, if coming.exact().is_some() { size as usize } else { limit }).await?);
+            room = Some(wait_for(&RECEIVING, if coming.exact().is_some() { size as usize } else { limit }).await?);
             bytes.reserve(coming.lower() as usize);
         }
         let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| Unreceived::Slow)? else { break };
         let frame = frame.map_err(|_| GateError::Invalid("the body was cut short".into()))?;
-        let data = frame.data_ref().map_or(&[][..], |data| data);
-        values += room.as_ref().map_or(0, |_| count_values(data));
-        bytes.extend_from_slice(data);
+        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
     }
-    let Some(room) = room else { return Ok((bytes, None)) };
-    // A value and its comma take two bytes at least.
-    let room = [room, wait_for(&VALUES, values.min(bytes.len() / 2)).await?];
-    Ok((bytes, Some((room, (values > MANY_VALUES).then(EagerPurge::begin)))))
-}
-
-/// About how many keys and values start in `json`, with those of JSON inside its strings. Commas in prose count too.
-fn count_values(json: &[u8]) -> usize {
-    b",:[{".iter().map(|mark| memchr::memchr_iter(*mark, json).count()).sum()
+    let Some(received) = room else { return Ok((bytes, None)) };
+    let working = wait_for(if bytes.len() > HUGE { &WORKING_ON_HUGE } else { &WORKING }, bytes.len()).await?;
+    let purge = (bytes.len() > PURGED_EAGERLY).then(EagerPurge::begin);
+    Ok((bytes, Some(([received, working], purge))))
 }
 
 #[cfg(test)]
@@ -89,13 +84,13 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_body_waits_while_others_hold_the_room_for_its_values() {
-        let receiving = |item: &str| receive(item.repeat(SMALL).into(), MAX_MESSAGE_BYTES);
-        let others = VALUES.try_acquire_many((MAX_MESSAGE_BYTES - SMALL / 2) as u32);
-        assert!(others.is_ok() && receiving("words ").await.is_ok());
-        let mut numbers = std::pin::pin!(receiving("1,"));
-        assert!(numbers.as_mut().now_or_never().is_none());
-        drop(others);
-        assert!(numbers.await.is_ok());
+    async fn a_huge_body_waits_for_the_work_on_another_and_a_smaller_one_passes_it() {
+        let receiving = |bytes: usize| receive(vec![b' '; bytes].into(), MAX_MESSAGE_BYTES);
+        let first = receiving(MAX_MESSAGE_BYTES).await;
+        let mut second = std::pin::pin!(receiving(HUGE + 1));
+        assert!(first.is_ok() && second.as_mut().now_or_never().is_none());
+        assert!(receiving(HUGE).await.is_ok());
+        drop(first);
+        assert!(second.await.is_ok());
     }
 }
