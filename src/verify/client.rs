@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::net::IpAddr;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
@@ -19,7 +20,8 @@ use crate::model::visible;
 const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const MAX_ANSWER: u64 = 1 << 20;
-/// After a service has failed every attempt, calls fail at once for this long instead of each waiting for it.
+/// After two requests in a row have failed every attempt, calls fail at once for this long instead of each waiting.
+/// One failure says too little: its own text may be the cause.
 const REST: Duration = Duration::from_secs(2);
 /// Caps the pause that a service can ask for with `Retry-After`.
 const MAX_PAUSE: Duration = Duration::from_secs(3600);
@@ -128,6 +130,8 @@ pub struct Service {
     key: Option<String>,
     timeout: Duration,
     client: OnceLock<Result<Client, String>>,
+    /// Whether the last request to end failed every attempt.
+    last_failed: AtomicBool,
     /// After repeated failure: until when calls fail without being sent, and the cause that they report.
     down: Mutex<Option<(Instant, String)>>,
 }
@@ -136,7 +140,7 @@ impl Service {
     /// Connects to nothing yet. `timeout` covers one request with its retries.
     pub fn new(url: Url, key: Option<String>, timeout: Duration) -> Self {
         let key = key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-        Self { url, key, timeout, client: OnceLock::new(), down: Mutex::new(None) }
+        Self { url, key, timeout, client: OnceLock::new(), last_failed: false.into(), down: Mutex::new(None) }
     }
 
     /// Its scheme, host and port.
@@ -158,6 +162,7 @@ impl Service {
         loop {
             let failure = match self.attempt(body, self.timeout.saturating_sub(started.elapsed())) {
                 Ok(bytes) => {
+                    self.last_failed.store(false, Ordering::Relaxed);
                     return serde_json::from_slice(&bytes)
                         .map_err(|_| self.failed("its answer is not the JSON expected"));
                 }
@@ -165,7 +170,9 @@ impl Service {
             };
             let Some(pause) = failure.pause(attempt) else { return Err(self.failed(failure.cause)) };
             if attempt == ATTEMPTS || started.elapsed() + pause >= self.timeout {
-                *self.down.lock() = Some((Instant::now() + pause.clamp(REST, MAX_PAUSE), failure.cause.clone()));
+                if self.last_failed.swap(true, Ordering::Relaxed) || matches!(failure.retry, Retry::After(_)) {
+                    *self.down.lock() = Some((Instant::now() + pause.clamp(REST, MAX_PAUSE), failure.cause.clone()));
+                }
                 return Err(self.failed(failure.cause));
             }
             std::thread::sleep(pause);
