@@ -64,7 +64,7 @@ impl Record {
                 let body =
                     json!({"order": if frozen { "freeze" } else { "unfreeze" }, freeze.target.as_str(): freeze.name});
                 tx.append_operation(freeze.tenant.as_deref(), &body);
-                tx.invalidate();
+                tx.invalidate_access();
             }
             Ok(changed)
         })
@@ -110,7 +110,7 @@ impl Record {
                 tx.db().revoke_token(hash)?;
                 let body = json!({"order": "revoke_token", "token": id_of(hash), "identity": identity});
                 tx.append_operation(identity.tenant().map(SmolStr::as_str), &body);
-                tx.invalidate();
+                tx.invalidate_access();
             }
             Ok(rows.into_iter().map(|row| Token { revoked: true, ..row.into() }).collect())
         })
@@ -133,7 +133,7 @@ impl Record {
             tx.db().encrypt_keys(&secret)?;
             tx.db().add_key(&key, &secret)?;
             tx.append_operation(None, &json!({"order": "rotate_key", "key": key.jwk(), "retire": retire}));
-            tx.invalidate();
+            tx.invalidate_access();
             Ok(key.kid().to_owned())
         })
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+use super::budget::Reservation;
 use super::cache::{Auth, Cache};
 use super::checks::Running;
 use super::step::{LARGE, Prepared, Step, offload, split_store_error};
@@ -43,20 +44,22 @@ enum Answered {
 impl Gate {
     /// Decides a call, records the decision, and signs it.
     pub async fn authorize(&self, caller: Caller, request: Request) -> Result<Answer, GateError> {
-        self.authorize_traced(caller, request, None).await
+        self.authorize_traced(caller, request, None, Reservation::default()).await
     }
 
-    /// The same, with the request's W3C `traceparent` in the log and the record.
+    /// The same, with the request's W3C `traceparent` in the log and the record. `reservation` is lent out while
+    /// the call waits for its checks.
     pub(crate) async fn authorize_traced(
         &self,
         caller: Caller,
         request: Request,
         traceparent: Option<SmolStr>,
+        reservation: Reservation,
     ) -> Result<Answer, GateError> {
         let started = std::time::Instant::now();
         let auth = self.count_error(self.authenticate(caller).await)?;
         let (tenant, tool) = (request.principal.tenant.clone(), request.tool.clone());
-        let answer = match self.answer(auth.clone(), request, traceparent.clone()).await {
+        let answer = match self.answer(auth.clone(), request, traceparent.clone(), reservation).await {
             Ok(answer) => answer,
             Err(error) => return Err(self.record_error(auth, tenant, Some(tool), traceparent, error).await),
         };
@@ -85,6 +88,7 @@ impl Gate {
         auth: Auth,
         mut request: Request,
         traceparent: Option<SmolStr>,
+        mut reservation: Reservation,
     ) -> Result<Answer, GateError> {
         check_caller(&auth.identity, &mut request)?;
         let (gate, program, conversation) = (self.clone(), self.program(), request.conversation.clone());
@@ -113,8 +117,8 @@ impl Gate {
             };
             (step.proposal.progress, running) = match running {
                 // The checks were deferred, but the call no longer needs a person, so wait for them after all.
-                Some(mut running) => (running.wait().await?, None),
-                None => self.check(&step.proposal.request, pending).await?,
+                Some(mut running) => (reservation.lend_during(running.wait()).await?, None),
+                None => reservation.lend_during(self.check(&step.proposal.request, pending)).await?,
             };
             step.proposal.now = self.now();
         }

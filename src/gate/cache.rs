@@ -19,7 +19,7 @@ use crate::lang::Program;
 use crate::model::Principal;
 use crate::permit::{Jwks, SigningKey};
 use crate::provenance::SavedIndex;
-use crate::store::{Db, Freeze, KeyFile, Restore, SessionRow, StoreError, Target, Tx};
+use crate::store::{CONTENT_CHANGE, Db, Freeze, KeyFile, Restore, SessionRow, StoreError, Target, Tx};
 
 const MAX_TOKENS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(16_383);
 /// Past this, the saved values of the tenants that were quiet longest leave memory.
@@ -44,7 +44,7 @@ pub(crate) struct Cache {
     /// The hash of the last policy that is known to be in the record.
     recorded_policy: ArcSwap<String>,
     pub(super) conversations: Arc<Conversations>,
-    saved: Mutex<LruCache<SmolStr, Arc<SavedValues>>>,
+    saved: Arc<Mutex<LruCache<SmolStr, Arc<SavedValues>>>>,
 }
 
 /// One tenant's saved values.
@@ -81,8 +81,22 @@ impl Cache {
             tokens: Mutex::new(LruCache::sparse(MAX_TOKENS)),
             recorded_policy: ArcSwap::default(),
             conversations: Arc::default(),
-            saved: Mutex::new(LruCache::unbounded()),
+            saved: Mutex::new(LruCache::unbounded()).into(),
         })
+    }
+
+    /// The cache that follows this one. It keeps the conversations and saved values if no content has changed.
+    fn reload(&self, db: &mut dyn Db, epoch: i64, generation: u64) -> Result<Arc<Cache>, StoreError> {
+        let mut next = Cache::load(db, self.key_file.clone(), epoch, generation)?;
+        if self.has_content_of(epoch, generation) {
+            (next.conversations, next.saved) = (self.conversations.clone(), self.saved.clone());
+        }
+        Ok(next.into())
+    }
+
+    /// Whether its conversations and saved values still hold in a store of this epoch and generation.
+    pub(super) fn has_content_of(&self, epoch: i64, generation: u64) -> bool {
+        (self.epoch / CONTENT_CHANGE, self.generation) == (epoch / CONTENT_CHANGE, generation)
     }
 
     pub(super) fn signing_key(&self) -> Result<Arc<SigningKey>, StoreError> {
@@ -169,11 +183,7 @@ impl Auth {
     pub fn revalidate(&self, tx: &mut Tx) -> Result<Auth, GateError> {
         let (epoch, generation, now) = (tx.head().epoch, tx.generation, tx.now);
         let holds = self.cache.holds_in(tx);
-        let cache = if holds {
-            self.cache.clone()
-        } else {
-            Cache::load(tx.db(), self.cache.key_file.clone(), epoch, generation)?.into()
-        };
+        let cache = if holds { self.cache.clone() } else { self.cache.reload(tx.db(), epoch, generation)? };
         let identity = cache.identify(tx.db(), &self.caller, now)?.ok_or(GateError::Unauthenticated)?;
         Ok(Auth { caller: self.caller.clone(), cache, identity })
     }
@@ -204,7 +214,7 @@ impl Gate {
         let read = self.read(move |db| {
             let epoch = db.head()?.epoch;
             let holds = (known.epoch, known.generation) == (epoch, generation) && !known.stale.load(Ordering::Relaxed);
-            let cache = if holds { known } else { Cache::load(db, known.key_file.clone(), epoch, generation)?.into() };
+            let cache = if holds { known } else { known.reload(db, epoch, generation)? };
             Ok((cache.identify(db, &caller, now)?, cache, caller))
         });
         let (identity, cache, caller) = read.await?;

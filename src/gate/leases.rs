@@ -1,5 +1,6 @@
 //! The conversations in memory. Each has a lock of its own, so a request waits for no other conversation.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,19 +9,32 @@ use parking_lot::Mutex;
 use smol_str::SmolStr;
 use tokio::sync::OwnedMutexGuard;
 
+use super::budget::Budget;
 use super::cache::Auth;
 use super::step::{LARGE, offload};
 use super::{Gate, GateError};
 use crate::engine::History;
 use crate::lang::Program;
+use crate::model::MAX_MESSAGE_BYTES;
 use crate::store::{Db, EntryRow, StoreError};
 
-/// A conversation leaves memory when the more recent ones fill this, or after `MAX_IDLE` unused.
+/// A conversation leaves memory when the more recent ones fill this, or after `MAX_IDLE` unused. One that is larger
+/// by itself is kept beside the others.
 const MAX_BYTES: usize = 256 << 20;
 const MAX_IDLE: Duration = Duration::from_secs(3600);
 
+/// The entries that this process reads back into conversations at once.
+static REBUILDING: Budget = Budget::new(MAX_MESSAGE_BYTES / 2, MAX_MESSAGE_BYTES);
+
 /// The conversations in use.
-pub(super) struct Conversations(Mutex<(LruCache<SmolStr, Slot>, usize)>);
+pub(super) struct Conversations(Mutex<Slots>);
+
+struct Slots {
+    by_id: LruCache<SmolStr, Slot>,
+    bytes: usize,
+    /// The one conversation over [`MAX_BYTES`] that is kept. It counts as empty, or any other's call would evict it.
+    oversized: Option<SmolStr>,
+}
 
 struct Slot {
     history: Arc<tokio::sync::Mutex<Option<History>>>,
@@ -30,14 +44,14 @@ struct Slot {
 
 /// The sole use of one conversation's history in this process. It may lack what other processes have recorded.
 pub(super) struct Lease {
-    id: SmolStr,
+    pub id: SmolStr,
     history: OwnedMutexGuard<Option<History>>,
     owner: Arc<Conversations>,
 }
 
 impl Default for Conversations {
     fn default() -> Conversations {
-        Conversations(Mutex::new((LruCache::unbounded(), 0)))
+        Conversations(Mutex::new(Slots { by_id: LruCache::unbounded(), bytes: 0, oversized: None }))
     }
 }
 
@@ -51,30 +65,52 @@ impl Conversations {
         }
     }
 
+    /// Waits for the lease on `id`, whose history may not be in memory.
+    pub async fn lease(self: &Arc<Self>, id: &SmolStr) -> Lease {
+        Lease { history: self.slot(id).lock_owned().await, id: id.clone(), owner: self.clone() }
+    }
+
+    /// Takes several leases in sorted order, so that two callers cannot deadlock. The caller must hold no other.
+    pub async fn lease_all(self: &Arc<Self>, ids: &[SmolStr]) -> Vec<Lease> {
+        let mut leases = Vec::new();
+        for id in BTreeSet::from_iter(ids) {
+            leases.push(self.lease(id).await);
+        }
+        leases
+    }
+
     fn slot(&self, id: &SmolStr) -> Arc<tokio::sync::Mutex<Option<History>>> {
         let new = || Slot { history: Arc::default(), bytes: 0, used: Instant::now() };
-        self.0.lock().0.get_or_insert_ref(id, new).history.clone()
+        self.0.lock().by_id.get_or_insert_ref(id, new).history.clone()
     }
 
     /// Notes how large a conversation now is, or that it is not in memory, and lets go of what no longer fits.
     fn update_size_and_evict(&self, id: &SmolStr, bytes: Option<usize>) {
-        let mut evicted = Vec::new();
-        let mut guard = self.0.lock();
-        let (slots, total) = &mut *guard;
-        if let Some(slot) = slots.get_mut(id) {
-            *total = *total - slot.bytes + bytes.unwrap_or(0);
-            (slot.bytes, slot.used) = (bytes.unwrap_or(0), Instant::now());
-        }
-        if bytes.is_none() {
-            slots.pop(id);
-        }
-        while slots.len() > 1
-            && slots.peek_lru().is_some_and(|(_, slot)| *total > MAX_BYTES || slot.used.elapsed() > MAX_IDLE)
+        // Named, so that it is dropped after the lock: freeing a large history is slow.
+        let _evicted = self.0.lock().update(id, bytes);
+    }
+}
+
+impl Slots {
+    /// Gives the slots that it evicts.
+    fn update(&mut self, id: &SmolStr, bytes: Option<usize>) -> Vec<Slot> {
+        let (mut evicted, is_oversized) = (Vec::new(), bytes.is_some_and(|bytes| bytes > MAX_BYTES));
+        let Some(slot) = self.by_id.get_mut(id) else { return evicted };
+        let counted = bytes.filter(|_| !is_oversized).unwrap_or(0);
+        self.bytes = self.bytes - slot.bytes + counted;
+        (slot.bytes, slot.used) = (counted, Instant::now());
+        let displaced = match bytes {
+            None => Some(id.clone()),
+            Some(_) if is_oversized => self.oversized.replace(id.clone()).filter(|other| other != id),
+            Some(_) => None,
+        };
+        evicted.extend(displaced.and_then(|id| self.by_id.pop(&id)).inspect(|slot| self.bytes -= slot.bytes));
+        while self.by_id.len() > 1
+            && self.by_id.peek_lru().is_some_and(|(_, slot)| self.bytes > MAX_BYTES || slot.used.elapsed() > MAX_IDLE)
         {
-            evicted.extend(slots.pop_lru().inspect(|(_, slot)| *total -= slot.bytes));
+            evicted.extend(self.by_id.pop_lru().map(|(_, slot)| slot).inspect(|slot| self.bytes -= slot.bytes));
         }
-        // Unlock before `evicted` is dropped: freeing a large history is slow.
-        drop(guard);
+        evicted
     }
 }
 
@@ -133,12 +169,21 @@ impl Gate {
         id: &SmolStr,
         current: bool,
     ) -> Result<Lease, GateError> {
-        let owner = auth.cache.conversations.clone();
-        let mut lease = Lease { history: owner.slot(id).lock_owned().await, id: id.clone(), owner };
+        self.load(auth.cache.conversations.lease(id).await, auth, program, current).await
+    }
+
+    /// The same, for a `lease` that is already held.
+    pub(super) async fn load(
+        &self,
+        mut lease: Lease,
+        auth: &Auth,
+        program: &Arc<Program>,
+        current: bool,
+    ) -> Result<Lease, GateError> {
         // A result's trust and labels depend on the policy, so a new policy reads the log afresh.
         let is_new = lease.history.as_ref().is_none_or(|history| history.program().hash != program.hash);
         if is_new {
-            let id = id.clone();
+            let id = lease.id.clone();
             let opening = self.read(move |db| db.conversation(&id)).await?;
             *lease.history = opening.map(|opening| History::new(program.clone(), opening));
         }
@@ -151,8 +196,33 @@ impl Gate {
     async fn catch_up(&self, mut lease: Lease) -> Result<Lease, GateError> {
         let (lineage, seen) = lease.history().map(|history| (history.opening().lineage.clone(), history.seen))?;
         let (entries, through) = self.read(move |db| entries_since(db, &lineage, seen)).await?;
-        let bytes: usize =
-            entries.iter().map(|entry| entry.body.len() + entry.content.as_ref().map_or(0, String::len)).sum();
-        Ok(offload(bytes > LARGE, move || lease.apply_entries(entries, through).map(|()| lease)).await??)
+        let sizes = || entries.iter().map(|entry| entry.body.len() + entry.content.as_ref().map_or(0, String::len));
+        let (bytes, largest) = (sizes().sum::<usize>(), sizes().max().unwrap_or(0));
+        // Entries are parsed one at a time, so the largest sets the peak.
+        let reservation = REBUILDING.reserve(largest).await;
+        let apply = move || (lease.apply_entries(entries, through).map(|()| lease), reservation).0;
+        Ok(offload(bytes > LARGE, apply).await??)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_oversized_conversation_is_kept_beside_the_others() {
+        let conversations = Conversations::default();
+        let kept_after = |id: &str, bytes| {
+            conversations.slot(&id.into());
+            conversations.update_size_and_evict(&id.into(), Some(bytes));
+            conversations.0.lock().by_id.iter().rev().map(|(id, _)| id.as_str()).collect::<String>()
+        };
+        assert_eq!(kept_after("a", MAX_BYTES / 2), "a");
+        assert_eq!(kept_after("B", 3 * MAX_BYTES), "aB");
+        assert_eq!(kept_after("c", 1), "aBc");
+        assert_eq!(kept_after("B", 3 * MAX_BYTES), "acB");
+        assert_eq!(kept_after("D", 2 * MAX_BYTES), "acD");
+        assert_eq!(kept_after("e", MAX_BYTES / 2), "cDe");
+        assert_eq!(kept_after("f", MAX_BYTES), "f");
     }
 }

@@ -5,6 +5,7 @@
 
 mod answer;
 mod authorize;
+pub(crate) mod budget;
 mod cache;
 mod caller;
 mod checks;
@@ -109,6 +110,7 @@ struct Shared {
     store: Store,
     cache: ArcSwap<Cache>,
     program: ArcSwap<Program>,
+    changed_rules: reload::ChangedRules,
     settings: Settings,
     metrics: metrics::Metrics,
     approvals_changed: watch::Sender<()>,
@@ -138,8 +140,8 @@ impl Gate {
             Ok(cache)
         });
         let (cache, program) = (ArcSwap::from_pointee(cache.await?), ArcSwap::new(program));
-        let (metrics, approvals_changed) = (Default::default(), watch::Sender::new(()));
-        Ok(Gate(Arc::new(Shared { store, cache, program, settings, metrics, approvals_changed })))
+        let (changed_rules, metrics, approvals_changed) = Default::default();
+        Ok(Gate(Arc::new(Shared { store, cache, program, changed_rules, settings, metrics, approvals_changed })))
     }
 
     /// The policy in force.

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
+use parking_lot::Mutex;
 use serde_json::json;
+use smol_str::SmolStr;
+use tokio::task::JoinHandle;
 
 use super::{Cache, Gate, GateError};
 use crate::engine::Grant;
@@ -18,6 +21,26 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// What tells that a policy's files have changed; `None` if they cannot be listed.
 type Stamp = Option<Vec<Option<(PathBuf, u64, SystemTime, [i64; 3])>>>;
+
+/// The rules that reloads have changed or removed, by their meaning.
+#[derive(Default)]
+pub(super) struct ChangedRules {
+    ever: Mutex<HashSet<SmolStr>>,
+    /// Those whose lasting approvals have yet to be ended in the store. Each reload adds one set.
+    owed: Mutex<Vec<Arc<HashSet<SmolStr>>>>,
+}
+
+impl ChangedRules {
+    fn note_reload(&self, earlier: &Program, later: &Program) {
+        let [earlier, later] =
+            [earlier, later].map(|program| program.rules.iter().map(|rule| &rule.meaning).collect::<HashSet<_>>());
+        let mut ever = self.ever.lock();
+        ever.extend(earlier.difference(&later).copied().cloned());
+        // A rule that comes back counts too: a request that waited may have had its lasting approval in between.
+        let changed = earlier.symmetric_difference(&later).copied().filter(|meaning| ever.contains(*meaning));
+        self.owed.lock().push(Arc::new(changed.cloned().collect()));
+    }
+}
 
 impl Gate {
     /// Puts `program` in force for every request that arrives from now on.
@@ -32,7 +55,7 @@ impl Gate {
 
     /// Loads the policy at `path` whenever it changes. This never ends: spawn it on a tokio runtime.
     pub async fn watch_policy(self, path: PathBuf) {
-        let (mut seen, mut tried, mut referenced) = (None, None, Vec::new());
+        let (mut seen, mut tried, mut referenced, mut recording) = (None, None, Vec::new(), None);
         loop {
             let (path, old, last_seen, last_tried) = (path.clone(), self.program(), seen.take(), tried.clone());
             let known = referenced.clone();
@@ -47,34 +70,53 @@ impl Gate {
                 (seen, referenced) = (now, current);
                 if let Some(loaded) = loaded {
                     tried.clone_from(&seen);
-                    self.take_policy(loaded).await;
+                    self.take_policy(loaded);
                 }
+            }
+            // Record in a task of its own, so that a store that is down delays no later policy.
+            if !self.0.changed_rules.owed.lock().is_empty() && recording.as_ref().is_none_or(JoinHandle::is_finished) {
+                let gate = self.clone();
+                recording = Some(tokio::spawn(async move {
+                    gate.ensure_recorded(&gate.0.cache.load_full(), &gate.program()).await
+                }));
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// Puts a policy's text in the record before the first decision that it makes, so that each can be reproduced.
+    /// Puts a policy's text in the record before the first decision that it makes, so that each can be reproduced. Ends
+    /// the lasting approvals of changed rules too, before a decision under a reverted policy could use them.
     pub(super) async fn ensure_recorded(&self, cache: &Cache, program: &Arc<Program>) -> Result<(), GateError> {
         if !cache.has_recorded(program) {
             self.0.store.write_shared(program.clone(), Vec::new(), |program, tx| record_policy(tx, program)).await?;
             cache.note_recorded(program);
         }
+        let owed = self.0.changed_rules.owed.lock().clone();
+        for changed in owed {
+            let rules = changed.clone();
+            match self.0.store.write(move |tx| end_lasting_approvals(tx, &rules)).await {
+                Ok(()) => {}
+                Err(error) if error.is_connection() => return Err(error.into()),
+                // Another try would fail too, and every request with it.
+                Err(error) => {
+                    tracing::warn!(%error, "the changed rules' lasting approvals will hold again if the change is undone");
+                }
+            }
+            self.0.changed_rules.owed.lock().retain(|other| !Arc::ptr_eq(other, &changed));
+        }
         Ok(())
     }
 
-    async fn take_policy(&self, loaded: Result<Option<Program>, String>) {
+    fn take_policy(&self, loaded: Result<Option<Program>, String>) {
         let metrics = &self.0.metrics;
         let was_stale = metrics.stale.set(loaded.is_err().into()) != 0;
         match loaded {
             Ok(Some(program)) => {
-                let (program, earlier) = (Arc::new(program), self.program());
+                let program = Arc::new(program);
+                self.0.changed_rules.note_reload(&self.program(), &program);
                 self.set_program(program.clone());
                 metrics.reloads.inc();
                 tracing::info!(policy = program.hash, "loaded the changed policy");
-                // If the store is down, the policy's first decision records it instead.
-                let _ = self.ensure_recorded(&self.0.cache.load_full(), &program).await;
-                self.end_lasting_approvals(earlier, program).await;
             }
             Ok(None) if was_stale => tracing::info!("the policy's files again hold the policy in force"),
             Ok(None) => {}
@@ -85,30 +127,13 @@ impl Gate {
             }
         }
     }
-
-    /// Retries while the store is down. No later policy is loaded meanwhile, since it might revert the changed rules.
-    async fn end_lasting_approvals(&self, earlier: Arc<Program>, later: Arc<Program>) {
-        loop {
-            let (earlier, later) = (earlier.clone(), later.clone());
-            match self.0.store.write(move |tx| end_lasting_approvals(tx, &earlier, &later)).await {
-                Ok(()) => return,
-                Err(error) if error.is_connection() => tokio::time::sleep(POLL_INTERVAL).await,
-                Err(error) => {
-                    return tracing::warn!(%error, "the changed rules' lasting approvals will hold again if the change is undone");
-                }
-            }
-        }
-    }
 }
 
-/// Revokes the lasting approvals of each rule that was changed or removed, so that reverting the policy does not revive
-/// them.
-fn end_lasting_approvals(tx: &mut Tx, earlier: &Program, later: &Program) -> Result<(), StoreError> {
-    let [earlier, later] =
-        [earlier, later].map(|program| program.rules.iter().map(|rule| &rule.meaning).collect::<HashSet<_>>());
+/// Revokes the lasting approvals of the `changed` rules, so that reverting the policy does not revive them.
+fn end_lasting_approvals(tx: &mut Tx, changed: &HashSet<SmolStr>) -> Result<(), StoreError> {
     let now = tx.now;
     for Grant { id, tenant, offer, .. } in tx.db().grants(None, now)? {
-        if earlier.contains(&offer.meaning) && !later.contains(&offer.meaning) {
+        if changed.contains(&offer.meaning) {
             tx.db().remove_grant(&id)?;
             tx.append_operation(
                 Some(&tenant),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::budget::Reservation;
 use super::cache::{Auth, Cache, SavedValues};
 use super::step::{LARGE, Prepared, Step, offload};
 use super::{Caller, Gate, GateError};
@@ -38,7 +39,18 @@ impl Gate {
     ///
     /// A result under a tool that the policy does not declare is recorded as untrusted, and is also an error.
     pub async fn report(&self, caller: Caller, conversation: SmolStr, event: Event) -> Result<Receipt, GateError> {
-        self.count_error(self.inspect_and_record(caller, conversation, event).await)
+        self.report_reserved(caller, conversation, event, Reservation::default()).await
+    }
+
+    /// The same, with a `reservation` that is lent out while the event waits for a model.
+    pub(crate) async fn report_reserved(
+        &self,
+        caller: Caller,
+        conversation: SmolStr,
+        event: Event,
+        reservation: Reservation,
+    ) -> Result<Receipt, GateError> {
+        self.count_error(self.inspect_and_record(caller, conversation, event, reservation).await)
     }
 
     /// Records the outcome of checks. They can only tighten later verdicts.
@@ -64,7 +76,13 @@ impl Gate {
         offload(true, move || document.read(&verifier, &program.facts, &classifier)).await
     }
 
-    async fn inspect_and_record(&self, caller: Caller, id: SmolStr, mut event: Event) -> Result<Receipt, GateError> {
+    async fn inspect_and_record(
+        &self,
+        caller: Caller,
+        id: SmolStr,
+        mut event: Event,
+        mut reservation: Reservation,
+    ) -> Result<Receipt, GateError> {
         let (auth, program) = (self.authenticate(caller.clone()).await?, self.program());
         auth.identity.require_host()?;
         let inspects = self.settings().checks.inspects(&program, &event);
@@ -76,7 +94,9 @@ impl Gate {
         let mut found = Inspection::default();
         if let Some(request) = request {
             let (checks, program) = (self.settings().checks.clone(), program.clone());
-            (found, event) = offload(true, move || (checks.inspect(&program, &event, &request), event)).await?;
+            let asks_model = checks.asks_model(&program, &event);
+            let inspection = offload(true, move || (checks.inspect(&program, &event, &request), event));
+            (found, event) = if asks_model { reservation.lend_during(inspection).await? } else { inspection.await? };
         }
         let Inspection { labels, findings, cleaned, unverified } = found;
         let tool = if let Event::Result { tool, .. } = &event { Some(tool.clone()) } else { None };

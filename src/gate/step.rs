@@ -64,12 +64,21 @@ impl Gate {
         conversation: Option<&SmolStr>,
         mut step: Box<S>,
     ) -> Result<S::Output, GateError> {
-        let (large, mut restarts) = (step.is_large(), 0);
+        let (large, mut restarts, mut lineage) = (step.is_large(), 0, Vec::new());
         let (mut job, committed) = loop {
             self.ensure_recorded(&auth.cache, program).await?;
             let is_current = large || restarts > 0;
+            // On a restart, hold the ancestors still. A busy parent would otherwise restart the step until it has to
+            // prepare under the store's lock, where every conversation waits for it.
+            let mut family = auth.cache.conversations.lease_all(&lineage).await;
             let lease = match conversation {
-                Some(id) => Some(self.lease(&auth, program, id, is_current).await?),
+                Some(id) => {
+                    let lease = match family.extract_if(.., |lease| lease.id == *id).next() {
+                        Some(lease) => lease,
+                        None => auth.cache.conversations.lease(id).await,
+                    };
+                    Some(self.load(lease, &auth, program, is_current).await?)
+                }
                 None => None,
             };
             let mut job = Job { step, auth, lease };
@@ -87,7 +96,10 @@ impl Gate {
                 Err(error) => return Err(error),
             }
             (step, restarts) = (job.step, restarts + 1);
-            drop(job.lease);
+            if let Some(lease) = job.lease {
+                lineage.clone_from(&lease.history()?.opening().lineage);
+            }
+            drop(family);
             auth = self.authenticate(job.auth.caller).await?;
             step.reread(self, &auth.cache).await?;
         };
@@ -137,7 +149,7 @@ impl<S: Step> Job<S> {
     /// It has the transaction to itself, so all that it reads has been committed.
     fn catch_up_and_commit(&mut self, tx: &mut Tx) -> Result<S::Committed, GateError> {
         if let Some(lease) = &mut self.lease {
-            if !self.auth.cache.holds_in(tx) {
+            if !self.auth.cache.has_content_of(tx.head().epoch, tx.generation) {
                 lease.reset();
             }
             let (entries, through) =

@@ -183,9 +183,13 @@ pub struct Head {
     pub seq: i64,
     /// Its hash.
     pub hash: String,
-    /// Counts changes to what servers keep in memory, such as keys, tokens and freezes.
+    /// Counts changes to what servers keep in memory, such as keys, tokens and freezes. A change to recorded content
+    /// counts [`CONTENT_CHANGE`] times.
     pub epoch: i64,
 }
+
+/// What a change to recorded content adds to [`Head::epoch`], so that the epoch's upper half counts only those.
+pub const CONTENT_CHANGE: i64 = 1 << 32;
 
 /// The columns that [`EntryRow::from_row`] reads, with no content.
 pub(super) const WITHOUT_CONTENT: &str =

@@ -42,7 +42,7 @@ pub use copy::Restore;
 pub use db::{Db, Location, Param, Query, Row, StoreError};
 pub use incidents::{Freeze, Target};
 pub use keys::{KeyFile, Secret};
-pub use log::{EntryRow, Head, Kind, NewEntry};
+pub use log::{CONTENT_CHANGE, EntryRow, Head, Kind, NewEntry};
 pub use lookup::Lookup;
 #[cfg(feature = "postgres")]
 pub use postgres::Address;

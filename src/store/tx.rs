@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use smol_str::SmolStr;
 
 use super::db::{Db, Param, Query, StoreError, params};
-use super::log::{SELECT_HEAD, head_from_row};
+use super::log::{CONTENT_CHANGE, SELECT_HEAD, head_from_row};
 use super::lookup::{Found, Lookup};
 use super::{EntryRow, Head, Kind, NewEntry};
 use crate::engine::{History, Lineage};
@@ -87,6 +87,11 @@ impl<'a> Tx<'a> {
 
     /// Makes every server drop all that it keeps in memory before its next job.
     pub fn invalidate(&mut self) {
+        self.head.epoch += CONTENT_CHANGE;
+    }
+
+    /// Makes every server read its keys, tokens and freezes again before its next job. Conversations stay in memory.
+    pub fn invalidate_access(&mut self) {
         self.head.epoch += 1;
     }
 

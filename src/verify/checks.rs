@@ -30,6 +30,11 @@ impl fmt::Debug for Checks {
 }
 
 impl Checks {
+    /// Whether inspecting `event` waits for a model, rather than only matching patterns.
+    pub(crate) fn asks_model(&self, program: &Program, event: &Event) -> bool {
+        self.mode(program, event).is_some() || self.classifier.is_external()
+    }
+
     fn mode(&self, program: &Program, event: &Event) -> Option<Verify> {
         let Event::Result { tool, .. } = event else { return None };
         self.verifier.as_ref().and_then(|_| program.tool(tool)?.verify)

@@ -52,6 +52,10 @@ impl Classifier {
         Self(Some(Service::new(url, None, timeout)))
     }
 
+    pub(super) fn is_external(&self) -> bool {
+        self.0.is_some()
+    }
+
     fn flags(&self, texts: &[&str]) -> Vec<bool> {
         let Some(service) = &self.0 else { return texts.iter().map(|text| addresses_an_agent(text)).collect() };
         ask(service, texts).unwrap_or_else(|error| {

@@ -1,10 +1,15 @@
-//! Content that is written in pieces, the room that pruning frees, and a job that fails among others.
+//! Content that is written in pieces, the room that pruning frees, and what one conversation may cost the others.
 
 use serde_json::json;
 
 use crate::rig::{KNOWN, Rig, STRANGER, pay, read, verdict};
 
-on_both!(large_content_is_whole_until_it_is_pruned, a_damaged_request_fails_alone);
+on_both!(
+    large_content_is_whole_until_it_is_pruned,
+    a_damaged_request_fails_alone,
+    an_order_about_access_rebuilds_no_conversation,
+    a_busy_family_has_every_result_recorded
+);
 
 fn large_content_is_whole_until_it_is_pruned(rig: Rig) {
     let server = rig.serve();
@@ -45,6 +50,34 @@ fn a_damaged_request_fails_alone(rig: Rig) {
     // Each of those tips was counted once.
     assert_eq!(verdict(&server.ask(&damaged, "tip", json!({"amount": 1}))), "deny tip_cap");
     rig.ok(&["audit", "verify"]);
+}
+
+fn an_order_about_access_rebuilds_no_conversation(rig: Rig) {
+    let server = rig.serve();
+    let chat = server.conversation(&format!("Pay {KNOWN}."));
+    // A rebuild would now fail.
+    rig.db().script("UPDATE log SET content = 'not JSON' WHERE kind = 'event'").unwrap();
+    rig.ok(&["incident", "freeze", "tool", "ping"]);
+    assert_eq!(verdict(&server.ask(&chat, "ping", json!({}))), "deny frozen");
+    assert_eq!(verdict(&pay(&server, &chat, KNOWN, 1)), "allow all");
+}
+
+/// Each result restarts the work on its descendants' results, which then take their ancestors' leases.
+fn a_busy_family_has_every_result_recorded(rig: Rig) {
+    let server = rig.serve();
+    let mut family = vec![server.conversation("Share out the work.")];
+    for _ in 0..4 {
+        let opened = server.ok("/v1/conversations", json!({"principal": {"id": "ann"}, "parents": family}));
+        family.insert(0, opened["id"].as_str().unwrap().to_owned());
+    }
+    std::thread::scope(|scope| {
+        for chat in &family {
+            scope.spawn(|| (0..8).for_each(|_| drop(read(&server, chat, "read_inbox", &"word ".repeat(20_000)))));
+        }
+    });
+    let events = rig.db().one("SELECT count(*) FROM log WHERE kind = 'event'", &[], |row| row.int(0)).unwrap();
+    assert_eq!(events, Some(1 + 5 * 8));
+    rig.assert_sound();
 }
 
 #[test]

@@ -12,6 +12,7 @@ on_both!(
     a_rejections_note_reaches_the_agent,
     large_arguments_are_recorded_once_and_still_decide_their_results_trust,
     a_lasting_approval_is_listed_and_ends_with_its_revocation_rule_or_source,
+    a_lasting_approval_given_after_its_rule_changed_does_not_hold_when_that_is_undone,
     observing_forecasts_enforcement_with_every_request_approved,
     each_parents_start_counts_and_an_undeclared_result_is_an_error,
 );
@@ -137,10 +138,33 @@ fn a_rule_that_changes_while_the_database_is_down_still_ends_its_lasting_approva
     rig.write("policy.gate", &policy.replace("trust(args.to) < trusted", "trust(args.to) < user"));
     eventually("the change is loaded", || reloads() == 1);
     eventually("the store is found to be down", || rig.log().contains("the store failed"));
-    rig.write("policy.gate", &policy);
+    rig.write("policy.gate", &format!("{policy}\ndeny stop on ping\n"));
+    eventually("a second change is loaded, which undoes the first", || reloads() == 2);
     cluster.tell(&["start"]);
-    eventually("the change is undone", || reloads() == 2);
+    assert_eq!(verdict(&server.ok("/v1/authorize", call("ping", json!({})))), "deny stop");
     assert_eq!(verdict(&ask()), "confirm stranger");
+}
+
+fn a_lasting_approval_given_after_its_rule_changed_does_not_hold_when_that_is_undone(rig: Rig) {
+    let policy = POLICY.replace("remember args.to", "remember args.to for 90d per principal");
+    rig.write("policy.gate", &policy);
+    let server = rig.serve();
+    let ask = || pay(&server, &server.conversation("Pay the bill."), STRANGER, 50);
+    let reload = |policy: &str, count: usize| {
+        rig.write("policy.gate", policy);
+        eventually("the policy is loaded", || rig.log().matches("loaded the changed policy").count() == count);
+    };
+    let asked = ask();
+    reload(&policy.replace("trust(args.to) < trusted", "trust(args.to) < user"), 1);
+    assert_eq!(verdict(&ask()), "confirm stranger");
+    rule_on(&server, &asked, json!({"decision": "approve", "lasting": true}));
+    reload(&policy, 2);
+    assert_eq!(verdict(&ask()), "confirm stranger");
+
+    rule_on(&server, &ask(), json!({"decision": "approve", "lasting": true}));
+    reload(&format!("{policy}\ndeny stop on ping\n"), 3);
+    assert_eq!(verdict(&ask()), "allow all");
+    rig.assert_sound();
 }
 
 fn observing_forecasts_enforcement_with_every_request_approved(rig: Rig) {

@@ -155,3 +155,33 @@ fn a_dead_endpoint_makes_the_server_ask() {
     assert_eq!(server.settle(&answer, "approve").0, 200);
     assert_eq!(server.ask(&id, "look_up", json!({"name": REAL}))["verdict"], "allow");
 }
+
+#[test]
+fn a_text_that_the_endpoint_fails_on_does_not_fail_the_next() {
+    let picky = |number, body: &Value| match body.to_string().contains("It hailed.") {
+        true => Some((500, String::new())),
+        false => sensible(number, body),
+    };
+    let (mock, folder) = (Mock::start(picky), folder_with(POLICY));
+    let server = Server::start(folder.path(), &["--verifier", &mock.url]);
+    let status = |text: &str| server.post(&server.host, "/v1/verify", json!({"text": text})).0;
+    assert_eq!(["It hailed.", "It snowed.", "It hailed.", "It rained."].map(status), [503, 200, 503, 200]);
+}
+
+#[test]
+fn a_large_body_that_waits_for_the_model_holds_up_no_other() {
+    let (mock, folder) = (Mock::start(|_, _| None), folder_with(POLICY));
+    let server = Server::start(folder.path(), &["--verifier", &mock.url, "--verifier-timeout", "120s"]);
+    let large =
+        |tool: &str| json!({"type": "result", "tool": tool, "content": REPORT}).to_string() + &" ".repeat(9 << 20);
+    let events = || format!("/v1/conversations/{}/events", server.conversation("Read."));
+    let waiting =
+        reqwest::blocking::Client::builder().timeout(None).build().unwrap().post(server.url.clone() + &events());
+    let waiting = waiting.bearer_auth(&server.host).body(large("read_report"));
+    let waiting = std::thread::spawn(move || waiting.send());
+    while mock.seen().is_empty() && !waiting.is_finished() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    server.ok(&events(), large("read_inbox"));
+    assert!(!waiting.is_finished());
+}

@@ -38,10 +38,12 @@ type Reply<T> = Result<Json<T>, ApiError>;
 pub async fn authorize(
     State(App { gate, public_url, .. }): State<App>,
     TraceParent(traceparent): TraceParent,
-    posted: Posted<Request>,
+    mut posted: Posted<Request>,
 ) -> Reply<Answer> {
-    let mut answer =
-        posted.run(|caller, request| async move { gate.authorize_traced(caller, request, traceparent).await }).await?;
+    let reservation = posted.take_reservation();
+    let mut answer = posted
+        .run(|caller, request| async move { gate.authorize_traced(caller, request, traceparent, reservation).await })
+        .await?;
     if let Some(approval) = &mut answer.approval {
         approval.url.insert_str(0, &public_url);
     }
@@ -52,8 +54,9 @@ pub async fn open_conversation(State(app): State<App>, posted: Posted<Opening>) 
     posted.run(|caller, opening| async move { app.gate.open_conversation(caller, opening).await }).await
 }
 
-pub async fn report(State(app): State<App>, Id(id): Id, posted: Posted<Event>) -> Reply<Receipt> {
-    posted.run(|caller, event| async move { app.gate.report(caller, id, event).await }).await
+pub async fn report(State(app): State<App>, Id(id): Id, mut posted: Posted<Event>) -> Reply<Receipt> {
+    let reservation = posted.take_reservation();
+    posted.run(|caller, event| async move { app.gate.report_reserved(caller, id, event, reservation).await }).await
 }
 
 #[derive(Deserialize)]

@@ -5,31 +5,37 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 use super::ApiError;
 use super::purge::EagerPurge;
 use crate::gate::GateError;
+use crate::gate::budget::{Budget, HUGE, Reservation, SMALL};
 use crate::model::MAX_MESSAGE_BYTES;
 
 /// How long a body may take to arrive, with any wait for room.
 pub const BODY_TIME: Duration = Duration::from_secs(30);
-/// A body up to this size reserves no memory, so that large ones never hold up ordinary calls.
-pub const SMALL: usize = 64 << 10;
 
-/// The bytes of the large bodies that this process receives or works on at once.
-static RECEIVING: Semaphore = Semaphore::const_new(4 * MAX_MESSAGE_BYTES);
-/// The bytes of those that it works on. Parsed and indexed, a body can take 25 times its size. Bodies over [`HUGE`] have
-/// a share of their own, so that the others do not queue behind them.
-static WORKING: Semaphore = Semaphore::const_new(MAX_MESSAGE_BYTES / 2);
-static WORKING_ON_HUGE: Semaphore = Semaphore::const_new(MAX_MESSAGE_BYTES);
-const HUGE: usize = 1 << 20;
+/// The large bodies that this process receives or works on at once.
+static RECEIVING: Budget = Budget::new(2 * MAX_MESSAGE_BYTES, 4 * MAX_MESSAGE_BYTES);
+/// Those that it works on. Parsed and indexed, a body can take 25 times its size.
+static WORKING: Budget = Budget::new(MAX_MESSAGE_BYTES / 2, MAX_MESSAGE_BYTES);
 /// Past this size, the peak of memory matters more than the tenth of the time that [`EagerPurge`] costs.
 const PURGED_EAGERLY: usize = MAX_MESSAGE_BYTES / 2;
 
-/// A large body's share of the limits above. Keep it for as long as what was read from the body.
-pub type Room = Option<([SemaphorePermit<'static>; 2], Option<EagerPurge>)>;
+/// A large body's share of the budgets above. Keep it for as long as what was read from the body.
+#[derive(Default)]
+pub struct Room {
+    pub working: Reservation,
+    receiving: Reservation,
+    _purge: Option<EagerPurge>,
+}
+
+impl Room {
+    pub fn is_large(&self) -> bool {
+        self.receiving.bytes() > 0
+    }
+}
 
 /// Why there is no body.
 #[derive(Debug, thiserror::Error)]
@@ -51,46 +57,59 @@ impl From<Unreceived> for ApiError {
 
 /// The whole of `body`, which has at most `limit` bytes.
 pub async fn receive(mut body: Body, limit: usize) -> Result<(Vec<u8>, Room), Unreceived> {
-    let (deadline, mut bytes, mut room) = (Instant::now() + BODY_TIME, Vec::new(), None);
-    let wait_for = async |room: &'static Semaphore, needed: usize| {
-        let turn = timeout_at(deadline, room.acquire_many(needed as u32)).await;
-        let crowded = || GateError::TooMany("too many large bodies are under way; try again".into());
-        turn.ok().and_then(Result::ok).ok_or_else(crowded)
+    let (deadline, mut bytes, mut receiving) = (Instant::now() + BODY_TIME, Vec::new(), Reservation::default());
+    let reserve = async |budget: &'static Budget, bytes: usize| {
+        let crowded = |_| GateError::TooMany("too many large bodies are under way; try again".into());
+        timeout_at(deadline, budget.reserve(bytes)).await.map_err(crowded)
     };
     loop {
         let coming = body.size_hint();
-        let size = coming.lower().saturating_add(bytes.len() as u64);
-        if size > limit as u64 {
+        let size = usize::try_from(coming.lower()).unwrap_or(usize::MAX).saturating_add(bytes.len());
+        if size > limit {
             return Err(GateError::TooLarge(format!("the body is too large: the limit is {limit} bytes")).into());
         }
-        if size > SMALL as u64 && room.is_none() {
-            room = Some(wait_for(&RECEIVING, if coming.exact().is_some() { size as usize } else { limit }).await?);
-            bytes.reserve(coming.lower() as usize);
+        if size > SMALL.max(receiving.bytes()) {
+            // A body of unstated length is taken for one that is not huge, until it outgrows that.
+            let most = if size <= HUGE { HUGE } else { limit };
+            receiving = reserve(&RECEIVING, coming.exact().map_or(most, |_| size)).await?;
+            bytes.reserve(size - bytes.len());
         }
         let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| Unreceived::Slow)? else { break };
         let frame = frame.map_err(|_| GateError::Invalid("the body was cut short".into()))?;
         bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
     }
-    let Some(received) = room else { return Ok((bytes, None)) };
-    let working = wait_for(if bytes.len() > HUGE { &WORKING_ON_HUGE } else { &WORKING }, bytes.len()).await?;
+    if bytes.len() <= SMALL {
+        return Ok((bytes, Room::default()));
+    }
+    receiving.shrink_to(bytes.len());
+    let working = reserve(&WORKING, bytes.len()).await?;
     let purge = (bytes.len() > PURGED_EAGERLY).then(EagerPurge::begin);
-    Ok((bytes, Some(([received, working], purge))))
+    Ok((bytes, Room { working, receiving, _purge: purge }))
 }
 
 #[cfg(test)]
 mod tests {
-    use futures_util::FutureExt;
+    use futures_util::{FutureExt, stream};
 
     use super::*;
 
     #[tokio::test]
-    async fn a_huge_body_waits_for_the_work_on_another_and_a_smaller_one_passes_it() {
-        let receiving = |bytes: usize| receive(vec![b' '; bytes].into(), MAX_MESSAGE_BYTES);
-        let first = receiving(MAX_MESSAGE_BYTES).await;
-        let mut second = std::pin::pin!(receiving(HUGE + 1));
-        assert!(first.is_ok() && second.as_mut().now_or_never().is_none());
-        assert!(receiving(HUGE).await.is_ok());
-        drop(first);
-        assert!(second.await.is_ok());
+    async fn no_body_is_held_up_by_larger_ones_or_by_those_of_unstated_length() {
+        let stated = |bytes: usize| Box::pin(receive(vec![b' '; bytes].into(), MAX_MESSAGE_BYTES));
+        let unstated = |pieces: usize| {
+            let pieces = std::iter::repeat_n(Ok::<_, GateError>(vec![b' '; SMALL]), pieces);
+            receive(Body::from_stream(stream::iter(pieces)), MAX_MESSAGE_BYTES)
+        };
+        let mut held = Vec::new();
+        for pieces in [2; 40].into_iter().chain([17; 5]) {
+            held.push(unstated(pieces).await.unwrap());
+        }
+        assert!(held.iter().all(|(bytes, room)| room.receiving.bytes() == bytes.len()));
+
+        let mut huge: Vec<_> = (0..6).map(|_| stated(MAX_MESSAGE_BYTES)).collect();
+        assert!(huge.iter_mut().all(|waiting| tokio::task::unconstrained(waiting).now_or_never().is_none()));
+        assert!(stated(HUGE).await.is_ok());
+        drop(held);
+        assert!(huge.remove(0).await.is_ok());
     }
 }

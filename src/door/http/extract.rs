@@ -8,8 +8,9 @@ use axum::http::{HeaderMap, header};
 use serde::de::DeserializeOwned;
 use smol_str::SmolStr;
 
-use super::body::{Room, SMALL, Unreceived, receive};
+use super::body::{Room, Unreceived, receive};
 use super::{ApiError, App};
+use crate::gate::budget::{Reservation, SMALL};
 use crate::gate::{Caller, GateError, offload};
 use crate::model::{MAX_MESSAGE_BYTES, from_json, is_name, mend_json};
 use crate::store::StoreError;
@@ -78,6 +79,11 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
 pub struct Posted<T>(Caller, T, Room);
 
 impl<T> Posted<T> {
+    /// The body's share of the work in progress, for a job that lends it out while it waits for a model.
+    pub fn take_reservation(&mut self) -> Reservation {
+        std::mem::take(&mut self.2.working)
+    }
+
     /// Runs `work`. A job outlives a client that hangs up, so a large body's memory stays reserved until the job ends.
     pub async fn run<R: Send + 'static, F>(self, work: impl FnOnce(Caller, T) -> F) -> Result<Json<R>, ApiError>
     where
@@ -85,7 +91,9 @@ impl<T> Posted<T> {
     {
         let Posted(caller, value, room) = self;
         let work = work(caller, value);
-        let Some(room) = room else { return Ok(Json(work.await?)) };
+        if !room.is_large() {
+            return Ok(Json(work.await?));
+        }
         let done = tokio::spawn(async move { (work.await, room).0 }).await;
         Ok(Json(done.map_err(|error| GateError::from(StoreError::new(error)))??))
     }
@@ -106,7 +114,7 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<App> for Posted<T> {
         }
         let read = move |bytes: Vec<u8>| if is_event { parse(mend_json(&bytes).as_bytes()) } else { parse(&bytes) };
         let error = match receive(body, MAX_MESSAGE_BYTES).await {
-            Ok((bytes, room)) => match offload(room.is_some(), move || (read(bytes), room)).await? {
+            Ok((bytes, room)) => match offload(room.is_large(), move || (read(bytes), room)).await? {
                 (Ok(value), room) => return Ok(Posted(caller, value, room)),
                 (Err(error), _) => error,
             },

@@ -20,7 +20,7 @@ use axum::http::StatusCode;
 use axum::routing::{delete, get, post};
 use tokio::sync::watch;
 
-pub(crate) use body::receive;
+pub(crate) use body::{Room, receive};
 pub(crate) use client::client_for;
 pub use client::{Client, ClientError};
 pub use error::ApiError;

@@ -20,7 +20,8 @@ pub struct Body {
     email: bool,
 }
 
-pub async fn verify(State(app): State<App>, posted: Posted<Body>) -> Result<Json<Report>, ApiError> {
+pub async fn verify(State(app): State<App>, mut posted: Posted<Body>) -> Result<Json<Report>, ApiError> {
+    let reservation = posted.take_reservation();
     let read = posted.run(|caller, Body { mut document, email }| async move {
         if email {
             // Authenticate first, so that an unknown caller cannot make the server parse mail.
@@ -28,6 +29,8 @@ pub async fn verify(State(app): State<App>, posted: Posted<Body>) -> Result<Json
             let unreadable = |error| GateError::Invalid(format!("`text` is not an email: {error}"));
             document.text = mail_text(document.text.as_bytes()).map_err(unreadable)?;
         }
+        // What remains is mostly a wait for the model.
+        drop(reservation);
         app.gate.verify(caller, document).await
     });
     read.await?.0.map(Json).map_err(|error| match error {

@@ -23,7 +23,7 @@ use super::lines::incoming;
 use super::message::{CAPABILITIES, FIRST_MODERN, Fault, Message};
 use super::relay::{Out, Peer, Relay};
 use super::{Proxy, Upstream};
-use crate::door::http::{ApiError, bearer_token, receive};
+use crate::door::http::{ApiError, Room, bearer_token, receive};
 use crate::model::MAX_MESSAGE_BYTES;
 use crate::permit::{random_id, sha256_hex};
 
@@ -122,7 +122,7 @@ impl Door {
 
     async fn post(&self, headers: &HeaderMap, session: Option<&str>, body: Body) -> Result<Response, Fault> {
         let received = receive(body, MAX_MESSAGE_BYTES).await.map_err(ApiError::from);
-        let (body, _room) = received.map_err(|error| refusal(error.status, &error.message))?;
+        let (body, room) = received.map_err(|error| refusal(error.status, &error.message))?;
         let message = match incoming(&body) {
             Ok(message) => message,
             Err(refused) => {
@@ -132,15 +132,22 @@ impl Door {
                 return Ok(json(refused.fault.status, refused.reply()));
             }
         };
+        drop(body);
         let id = message.id.clone().filter(|_| message.method.is_some());
-        let answered = self.relay(headers, session, message).await;
+        let answered = self.relay(headers, session, message, room).await;
         Ok(answered.unwrap_or_else(|fault| {
             let lost = fault.status.is_success() && id.is_none();
             json(if lost { StatusCode::BAD_GATEWAY } else { fault.status }, fault.reply(id.as_ref()))
         }))
     }
 
-    async fn relay(&self, headers: &HeaderMap, session: Option<&str>, message: Message) -> Result<Response, Fault> {
+    async fn relay(
+        &self,
+        headers: &HeaderMap,
+        session: Option<&str>,
+        message: Message,
+        room: Room,
+    ) -> Result<Response, Fault> {
         let is_request = message.id.is_some() && message.method.is_some();
         let version = headers.get(PROTOCOL_VERSION).and_then(|version| version.to_str().ok());
         let modern = message.is_modern() || version.is_some_and(|version| session.is_none() && version >= FIRST_MODERN);
@@ -167,7 +174,8 @@ impl Door {
         };
         let (sink, mut queue) = mpsc::channel(QUEUE);
         relay.take(message, headers, &sink).await?;
-        drop(sink);
+        // The relay has its own limit on what it holds, and the answer may wait for a person.
+        drop((sink, room));
         if !is_request {
             return Ok(StatusCode::ACCEPTED.into_response());
         }
