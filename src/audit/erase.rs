@@ -121,7 +121,7 @@ impl Record {
 
         let key = self.signing_key()?;
         // The conversations close first, so that none goes on with part of its past missing.
-        self.transact(|tx| {
+        let closed = self.transact(|tx| {
             let head = tx.head().seq;
             tx.db().each_body(&tenant, read, head, |entry| selection.consider(entry))?;
             selection.conversations.iter().try_for_each(|id| tx.db().erase_conversation(&tenant, id))?;
@@ -137,12 +137,20 @@ impl Record {
                 &json!({"order": "erase", "conversations": conversations, "entries": entries}),
             );
             tx.invalidate();
-            Ok(())
+            Ok(head)
         })?;
-        // Newest first: an entry is found through earlier ones, so an interrupted run can still find the rest.
-        for batch in selection.entries.rchunks(BATCH) {
-            self.erase_entries(batch, &key)?;
-        }
+        self.erase_entries(&selection.entries, &key)?;
+        // Meanwhile, the subject's permits could be redeemed or released. A new epoch stops those still under way.
+        let stopped = self.transact(|tx| {
+            tx.invalidate_access();
+            Ok(tx.head().seq)
+        })?;
+        let done = selection.entries.len();
+        self.db.each_body(&tenant, closed, stopped, |entry| match entry.kind {
+            Kind::Redemption | Kind::Release => selection.consider(entry),
+            _ => Ok(()),
+        })?;
+        self.erase_entries(&selection.entries[done..], &key)?;
         // Make servers drop the authors' names that they have in memory, and index the record again.
         self.transact(|tx| {
             tx.append_operation(Some(&tenant), &json!({"order": "end_erasure"}));
@@ -153,7 +161,12 @@ impl Record {
         Ok(selection.counts())
     }
 
-    fn erase_entries(&mut self, batch: &[i64], key: &SigningKey) -> Result<(), GateError> {
+    fn erase_entries(&mut self, entries: &[i64], key: &SigningKey) -> Result<(), GateError> {
+        // Newest first: an entry is found through earlier ones, so an interrupted run can still find the rest.
+        entries.rchunks(BATCH).try_for_each(|batch| self.erase_batch(batch, key))
+    }
+
+    fn erase_batch(&mut self, batch: &[i64], key: &SigningKey) -> Result<(), GateError> {
         let found = batch.iter().filter_map(|seq| self.db.erasable(*seq).transpose()).collect::<Result<Vec<_>, _>>()?;
         // Refuse to erase on a broken chain: a tombstone would hide that the entry, or one before it, was changed.
         if let Some(broken) = found.iter().find(|it| it.entry.chain_hash(&it.previous) != it.entry.hash) {

@@ -63,7 +63,7 @@ impl Gate {
                 self.read(|db| ids.into_iter().map(|id| Ok((id.clone(), db.conversation(&id)?))).collect()).await?;
         }
         let keyed = Lineage::keyed_id(&opening);
-        let lookups = keyed.iter().cloned().map(Lookup::Conversation).collect();
+        let lookups = keyed.iter().chain(&opening.parents).cloned().map(Lookup::Conversation).collect();
         let id = keyed.map_or_else(|| random_id().map(SmolStr::from), Ok)?;
         let lineage = Lineage::open(&program, &opening, id.clone(), |id| Ok(parents.get(id).cloned().flatten()))?;
         let token_expires =
@@ -87,6 +87,15 @@ impl OpenJob {
         let OpenJob { auth, opening: Opening { principal, parents, key, .. }, lineage, token_expires } = self;
         auth.revalidate(tx)?;
         let (id, tenant) = (lineage.id().clone(), principal.tenant.clone());
+        // The parents were read before the lock. A child of one that was erased since would lack all that it had read.
+        for parent in parents {
+            if tx.is_erased(parent)? {
+                return Err(GateError::NotFound("parent conversation"));
+            }
+        }
+        if key.is_some() && tx.is_erased(&id)? {
+            return Err(GateError::Conflict("this `key` names a conversation that has been erased".into()));
+        }
         let entry = match if key.is_some() { tx.conversation(&id)? } else { None } {
             Some(known) => known.check_same_opening(lineage).map(|()| None)?,
             None => {

@@ -142,9 +142,12 @@ impl Lease {
         Ok(())
     }
 
-    /// Empties the history, so that all of it is read again.
-    pub fn reset(&mut self) {
-        *self.history = self.history.take().map(|old| History::new(old.program().clone(), old.opening().clone()));
+    /// Empties the history, so that all of it is read again. If the conversation has been erased, it has none.
+    pub fn reset(&mut self, db: &mut dyn Db) -> Result<(), StoreError> {
+        let old = self.history.take();
+        let opening = db.conversation(&self.id)?;
+        *self.history = old.zip(opening).map(|(old, opening)| History::new(old.program().clone(), opening));
+        Ok(())
     }
 }
 

@@ -150,7 +150,7 @@ impl<S: Step> Job<S> {
     fn catch_up_and_commit(&mut self, tx: &mut Tx) -> Result<S::Committed, GateError> {
         if let Some(lease) = &mut self.lease {
             if !self.auth.cache.has_content_of(tx.head().epoch, tx.generation) {
-                lease.reset();
+                lease.reset(tx.db())?;
             }
             let (entries, through) =
                 entries_since(tx.log()?, &lease.history()?.opening().lineage, lease.history()?.seen)?;

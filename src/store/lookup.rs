@@ -44,6 +44,7 @@ pub(super) enum Found {
     },
     Lasting(RememberedApproval),
     Conversation(Box<Lineage>),
+    ErasedConversation,
 }
 
 static APPROVAL: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
@@ -75,7 +76,7 @@ impl Lookup {
                 params![tenant, holder, call_id],
             ),
             Lookup::Lasting(key, _) => ("SELECT about FROM lasting WHERE key = ?1 AND expires > ?2", params![key, now]),
-            Lookup::Conversation(id) => ("SELECT opening FROM conversations WHERE id = ?1", params![id]),
+            Lookup::Conversation(id) => ("SELECT opening, tenant FROM conversations WHERE id = ?1", params![id]),
             Lookup::Redemption(jti) => ("SELECT expires FROM redemptions WHERE jti = ?1", params![jti]),
         };
         Query { sql, params: params.to_vec() }
@@ -95,6 +96,7 @@ impl Lookup {
             Lookup::Call(..) => {
                 Found::Call { digest: row.text(0)?.into(), decision: row.int(1)?, permit: row.optional_int(2)? }
             }
+            Lookup::Conversation(_) if row.text(1)?.is_empty() => Found::ErasedConversation,
             Lookup::Conversation(_) => Found::Conversation(row.json(0)?),
         };
         Ok(())

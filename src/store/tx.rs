@@ -145,6 +145,11 @@ impl<'a> Tx<'a> {
         Ok(if let Found::Conversation(lineage) = found { Some((**lineage).clone()) } else { None })
     }
 
+    /// Whether the conversation `id` has been erased.
+    pub fn is_erased(&mut self, id: &SmolStr) -> Result<bool, StoreError> {
+        Ok(matches!(self.look_up(Lookup::Conversation(id.clone()))?, Found::ErasedConversation))
+    }
+
     /// Adds a conversation, which `json` spells.
     pub fn add_conversation(&mut self, lineage: &Lineage, json: &str) -> Result<(), StoreError> {
         self.found.insert(Lookup::Conversation(lineage.id().clone()), Found::Conversation(lineage.clone().into()));

@@ -9,6 +9,8 @@ use crate::rig::{KNOWN, Rig, STRANGER, call, pay, read, redeem, verdict};
 on_both!(
     nothing_of_a_principal_is_left_and_the_chain_verifies,
     a_conversation_goes_with_its_children_and_stays_closed,
+    no_child_that_opens_during_an_erasure_outlives_its_parent,
+    a_permit_that_is_redeemed_during_an_erasure_leaves_no_entry,
     a_tombstone_cannot_be_forged_or_hide_a_change,
     a_principal_that_0_2_0_recorded_is_erased,
 );
@@ -86,6 +88,42 @@ fn a_conversation_goes_with_its_children_and_stays_closed(rig: Rig) {
     assert_eq!([401, 400].map(|amount| verdict(&pay(&server, &other, KNOWN, amount))), ["deny cap", "allow all"]);
     rig.ok(&["incident", "trace", "--tool", "read_inbox"]);
     rig.ok(&["audit", "export"]);
+    rig.assert_sound();
+}
+
+fn no_child_that_opens_during_an_erasure_outlives_its_parent(rig: Rig) {
+    let server = rig.serve();
+    let status = |path: &str, body: Value| server.post(&server.host, path, body);
+    for _ in 0..3 {
+        let parent = server.conversation("Hello.");
+        let open_until_refused = || {
+            let opening = json!({"principal": {"id": "ann"}, "parents": [parent]});
+            let answers = std::iter::repeat_with(|| status("/v1/conversations", opening.clone()));
+            answers.take(5000).map_while(|(_, opened)| opened["id"].as_str().map(String::from)).last()
+        };
+        let last_children: Vec<_> = std::thread::scope(|scope| {
+            let threads = [(); 4].map(|()| scope.spawn(open_until_refused));
+            rig.ok(&["audit", "erase", "--conversation", &parent]);
+            threads.into_iter().filter_map(|thread| thread.join().unwrap()).collect()
+        });
+        for id in last_children.iter().chain([&parent]) {
+            let words = json!({"type": "user", "text": "Go on."});
+            assert_eq!(status(&format!("/v1/conversations/{id}/events"), words).0, 404);
+        }
+    }
+    rig.assert_sound();
+}
+
+fn a_permit_that_is_redeemed_during_an_erasure_leaves_no_entry(rig: Rig) {
+    let server = rig.serve();
+    let chat = server.conversation(&format!("Pay {KNOWN}."));
+    let permits: Vec<_> = (0..400).map(|_| pay(&server, &chat, KNOWN, 1)).collect();
+    assert_eq!(redeem(&server, &permits[0]), 200);
+    std::thread::scope(|scope| {
+        scope.spawn(|| permits[1..].iter().take_while(|permit| redeem(&server, permit) == 200).count());
+        rig.ok(&["audit", "erase", "--conversation", &chat]);
+    });
+    assert!(!rig.entries().iter().any(|entry| entry["kind"] == "redemption"));
     rig.assert_sound();
 }
 
