@@ -150,7 +150,7 @@ impl Record {
             Kind::Redemption | Kind::Release => selection.consider(entry),
             _ => Ok(()),
         })?;
-        self.erase_entries(&selection.entries[done..], &key)?;
+        self.erase_entries(selection.entries.get(done..).unwrap_or_default(), &key)?;
         // Make servers drop the authors' names that they have in memory, and index the record again.
         self.transact(|tx| {
             tx.append_operation(Some(&tenant), &json!({"order": "end_erasure"}));

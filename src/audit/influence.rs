@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde_json::json;
 use smol_str::SmolStr;
 
+use super::carriers::Carriers;
 use super::past::{ReplayCache, opening};
 use super::{Record, each_entry};
 use crate::engine::{DecisionBody, DecisionContent, EventBody, EventContent, Lineage, RevocationBody, Write};
@@ -148,10 +149,22 @@ impl Record {
             }
             Source::Results { .. } => 0,
         };
-        let (sources, reached, actions, writes, lowered, deposits, unread) = Default::default();
+        let (sources, reached, actions, writes, lowered, carriers, deposits, unread) = Default::default();
         let (past, openings) = (ReplayCache::new(), LruCache::new(MAX_OPENINGS));
-        let mut trace =
-            Trace { source, seen, past, openings, sources, reached, actions, writes, lowered, deposits, unread };
+        let mut trace = Trace {
+            source,
+            seen,
+            past,
+            openings,
+            sources,
+            reached,
+            actions,
+            writes,
+            lowered,
+            carriers,
+            deposits,
+            unread,
+        };
         trace.advance(self.db.as_mut())?;
         // Visit every conversation: a child inherits the source even if it has had no entry since.
         self.db.each_conversation(|id, row| {
@@ -174,18 +187,12 @@ struct Trace<'a> {
     actions: Vec<Action>,
     writes: BTreeMap<i64, Memory>,
     /// By tenant and hash, each saved part that nothing but the source vouches for.
-    lowered: HashMap<(SmolStr, i64), Lowered>,
+    lowered: HashSet<(SmolStr, i64)>,
+    carriers: Carriers,
     /// By tenant, what the writes would have left in the store had the source been refuted then.
     deposits: HashMap<SmolStr, Vec<KeySet>>,
     /// The writes whose arguments have been pruned.
     unread: Vec<i64>,
-}
-
-#[derive(Default)]
-struct Lowered {
-    refuted: bool,
-    taints: bool,
-    write: i64,
 }
 
 impl Trace<'_> {
@@ -194,7 +201,7 @@ impl Trace<'_> {
         self.seen = head;
         each_entry(db, after, head, |db, entry| {
             let Some(id) = &entry.conversation else { return Ok(()) };
-            let is_source = entry.kind == Kind::Event && self.is_source(entry)?;
+            let is_source = entry.kind == Kind::Event && self.is_source(db, entry, id)?;
             if self.sources.is_empty() && !is_source {
                 return Ok(());
             }
@@ -206,6 +213,7 @@ impl Trace<'_> {
             }
             if is_source {
                 self.sources.entry(id.clone()).or_default().push(entry.seq);
+                self.carriers.add_source(db, &entry.tenant, entry.seq)?;
                 self.reach(id, &row);
             }
             Ok(())
@@ -228,7 +236,7 @@ impl Trace<'_> {
         true
     }
 
-    fn is_source(&mut self, entry: &EntryRow) -> Result<bool, GateError> {
+    fn is_source(&mut self, db: &mut dyn Db, entry: &EntryRow, id: &SmolStr) -> Result<bool, GateError> {
         let named = match self.source {
             Source::Events(events) => events.contains(&entry.seq),
             Source::Results { tool, tenant, since } => {
@@ -238,23 +246,30 @@ impl Trace<'_> {
             }
         };
         let Some(content) = entry.content.as_ref().filter(|_| !self.writes.is_empty()) else { return Ok(named) };
-        let recalled = from_json::<EventContent>(content.as_bytes())?.recalled;
-        let writes: HashSet<_> = recalled.iter().filter_map(|part| self.carrier(&entry.tenant, part)).collect();
+        let EventContent { event, recalled, .. } = from_json(content.as_bytes())?;
+        let carried = recalled.iter().filter(|part| self.carried_source(&entry.tenant, part));
+        let mut writes: HashSet<_> = carried.map(|part| part.entry).collect();
+        if self.carriers.has_writes(&entry.tenant)
+            && let Some(policy) = db.newest_policy(entry.seq)?
+        {
+            let program = self.past.program(db, &policy)?;
+            let history = &self.past.conversation(db, &program, id, entry.seq)?.history;
+            writes.extend(self.carriers.read_back(history, &event, entry.time));
+        }
         for write in &writes {
             self.writes.entry(*write).and_modify(|memory| memory.recalled_by.push(entry.seq));
         }
         Ok(named || !writes.is_empty())
     }
 
-    /// The influenced write that `part` comes from. A common word, or what the user said, does not pass influence on.
-    fn carrier(&self, tenant: &SmolStr, part: &Recalled) -> Option<i64> {
+    /// Whether `part`, as it was recalled at the time, came back trusted only through the source. Of a pruned write, all
+    /// that came back trusted or tainted counts.
+    fn carried_source(&self, tenant: &SmolStr, part: &Recalled) -> bool {
         let vouched = part.trust >= Some(Trust::Trusted) && self.writes.contains_key(&part.entry);
         if self.unread.binary_search(&part.entry).is_ok() {
-            return (vouched || part.taints).then_some(part.entry);
+            return vouched || part.taints;
         }
-        let lowered = self.lowered.get(&(tenant.clone(), loose_key(&part.text)))?;
-        let write = if self.writes.contains_key(&part.entry) { part.entry } else { lowered.write };
-        (vouched || lowered.taints || (lowered.refuted && part.is_code())).then_some(write)
+        vouched && self.lowered.contains(&(tenant.clone(), loose_key(&part.text)))
     }
 
     fn decision(&mut self, db: &mut dyn Db, entry: &EntryRow, id: &SmolStr, row: &Lineage) -> Result<(), GateError> {
@@ -321,13 +336,12 @@ impl Trace<'_> {
         }
         let context = &Assumed::UNLIMITED;
         let (principal, history) = (history.principal(), Some(&*history));
-        let sets =
-            Write { program: &program, principal, tool, args, history, context, approved: None }.sets(entry.time);
-        for mut set in sets.into_iter().filter(|set| set.about.trust < Trust::Trusted) {
-            for key in &set.keys {
-                let lowered = self.lowered.entry((entry.tenant.clone(), *key)).or_default();
-                let refuted = lowered.refuted || set.about.trust == Trust::Refuted;
-                *lowered = Lowered { refuted, taints: lowered.taints || set.about.taints, write: entry.seq };
+        let write = Write { program: &program, principal, tool, args, history, context, approved: None };
+        self.carriers.add(&entry.tenant, entry.seq, &write.refuted_values(entry.time));
+        for mut set in write.sets(entry.time).into_iter().filter(|set| set.about.trust < Trust::Trusted) {
+            self.lowered.extend(set.keys.iter().map(|key| (entry.tenant.clone(), *key)));
+            if set.about.taints {
+                self.carriers.add(&entry.tenant, entry.seq, &set);
             }
             set.about.entry = Some(entry.seq);
             self.deposits.entry(entry.tenant.clone()).or_default().push(set);

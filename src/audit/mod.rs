@@ -4,6 +4,7 @@
 //! every server obeys from its next request.
 
 mod backup;
+mod carriers;
 mod chain;
 mod credentials;
 mod erase;

@@ -45,7 +45,7 @@ impl PreparedEvent {
             Event::System { text } => {
                 let mut recall = Recall::new(saved, program, None, &principal.id, now);
                 recall.note_preexisting();
-                recall.field(&Field { path: "$", text, trust: Trust::Trusted, labels: Labels::NONE, saved: false });
+                recall.field(&Field::system_prompt(text));
                 let (recalled, held) = recall.finish();
                 content.recalled = recalled;
                 sets.extend(held);

@@ -7,7 +7,7 @@ use super::history::{control_keys, for_each_spelling};
 use crate::eval::{Assumed, Call};
 use crate::lang::{Program, Saves};
 use crate::model::{Json, Labels, Principal, Request, Trust};
-use crate::provenance::{KeySet, KeySetMeta, SetKind, WriteHashes, Writer, recipients, spelling_key};
+use crate::provenance::{KeySet, KeySetMeta, SetKind, WriteHashes, Writer, recipients, spelling_key, value_keys};
 use crate::value::{Type, Value};
 
 /// One call that reached its tool.
@@ -47,10 +47,9 @@ impl Write<'_> {
 
     /// The trust and labels of each part that the tool may have stored at the time `now`.
     pub fn sets(&self, now: i64) -> Vec<KeySet> {
-        let tool = self.program.tool(self.tool);
-        let (declared, lifetime) = match tool.map_or(&Saves::Unknown, |tool| &tool.saves) {
-            Saves::Args { args, lifetime } => (Some(args), *lifetime),
-            Saves::Unknown if self.history.is_some() => (None, None),
+        let declared = match self.saves() {
+            Saves::Args { .. } => true,
+            Saves::Unknown if self.history.is_some() => false,
             // With no conversation the host tracks taint itself,
             // so store nothing unless the policy declares what the tool saves.
             Saves::Unknown | Saves::Nothing => return Vec::new(),
@@ -76,29 +75,57 @@ impl Write<'_> {
             trust: &trust,
             carried: &|text| log.map_or(Labels::NONE, |log| log.carried(text, Labels::ALL)),
             tainted: !trusted || self.context.trust < Trust::Trusted,
-            declared: declared.is_some(),
-            in_view: if declared.is_some() { read | unseen } else { unseen },
+            declared,
+            in_view: if declared { read | unseen } else { unseen },
         };
         let mut hashes = WriteHashes::default();
+        self.for_each_saved_text(&mut |text| hashes.add(text, &writer));
+        let mut sets = hashes.into_sets(&self.about(now), |labels| self.program.label_names(labels));
+        // Record the recipients, so that their addresses bring no labels back. Not for a tool that is declared to save:
+        // there the address may itself be the saved data, as in an address book.
+        if !declared && sets.iter().any(|set| !set.about.labels.is_empty()) {
+            sets.extend(self.recipients());
+        }
+        sets
+    }
+
+    /// The written values that stand only in refuted text, as a set that takes their trust away.
+    pub fn refuted_values(&self, now: i64) -> KeySet {
+        let is_refuted = |text: &str| self.history.is_some_and(|history| trust_of(history, text) == Trust::Refuted);
+        let mut keys = Vec::new();
+        self.for_each_saved_text(&mut |text| keys.extend(value_keys(text, is_refuted)));
+        KeySet { about: KeySetMeta { trust: Trust::Untrusted, ..self.about(now) }, keys }
+    }
+
+    fn saves(&self) -> &Saves {
+        self.program.tool(self.tool).map_or(&Saves::Unknown, |tool| &tool.saves)
+    }
+
+    fn for_each_saved_text(&self, visit: &mut dyn FnMut(&str)) {
+        let (tool, saves) = (self.program.tool(self.tool), self.saves());
         for (name, value) in self.args.as_object().unwrap_or_default() {
-            let position = tool.and_then(|tool| tool.args.position(name));
-            if declared.is_none_or(|args| position.is_some_and(|position| args.contains(&position))) {
-                for_each_spelling(name, value, &mut |text| hashes.add(text, &writer));
+            let is_saved = match saves {
+                Saves::Args { args, .. } => {
+                    tool.and_then(|tool| tool.args.position(name)).is_some_and(|position| args.contains(&position))
+                }
+                Saves::Unknown => true,
+                Saves::Nothing => false,
+            };
+            if is_saved {
+                for_each_spelling(name, value, &mut |text| visit(text));
             }
         }
-        let about = KeySetMeta {
+    }
+
+    /// Who made the write at the time `now`, and how long the tool keeps it.
+    fn about(&self, now: i64) -> KeySetMeta {
+        let lifetime = if let Saves::Args { lifetime, .. } = self.saves() { *lifetime } else { None };
+        KeySetMeta {
             tool: Some(self.tool.into()),
             author: self.principal.id.clone(),
             expires: lifetime.map(|seconds| now.saturating_add_unsigned(seconds.saturating_mul(1000))),
             ..KeySetMeta::of_kind(SetKind::Parts)
-        };
-        let mut sets = hashes.into_sets(&about, |labels| self.program.label_names(labels));
-        // Record the recipients, so that their addresses bring no labels back. Not for a tool that is declared to save:
-        // there the address may itself be the saved data, as in an address book.
-        if declared.is_none() && sets.iter().any(|set| !set.about.labels.is_empty()) {
-            sets.extend(self.recipients());
         }
-        sets
     }
 
     /// The mail addresses that the call sends something to, if the policy names its tool's store.

@@ -55,6 +55,13 @@ pub struct Field<'a> {
     pub saved: bool,
 }
 
+impl Field<'_> {
+    /// A system prompt, as one trusted field.
+    pub fn system_prompt(text: &str) -> Field<'_> {
+        Field { path: "$", text, trust: Trust::Trusted, labels: Labels::NONE, saved: false }
+    }
+}
+
 /// What the policy says of one call's result.
 #[derive(Clone, Debug, Default)]
 pub struct ReturnsRules<'p> {

@@ -29,6 +29,7 @@ pub use fields::{Clause, Field, ODD_FIELD, ReturnsRules};
 #[cfg(feature = "internals")]
 pub use parts::parts;
 pub use saved::{
-    KeySet, KeySetMeta, Recall, Recalled, SavedIndex, SetKind, WriteHashes, Writer, loose_key, recipients, spelling_key,
+    KeySet, KeySetMeta, Recall, Recalled, SavedIndex, SetKind, WriteHashes, Writer, loose_key, recipients,
+    spelling_key, value_keys,
 };
 pub use structure::{parse_structure, spellings};

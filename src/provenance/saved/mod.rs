@@ -17,7 +17,7 @@ pub use addresses::recipients;
 pub use index::SavedIndex;
 pub use keys::{is_short_number, loose_key, spelling_key};
 pub use recall::Recall;
-pub use write_hashes::{WriteHashes, Writer};
+pub use write_hashes::{WriteHashes, Writer, value_keys};
 
 use crate::model::{EventId, Trust};
 

@@ -10,7 +10,7 @@ use super::runs::{RUN, Run, Runs};
 use super::{KeySet, KeySetMeta, SetKind};
 use crate::model::{Labels, Trust};
 use crate::provenance::codes::is_code;
-use crate::provenance::parts::parts;
+use crate::provenance::parts::{parts, parts_but_words};
 
 /// This many matching runs, about 200 words, identify a text of any length. No stock phrase is so long.
 const ENOUGH_RUNS: usize = 32;
@@ -130,4 +130,16 @@ impl WriteHashes {
     fn keep(&mut self, key: i64, taint: Taint) {
         self.parts.entry(taint).or_default().push(key);
     }
+}
+
+/// The hashes of `text` as a whole and of each code or address in it, for those that are `wanted`.
+pub fn value_keys(text: &str, wanted: impl Fn(&str) -> bool) -> Vec<i64> {
+    let (text, mut keys) = (text.trim(), Vec::new());
+    parts_but_words(text, &mut |part| {
+        if (part == text || is_code(part)) && !is_short_number(part) && wanted(part) {
+            keys.extend(normal_keys(part).into_iter().chain([loose_key(part)]));
+        }
+        true
+    });
+    keys
 }
