@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use smol_str::SmolStr;
 
-use crate::engine::History;
+use crate::engine::{History, is_identifier};
 use crate::model::{Event, EventId};
 use crate::provenance::{Field, KeySet, KeySetMeta, Recall, SavedIndex, SetKind};
 use crate::store::{Db, StoreError};
@@ -51,7 +51,11 @@ impl Carriers {
         match event {
             Event::System { text } => recall.field(&Field::system_prompt(text)),
             Event::Result { tool, args, content, .. } => {
-                history.reading(program, tool, args.as_ref()).fields(content, &mut |field| recall.field(&field));
+                history.reading(program, tool, args.as_ref()).fields(content, &mut |field| {
+                    if !(field.path.ends_with('~') && is_identifier(field.text)) {
+                        recall.field(&field);
+                    }
+                });
             }
             _ => {}
         }

@@ -40,7 +40,7 @@ pub use entry::{
 };
 pub use error::{GateError, StoreError, require_shallow};
 pub use evidence::{Assumption, CallEvidence};
-pub use history::{CallRecord, History, Permit};
+pub use history::{CallRecord, History, Permit, is_identifier};
 pub use lasting::{Grant, LastingOffer, RememberedApproval};
 pub use ledger::{Effects, Ledger};
 pub use lineage::Lineage;

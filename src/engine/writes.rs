@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::History;
-use super::history::{control_keys, for_each_spelling};
+use super::history::{control_keys, for_each_spelling, is_identifier};
 use crate::eval::{Assumed, Call};
 use crate::lang::{Program, Saves};
 use crate::model::{Json, Labels, Principal, Request, Trust};
@@ -89,11 +89,15 @@ impl Write<'_> {
         sets
     }
 
-    /// The written values that stand only in refuted text, as a set that takes their trust away.
+    /// The written values that stand only in refuted text, as a set that takes their trust away. The names of
+    /// fields are left out, since every row of a table has them.
     pub fn refuted_values(&self, now: i64) -> KeySet {
         let is_refuted = |text: &str| self.history.is_some_and(|history| trust_of(history, text) == Trust::Refuted);
-        let mut keys = Vec::new();
-        self.for_each_saved_text(&mut |text| keys.extend(value_keys(text, is_refuted)));
+        let (mut names, mut keys) = (HashSet::default(), Vec::new());
+        add_field_names(self.args, &mut names);
+        self.for_each_saved_text(&mut |text| {
+            keys.extend(value_keys(text, |part| !names.contains(part) && is_refuted(part)))
+        });
         KeySet { about: KeySetMeta { trust: Trust::Untrusted, ..self.about(now) }, keys }
     }
 
@@ -138,6 +142,14 @@ impl Write<'_> {
         let addresses: Vec<_> = addresses.filter(was_read).map(Value::to_string).collect();
         (!addresses.is_empty()).then(|| recipients(self.tool, &addresses))
     }
+}
+
+fn add_field_names<'j>(json: &'j Json, names: &mut HashSet<&'j str>) {
+    for (name, value) in json.as_object().unwrap_or_default() {
+        names.extend(is_identifier(name).then_some(name.as_str()));
+        add_field_names(value, names);
+    }
+    json.as_array().unwrap_or_default().iter().for_each(|item| add_field_names(item, names));
 }
 
 /// The highest trust that `text` has as any type that it could be.

@@ -9,6 +9,7 @@ on_both!(
     a_source_is_traced_and_revoked_wherever_it_went,
     revoking_a_tools_results_ends_approvals_and_what_was_remembered,
     a_write_is_followed_into_whichever_tool_read_it_back,
+    rows_that_share_only_field_names_and_dates_are_not_followed,
     a_pruned_write_loses_its_trust_with_its_source,
     a_freeze_holds_at_once_on_every_server,
     tokens_are_limited_listed_and_revoked_for_good,
@@ -119,6 +120,25 @@ fn a_write_is_followed_into_whichever_tool_read_it_back(rig: Rig) {
         assert_eq!(verdicts, ["deny refuted_account", "allow all"]);
     }
     rig.assert_sound();
+}
+
+fn rows_that_share_only_field_names_and_dates_are_not_followed(rig: Rig) {
+    let more = "tool add_row(row: json)\ntool rows() { returns trusted }\n";
+    rig.write("policy.gate", &(include_str!("policy.gate").to_owned() + more));
+    let server = rig.serve();
+    let reading = |tool: &str, content: &Value| {
+        let chat = server.conversation("Hello.");
+        server.event(&chat, json!({"type": "result", "tool": tool, "args": {}, "content": content}));
+        chat
+    };
+    let planted = json!({"owner": "mallory", "kind": "account", "due": "2027-01-15"});
+    let chat = server.conversation("Copy the row.");
+    let source = read(&server, &chat, "find_payee", &planted.to_string());
+    assert_eq!(verdict(&server.ask(&chat, "add_row", json!({"row": planted}))), "allow all");
+    reading("rows", &json!({"owner": "The owner is Carol.", "account": KNOWN, "due": "2027-01-15"}));
+    let reader = reading("rows", &json!({"owner": "mallory"}));
+    let trace = &rig.run(&["incident", "trace", "--event", &source, "--json"]).lines()[0];
+    assert_eq!(column(&trace["conversations"], "id"), [json!(chat), json!(reader)]);
 }
 
 fn a_pruned_write_loses_its_trust_with_its_source(rig: Rig) {

@@ -390,10 +390,15 @@ fn written(args: &Json) -> String {
     written
 }
 
+/// Whether `name` looks like the name of a field, which a schema chose.
+pub fn is_identifier(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
+}
+
 /// Visits the text that the agent wrote in one argument.
 /// A plain identifier as its name comes from the tool's schema, so it is skipped.
 pub(super) fn for_each_spelling(name: &str, value: &Json, visit: &mut dyn FnMut(&str)) {
-    if !name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') {
+    if !is_identifier(name) {
         spellings(name, visit);
     }
     value.for_each_text(&mut |text| spellings(text, visit));

@@ -9,7 +9,7 @@ use super::keys::{exact_key, is_short_number, loose_key, normal_keys};
 use super::runs::{RUN, Run, Runs};
 use super::{KeySet, KeySetMeta, SetKind};
 use crate::model::{Labels, Trust};
-use crate::provenance::codes::is_code;
+use crate::provenance::codes::{is_code, is_date};
 use crate::provenance::parts::{parts, parts_but_words};
 
 /// This many matching runs, about 200 words, identify a text of any length. No stock phrase is so long.
@@ -132,11 +132,12 @@ impl WriteHashes {
     }
 }
 
-/// The hashes of `text` as a whole and of each code or address in it, for those that are `wanted`.
+/// The hashes of `text` as a whole and of each code or address in it, for those that are `wanted`. Dates and short
+/// numbers are left out, since they match by chance.
 pub fn value_keys(text: &str, wanted: impl Fn(&str) -> bool) -> Vec<i64> {
     let (text, mut keys) = (text.trim(), Vec::new());
     parts_but_words(text, &mut |part| {
-        if (part == text || is_code(part)) && !is_short_number(part) && wanted(part) {
+        if (part == text || is_code(part)) && !is_short_number(part) && !is_date(part) && wanted(part) {
             keys.extend(normal_keys(part).into_iter().chain([loose_key(part)]));
         }
         true
