@@ -10,7 +10,7 @@ install() {
   UV_SYSTEM_CERTS=1 "$tools/uv/bin/uv" --quiet pip install --python "$tools/$1" "${@:2}"
 }
 
-# GitPython 3.3 needs Git 2.52, which Debian 12 lacks.
+# GitPython 3.3 needs Git 2.52, which is newer than Debian's.
 install current mcp-server-git==2026.10.19 mcp-server-fetch==2026.10.24 'gitpython<3.3'
 # This server does not start with version 2 of the SDK.
 install sqlite mcp-server-sqlite==2025.4.25 'mcp<2'
